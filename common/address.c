@@ -1,0 +1,210 @@
+#include "common/address.h"
+
+#include "common/base.h"
+#include "common/value.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/vm_sockets.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+/* The parsers of each kind return NULL or what is wrong. */
+
+static const char *parse_unix(struct address *address, const char *path)
+{
+    address->kind = ADDRESS_UNIX;
+    address->target = path;
+    if (!*path)
+        return "the socket's path is empty";
+    if (strlen(path) >= sizeof((struct sockaddr_un){0}).sun_path)
+        return "a socket's path can have at most 107 bytes";
+    return NULL;
+}
+
+static const char *parse_vsock(struct address *address, const char *rest)
+{
+    const char *colon = strchr(rest, ':');
+    uint64_t cid = address->role == ADDRESS_TO_LISTEN ? VMADDR_CID_ANY : VMADDR_CID_HOST;
+    uint64_t port;
+
+    address->kind = ADDRESS_VSOCK;
+    if (colon)
+        snprintf(address->host, sizeof address->host, "%.*s", (int)(colon - rest), rest);
+    if ((colon && value_parse_number(address->host, UINT32_MAX, &cid) != 0) ||
+        value_parse_number(colon ? colon + 1 : rest, UINT32_MAX, &port) != 0)
+        return "expected vsock:PORT or vsock:CID:PORT, with numbers";
+    address->cid = (uint32_t)cid;
+    address->port = (uint32_t)port;
+    return NULL;
+}
+
+static const char *parse_fd(struct address *address, const char *rest)
+{
+    uint64_t fd;
+
+    address->kind = ADDRESS_FD;
+    if (value_parse_number(rest, INT_MAX, &fd) != 0)
+        return "expected fd:N, with the number of an open descriptor";
+    address->fd = (int)fd;
+    return NULL;
+}
+
+static const char *parse_exec(struct address *address, const char *command)
+{
+    address->kind = ADDRESS_EXEC;
+    address->target = command;
+    if (address->role == ADDRESS_TO_LISTEN)
+        return "exec: is for clients; the command's side listens on stdio";
+    return *command ? NULL : "the command is empty";
+}
+
+static const char *parse_tcp(struct address *address, const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    uint64_t port;
+
+    address->kind = ADDRESS_TCP;
+    if (!colon || colon == text)
+        return "expected HOST:PORT, such as 127.0.0.1:5640, or a socket's path, such as ./socket";
+    size_t length = (size_t)(colon - text);
+    if (text[0] == '[' && colon[-1] == ']') {
+        text++;
+        length -= 2;
+    } else if (memchr(text, ':', length) || text[0] == '[') {
+        return "an IPv6 address goes in brackets, before its port: [::1]:5640";
+    }
+    if (length == 0 || length >= sizeof address->host)
+        return "the host's name must have 1 to 255 bytes";
+    memcpy(address->host, text, length);
+    if (value_parse_number(colon + 1, UINT16_MAX, &port) != 0)
+        return "the port must be a number up to 65535";
+    address->port = (uint32_t)port;
+    return NULL;
+}
+
+static const char *parse(struct address *address, const char *text)
+{
+    static const struct {
+        const char *prefix;
+        const char *(*parse)(struct address *address, const char *rest);
+    } schemes[] = {
+        {"unix:", parse_unix}, {"vsock:", parse_vsock}, {"fd:", parse_fd}, {"exec:", parse_exec}};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(schemes); i++) {
+        size_t length = strlen(schemes[i].prefix);
+        if (strncasecmp(text, schemes[i].prefix, length) == 0)
+            return schemes[i].parse(address, text + length);
+    }
+    if (strcasecmp(text, "stdio") == 0) {
+        address->kind = ADDRESS_STDIO;
+        return address->role == ADDRESS_TO_DIAL ? "stdio is for the server; use exec:COMMAND"
+                                                : NULL;
+    }
+    const char *mark = strpbrk(text, ":/");
+    if (mark && *mark == '/')
+        return parse_unix(address, text);
+    if (mark && mark[1] == '/')
+        return "expected HOST:PORT; the export is named apart from the address, by aname";
+    /* A bare word could be a host without its port or a socket in this directory. */
+    size_t length = strlen(text);
+    if (!mark && length > 5 && strcmp(text + length - 5, ".sock") == 0)
+        return parse_unix(address, text);
+    return parse_tcp(address, text);
+}
+
+int address_parse(struct address *address, const char *text, enum address_role role,
+                  const char **problem)
+{
+    *address = (struct address){.text = text, .role = role, .fd = -1};
+    *problem = parse(address, text);
+    return *problem ? -EINVAL : 0;
+}
+
+static void set_endpoint(struct endpoint *endpoint, const void *socket_address, socklen_t length)
+{
+    *endpoint = (struct endpoint){.length = length};
+    memcpy(&endpoint->storage, socket_address, length);
+}
+
+int address_resolve(const struct address *address, struct endpoint endpoints[ADDRESS_MAX_ENDPOINTS],
+                    const char **problem)
+{
+    if (address->kind == ADDRESS_UNIX) {
+        struct sockaddr_un local = {.sun_family = AF_UNIX};
+        snprintf(local.sun_path, sizeof local.sun_path, "%s", address->target);
+        set_endpoint(endpoints, &local, sizeof local);
+        return 1;
+    }
+    if (address->kind == ADDRESS_VSOCK) {
+        struct sockaddr_vm vm = {
+            .svm_family = AF_VSOCK, .svm_cid = address->cid, .svm_port = address->port};
+        set_endpoint(endpoints, &vm, sizeof vm);
+        return 1;
+    }
+
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found;
+    char port[16];
+    snprintf(port, sizeof port, "%u", address->port);
+    int status = getaddrinfo(address->host, port, &hints, &found);
+    if (status != 0) {
+        *problem = gai_strerror(status);
+        return -EHOSTUNREACH;
+    }
+    int count = 0;
+    for (struct addrinfo *at = found; at && count < ADDRESS_MAX_ENDPOINTS; at = at->ai_next)
+        set_endpoint(&endpoints[count++], at->ai_addr, at->ai_addrlen);
+    freeaddrinfo(found);
+    return count;
+}
+
+void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE])
+{
+    const void *generic = &endpoint->storage;
+    sa_family_t family = endpoint->storage.ss_family;
+    char host[64] = "?";
+    char port[8] = "?";
+
+    if (family == AF_UNIX) {
+        const struct sockaddr_un *local = generic;
+        snprintf(text, ENDPOINT_TEXT_SIZE, "unix:%.108s", local->sun_path);
+    } else if (family == AF_VSOCK) {
+        const struct sockaddr_vm *vm = generic;
+        if (vm->svm_cid == VMADDR_CID_ANY)
+            snprintf(text, ENDPOINT_TEXT_SIZE, "vsock:%u", vm->svm_port);
+        else
+            snprintf(text, ENDPOINT_TEXT_SIZE, "vsock:%u:%u", vm->svm_cid, vm->svm_port);
+    } else {
+        getnameinfo(generic, endpoint->length, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV);
+        snprintf(text, ENDPOINT_TEXT_SIZE, family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+    }
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+int socket_tune(int fd)
+{
+    int family = AF_UNSPEC;
+    socklen_t size = sizeof family;
+
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size);
+    if (family == AF_INET || family == AF_INET6) {
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        /* A peer that vanished holds its locks for two minutes, not for the default two hours. */
+        set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 6);
+    } else if (family == AF_UNIX) {
+        /* Unlike TCP's, this buffer does not grow by itself to hold a large message. */
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)MIB);
+    }
+    return family;
+}

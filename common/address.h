@@ -1,0 +1,63 @@
+/* The one address syntax of all programs:
+ *
+ *   HOST:PORT  [V6]:PORT  PATH  unix:PATH  vsock:[CID:]PORT  fd:N  stdio  exec:COMMAND
+ *
+ * Any thread. */
+#pragma once
+
+#include <netdb.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+enum address_kind {
+    ADDRESS_TCP,
+    ADDRESS_UNIX,
+    ADDRESS_VSOCK,
+    ADDRESS_FD,
+    ADDRESS_STDIO,
+    ADDRESS_EXEC,
+};
+
+enum address_role {
+    ADDRESS_TO_DIAL,
+    ADDRESS_TO_LISTEN,
+};
+
+struct address {
+    enum address_kind kind;
+    enum address_role role;
+    const char *text;   /* as typed; borrowed */
+    const char *target; /* the path or the command, within `text` */
+    char host[256];
+    uint32_t port;
+    uint32_t cid;
+    int fd;
+};
+
+/* A socket address. */
+struct endpoint {
+    struct sockaddr_storage storage;
+    socklen_t length;
+};
+
+enum {
+    ADDRESS_MAX_ENDPOINTS = 8,
+    ENDPOINT_TEXT_SIZE = 128,
+};
+
+/* Returns 0, or -EINVAL and in `problem` a static phrase that says what is wrong. */
+int address_parse(struct address *address, const char *text, enum address_role role,
+                  const char **problem);
+
+/* Finds the endpoints of a TCP, unix or vsock address; may wait for the name service. Returns their
+ * number, or -EHOSTUNREACH and a static phrase in `problem`. */
+int address_resolve(const struct address *address, struct endpoint endpoints[ADDRESS_MAX_ENDPOINTS],
+                    const char **problem);
+
+/* Writes an endpoint in the syntax above. */
+void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
+
+/* Sets the options that suit request and reply traffic on a connected descriptor of any kind.
+ * Returns its address family, or AF_UNSPEC if it is no socket. */
+int socket_tune(int fd);

@@ -1,0 +1,36 @@
+/* Counted byte buffers from a pool that hands out the most recently used one first, so that its
+ * bytes are still in the CPU's cache.
+ *
+ * A pool and the counts of its buffers belong to one thread at a time; the bytes may be lent to
+ * another. A pool starts zeroed and must outlive its buffers. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    BUFFER_CLASSES = 10, /* 4 KiB to 2 MiB, in powers of two */
+};
+
+struct buffer {
+    struct buffer_pool *pool;
+    struct buffer *next_spare;
+    size_t capacity;
+    unsigned references;
+    unsigned size_class;
+    uint8_t *data;
+};
+
+struct buffer_pool {
+    struct buffer *spare[BUFFER_CLASSES];
+    size_t spare_bytes;
+};
+
+/* A buffer of at least `size` bytes with one reference, or NULL. */
+struct buffer *buffer_get(struct buffer_pool *pool, size_t size);
+struct buffer *buffer_hold(struct buffer *buffer);
+/* Accepts NULL. */
+void buffer_release(struct buffer *buffer);
+
+/* Frees the spare buffers. */
+void buffer_pool_empty(struct buffer_pool *pool);

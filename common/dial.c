@@ -1,0 +1,88 @@
+#include "common/dial.h"
+
+#include "common/base.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static int dial_endpoint(const struct endpoint *endpoint, uint64_t timeout)
+{
+    struct timeval limit = clock_timeval(timeout);
+    const struct timeval no_limit = {0};
+    int fd = socket(endpoint->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return -errno;
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    if (connect(fd, (const struct sockaddr *)&endpoint->storage, endpoint->length) != 0) {
+        int error = errno == EINPROGRESS || errno == EAGAIN ? -ETIMEDOUT : -errno;
+        close(fd);
+        return error;
+    }
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &no_limit, sizeof no_limit);
+    return fd;
+}
+
+/* In a child of a process that may have threads: only async-signal-safe calls. */
+static _Noreturn void run_detached(const char *command, int fd)
+{
+    sigset_t none;
+    pid_t grandchild = fork();
+
+    if (grandchild != 0)
+        _exit(grandchild < 0);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    if (dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0)
+        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
+    _exit(127);
+}
+
+static int dial_command(const char *command)
+{
+    int ends[2];
+    int status = 0;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -errno;
+    socket_tune(ends[1]);
+    pid_t child = fork();
+    if (child == 0)
+        run_detached(command, ends[1]);
+    close(ends[1]);
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (child < 0 || status != 0) {
+        close(ends[0]);
+        return -EAGAIN;
+    }
+    return ends[0];
+}
+
+int dial(const struct address *address, uint64_t timeout, const char **problem)
+{
+    int fd = -EHOSTUNREACH;
+
+    if (address->kind == ADDRESS_FD) {
+        fd = fcntl(address->fd, F_SETFD, FD_CLOEXEC) == 0 ? address->fd : -errno;
+    } else if (address->kind == ADDRESS_EXEC) {
+        fd = dial_command(address->target);
+    } else {
+        struct endpoint endpoints[ADDRESS_MAX_ENDPOINTS];
+        int count = address_resolve(address, endpoints, problem);
+        if (count < 0)
+            return count;
+        for (int i = 0; i < count && fd < 0; i++)
+            fd = dial_endpoint(&endpoints[i], timeout);
+    }
+    if (fd < 0)
+        *problem = strerrordesc_np(-fd);
+    else
+        socket_tune(fd);
+    return fd;
+}

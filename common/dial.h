@@ -1,0 +1,12 @@
+/* Connects to an address. Blocks, so an event loop calls it on another thread. */
+#pragma once
+
+#include "common/address.h"
+
+/* Returns a connected, close-on-exec socket, or a negative errno and a static phrase in `problem`.
+ * `timeout` is in nanoseconds, for each endpoint tried.
+ *
+ * fd:N hands over that descriptor itself, so it can be dialled once. exec:COMMAND runs the command
+ * with /bin/sh, on the other end of a socket pair; it is no child of the caller, and is expected to
+ * end when its input does. */
+int dial(const struct address *address, uint64_t timeout, const char **problem);

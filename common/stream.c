@@ -1,0 +1,248 @@
+#include "common/stream.h"
+
+#include "common/base.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define INPUT_SIZE (256 * KIB)
+#define STAGING_SIZE (64 * KIB)
+
+enum {
+    SMALLEST_READ = 256,
+    VECTORS_PER_CALL = 256,
+    IDLE_SEGMENTS = 128, /* a longer queue is freed when it drains */
+};
+
+void stream_open(struct stream *stream, int input_fd, int output_fd, struct buffer_pool *pool)
+{
+    struct stat status;
+
+    *stream = (struct stream){.input_fd = input_fd, .output_fd = output_fd, .pool = pool};
+    stream->is_socket =
+        input_fd == output_fd && fstat(input_fd, &status) == 0 && S_ISSOCK(status.st_mode);
+    fcntl(input_fd, F_SETFL, fcntl(input_fd, F_GETFL) | O_NONBLOCK);
+    if (output_fd != input_fd)
+        fcntl(output_fd, F_SETFL, fcntl(output_fd, F_GETFL) | O_NONBLOCK);
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream->input_fd >= 0)
+        close(stream->input_fd);
+    if (stream->output_fd != stream->input_fd)
+        close(stream->output_fd);
+    buffer_release(stream->input);
+    buffer_release(stream->staging);
+    for (size_t i = stream->first_segment; i < stream->segment_end; i++)
+        buffer_release(stream->segments[i].owner);
+    free(stream->segments);
+    *stream = (struct stream){.input_fd = -1, .output_fd = -1, .pool = stream->pool};
+}
+
+/* Makes room in the input buffer for what is expected, and for a read that is worth its call. */
+static int make_input_room(struct stream *stream)
+{
+    struct buffer *old = stream->input;
+    size_t available = stream_available(stream);
+    size_t needed = MAX(stream->expected, available + SMALLEST_READ);
+    bool reusable = old && old->references == 1 && old->capacity >= needed;
+
+    if (old && available > 0 && old->capacity - stream->input_start >= needed)
+        return 0;
+    if (!reusable) {
+        stream->input = buffer_get(stream->pool, MAX(needed, INPUT_SIZE));
+        if (!stream->input) {
+            stream->input = old;
+            return -ENOMEM;
+        }
+    }
+    if (old)
+        memmove(stream->input->data, old->data + stream->input_start, available);
+    if (!reusable)
+        buffer_release(old);
+    stream->input_start = 0;
+    stream->input_end = available;
+    return 0;
+}
+
+int stream_receive(struct stream *stream, size_t window)
+{
+    int error = make_input_room(stream);
+
+    if (error)
+        return error;
+    size_t room = stream->input->capacity - stream->input_end;
+    size_t lacking = stream->expected - MIN(stream->expected, stream_available(stream));
+    struct iovec vectors[] = {
+        {stream->divert_to, stream->divert_remaining},
+        {stream->input->data + stream->input_end, window ? MIN(room, lacking + window) : room},
+    };
+    ssize_t count = stream->is_socket && !stream->divert_remaining
+                        ? recv(stream->input_fd, vectors[1].iov_base, vectors[1].iov_len, 0)
+                        : readv(stream->input_fd, vectors, 2);
+    if (count <= 0)
+        return count == 0 ? -EPIPE : errno == EINTR ? -EAGAIN : -errno;
+
+    size_t diverted = MIN((size_t)count, stream->divert_remaining);
+    if (diverted) {
+        stream->divert_to += diverted;
+        stream->divert_remaining -= diverted;
+    }
+    stream->input_end += (size_t)count - diverted;
+    return 0;
+}
+
+void stream_consume(struct stream *stream, size_t length)
+{
+    assert(length <= stream_available(stream));
+    stream->input_start += length;
+    stream->expected = 0;
+}
+
+void stream_expect(struct stream *stream, size_t length)
+{
+    stream->expected = length;
+}
+
+void stream_divert(struct stream *stream, void *destination, size_t length)
+{
+    size_t present = MIN(length, stream_available(stream));
+
+    if (present)
+        memcpy(destination, stream_input(stream), present);
+    stream_consume(stream, present);
+    stream->divert_to = (uint8_t *)destination + present;
+    stream->divert_remaining = length - present;
+}
+
+void stream_rest(struct stream *stream)
+{
+    if (stream_available(stream) > 0)
+        return;
+    buffer_release(stream->input);
+    stream->input = NULL;
+    stream->input_start = stream->input_end = 0;
+}
+
+static bool make_room_for_two_segments(struct stream *stream)
+{
+    if (stream->segment_end + 2 <= stream->segment_capacity)
+        return true;
+    size_t queued = stream->segment_end - stream->first_segment;
+    if (2 * (queued + 2) > stream->segment_capacity) {
+        size_t capacity = MAX(8, 2 * stream->segment_capacity);
+        struct stream_segment *grown = reallocarray(stream->segments, capacity, sizeof *grown);
+        if (!grown)
+            return false;
+        stream->segments = grown;
+        stream->segment_capacity = capacity;
+    }
+    memmove(stream->segments, stream->segments + stream->first_segment,
+            queued * sizeof *stream->segments);
+    stream->first_segment = 0;
+    stream->segment_end = queued;
+    return true;
+}
+
+uint8_t *stream_reserve(struct stream *stream, size_t length)
+{
+    if (!make_room_for_two_segments(stream))
+        return NULL;
+    if (!stream->staging || stream->staging->capacity - stream->staging_used < length) {
+        struct buffer *fresh = buffer_get(stream->pool, MAX(length, STAGING_SIZE));
+        if (!fresh)
+            return NULL;
+        buffer_release(stream->staging);
+        stream->staging = fresh;
+        stream->staging_used = 0;
+    }
+    return stream->staging->data + stream->staging_used;
+}
+
+void stream_commit(struct stream *stream, size_t length)
+{
+    const uint8_t *data = stream->staging->data + stream->staging_used;
+
+    stream->staging_used += length;
+    if (stream->segment_end > stream->first_segment) {
+        struct stream_segment *last = &stream->segments[stream->segment_end - 1];
+        if (last->owner == stream->staging && last->data + last->length == data) {
+            last->length += length;
+            stream->bytes_queued += length;
+            return;
+        }
+    }
+    stream_attach(stream, data, length, stream->staging);
+}
+
+void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner)
+{
+    if (length == 0)
+        return;
+    assert(stream->segment_end < stream->segment_capacity);
+    stream->segments[stream->segment_end++] =
+        (struct stream_segment){data, length, owner ? buffer_hold(owner) : NULL};
+    stream->bytes_queued += length;
+}
+
+static void drop_sent(struct stream *stream, size_t count)
+{
+    stream->bytes_sent += count;
+    while (count > 0) {
+        struct stream_segment *segment = &stream->segments[stream->first_segment];
+        size_t part = MIN(count, segment->length);
+        segment->data += part;
+        segment->length -= part;
+        count -= part;
+        if (segment->length == 0) {
+            buffer_release(segment->owner);
+            stream->first_segment++;
+        }
+    }
+}
+
+static int send_once(struct stream *stream)
+{
+    struct iovec vectors[VECTORS_PER_CALL];
+    size_t used = MIN(stream->segment_end - stream->first_segment, ARRAY_LENGTH(vectors));
+    size_t offered = 0;
+
+    for (size_t i = 0; i < used; i++) {
+        const struct stream_segment *segment = &stream->segments[stream->first_segment + i];
+        vectors[i] = (struct iovec){unconst(segment->data), segment->length};
+        offered += segment->length;
+    }
+    struct msghdr header = {.msg_iov = vectors, .msg_iovlen = used};
+    ssize_t count = stream->is_socket ? sendmsg(stream->output_fd, &header, MSG_NOSIGNAL)
+                                      : writev(stream->output_fd, vectors, (int)used);
+    if (count < 0)
+        return errno == EINTR ? -EAGAIN : -errno;
+    drop_sent(stream, (size_t)count);
+    return (size_t)count < offered ? -EAGAIN : 0;
+}
+
+int stream_flush(struct stream *stream)
+{
+    while (stream_unsent(stream) > 0) {
+        int error = send_once(stream);
+        if (error)
+            return error;
+    }
+    buffer_release(stream->staging);
+    stream->staging = NULL;
+    stream->first_segment = stream->segment_end = 0;
+    if (stream->segment_capacity > IDLE_SEGMENTS) {
+        free(stream->segments);
+        stream->segments = NULL;
+        stream->segment_capacity = 0;
+    }
+    return 0;
+}

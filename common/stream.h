@@ -1,0 +1,87 @@
+/* A non-blocking byte stream with vectored input and output. It does its own system calls, since
+ * libevent's bufferevents read 4 KiB a call; its owner watches the descriptors.
+ *
+ * A stream belongs to the thread that owns its pool. While idle it holds no buffer. */
+#pragma once
+
+#include "common/buffer.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A piece of queued output. */
+struct stream_segment {
+    const uint8_t *data;
+    size_t length;
+    struct buffer *owner; /* NULL if the bytes are borrowed */
+};
+
+struct stream {
+    int input_fd;
+    int output_fd;
+    bool is_socket;
+    struct buffer_pool *pool;
+
+    /* Unconsumed input is input->data[input_start..input_end). To keep consumed bytes, hold the
+     * buffer: they are then never overwritten. */
+    struct buffer *input;
+    size_t input_start;
+    size_t input_end;
+    size_t expected;
+    uint8_t *divert_to;
+    size_t divert_remaining;
+
+    struct buffer *staging; /* where copied output collects */
+    size_t staging_used;
+    struct stream_segment *segments;
+    size_t first_segment;
+    size_t segment_end;
+    size_t segment_capacity;
+    uint64_t bytes_queued; /* both since the start */
+    uint64_t bytes_sent;
+};
+
+/* Takes the descriptors, which may be one and the same, and makes them non-blocking. A program that
+ * gives it pipes must ignore SIGPIPE. */
+void stream_open(struct stream *stream, int input_fd, int output_fd, struct buffer_pool *pool);
+/* Closes the descriptors and drops what is queued. May be repeated. */
+void stream_close(struct stream *stream);
+
+/* Reads once: first what a diversion lacks, then into the input buffer. A nonzero `window` bounds
+ * the latter, which leaves a large payload in the socket until its destination is known.
+ * Returns 0, -EAGAIN, -EPIPE at the end of the input, or another negative errno. */
+int stream_receive(struct stream *stream, size_t window);
+
+static inline size_t stream_available(const struct stream *stream)
+{
+    return stream->input_end - stream->input_start;
+}
+
+/* The unconsumed input, of which there must be some. */
+static inline const uint8_t *stream_input(const struct stream *stream)
+{
+    return stream->input->data + stream->input_start;
+}
+
+void stream_consume(struct stream *stream, size_t length);
+/* Says that the next `length` bytes, counting those available, must end up side by side. */
+void stream_expect(struct stream *stream, size_t length);
+/* Sends the next `length` bytes of input to `destination`, borrowed until divert_remaining is 0. */
+void stream_divert(struct stream *stream, void *destination, size_t length);
+/* Returns the input buffer to the pool if it has nothing unconsumed. */
+void stream_rest(struct stream *stream);
+
+/* Room for `length` bytes of output, or NULL. After it, one stream_commit and one stream_attach
+ * cannot fail. */
+uint8_t *stream_reserve(struct stream *stream, size_t length);
+void stream_commit(struct stream *stream, size_t length);
+/* Queues bytes without copying them. Holds `owner`; without one, the bytes are borrowed until
+ * bytes_sent has passed them or the stream is closed. */
+void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner);
+/* Sends what the peer will take. Returns 0 if that was all, -EAGAIN, or another negative errno. */
+int stream_flush(struct stream *stream);
+
+static inline size_t stream_unsent(const struct stream *stream)
+{
+    return (size_t)(stream->bytes_queued - stream->bytes_sent);
+}
