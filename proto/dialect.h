@@ -1,0 +1,76 @@
+/* The constants and message bodies that Ninepin's dialect adds to 9P2000.L. A connection has them
+ * only if both sides named P9_DIALECT in Tversion. ninepin-protocol(7) is the specification. */
+#pragma once
+
+#include <stdint.h>
+
+#define P9_DIALECT "9P2000.L.ninepin.1"
+
+enum {
+    P9_CHAIN_MAX_STEPS = 32,
+    P9_BOOT_ID_SIZE = 16,
+};
+
+/* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
+ * ctime. Equal times prove a file unchanged only if the earlier attributes had this bit. */
+#define P9_GETATTR_SETTLED (UINT64_C(1) << 62)
+
+enum {
+    P9_LOCK_FLOCK = 0x100,  /* Tlock: flock(2) on the fid's open file; range and owner are unused */
+    P9_XATTR_EMPTY = 0x100, /* Txattrcreate: size 0 is an empty value, never a removal */
+};
+
+/* Whom a chain acts for. With uid P9_NONUNAME, each step acts for its fid's user. */
+struct p9_caller {
+    uint32_t uid, gid;
+    uint16_t group_count;
+    const void *groups; /* group_count little-endian 32-bit ids, not aligned */
+};
+
+enum p9_session_flag {
+    P9_SESSION_WANTS_GROUPS = 1, /* the server checks permissions as the caller */
+};
+
+/* Tsession names the session to end, or 0, and has no other field. Rsession names the new one. */
+struct p9_session {
+    uint64_t id;
+    uint32_t flags;
+    uint8_t boot_id[P9_BOOT_ID_SIZE]; /* all zero if the server cannot say */
+};
+
+enum p9_change_bit {
+    P9_CHANGE_NAME = 0x01,       /* the name was made, removed or renamed */
+    P9_CHANGE_ATTRIBUTES = 0x02, /* mode, owner, times, link count or extended attributes */
+    P9_CHANGE_DATA = 0x04,
+    P9_CHANGE_ABSENT = 0x08,    /* nothing has the name now */
+    P9_CHANGE_UNWATCHED = 0x10, /* the server no longer vouches for this directory */
+    P9_CHANGE_OVERFLOW = 0x20,  /* changes were lost, in any directory; the watches remain */
+};
+
+/* These three sets have the values of Linux, which are the same on every CPU. */
+enum {
+    P9_FALLOCATE_KEEP_SIZE = 0x01,
+    P9_FALLOCATE_PUNCH_HOLE = 0x02,
+    P9_FALLOCATE_ZERO_RANGE = 0x10,
+    P9_SEEK_DATA = 3,
+    P9_SEEK_HOLE = 4,
+    P9_RENAME_NOREPLACE = 1,
+    P9_RENAME_EXCHANGE = 2,
+};
+
+struct p9_tfallocate {
+    uint32_t mode;
+    uint64_t offset, length;
+};
+
+struct p9_tseek {
+    uint64_t offset;
+    uint32_t whence;
+};
+
+/* The message's fid is the source. */
+struct p9_tcopy {
+    uint64_t offset;
+    uint32_t target;
+    uint64_t target_offset, length;
+};

@@ -1,0 +1,16 @@
+/* The order of the fields in each message and record. Private to proto/. */
+#pragma once
+
+#include "proto/wire.h"
+
+struct layout {
+    const char *name;
+    bool starts_with_fid;
+    void (*fields)(struct wire *wire, struct p9_message *message); /* NULL if there are no more */
+};
+
+/* NULL for an unknown type. */
+const struct layout *layout_of(uint8_t type);
+
+void layout_entry(struct wire *wire, struct p9_entry *entry, bool with_attributes);
+void layout_change(struct wire *wire, struct p9_change *change);
