@@ -1,0 +1,7 @@
+noinst_LIBRARIES += libclient.a
+libclient_a_SOURCES = \
+	client/rpc.c client/rpc.h \
+	client/session.c client/session.h
+
+# What every client links.
+CLIENT_LIBS = libclient.a libproto.a libcommon.a $(EVENT_LIBS)

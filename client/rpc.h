@@ -1,0 +1,66 @@
+/* Calls on one 9P connection: tags, the queue, cancellation. Knows nothing of what they mean.
+ *
+ * An rpc belongs to the thread that runs its event base. A submitted call gets exactly one
+ * callback, never from inside rpc_submit or rpc_cancel. Callbacks may submit and cancel, but not
+ * free the rpc. Calls submitted during one pass of the loop leave in one system call. */
+#pragma once
+
+#include "proto/message.h"
+#include "proto/placement.h"
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+struct rpc;
+struct rpc_call;
+
+/* `error` is 0 or a negative errno: the server's, -EINTR after rpc_cancel, -EMSGSIZE if the request
+ * exceeds msize, or -ENOTCONN if the connection ended (see rpc_call.sent). `reply` is NULL unless
+ * `error` is 0, and is borrowed for the callback. It has the right type, and no count in it is
+ * above what was asked for. */
+typedef void rpc_done_fn(struct rpc_call *call, int error, const struct p9_message *reply);
+
+/* Made by the caller, usually inside a larger struct. It and all that it points to are borrowed
+ * from rpc_submit until the callback, which may free it or submit it again. */
+struct rpc_call {
+    struct p9_message request;
+    /* Optional room for the reply's payload, as much as the request asks for. Nothing but that
+     * payload is ever stored there, and reply->payload.data then points to it. */
+    void *destination;
+    rpc_done_fn *done;
+
+    bool sent; /* for the callback: some of the request may have reached the server */
+
+    /* Private. */
+    TAILQ_ENTRY(rpc_call) link;
+    uint64_t stream_start, stream_end;
+    int early_error;
+    bool queued;
+};
+
+struct rpc_options {
+    enum p9_payload_mode payload;
+    bool trace; /* log each message */
+    /* Optional. Called once when the connection ends, before the calls in flight fail. `reason` is
+     * borrowed. Not called by rpc_free. */
+    void (*lost)(void *context, const char *reason);
+    void *context;
+};
+
+/* Takes `fd`, also on failure. Returns NULL if out of memory. */
+struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *options);
+/* Fails the remaining calls with -ENOTCONN. Accepts NULL. */
+void rpc_free(struct rpc *rpc);
+
+/* Sets the negotiated limit; until then it is P9_MSIZE_MAX. */
+void rpc_set_msize(struct rpc *rpc, uint32_t msize);
+
+void rpc_submit(struct rpc *rpc, struct rpc_call *call);
+/* Asks the server to drop a call whose callback has not yet run. It ends with its real result, or
+ * with -EINTR if it had no effect. */
+void rpc_cancel(struct rpc *rpc, struct rpc_call *call);
+/* Ends the connection as if it had broken, soon after returning. */
+void rpc_abort(struct rpc *rpc, const char *reason);
+
+/* Why the connection ended, or NULL if it has not. */
+const char *rpc_failure(const struct rpc *rpc);

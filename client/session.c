@@ -1,0 +1,187 @@
+#include "client/session.h"
+
+#include "common/base.h"
+#include "common/dial.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DIAL_TIMEOUT (10 * SECOND)
+#define HANDSHAKE_TIMEOUT (10 * SECOND)
+
+struct blocking_call {
+    struct rpc_call call;
+    struct p9_message *reply;
+    int error;
+    bool done;
+};
+
+static void on_reply(struct rpc_call *call, int error, const struct p9_message *reply)
+{
+    struct blocking_call *blocking = CONTAINER_OF(call, struct blocking_call, call);
+
+    blocking->error = error;
+    blocking->done = true;
+    if (error || !blocking->reply)
+        return;
+    *blocking->reply = *reply;
+    /* The string dies with the callback, so it is replaced by a constant that equals it. */
+    if (reply->type == P9_RVERSION) {
+        struct p9_string version = reply->version.version;
+        blocking->reply->version.version =
+            p9_string_of(p9_string_is(version, P9_DIALECT)   ? P9_DIALECT
+                         : p9_string_is(version, P9_VERSION) ? P9_VERSION
+                                                             : "unknown");
+    }
+}
+
+int session_call(struct session *session, const struct p9_message *request,
+                 struct p9_message *reply)
+{
+    struct blocking_call blocking = {.call = {.request = *request, .done = on_reply},
+                                     .reply = reply};
+
+    rpc_submit(session->rpc, &blocking.call);
+    while (!blocking.done)
+        event_base_loop(session->base, EVLOOP_ONCE);
+    return blocking.error;
+}
+
+static int offer(struct session *session, const char *version, uint32_t msize)
+{
+    struct p9_message request = {.type = P9_TVERSION, .version = {msize, p9_string_of(version)}};
+    struct p9_message reply;
+    int error = session_call(session, &request, &reply);
+
+    if (error)
+        return error;
+    session->dialect = p9_string_is(reply.version.version, P9_DIALECT);
+    if (!session->dialect && !p9_string_is(reply.version.version, P9_VERSION))
+        return -EPROTONOSUPPORT;
+    if (reply.version.msize < P9_MSIZE_MIN)
+        return -EMSGSIZE;
+    session->msize = MIN(msize, reply.version.msize);
+    rpc_set_msize(session->rpc, session->msize);
+    return 0;
+}
+
+static int negotiate(struct session *session, const struct session_options *options)
+{
+    uint32_t msize = options->msize ? options->msize : P9_MSIZE_MAX;
+    int error = options->plain ? -EPROTONOSUPPORT : offer(session, P9_DIALECT, msize);
+
+    /* Other servers answer the dialect with "unknown" or, as diod does, with an error. */
+    if (error && error != -ENOTCONN)
+        error = offer(session, P9_VERSION, msize);
+    if (error)
+        log_line("cannot speak 9P2000.L with %s: %s", options->address.text,
+                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+    return error;
+}
+
+static int attach(struct session *session, const struct session_options *options)
+{
+    const char *where = options->address.text;
+    struct p9_message reply;
+    struct p9_message request = {
+        .type = P9_TATTACH,
+        .fid = session->root = session_take_fid(session),
+        .attach = {P9_NOFID, p9_string_of(""), p9_string_of(options->aname), geteuid()},
+    };
+    int error =
+        strlen(options->aname) > PATH_MAX ? -ENAMETOOLONG : session_call(session, &request, &reply);
+
+    if (!error)
+        session->root_qid = reply.qid;
+    else if (error == -ENOENT && *options->aname)
+        log_line("%s has no export \"%s\"", where, options->aname);
+    else if (error == -ENOENT)
+        log_line("%s has no default export: name one with aname", where);
+    else if (error == -EPERM || error == -EACCES)
+        log_line(
+            "%s refused export \"%s\" to this user (%s): check the aname, and the server's log",
+            where, options->aname, strerror(-error));
+    else
+        log_line("cannot attach to export \"%s\" of %s: %s", options->aname, where,
+                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+    return error;
+}
+
+static void on_silence(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    rpc_abort(context, "the server does not answer");
+}
+
+static int shake_hands(struct session *session, const struct session_options *options)
+{
+    struct timeval limit = clock_timeval(HANDSHAKE_TIMEOUT);
+    struct event *deadline =
+        session->rpc ? evtimer_new(session->base, on_silence, session->rpc) : NULL;
+
+    if (!deadline) {
+        log_line("cannot connect to %s: %s", options->address.text, strerror(ENOMEM));
+        return -ENOMEM;
+    }
+    /* A command such as ssh may be waiting for a password. */
+    if (options->address.kind != ADDRESS_EXEC)
+        evtimer_add(deadline, &limit);
+    int error = negotiate(session, options);
+    if (!error && options->aname)
+        error = attach(session, options);
+    event_free(deadline);
+    return error;
+}
+
+int session_open(struct session *session, struct event_base *base,
+                 const struct session_options *options)
+{
+    const char *problem;
+    int fd = dial(&options->address, DIAL_TIMEOUT, &problem);
+
+    *session = (struct session){.base = base, .root = P9_NOFID};
+    if (fd < 0) {
+        log_line("cannot connect to %s: %s; is the server listening there?", options->address.text,
+                 problem);
+        return fd;
+    }
+    session->rpc = rpc_new(base, fd, &options->rpc);
+    int error = shake_hands(session, options);
+    if (error)
+        session_close(session);
+    return error;
+}
+
+void session_close(struct session *session)
+{
+    rpc_free(session->rpc);
+    free(session->free_fids);
+    *session = (struct session){.root = P9_NOFID};
+}
+
+uint32_t session_io_size(const struct session *session, uint32_t iounit)
+{
+    uint32_t size = session->msize - P9_IO_HEADER_SIZE;
+
+    return iounit ? MIN(iounit, size) : size;
+}
+
+uint32_t session_take_fid(struct session *session)
+{
+    return session->free_count ? session->free_fids[--session->free_count] : session->next_fid++;
+}
+
+void session_return_fid(struct session *session, uint32_t fid)
+{
+    if (session->free_count == session->free_capacity) {
+        size_t capacity = MAX(64, 2 * session->free_capacity);
+        uint32_t *grown = reallocarray(session->free_fids, capacity, sizeof *grown);
+        if (!grown)
+            return; /* the number merely goes unused */
+        session->free_fids = grown;
+        session->free_capacity = capacity;
+    }
+    session->free_fids[session->free_count++] = fid;
+}

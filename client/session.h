@@ -1,0 +1,48 @@
+/* A connection to a server, from dialling to the attached root, and the numbers of its fids.
+ *
+ * A session belongs to the thread that runs its event base. The blocking functions run that base,
+ * so they are for use outside its callbacks. */
+#pragma once
+
+#include "client/rpc.h"
+#include "common/address.h"
+
+struct session_options {
+    struct address address;
+    const char *aname; /* borrowed; NULL to connect without attaching */
+    uint32_t msize;    /* to offer; 0 for the largest */
+    bool plain;        /* do not offer the dialect */
+    struct rpc_options rpc;
+};
+
+struct session {
+    struct event_base *base;
+    struct rpc *rpc;
+    bool dialect;
+    uint32_t msize;
+    uint32_t root; /* the attached fid */
+    struct p9_qid root_qid;
+
+    /* Private. */
+    uint32_t next_fid;
+    uint32_t *free_fids;
+    size_t free_count, free_capacity;
+};
+
+/* Blocks until attached as the calling user. On failure it logs one line that names the cause,
+ * leaves nothing to close and returns a negative errno. */
+int session_open(struct session *session, struct event_base *base,
+                 const struct session_options *options);
+void session_close(struct session *session);
+
+/* Blocks for one call. Strings and the payload in `reply` are not kept: a request that is answered
+ * with either must go through rpc_submit. `reply` may be NULL. */
+int session_call(struct session *session, const struct p9_message *request,
+                 struct p9_message *reply);
+
+/* The largest count for a read or write on a fid that was opened with `iounit`. */
+uint32_t session_io_size(const struct session *session, uint32_t iounit);
+
+/* An unused fid number. Give it back once the server has let go of it. */
+uint32_t session_take_fid(struct session *session);
+void session_return_fid(struct session *session, uint32_t fid);
