@@ -1,0 +1,100 @@
+"""Fixtures for the tests in system/, and their report in TAP for `make check`."""
+import contextlib
+import os
+import pathlib
+import signal
+import subprocess
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("processes", "wire")
+import processes  # noqa: E402
+
+TEST_SECONDS = 600
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tap", action="store_true", help="report each test in TAP")
+
+
+class Tap:
+    def __init__(self):
+        self.count = 0
+
+    def pytest_runtest_logreport(self, report):
+        if report.when != "call" and report.passed:
+            return
+        self.count += 1
+        name = report.nodeid.partition("::")[2].replace("#", "")
+        skip = f" # SKIP {report.longrepr[2]}" if report.skipped else ""
+        print(f"\n{'not ok' if report.failed else 'ok'} {self.count} - {name}{skip}", flush=True)
+
+    def pytest_unconfigure(self):
+        print(f"1..{self.count}")
+
+
+def pytest_configure(config):
+    if config.getoption("--tap"):
+        config.pluginmanager.register(Tap())
+    # Unwinds like Ctrl-C, so that fixtures still unmount and clean up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not done after {TEST_SECONDS} s"))
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    signal.alarm(TEST_SECONDS)
+    yield
+    signal.alarm(0)
+
+
+@pytest.fixture
+def scratch():
+    """A directory that every user can enter, with a path short enough for sockets."""
+    path = pathlib.Path(tempfile.mkdtemp(prefix="ninepin-"))
+    path.chmod(0o755)
+    yield path
+    subprocess.run(["chmod", "-R", "u+rwx", path], stderr=subprocess.DEVNULL)
+    subprocess.run(["rm", "-rf", "--one-file-system", path], check=True)
+
+
+@pytest.fixture
+def export(scratch):
+    path = scratch / "export"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def cleanup(scratch):
+    """An ExitStack that unwinds before the scratch directory goes."""
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(scratch, export, cleanup):
+    """serve(*flags, **options) starts ninepind; see processes.Server."""
+    def start(*flags, exports=(export,), **options):
+        return cleanup.enter_context(processes.Server(scratch, exports, flags, **options))
+    return start
+
+
+@pytest.fixture
+def diod(scratch, export, cleanup):
+    return cleanup.enter_context(processes.Diod(scratch, export))
+
+
+@pytest.fixture
+def mount(scratch, cleanup):
+    """mount(server, *options) mounts with ninepin-mount; see processes.Mount."""
+    def start(server, *options):
+        return cleanup.enter_context(processes.Mount(scratch, server, options))
+    return start
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")

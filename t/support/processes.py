@@ -1,0 +1,192 @@
+"""Runs the programs and their peers, each as a context manager that leaves nothing behind."""
+import os
+import pathlib
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+SOURCE = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(os.environ.get("NINEPIN_BUILD", SOURCE / "build")).resolve()
+SANITIZER = os.environ.get("NINEPIN_SANITIZER", "")
+# The sanitizers make system calls that the server's sandbox forbids.
+SANDBOX_FLAGS = ["--no-sandbox"] if SANITIZER else []
+
+
+def program(name):
+    return str(BUILD / name)
+
+
+def tool(name):
+    """The path of a peer or tool. Skips the test if there is none."""
+    path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+    if not path:
+        pytest.skip(f"needs {name}")
+    return path
+
+
+def run(*command, status=0, timeout=300, **options):
+    """Runs a command and checks its exit status, unless that is None."""
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                            errors="surrogateescape", timeout=timeout, **options)
+    assert status in (None, result.returncode), \
+        f"{command} exited with {result.returncode}\n{result.stdout}{result.stderr}"
+    return result
+
+
+def wait_for(condition, what, seconds=30):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def connect(address):
+    """A socket connected to a unix or TCP address."""
+    if address.startswith(("unix:", "/")):
+        peer = socket.socket(socket.AF_UNIX)
+        try:
+            peer.connect(address.removeprefix("unix:"))
+        except OSError:
+            peer.close()
+            raise
+        return peer
+    host, _, port = address.rpartition(":")
+    return socket.create_connection((host.strip("[]"), int(port)))
+
+
+def is_mounted(path):
+    with open("/proc/self/mountinfo", errors="surrogateescape") as table:
+        return any(line.split()[4] == str(path) for line in table)
+
+
+class Daemon:
+    """A background process with its output in a file. It must end with status 0 on SIGTERM."""
+    clean_exits = (0,)
+
+    def __init__(self, scratch):
+        self.home = pathlib.Path(tempfile.mkdtemp(dir=scratch, prefix="run-"))
+        self.home.chmod(0o777)
+        self.process = None
+
+    def launch(self, command, ready, **options):
+        with open(self.home / "log", "wb") as log:
+            self.process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log,
+                                            stdin=subprocess.DEVNULL, **options)
+        try:
+            wait_for(lambda: ready() or self.process.poll() is not None, f"{command[0]} to start")
+            assert self.process.poll() is None, self.log()
+        except BaseException:
+            self.kill()
+            raise
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    def log(self):
+        return (self.home / "log").read_text(errors="replace")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def stop(self):
+        if not self.process:
+            return
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        try:
+            status = self.process.wait(30)
+        finally:
+            self.kill()
+        assert status in self.clean_exits, self.log()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        print(self.log()[-4000:])
+
+
+class Server(Daemon):
+    """ninepind. `listen` is "unix", "tcp" or an address; start() after kill() keeps the address.
+
+    Root is not squashed unless squash_root is set. `prefix` is a command to run it under, such as
+    setpriv, and further options go to Popen."""
+    aname = ""
+
+    def __init__(self, scratch, exports, flags=(), listen="unix", squash_root=False, prefix=(),
+                 **options):
+        super().__init__(scratch)
+        self.address = {"unix": f"unix:{self.home}/socket", "tcp": "127.0.0.1:0"}.get(listen, listen)
+        self.command = [*prefix, program("ninepind"), *SANDBOX_FLAGS, *flags, *exports]
+        if not squash_root:
+            self.command.append("--no-root-squash")
+        self.options = options
+
+    def start(self):
+        self.launch([*self.command, "--listen", self.address],
+                    lambda: "ninepind: ready\n" in self.log(), **self.options)
+        self.address = re.findall(r"listening on (.+)", self.log())[-1]
+
+
+class Diod(Daemon):
+    """Debian's diod on loopback TCP."""
+    clean_exits = (0, -signal.SIGTERM, -signal.SIGPIPE)
+
+    def __init__(self, scratch, export):
+        super().__init__(scratch)
+        self.address = f"127.0.0.1:{free_port()}"
+        self.aname = str(export)
+
+    def listening(self):
+        try:
+            connect(self.address).close()
+            return True
+        except ConnectionRefusedError:
+            return False
+
+    def start(self):
+        self.launch([tool("diod"), "-f", "-n", "-N", "-c", "/dev/null", "-L", "stderr",
+                     "-l", self.address, "-e", self.aname], self.listening)
+
+
+class Mount(Daemon):
+    """ninepin-mount in the foreground, on `path`. `server` has an address and an aname."""
+
+    def __init__(self, scratch, server, options=()):
+        if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+            pytest.skip("needs /dev/fuse")
+        super().__init__(scratch)
+        self.path = self.home / "mnt"
+        self.path.mkdir()
+        options = [f"aname={server.aname}", *options] if server.aname else options
+        self.command = [program("ninepin-mount"), "-f", server.address, self.path]
+        self.command += ["-o", ",".join(options)] if options else []
+
+    def start(self):
+        self.launch(self.command, lambda: is_mounted(self.path))
+
+    def stop(self):
+        try:
+            super().stop()
+        finally:
+            if is_mounted(self.path):
+                run("fusermount3", "-u", "-z", self.path)
