@@ -253,7 +253,7 @@ static void deliver(struct rpc *rpc, struct p9_message *reply)
     struct slot *slot = slot_of(rpc, reply->tag);
     struct rpc_call *call = slot ? slot->call : NULL;
     const char *fault = judge(rpc, call, reply);
-    if (fault) {
+    if (!call || fault) {
         rpc_abort(rpc, fault);
     } else if (reply->type == P9_RLERROR) {
         /* ENOTCONN is kept for the end of this connection. A server says it of a dead mount. */

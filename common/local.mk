@@ -8,3 +8,7 @@ libcommon_a_SOURCES = \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h
+
+check_PROGRAMS += t/unit/value
+TESTS += t/unit/value
+t_unit_value_LDADD = libcommon.a $(UNIT_LIBS)

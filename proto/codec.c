@@ -87,7 +87,7 @@ int p9_encode(struct p9_frame *frame, const struct p9_message *message, enum p9_
 /* Returns the size that the message claims, once the fixed part is found to agree with it. */
 static int64_t take_fixed_part(struct wire *wire, struct p9_message *message)
 {
-    struct p9_header header;
+    struct p9_header header = {0};
 
     move_header(wire, &header);
     message->type = header.type;

@@ -21,6 +21,14 @@ def pytest_addoption(parser):
 class Tap:
     def __init__(self):
         self.count = 0
+        self.deselected = False
+
+    def pytest_deselected(self):
+        self.deselected = True
+
+    def pytest_sessionfinish(self, session, exitstatus):
+        if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.deselected:
+            session.exitstatus = pytest.ExitCode.OK
 
     def pytest_runtest_logreport(self, report):
         if report.when != "call" and report.passed:
@@ -31,15 +39,29 @@ class Tap:
         print(f"\n{'not ok' if report.failed else 'ok'} {self.count} - {name}{skip}", flush=True)
 
     def pytest_unconfigure(self):
-        print(f"1..{self.count}")
+        print("1..0 # SKIP only unsanitized" if self.deselected and not self.count else
+              f"1..{self.count}")
 
 
 def pytest_configure(config):
     if config.getoption("--tap"):
         config.pluginmanager.register(Tap())
+    # A status that no test expects, unlike the sanitizers' usual 1.
+    for sanitizer in "ASAN", "LSAN", "TSAN", "UBSAN":
+        os.environ.setdefault(f"{sanitizer}_OPTIONS", "exitcode=99")
+    # The tests' own runs of make are no part of the one that started them.
+    for variable in "MAKEFLAGS", "MFLAGS", "MAKELEVEL":
+        os.environ.pop(variable, None)
     # Unwinds like Ctrl-C, so that fixtures still unmount and clean up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not done after {TEST_SECONDS} s"))
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if item.get_closest_marker("unsanitized")]
+    if processes.SANITIZER and left_out:
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

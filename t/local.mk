@@ -14,3 +14,17 @@ libunit_a_SOURCES = t/unit/unit.c t/unit/unit.h
 UNIT_LIBS = libunit.a $(CHECK_LIBS)
 
 EXTRA_DIST += t/conftest.py t/pytest.ini t/support/processes.py t/support/wire.py
+EXTRA_DIST += quickstart
+
+# The tests that `make check-threads` runs, for a build with --with-sanitizer=thread.
+THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep /test_server_ | xargs)
+# Enough to show that a tarball builds and works: make distcheck TESTS='$(SMOKE_TESTS)'
+SMOKE_TESTS = t/unit/value
+
+check-threads: all
+	$(MAKE) $(AM_MAKEFLAGS) check-TESTS TESTS="$(THREAD_TESTS)"
+
+# All that the ordinary compiler builds.
+everything: all $(check_PROGRAMS) $(BENCH_PROGRAMS)
+
+.PHONY: check-threads everything

@@ -135,7 +135,8 @@ class Server(Daemon):
     def __init__(self, scratch, exports, flags=(), listen="unix", squash_root=False, prefix=(),
                  **options):
         super().__init__(scratch)
-        self.address = {"unix": f"unix:{self.home}/socket", "tcp": "127.0.0.1:0"}.get(listen, listen)
+        shorthands = {"unix": f"unix:{self.home}/socket", "tcp": "127.0.0.1:0"}
+        self.address = shorthands.get(listen, listen)
         self.command = [*prefix, program("ninepind"), *SANDBOX_FLAGS, *flags, *exports]
         if not squash_root:
             self.command.append("--no-root-squash")
