@@ -5,3 +5,7 @@ libclient_a_SOURCES = \
 
 # What every client links.
 CLIENT_LIBS = libclient.a libproto.a libcommon.a $(EVENT_LIBS)
+
+check_PROGRAMS += t/unit/rpc
+TESTS += t/unit/rpc
+t_unit_rpc_LDADD = $(CLIENT_LIBS) $(UNIT_LIBS)

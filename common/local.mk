@@ -9,6 +9,10 @@ libcommon_a_SOURCES = \
 	common/table.c common/table.h \
 	common/value.c common/value.h
 
-check_PROGRAMS += t/unit/value
-TESTS += t/unit/value
+COMMON_TESTS = t/unit/address t/unit/log t/unit/stream t/unit/value
+check_PROGRAMS += $(COMMON_TESTS)
+TESTS += $(COMMON_TESTS)
+t_unit_address_LDADD = libcommon.a $(UNIT_LIBS)
+t_unit_log_LDADD = libcommon.a $(UNIT_LIBS)
+t_unit_stream_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_value_LDADD = libcommon.a $(UNIT_LIBS)

@@ -7,3 +7,11 @@ libproto_a_SOURCES = \
 	proto/message.h \
 	proto/placement.c proto/placement.h \
 	proto/wire.c proto/wire.h
+
+PROTO_TESTS = t/unit/codec t/unit/host t/unit/placement
+check_PROGRAMS += $(PROTO_TESTS)
+TESTS += $(PROTO_TESTS)
+t_unit_codec_SOURCES = t/unit/codec.c t/unit/messages.c t/unit/messages.h
+t_unit_codec_LDADD = libproto.a $(UNIT_LIBS)
+t_unit_host_LDADD = libproto.a $(UNIT_LIBS)
+t_unit_placement_LDADD = libproto.a libcommon.a $(UNIT_LIBS)

@@ -19,12 +19,13 @@ EXTRA_DIST += quickstart
 # The tests that `make check-threads` runs, for a build with --with-sanitizer=thread.
 THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep /test_server_ | xargs)
 # Enough to show that a tarball builds and works: make distcheck TESTS='$(SMOKE_TESTS)'
-SMOKE_TESTS = t/unit/value
+SMOKE_TESTS = $(PROTO_TESTS)
 
 check-threads: all
 	$(MAKE) $(AM_MAKEFLAGS) check-TESTS TESTS="$(THREAD_TESTS)"
 
 # All that the ordinary compiler builds.
-everything: all $(check_PROGRAMS) $(BENCH_PROGRAMS)
+everything: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(BENCH_PROGRAMS)
 
 .PHONY: check-threads everything

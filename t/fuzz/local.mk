@@ -39,3 +39,8 @@ FUZZERS += t/fuzz/decoder
 EXTRA_PROGRAMS += t/fuzz/decoder
 t_fuzz_decoder_LDADD = libproto.a
 t_fuzz_decoder_LDFLAGS = $(FUZZ_LINK_FLAGS)
+
+FUZZERS += t/fuzz/replies
+EXTRA_PROGRAMS += t/fuzz/replies
+t_fuzz_replies_LDADD = $(CLIENT_LIBS)
+t_fuzz_replies_LDFLAGS = $(FUZZ_LINK_FLAGS)
