@@ -27,7 +27,8 @@ static const char *parse_unix(struct address *address, const char *path)
 static const char *parse_vsock(struct address *address, const char *rest)
 {
     const char *colon = strchr(rest, ':');
-    uint64_t cid = address->role == ADDRESS_TO_LISTEN ? VMADDR_CID_ANY : VMADDR_CID_HOST;
+    uint64_t cid =
+        (uint32_t)(address->role == ADDRESS_TO_LISTEN ? VMADDR_CID_ANY : VMADDR_CID_HOST);
     uint64_t port;
 
     address->kind = ADDRESS_VSOCK;
@@ -106,7 +107,7 @@ static const char *parse(struct address *address, const char *text)
     const char *mark = strpbrk(text, ":/");
     if (mark && *mark == '/')
         return parse_unix(address, text);
-    if (mark && mark[1] == '/')
+    if (mark && strchr(mark, '/'))
         return "expected HOST:PORT; the export is named apart from the address, by aname";
     /* A bare word could be a host without its port or a socket in this directory. */
     size_t length = strlen(text);

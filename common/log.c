@@ -95,13 +95,17 @@ void log_limited(struct log_limit *limit, const char *format, ...)
 void log_bad_option(int result, char *const argv[])
 {
     const char *word = argv[optind - 1];
+    const char *next = argv[optind];
     char letter[] = {'-', (char)optopt, '\0'};
 
-    /* Inside a group of short options, optind has not yet moved past the word. */
-    if (optopt > 0 && optopt < 0x80 && strncmp(word, "--", 2) != 0)
+    /* Inside a group of short options, optind has not yet moved past the group. */
+    bool in_group = next && next[0] == '-' && next[1] != '-' && strchr(next, optopt);
+    if (optopt > 0 && optopt < 0x80 && (in_group || strncmp(word, "--", 2) != 0))
         word = letter;
     if (result == ':')
         log_line("option %s needs a value; see --help", word);
+    else if (optopt > 0 && word != letter && strchr(word, '='))
+        log_line("option %.*s takes no value; see --help", (int)strcspn(word, "="), word);
     else
         log_line("unknown option %s; see --help", word);
 }
