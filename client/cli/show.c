@@ -1,0 +1,312 @@
+/* ninepin ls, stat and cat. */
+#include "client/cli/command.h"
+#include "client/cli/listing.h"
+#include "client/cli/output.h"
+#include "client/cli/path.h"
+#include "client/cli/pump.h"
+#include "common/base.h"
+#include "common/log.h"
+#include "proto/host.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum {
+    BATCH = 128, /* names that ls -l looks at together */
+};
+
+/* One operand, found. */
+struct subject {
+    struct remote *remote;
+    const struct arguments *arguments;
+    const char *path;
+    uint32_t fid;
+    struct p9_attributes attributes;
+    bool failed; /* in part, which has been logged */
+};
+
+struct file_type {
+    mode_t format;
+    char letter;
+    const char *name;
+};
+
+static const struct file_type *type_of(uint32_t mode)
+{
+    static const struct file_type types[] = {
+        {S_IFREG, '-', "regular file"},     {S_IFDIR, 'd', "directory"},
+        {S_IFLNK, 'l', "symbolic link"},    {S_IFIFO, 'p', "FIFO"},
+        {S_IFSOCK, 's', "socket"},          {S_IFBLK, 'b', "block device"},
+        {S_IFCHR, 'c', "character device"}, {0, '?', "unknown"},
+    };
+    const struct file_type *type = types;
+
+    while (type->format && type->format != (mode & S_IFMT))
+        type++;
+    return type;
+}
+
+static void print_mode(uint32_t mode)
+{
+    putchar(type_of(mode)->letter);
+    for (unsigned who = 0; who < 3; who++) {
+        unsigned bits = mode >> (6 - 3 * who);
+        const char *execute = !(mode & (S_ISUID >> who)) ? "-x" : who == 2 ? "Tt" : "Ss";
+        printf("%c%c%c", bits & 4 ? 'r' : '-', bits & 2 ? 'w' : '-', execute[bits & 1]);
+    }
+}
+
+static void print_time(struct p9_time wire, bool exact)
+{
+    struct timespec time = p9_time_to_host(wire);
+    struct tm local;
+    char text[64];
+
+    if (!localtime_r(&time.tv_sec, &local)) {
+        printf("@%jd", (intmax_t)time.tv_sec);
+        return;
+    }
+    strftime(text, sizeof text, "%F %R", &local);
+    fputs(text, stdout);
+    if (exact) {
+        strftime(text, sizeof text, "%z", &local);
+        printf(":%02d.%09ld %s", local.tm_sec, time.tv_nsec, text);
+    }
+}
+
+static void print_long(const char *name, const struct p9_attributes *attributes, const char *target)
+{
+    print_mode(attributes->mode);
+    printf(" %3" PRIu64 " %5" PRIu32 " %5" PRIu32 " %10" PRIu64 " ", attributes->nlink,
+           attributes->uid, attributes->gid, attributes->size);
+    print_time(attributes->mtime, false);
+    putchar(' ');
+    output_name(name);
+    if (*target) {
+        fputs(" -> ", stdout);
+        output_name(target);
+    }
+    putchar('\n');
+}
+
+/* One name of a long listing: a walk, its attributes and perhaps a link's target. */
+struct probe {
+    struct remote_call call;
+    uint32_t fid;
+    struct p9_attributes attributes;
+    char target[PATH_MAX];
+    int error;
+    bool done;
+};
+
+static void on_probed(struct remote_call *call, int error, const struct p9_message *reply)
+{
+    struct probe *probe = CONTAINER_OF(call, struct probe, call);
+    struct p9_message next = {.fid = probe->fid};
+    uint8_t answered = call->rpc.request.type;
+
+    if (!error && answered == P9_TWALK) {
+        next.type = P9_TGETATTR;
+        next.getattr_mask = P9_GETATTR_BASIC;
+    } else if (!error && answered == P9_TGETATTR) {
+        probe->attributes = reply->attributes;
+        next.type = S_ISLNK(probe->attributes.mode) ? P9_TREADLINK : 0;
+    } else if (!error) {
+        error = remote_link_target(reply, probe->target);
+    }
+    if (next.type) {
+        remote_submit(call->remote, call, &next, on_probed);
+        return;
+    }
+    if (answered != P9_TWALK)
+        remote_clunk(call->remote, probe->fid);
+    probe->error = error;
+    probe->done = true;
+}
+
+static int list_long(struct subject *subject, const struct listing *listing)
+{
+    struct remote *remote = subject->remote;
+    struct probe *ring = calloc(BATCH, sizeof *ring);
+    size_t started = 0;
+
+    if (!ring)
+        return -ENOMEM;
+    for (size_t i = 0; i < started || (i < listing->count && !remote_stopping(remote)); i++) {
+        for (; started < MIN(listing->count, i + BATCH) && !remote_stopping(remote); started++) {
+            struct probe *probe = &ring[started % BATCH];
+            struct p9_message request =
+                remote_walk_request(remote, subject->fid, listing->names[started], &probe->fid);
+            probe->done = false;
+            probe->target[0] = '\0';
+            remote_submit(remote, &probe->call, &request, on_probed);
+        }
+        const struct probe *probe = &ring[i % BATCH];
+        while (!probe->done)
+            remote_step(remote);
+        if (!probe->error) {
+            print_long(listing->names[i], &probe->attributes, probe->target);
+        } else if (!remote_stopping(remote)) {
+            log_line("cannot stat %s in %s: %s", listing->names[i], subject->path,
+                     remote_strerror(remote, probe->error));
+            subject->failed = true;
+        }
+    }
+    free(ring);
+    return remote_stopping(remote) ? -ENOTCONN : 0;
+}
+
+static int list_directory(struct subject *subject)
+{
+    struct listing listing;
+    int error = listing_read(&listing, subject->remote, subject->fid);
+
+    if (!error && subject->arguments->operand_count > 1) {
+        output_name(subject->path);
+        puts(":");
+    }
+    if (!error && subject->arguments->long_listing)
+        error = list_long(subject, &listing);
+    for (size_t i = 0; i < listing.count && !subject->arguments->long_listing; i++) {
+        output_name(listing.names[i]);
+        putchar('\n');
+    }
+    listing_free(&listing);
+    return error;
+}
+
+/* Leaves `target` empty unless the subject is a symbolic link. */
+static int read_target(const struct subject *subject, char target[PATH_MAX])
+{
+    target[0] = '\0';
+    return S_ISLNK(subject->attributes.mode)
+               ? remote_readlink(subject->remote, subject->fid, target)
+               : 0;
+}
+
+static int list(struct subject *subject)
+{
+    char target[PATH_MAX];
+
+    if (S_ISDIR(subject->attributes.mode))
+        return list_directory(subject);
+    int error = read_target(subject, target);
+    if (!error && subject->arguments->long_listing) {
+        print_long(subject->path, &subject->attributes, target);
+    } else if (!error) {
+        output_name(subject->path);
+        putchar('\n');
+    }
+    return error;
+}
+
+static int describe(struct subject *subject)
+{
+    const struct p9_attributes *attributes = &subject->attributes;
+    char target[PATH_MAX];
+    int error = read_target(subject, target);
+
+    if (error)
+        return error;
+    fputs("path: ", stdout);
+    output_name(subject->path);
+    printf("\ntype: %s\n", type_of(attributes->mode)->name);
+    if (*target) {
+        fputs("target: ", stdout);
+        output_name(target);
+        putchar('\n');
+    }
+    if (S_ISCHR(attributes->mode) || S_ISBLK(attributes->mode))
+        printf("device: %u,%u\n", major(attributes->rdev), minor(attributes->rdev));
+    printf("mode: %04" PRIo32 "\nuid: %" PRIu32 "\ngid: %" PRIu32 "\nsize: %" PRIu64
+           "\nblocks: %" PRIu64 "\nlinks: %" PRIu64 "\nqid: %" PRIu64,
+           attributes->mode & ALLPERMS, attributes->uid, attributes->gid, attributes->size,
+           attributes->blocks, attributes->nlink, attributes->qid.path);
+    fputs("\natime: ", stdout);
+    print_time(attributes->atime, true);
+    fputs("\nmtime: ", stdout);
+    print_time(attributes->mtime, true);
+    fputs("\nctime: ", stdout);
+    print_time(attributes->ctime, true);
+    putchar('\n');
+    return 0;
+}
+
+struct reading {
+    struct pump pump;
+    int error;
+    bool done;
+};
+
+static void on_read(struct pump *pump, int error)
+{
+    struct reading *reading = CONTAINER_OF(pump, struct reading, pump);
+
+    reading->error = error;
+    reading->done = true;
+}
+
+static int print_contents(struct subject *subject)
+{
+    struct p9_message reply;
+
+    if (S_ISDIR(subject->attributes.mode))
+        return -EISDIR;
+    int error =
+        remote_call(subject->remote, &(struct p9_message){.type = P9_TLOPEN, .fid = subject->fid},
+                    &reply, NULL);
+    if (error)
+        return error;
+    struct reading reading = {.pump = {subject->remote, subject->fid, reply.opened.iounit,
+                                       STDOUT_FILENO, isatty(STDOUT_FILENO), .done = on_read}};
+    pump_download(&reading.pump, subject->attributes.size, UINT64_MAX);
+    while (!reading.done)
+        remote_step(subject->remote);
+    if (!reading.pump.local_error || reading.error == -EINTR)
+        return reading.error;
+    log_line("cannot write the output: %s", strerror(-reading.error));
+    subject->failed = true;
+    return 0;
+}
+
+static int for_each_operand(struct remote *remote, const struct arguments *arguments,
+                            const char *verb, bool follow, int (*show)(struct subject *subject))
+{
+    int status = EXIT_SUCCESS;
+
+    for (size_t i = 0; i < MAX(arguments->operand_count, 1); i++) {
+        struct subject subject = {remote, arguments,
+                                  .path = arguments->operand_count ? arguments->operands[i] : "/"};
+        int error = path_resolve(remote, subject.path, follow, &subject.fid, &subject.attributes);
+        if (!error)
+            error = show(&subject);
+        remote_clunk(remote, subject.fid);
+        if (error)
+            log_line("cannot %s %s: %s", verb, subject.path, remote_strerror(remote, error));
+        if (error || subject.failed)
+            status = EXIT_FAILURE;
+        if (error && remote_stopping(remote))
+            break;
+    }
+    return status;
+}
+
+int command_ls(struct remote *remote, const struct arguments *arguments)
+{
+    return for_each_operand(remote, arguments, "list", false, list);
+}
+
+int command_stat(struct remote *remote, const struct arguments *arguments)
+{
+    return for_each_operand(remote, arguments, "stat", false, describe);
+}
+
+int command_cat(struct remote *remote, const struct arguments *arguments)
+{
+    return for_each_operand(remote, arguments, "read", true, print_contents);
+}
