@@ -1,0 +1,61 @@
+/* The stamp that starts each interval, and the tag that starts each further sector.
+ * ninepin-verify(1) specifies their bytes. Any thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    STAMP_SECTOR = 512,
+    STAMP_SIZE = 48,
+    STAMP_TAG_SIZE = 24,
+};
+
+struct stamp {
+    uint64_t run;  /* later runs have higher numbers */
+    uint64_t file; /* from stamp_file_id */
+    uint64_t offset;
+    uint64_t generation; /* from 1 */
+    uint32_t pattern;
+    uint32_t interval;
+};
+
+/* What a tag keeps of a stamp, with the offset of its own sector. */
+struct stamp_tag {
+    uint64_t offset;
+    uint32_t writer; /* a digest of the run and the path */
+    uint32_t name;
+    uint32_t generation;
+};
+
+/* CRC32C. */
+uint32_t stamp_crc(const void *bytes, size_t length);
+
+uint64_t stamp_new_run(void);
+uint64_t stamp_file_id(const char *path);
+
+/* The half of a file's id that depends only on the last part of its path, and so is the same
+ * through a mount and on the server. */
+static inline uint32_t stamp_name(uint64_t file)
+{
+    return (uint32_t)(file >> 32);
+}
+
+struct stamp_tag stamp_tag_of(const struct stamp *stamp);
+
+/* Stamps and tags whole intervals, the first of which is `first`. Leaves the other bytes alone. */
+void stamp_apply(uint8_t *data, size_t length, const struct stamp *first);
+
+/* Each returns whether the sector starts with an undamaged one. */
+bool stamp_decode(struct stamp *stamp, const uint8_t *sector);
+bool stamp_decode_tag(struct stamp_tag *tag, const uint8_t *sector);
+
+/* The generation that an interval claims, without a look at its checksum. */
+uint64_t stamp_peek_generation(const uint8_t *interval);
+
+/* The size of the stamp or tag in the sector that starts `at` bytes into an interval. */
+static inline size_t stamp_size_at(size_t at)
+{
+    return at ? STAMP_TAG_SIZE : STAMP_SIZE;
+}

@@ -1,0 +1,402 @@
+#include "client/verify/worker.h"
+
+#include "client/verify/mix.h"
+#include "client/verify/order.h"
+#include "common/base.h"
+
+#include <inttypes.h>
+
+enum {
+    IDENTIFY_BLOCKS = 16,
+    SAVE_PAUSE = 4, /* times as long as the last save took */
+};
+
+void worker_fail(struct worker *worker, const char *what, const char *path, int error)
+{
+    const struct engine *engine = worker->queue.engine;
+    const char *cause =
+        error == -ENOTCONN && engine && engine->ops->failure ? engine->ops->failure(engine) : NULL;
+
+    /* Everything in flight fails with the connection, for the one reason. */
+    if (!worker->lost || error != -ENOTCONN)
+        log_limited(&worker->log_limit, "cannot %s %s: %s", what, path,
+                    cause ? cause : strerror(-error));
+    if (worker->error_count++ == 0)
+        worker->first_error = -error;
+    if (error == -ENOTCONN)
+        worker->lost = worker->stopped = worker->halted = true;
+}
+
+static void fail_io(struct worker *worker, const char *what, const struct target *target,
+                    enum direction direction, int error)
+{
+    worker_fail(worker, what, target->path, error);
+    if (worker->job.tolerated & 1U << direction)
+        return;
+    worker->halted = true;
+    worker->stopped |= direction == DIRECTION_READ;
+}
+
+static void fail_block(struct worker *worker, const struct queue_block *block, int error)
+{
+    char what[96];
+
+    snprintf(what, sizeof what, "%s %" PRIu64 " bytes at offset %" PRIu64 " of",
+             block->direction == DIRECTION_WRITE ? "write" : "read", block->length, block->offset);
+    fail_io(worker, what, block->target, block->direction, error);
+}
+
+static void finish_write(struct worker *worker, const struct queue_block *block, int error)
+{
+    struct target *target = block->target;
+    struct ledger_span span = target_span(target, block->offset, block->length);
+
+    /* A write that was cut off is like one that was never synced: old or new, sector by sector. */
+    if (!error || error == -ENOTCONN) {
+        ledger_note_write(&target->ledger, span, block->generation);
+    } else {
+        ledger_note_failure(&target->ledger, span);
+        worker->failures_unrecorded = true;
+    }
+    if (error)
+        fail_block(worker, block, error);
+}
+
+static void finish_read(struct worker *worker, const struct queue_block *block, const uint8_t *data,
+                        uint64_t moved, int error)
+{
+    struct target *target = block->target;
+
+    if (error) {
+        fail_block(worker, block, error);
+        worker->checker.unchecked_bytes += worker->identifying ? 0 : block->length;
+    } else if (worker->identifying) {
+        checker_identify(target, block->offset, data, moved);
+    } else if (job_checks(&worker->job)) {
+        checker_check(&worker->checker, target, block->offset, block->length, data, moved);
+    } else if (moved < block->length) {
+        fail_block(worker, block, -ENODATA);
+    }
+    /* A job that only reads is itself the check, and goes on to list all the damage. */
+    if (findings_any(&target->findings) && !(worker->job.tolerated & JOB_BAD_DATA) &&
+        job_writes(&worker->job))
+        worker->halted = true;
+}
+
+static void on_done(void *context, const struct queue_block *block, const uint8_t *data,
+                    uint64_t moved, int error)
+{
+    struct worker *worker = context;
+    uint64_t total = atomic_load_explicit(&worker->moved_bytes, memory_order_relaxed);
+
+    atomic_store_explicit(&worker->moved_bytes, total + block->length, memory_order_relaxed);
+    if (block->direction == DIRECTION_WRITE)
+        finish_write(worker, block, error);
+    else
+        finish_read(worker, block, data, moved, error);
+}
+
+static bool may_read(const struct worker *worker)
+{
+    return !worker->stopped && !worker->context->interrupted;
+}
+
+static bool may_work(const struct worker *worker)
+{
+    return !worker->halted && may_read(worker) && worker->queue.now < worker->deadline;
+}
+
+/* Nothing may be in flight. */
+static void record_state(struct worker *worker)
+{
+    struct worker_context *context = worker->context;
+    uint64_t started = clock_now();
+    bool kept = false;
+    int error = 0;
+
+    for (size_t i = 0; i < worker->target_count && !error; i++) {
+        struct target *target = &worker->targets[i];
+        if (target->record)
+            error = state_update(&context->state, target->record, &target->ledger);
+        kept |= target->record != NULL;
+    }
+    if (kept && !error && context->state_path)
+        error = state_save(&context->state, context->state_path);
+    if (error) {
+        worker_fail(worker, "save", context->state_path ? context->state_path : "the state", error);
+        worker->halted = true;
+    }
+    worker->failures_unrecorded = false;
+    uint64_t ended = clock_now();
+    worker->next_save = ended + SAVE_PAUSE * (ended - started);
+}
+
+static void sync_files(struct worker *worker)
+{
+    struct engine *engine = worker->queue.engine;
+
+    queue_drain(&worker->queue);
+    worker->writes_since_sync = 0;
+    for (size_t i = 0; i < worker->target_count && !worker->lost; i++) {
+        struct target *target = &worker->targets[i];
+        if (target->basis != TARGET_LEDGER || target->ledger.unsynced_count == 0)
+            continue;
+        int error = engine->ops->sync(engine, &target->file);
+        if (error != -ENOTCONN)
+            ledger_note_sync(&target->ledger, !error);
+        if (error)
+            fail_io(worker, "sync", target, DIRECTION_WRITE, error);
+        worker->failures_unrecorded |= error != 0;
+        worker->syncs += !error;
+    }
+    if (worker->context->state_path && clock_now() >= worker->next_save)
+        record_state(worker);
+}
+
+static void drop_caches(struct worker *worker)
+{
+    void (*drop_cache)(const struct engine_file *) = worker->queue.engine->ops->drop_cache;
+
+    for (size_t i = 0; drop_cache && i < worker->target_count; i++) {
+        if (worker->targets[i].open)
+            drop_cache(&worker->targets[i].file);
+    }
+}
+
+/* The block at a position of a pass, which takes the files in turn. It may be empty. */
+static struct queue_block block_at(const struct worker *worker, uint64_t position)
+{
+    const struct job *job = &worker->job;
+    size_t file = (size_t)(position % worker->target_count);
+    struct target *target = &worker->targets[file];
+    uint64_t key = mix(mix(job->seed + worker->clone, worker->pass), file);
+    struct order order = {target->length, job->block_min, job->block_max, key,
+                          job->rw & JOB_RANDOM};
+    struct queue_block block = {target, DIRECTION_WRITE, .generation = worker->generation};
+
+    position /= worker->target_count;
+    if (position >= order_count(&order))
+        return block;
+    struct order_block place = order_block_at(&order, position);
+    block.offset = target->stamp.offset + place.offset;
+    block.length = place.length;
+    bool refreshes = worker->generation % LEDGER_REFRESH == 0;
+    if (job->read_percent == 100 ||
+        (!refreshes && mix(key + 1, position) % 100 < job->read_percent))
+        block.direction = DIRECTION_READ;
+    return block;
+}
+
+static uint64_t pass_length(const struct worker *worker)
+{
+    struct order longest = {0, worker->job.block_min, worker->job.block_max, 0, false};
+
+    for (size_t i = 0; i < worker->target_count; i++)
+        longest.length = MAX(longest.length, worker->targets[i].length);
+    return order_count(&longest) * worker->target_count;
+}
+
+static void read_block(struct worker *worker, const struct queue_block *block)
+{
+    if (queue_await_room(&worker->queue, DIRECTION_READ, UINT64_MAX) && may_read(worker))
+        queue_submit(&worker->queue, block);
+}
+
+/* Reads back what was written from one position of the pass up to another. */
+static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
+{
+    queue_drain(&worker->queue);
+    for (uint64_t position = from; position < to && may_read(worker); position++) {
+        struct queue_block block = block_at(worker, position);
+        if (block.length == 0 || block.direction != DIRECTION_WRITE ||
+            !target_expects(block.target, block.offset, &(struct target_expectation){0}))
+            continue;
+        block.direction = DIRECTION_READ;
+        read_block(worker, &block);
+    }
+}
+
+static void work(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
+
+    worker->generation += job->read_percent < 100;
+    for (; position < length && may_work(worker); position++) {
+        struct queue_block block = block_at(worker, position);
+        if (block.length == 0)
+            continue;
+        if (!queue_await_room(&worker->queue, block.direction, worker->deadline) ||
+            !may_work(worker))
+            break;
+        queue_submit(&worker->queue, &block);
+        if (block.direction == DIRECTION_READ)
+            continue;
+        if (++worker->writes_since_sync == job->fsync)
+            sync_files(worker);
+        if (++backlog == job->backlog) {
+            check_backlog(worker, backlog_start, position + 1);
+            backlog_start = position + 1;
+            backlog = 0;
+        }
+    }
+    if (job->backlog && backlog && !job->do_verify)
+        check_backlog(worker, backlog_start, position);
+    queue_drain(&worker->queue);
+    /* The next pass may write over a failure, and the ledger would then forget it. */
+    if (worker->failures_unrecorded)
+        record_state(worker);
+}
+
+/* Reads, in order, all of a target that can be checked. */
+static void check_target(struct worker *worker, struct target *target)
+{
+    struct queue_block block = {target, DIRECTION_READ, .offset = target->stamp.offset};
+    uint64_t interval = target->stamp.interval, end = target_end(target);
+    struct target_expectation unused;
+
+    for (; block.offset < end && may_read(worker); block.offset += block.length) {
+        for (block.length = 0; block.length < MIN(worker->job.block_max, end - block.offset) &&
+                               target_expects(target, block.offset + block.length, &unused);)
+            block.length += interval;
+        if (block.length == 0) {
+            block.length = interval;
+            worker->checker.unchecked_bytes += interval;
+        } else if (target->basis != TARGET_LEDGER && block.offset >= target->file.size) {
+            checker_check(&worker->checker, target, block.offset, block.length, NULL, 0);
+        } else {
+            read_block(worker, &block);
+        }
+    }
+}
+
+static void check(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++)
+        check_target(worker, &worker->targets[i]);
+    queue_drain(&worker->queue);
+}
+
+static void end_sync(struct worker *worker)
+{
+    uint64_t started = clock_now();
+
+    sync_files(worker);
+    worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
+}
+
+/* Runs a pass, and charges its time to each direction in which it moved data. */
+static void timed(struct worker *worker, void (*run)(struct worker *))
+{
+    uint64_t counts[] = {worker->stats[0].count, worker->stats[1].count};
+
+    queue_resume(&worker->queue);
+    uint64_t started = worker->queue.now;
+    run(worker);
+    worker->queue.now = clock_now();
+    for (size_t i = 0; i < DIRECTIONS; i++) {
+        if (worker->stats[i].count != counts[i])
+            worker->stats[i].elapsed += worker->queue.now - started;
+    }
+}
+
+/* Finds a first stamp, so that damage at the very start has something to be compared with. */
+static void identify(struct worker *worker, struct target *target)
+{
+    struct queue_block block = {target, DIRECTION_READ, .offset = target->stamp.offset};
+    uint64_t end = MIN(target_end(target), block.offset + IDENTIFY_BLOCKS * worker->job.block_max);
+
+    worker->identifying = true;
+    for (; block.offset < end && !target->stamp.run; block.offset += block.length) {
+        block.length = MIN(worker->job.block_max, end - block.offset);
+        read_block(worker, &block);
+        queue_drain(&worker->queue);
+    }
+    worker->identifying = false;
+}
+
+void worker_lay_out(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+
+    worker->queue.done = on_done;
+    worker->queue.context = worker;
+    worker->deadline = UINT64_MAX;
+    if (!(job->rw & JOB_READS) || job->engine == JOB_NULL)
+        return;
+    worker->generation = 1;
+    for (size_t i = 0; i < worker->target_count; i++) {
+        struct target *target = &worker->targets[i];
+        struct queue_block block = {target, DIRECTION_WRITE, target->stamp.offset, 0, 1};
+        if (target->basis != TARGET_LEDGER)
+            continue;
+        for (; block.offset < target_end(target); block.offset += block.length) {
+            block.length = MIN(job->block_max, target_end(target) - block.offset);
+            if (!queue_await_room(&worker->queue, DIRECTION_WRITE, UINT64_MAX) || !may_work(worker))
+                break;
+            queue_submit(&worker->queue, &block);
+            worker->laid_out_bytes += block.length;
+        }
+    }
+    sync_files(worker);
+    if (worker->failures_unrecorded)
+        record_state(worker);
+}
+
+static bool has_findings(const struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++) {
+        if (findings_any(&worker->targets[i].findings))
+            return true;
+    }
+    return false;
+}
+
+static void run_passes(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    bool checks = job_writes(job) && job->verify && job->do_verify;
+
+    if (job->runtime)
+        worker->deadline = clock_now() + job->runtime;
+    for (; (job->time_based || worker->pass < job->loops) && may_work(worker); worker->pass++) {
+        timed(worker, work);
+        if (checks && may_read(worker)) {
+            /* A deferred write error shows here, as what it is and not as bad data. It also lets
+             * the cache be dropped. */
+            if (job->end_fsync)
+                end_sync(worker);
+            else
+                sync_files(worker);
+            drop_caches(worker);
+            timed(worker, check);
+        }
+        if (has_findings(worker) && !(job->tolerated & JOB_BAD_DATA))
+            break;
+    }
+    if (job->end_fsync && job_writes(job))
+        end_sync(worker);
+}
+
+void worker_run(struct worker *worker)
+{
+    if (worker->job.rw & JOB_READS || worker->job.verify_only)
+        drop_caches(worker);
+    for (size_t i = 0; i < worker->target_count && job_checks(&worker->job); i++) {
+        if (worker->targets[i].basis == TARGET_STAMPS)
+            identify(worker, &worker->targets[i]);
+    }
+    worker->queue.stats = worker->stats;
+    if (worker->job.verify_only)
+        timed(worker, check);
+    else
+        run_passes(worker);
+    record_state(worker);
+
+    bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
+    pool_audit(&worker->pool);
+    worker->bad_memory = pattern_spoiled || worker->pool.spoiled_count > 0;
+    for (size_t i = 0; i < worker->target_count; i++)
+        checker_blame_memory(&worker->targets[i], &worker->pool, pattern_spoiled);
+    worker_release(worker);
+}
