@@ -3,8 +3,10 @@ libcommon_a_SOURCES = \
 	common/address.c common/address.h \
 	common/base.h \
 	common/buffer.c common/buffer.h \
+	common/crew.c common/crew.h \
 	common/dial.c common/dial.h \
 	common/log.c common/log.h \
+	common/loop.c common/loop.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h
