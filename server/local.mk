@@ -1,0 +1,52 @@
+noinst_LIBRARIES += libserver.a
+libserver_a_SOURCES = \
+	server/account.c server/account.h \
+	server/attributes.c server/attributes.h \
+	server/banner.c server/banner.h \
+	server/chain.c server/chain.h \
+	server/config.c server/config.h \
+	server/connection.c server/connection.h \
+	server/counters.h \
+	server/credentials.c server/credentials.h \
+	server/disposal.c server/disposal.h \
+	server/export.c server/export.h \
+	server/fid.c server/fid.h \
+	server/file.c server/file.h \
+	server/host.c server/host.h \
+	server/identity.c server/identity.h \
+	server/listener.c server/listener.h \
+	server/lock.c server/lock.h \
+	server/mapped.c server/mapped.h \
+	server/node.c server/node.h \
+	server/op_attribute.c \
+	server/op_data.c \
+	server/op_lock.c \
+	server/op_name.c \
+	server/op_open.c \
+	server/op_readdir.c \
+	server/op_session.c \
+	server/op_status.c \
+	server/op_walk.c \
+	server/op_watch.c \
+	server/op_xattr.c \
+	server/operation.c server/operation.h \
+	server/options.c server/options.h \
+	server/peer.c server/peer.h \
+	server/reload.c server/reload.h \
+	server/request.c server/request.h \
+	server/rules.c server/rules.h \
+	server/sandbox.c server/sandbox.h \
+	server/server.c server/server.h \
+	server/settings.c server/settings.h \
+	server/step.c server/step.h \
+	server/steward.c server/steward.h \
+	server/watcher.c server/watcher.h
+
+SERVER_LIBS = libserver.a libproto.a libcommon.a $(EVENT_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) \
+	$(SYSTEMD_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
+
+bin_PROGRAMS += ninepind
+ninepind_SOURCES = server/main.c
+ninepind_LDADD = $(SERVER_LIBS)
+
+EXTRA_DIST += server/ninepind.conf

@@ -1,0 +1,37 @@
+/* A user with its groups, as a peer names it or as the host's database has it.
+ *
+ * An account never changes. Its count belongs to one thread at a time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#define NOBODY 65534 /* the kernel's overflow id, as a user and as a group */
+
+enum {
+    ACCOUNT_MAX_GROUPS = 4096,
+};
+
+struct account {
+    unsigned references;
+    bool asserted; /* the groups rest on the peer's word alone */
+    uid_t uid;
+    gid_t gid;
+    size_t group_count;
+    gid_t groups[];
+};
+
+/* The caller fills in the groups. Returns NULL if out of memory. */
+struct account *account_new(uid_t uid, gid_t gid, size_t group_count);
+struct account *account_hold(struct account *account);
+/* Accepts NULL. */
+void account_release(struct account *account);
+
+size_t account_size(size_t group_count);
+bool account_has_group(const struct account *account, gid_t gid);
+
+/* Reads the host's database, and may wait for it. `name` is USER[:GROUP], by name or number. A
+ * number that the database lacks is a user all the same, in no group. Returns 0, -ENOENT or
+ * -ENOMEM. One thread at a time, and not inside the sandbox: see steward_find_account. */
+int account_find(const char *name, struct account **account);

@@ -1,0 +1,26 @@
+/* A host file as clients see it: its qid and its attributes. Any thread. */
+#pragma once
+
+#include "proto/message.h"
+#include "server/host.h"
+
+/* How one request sees its export. */
+struct view {
+    dev_t root_device;
+    bool mapped; /* --map-owners */
+    bool dialect;
+};
+
+struct p9_qid attributes_qid(const struct view *view, dev_t device, uint64_t inode, mode_t type);
+
+/* Work. The attributes of the file of `fd`. With mapped owners, a symbolic link shows the owner of
+ * `directory`; otherwise that is unused. */
+int attributes_of_file(const struct view *view, int fd, int directory,
+                       struct p9_attributes *attributes);
+
+/* Work. The attributes of an entry, or -EXDEV if something is mounted there, which might hang. */
+int attributes_of_entry(const struct view *view, int directory, dev_t device, const char *name,
+                        struct p9_attributes *attributes);
+
+/* Work. As host_find, with the type that clients see. */
+int attributes_find(const struct view *view, int directory, const char *name, struct found *found);

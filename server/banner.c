@@ -1,0 +1,106 @@
+#include "server/banner.h"
+
+#include <limits.h>
+
+#define KERNEL_OPTIONS "version=9p2000.L,msize=1048576,access=client,uname=root,locktimeout=1"
+
+enum {
+    WORD_SIZE = 1024,
+};
+
+/* One word for a shell. */
+static const char *quote(char quoted[WORD_SIZE], const char *prefix, const char *text)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
+    const char *mark = text[strspn(text, plain)] ? "'" : "";
+    size_t used = (size_t)snprintf(quoted, WORD_SIZE, "%s%s", prefix, mark);
+
+    for (; *text && used + sizeof "'\\''" + 1 < WORD_SIZE; text++)
+        used += (size_t)snprintf(quoted + used, WORD_SIZE - used, *text == '\'' ? "'\\'%c" : "%c",
+                                 *text);
+    snprintf(quoted + used, WORD_SIZE - used, "%s", mark);
+    return quoted;
+}
+
+static bool squashes_root(const struct server *server, const struct rules *rules)
+{
+    return identity_uses_groups(&server->privilege, rules);
+}
+
+static void print_export(const struct server *server, const struct export *export)
+{
+    const struct rules *rules = export->rules;
+    char who[96];
+
+    if (!server->privilege.can_impersonate || rules->squash)
+        snprintf(who, sizeof who, "everyone acts as uid %u",
+                 rules->squash ? rules->squash->uid : server->privilege.uid);
+    else if (rules->no_root_squash)
+        snprintf(who, sizeof who, "a trusted peer's root is root");
+    else
+        snprintf(who, sizeof who, "%s acts as nobody (see --no-root-squash)",
+                 rules->map_owners ? "everyone" : "root");
+    log_line("serving %s%s%s, %s; %s%s", export->real_path, export->name ? " as " : "",
+             export->name ? export->name : "", rules->read_only ? "read-only" : "read-write", who,
+             rules->map_owners ? "; owners are mapped" : "");
+}
+
+static void print_tcp_guest(const struct endpoint *endpoint, const char *text, const char *options)
+{
+    const char *port = strrchr(text, ':') + 1;
+    char host[ENDPOINT_TEXT_SIZE];
+    bool bracketed = *text == '[';
+
+    snprintf(host, sizeof host, "%.*s", (int)(port - text - 1 - 2 * bracketed), text + bracketed);
+    /* QEMU's user networking shows the host's loopback at these addresses. */
+    const char *target = peer_endpoint_is_local(endpoint) ? (bracketed ? "fec0::2" : "10.0.2.2")
+                         : strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0 ? "THIS-HOST"
+                                                                                   : host;
+    log_line("  in a guest:  mount -t 9p -o trans=tcp,port=%s," KERNEL_OPTIONS ",%s %s /mnt", port,
+             options, target);
+}
+
+static void print_commands(const struct server *server, const struct export *export,
+                           const struct endpoint *endpoint, const char *text)
+{
+    char aname[WORD_SIZE];
+    char word[WORD_SIZE];
+    char options[WORD_SIZE + 16];
+    sa_family_t family = endpoint->storage.ss_family;
+
+    quote(aname, "aname=", export_label(export));
+    /* Linux 6.1 writes cached pages back as root, which fails if root is squashed. */
+    snprintf(options, sizeof options, "cache=%s,%s",
+             squashes_root(server, export->rules) ? "none" : "mmap", aname);
+    if (family == AF_VSOCK) {
+        const char *port = strrchr(text, ':') + 1;
+        log_line("  in a guest:  ninepin kmount vsock:2:%s /mnt -o %s", port, options);
+        log_line("  with FUSE:   ninepin-mount vsock:2:%s MOUNTPOINT -o %s", port, aname);
+        return;
+    }
+    if (family == AF_UNIX)
+        log_line("  the kernel:  mount -t 9p -o trans=unix," KERNEL_OPTIONS ",%s %s /mnt", options,
+                 quote(word, "", text + strlen("unix:")));
+    else
+        print_tcp_guest(endpoint, text, options);
+    log_line("  with FUSE:   ninepin-mount %s MOUNTPOINT -o %s", quote(word, "", text), aname);
+}
+
+void banner_print(const struct listeners *listeners)
+{
+    const struct server *server = listeners->server;
+
+    for (size_t i = 0; i < server->export_count; i++)
+        print_export(server, &server->exports[i]);
+    for (const struct listener *at = listeners->each; at < listeners->each + listeners->count;
+         at++) {
+        char text[ENDPOINT_TEXT_SIZE];
+        if (!at->listening)
+            continue;
+        endpoint_format(&at->endpoint, text);
+        log_line("listening on %s", text);
+        for (size_t i = 0; i < server->export_count; i++)
+            print_commands(server, &server->exports[i], &at->endpoint, text);
+    }
+}

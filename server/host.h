@@ -1,0 +1,50 @@
+/* The one place where names become descriptors. A name is always a single entry that p9_name_check
+ * has passed, and no symbolic link is ever followed, so nothing outside an export can be reached.
+ *
+ * Any thread. Every function but host_path and host_same_file may hang, so they are for work only.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* Tells a file from every other, and from a later one that got its inode number. */
+struct file_id {
+    dev_t device;
+    uint64_t inode;
+    uint64_t birth; /* 0 if the file system does not say */
+};
+
+struct found {
+    int fd; /* O_PATH */
+    mode_t type;
+    struct file_id id;
+};
+
+/* Calls that take no O_PATH descriptor reach its file through /proc. */
+struct host_path {
+    char text[32 + 256];
+};
+
+/* The file of `fd` if `name` is empty, which the call must follow; else its entry, which it must
+ * not follow. */
+struct host_path host_path(int fd, const char *name);
+
+/* A descriptor of /proc/self/fd, for host_reopen, or a negative errno. */
+int host_open_proc(void);
+/* Opens the file of `fd` anew. Returns the descriptor or a negative errno. */
+int host_reopen(int proc, int fd, int flags);
+
+int host_find_root(const char *path, struct found *found);
+/* Does not wait for the file system of what it finds, which may be another than the directory's. */
+int host_find(int directory, const char *name, struct found *found);
+/* As host_find, for a file that is open. */
+int host_find_open(int proc, int fd, struct found *found);
+/* As host_find, but opens nothing, and leaves `fd` -1. */
+int host_peek(int directory, const char *name, struct found *found);
+/* Makes a regular file that did not exist. Returns the descriptor or a negative errno. */
+int host_create(int directory, const char *name, int flags, mode_t mode);
+
+struct file_id host_id_of(const struct statx *status);
+bool host_same_file(const struct file_id *one, const struct file_id *other);

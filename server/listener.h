@@ -1,0 +1,37 @@
+/* The ways in: listening sockets, and connections that the server was started with.
+ * Belongs to the thread that runs the event base. */
+#pragma once
+
+#include "server/server.h"
+
+struct listener {
+    int fd, output_fd;
+    bool listening; /* else it is one connection, which the server takes at listeners_start */
+    struct endpoint endpoint;
+    const char *path; /* of a socket that we made; borrowed */
+    struct file_id path_id;
+    struct event *readable, *pause;
+    struct listeners *all;
+};
+
+/* Starts zeroed, apart from the server. */
+struct listeners {
+    struct server *server;
+    struct listener *each;
+    size_t count;
+    int oracle;
+};
+
+/* Whether stdio and each fd:N are open. Must come before anything else can take their numbers. */
+bool listeners_check_inherited(const struct settings *settings);
+/* Opens what the settings ask for, or else what systemd passed, or else the default. With
+ * `check_only` it binds nothing. Logs why not, and returns an exit status. */
+int listeners_open(struct listeners *listeners, bool check_only);
+int listeners_start(struct listeners *listeners, struct event_base *base);
+void listeners_close(struct listeners *listeners);
+/* Removes the socket files that are still ours. Takes a `struct listeners`, as the steward's duty.
+ */
+void listeners_remove_sockets(void *context);
+void listeners_free(struct listeners *listeners);
+
+bool listeners_are_listening(const struct listeners *listeners);

@@ -1,0 +1,37 @@
+/* --map-owners: owner, mode and device number kept in the user.virtfs.* attributes of QEMU's
+ * mapped-xattr model, as little-endian integers. ninepin-security(7) describes the format.
+ *
+ * Work only. A file is the one of `fd` if `name` is empty, else that entry of it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct mapped_owner {
+    uint32_t uid, gid, mode;
+    uint64_t rdev;
+};
+
+/* Replaces each field of `owner`, which holds the real values, by the mapped one if there is any.
+ */
+void mapped_read(int fd, const char *name, struct mapped_owner *owner);
+mode_t mapped_mode(int fd, const char *name, mode_t real_mode);
+
+/* The permissions of the real file: open to its owner, or it could take no attributes, and with
+ * nothing that would give the host's other users more than reading. */
+mode_t mapped_real_permissions(mode_t mode);
+
+/* Records the owner of a new entry, with the group of a setgid directory. */
+int mapped_adopt(int directory, const char *name, struct mapped_owner owner);
+/* An id of -1 stays as it is. */
+int mapped_chown(int fd, uint32_t uid, uint32_t gid);
+int mapped_chmod(int fd, mode_t mode);
+/* As a write by an ordinary user would. */
+int mapped_clear_setid(int fd);
+
+/* The host's name for a client's extended attribute, or NULL if it is one of ours. */
+const char *mapped_xattr_name(const char *name);
+/* Turns the host's list of names into the client's, in place. Returns the new length. */
+size_t mapped_filter_xattrs(char *names, size_t length);

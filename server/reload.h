@@ -1,0 +1,12 @@
+/* SIGHUP: new access rules for a running server. On the thread that accepts connections. */
+#pragma once
+
+#include "server/options.h"
+#include "server/server.h"
+
+/* Whether the server has the privilege that the rules need. Logs why not. */
+bool reload_rules_are_possible(const struct server *server, const struct export_settings *export);
+
+/* Replaces `*settings`, unless the file is bad. Logs the outcome, and what needs a restart. */
+void reload_settings(struct server *server, const struct options *options,
+                     struct settings **settings);

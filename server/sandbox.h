@@ -1,0 +1,15 @@
+/* The second wall: what the server can still do if its own checks fail. ninepin-security(7) lists
+ * the gaps. */
+#pragma once
+
+#include "server/export.h"
+
+struct sandbox {
+    int landlock_version; /* 0 if the kernel has no usable Landlock */
+};
+
+/* Confines the process to the exports and to the system calls that serving needs. Must come before
+ * any thread. `fixed_rules` says that a read-only export will stay so. Returns 0 or a negative
+ * errno. */
+int sandbox_enter(struct sandbox *sandbox, const struct export *exports, size_t count,
+                  bool fixed_rules);

@@ -1,0 +1,248 @@
+#include "server/server.h"
+
+#include "server/connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <systemd/sd-id128.h>
+#include <unistd.h>
+
+enum {
+    MAX_SHARDS = 64,
+    MAX_CACHED_DESCRIPTORS = 65536,
+};
+
+static size_t raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (size_t)limit.rlim_max;
+}
+
+static bool service_connections(struct loop *loop)
+{
+    return connection_service_all(CONTAINER_OF(loop, struct shard, loop));
+}
+
+static void stop_loop(struct job *job)
+{
+    loop_stop(&CONTAINER_OF(job, struct shard, stop)->loop);
+}
+
+static void close_connections(struct job *job)
+{
+    struct shard *shard = CONTAINER_OF(job, struct shard, last_call);
+    struct connection *connection;
+
+    LIST_FOREACH (connection, &shard->connections, link) {
+        connection_close(connection);
+    }
+}
+
+static int open_shards(struct server *server, size_t descriptors)
+{
+    cpu_set_t cpus;
+    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) == 0
+                       ? (size_t)MIN(CPU_COUNT(&cpus), MAX_SHARDS)
+                       : MAX_SHARDS;
+
+    server->shards = calloc(count, sizeof *server->shards);
+    if (!server->shards)
+        return -ENOMEM;
+    for (; server->shard_count < count; server->shard_count++) {
+        struct shard *shard = &server->shards[server->shard_count];
+        shard->server = server;
+        shard->last_call.finish = close_connections;
+        shard->stop.finish = stop_loop;
+        node_cache_init(&shard->nodes,
+                        MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
+        lane_init(&shard->chores);
+        lane_init(&shard->lookups);
+        TAILQ_INIT(&shard->touched);
+        int error = loop_init(&shard->loop, service_connections);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+static int open_exports(struct server *server)
+{
+    const struct settings *settings = server->settings;
+
+    server->exports = calloc(settings->export_count, sizeof *server->exports);
+    if (!server->exports) {
+        log_line("cannot start: %s", strerror(ENOMEM));
+        return -ENOMEM;
+    }
+    while (server->export_count < settings->export_count) {
+        const struct export_settings *wanted = &settings->exports[server->export_count];
+        int error = export_open(&server->exports[server->export_count++], wanted->name,
+                                wanted->path, &wanted->rules);
+        if (error)
+            return error;
+        server->can_unsquash |= wanted->rules.no_root_squash;
+    }
+    return 0;
+}
+
+int server_open(struct server *server, const struct settings *settings)
+{
+    size_t descriptors = raise_descriptor_limit();
+    sd_id128_t boot = SD_ID128_NULL;
+
+    *server = (struct server){.settings = settings,
+                              .limits = settings->limits,
+                              .privilege = credentials_privilege(),
+                              .locks.mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .proc = host_open_proc(),
+                              .vacancy = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                              .started = clock_now()};
+    /* An open file takes two descriptors, so one client can have half of them. */
+    if (server->limits.open_files == 0)
+        server->limits.open_files = descriptors / 4;
+    sd_id128_get_boot(&boot);
+    memcpy(server->boot_id, boot.bytes, sizeof server->boot_id);
+    umask(0); /* clients have applied their own */
+
+    if (server->proc < 0) {
+        log_line("cannot open /proc/self/fd: %s; is /proc mounted?", strerror(-server->proc));
+        return server->proc;
+    }
+    int error = open_exports(server);
+    if (error)
+        return error;
+    error = server->vacancy < 0 ? -EMFILE : open_shards(server, descriptors);
+    if (error)
+        log_line("cannot start: %s", strerror(-error));
+    return error;
+}
+
+int server_drop_privilege(struct server *server)
+{
+    int error = credentials_restrict(&server->powers, server->can_unsquash);
+
+    if (error)
+        log_line("cannot drop capabilities: %s", strerror(-error));
+    return error;
+}
+
+static bool watch_shards(void *context)
+{
+    struct server *server = context;
+    bool busy = false;
+
+    for (size_t i = 0; i < server->shard_count; i++)
+        busy |= loop_watch(&server->shards[i].loop);
+    return busy;
+}
+
+int server_start(struct server *server)
+{
+    server->crew =
+        crew_new(&(struct crew_options){sizeof(struct credentials), watch_shards, server});
+    if (!server->crew) {
+        log_line("cannot start a thread; check the limits on memory and processes");
+        return -EAGAIN;
+    }
+    for (size_t i = 0; i < server->shard_count; i++)
+        loop_start(&server->shards[i].loop, server->crew);
+    return 0;
+}
+
+size_t server_connection_count(const struct server *server)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < server->shard_count; i++)
+        count += server->shards[i].load;
+    return count;
+}
+
+static bool is_stranger(const struct server *server, const struct peer *peer)
+{
+    for (size_t i = 0; i < server->export_count; i++) {
+        if (identity_admission(&server->privilege, server->exports[i].rules, peer) != ADMIT_NOBODY)
+            return false;
+    }
+    return true;
+}
+
+void server_adopt(struct server *server, int input_fd, int output_fd, const struct peer *peer)
+{
+    struct shard *idlest = server->shards;
+    size_t count = server_connection_count(server);
+    const char *refusal = NULL;
+
+    for (size_t i = 1; i < server->shard_count; i++) {
+        if (server->shards[i].load < idlest->load)
+            idlest = &server->shards[i];
+    }
+    /* Strangers are let in to hear why they cannot attach, but must not crowd out the others. */
+    if (count >= server->limits.connections)
+        refusal = "there are as many connections as --max-connections allows";
+    else if (count > server->limits.connections / 2 && is_stranger(server, peer))
+        refusal = "no --allow names it";
+    else if (connection_open(idlest, input_fd, output_fd, peer) != 0)
+        refusal = "out of memory";
+    if (!refusal)
+        return;
+    log_limited(&server->log_limit, "refused %s: %s", peer->text, refusal);
+    account_release(peer->account);
+    close(input_fd);
+    if (output_fd != input_fd)
+        close(output_fd);
+}
+
+void server_hang_up(struct server *server)
+{
+    for (size_t i = 0; i < server->shard_count; i++)
+        loop_post(&server->shards[i].loop, &server->shards[i].last_call);
+}
+
+bool server_stop(struct server *server, uint64_t patience)
+{
+    uint64_t deadline = clock_now() + patience;
+    struct pollfd vacancy = {.fd = server->vacancy, .events = POLLIN};
+    eventfd_t ended;
+
+    while (server_connection_count(server) > 0) {
+        uint64_t now = clock_now();
+        if (now >= deadline)
+            return false;
+        poll(&vacancy, 1, (int)((deadline - now) / MILLISECOND) + 1);
+        eventfd_read(server->vacancy, &ended);
+    }
+    /* Only now, since a request may visit the loops of other connections. */
+    for (size_t i = 0; i < server->shard_count; i++)
+        loop_post(&server->shards[i].loop, &server->shards[i].stop);
+    crew_free(server->crew);
+    return true;
+}
+
+void server_close(struct server *server)
+{
+    for (size_t i = 0; i < server->shard_count; i++) {
+        struct shard *shard = &server->shards[i];
+        request_free_spares(shard);
+        node_cache_destroy(&shard->nodes);
+        buffer_pool_empty(&shard->buffers);
+        loop_destroy(&shard->loop);
+    }
+    free(server->shards);
+    for (size_t i = 0; i < server->export_count; i++)
+        export_close(&server->exports[i]);
+    free(server->exports);
+    credentials_free_powers(&server->powers);
+    if (server->proc >= 0)
+        close(server->proc);
+    if (server->vacancy >= 0)
+        close(server->vacancy);
+}

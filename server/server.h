@@ -1,0 +1,74 @@
+/* What all connections share, and the loops that serve them: one shard for each CPU.
+ *
+ * The functions belong to the thread that accepts connections. Shards only read the server, apart
+ * from its atomics and its lock table. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/log.h"
+#include "server/counters.h"
+#include "server/credentials.h"
+#include "server/export.h"
+#include "server/lock.h"
+#include "server/node.h"
+#include "server/settings.h"
+
+/* A loop with all that its connections share. Belongs to that loop. */
+struct shard {
+    struct loop loop;
+    struct server *server;
+    struct buffer_pool buffers;
+    struct node_cache nodes;
+    struct lane chores;  /* for work on no exported file system */
+    struct lane lookups; /* for the steward, whose name service may hang */
+    LIST_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) touched; /* to be serviced after this batch of jobs */
+    LIST_HEAD(, request) spare_requests;
+    size_t spare_count;
+    struct log_limit log_limit;
+    struct counters departed; /* of the connections that have ended */
+    uint64_t operations[UINT8_MAX + 1];
+    struct job last_call, stop;
+    atomic_size_t load; /* its connections */
+};
+
+struct server {
+    const struct settings *settings; /* borrowed; the ones it started with */
+    struct limits limits;            /* with the defaults that depend on the machine filled in */
+    struct export *exports;
+    size_t export_count;
+    struct privilege privilege;
+    struct powers powers;
+    bool can_unsquash;       /* the capabilities for --no-root-squash were kept */
+    struct steward *steward; /* borrowed; may be NULL */
+    struct lock_table locks;
+    int proc;
+    int vacancy; /* an eventfd that counts the connections that have ended */
+    uint8_t boot_id[P9_BOOT_ID_SIZE];
+    uint64_t started;
+    atomic_uint_fast64_t connections_total;
+
+    struct crew *crew;
+    struct shard *shards;
+    size_t shard_count;
+    struct log_limit log_limit;
+};
+
+/* These go in this order. The first three log why, if they fail. */
+
+/* Opens all that the sandbox will put out of reach. Whatever it returns, server_close must follow.
+ */
+int server_open(struct server *server, const struct settings *settings);
+int server_drop_privilege(struct server *server);
+/* Starts the threads. */
+int server_start(struct server *server);
+/* Closes every connection. */
+void server_hang_up(struct server *server);
+/* Ends the threads. Returns false if, after `patience` nanoseconds, some work still hangs; the
+ * process must then exit without server_close. */
+bool server_stop(struct server *server, uint64_t patience);
+void server_close(struct server *server);
+
+/* Serves a connection, or refuses it. Takes the descriptors and the peer's account. */
+void server_adopt(struct server *server, int input_fd, int output_fd, const struct peer *peer);
+size_t server_connection_count(const struct server *server);
