@@ -26,6 +26,6 @@ check-threads: all
 
 # All that the ordinary compiler builds.
 everything: all
-	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(BENCH_PROGRAMS)
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 
 .PHONY: check-threads everything

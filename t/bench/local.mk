@@ -1,1 +1,21 @@
-EXTRA_DIST += t/bench/report.py
+# `make bench` and `make soak`. run.py says how to choose sections and rows, with ONLY.
+BENCH_TOOLS = t/bench/floor t/bench/load t/bench/relay
+check_PROGRAMS += $(BENCH_TOOLS)
+t_bench_floor_LDADD = libproto.a libcommon.a $(EVENT_LIBS)
+t_bench_load_LDADD = $(CLIENT_LIBS)
+t_bench_relay_LDADD = libcommon.a
+
+# The Python that has pytest, which t/support needs.
+RUN_SCRIPT = $(AM_TESTS_ENVIRONMENT) $$(sed -n '1s/^..//p' $(PYTEST)) -u
+SOAK_SECONDS = 900
+
+bench: $(bin_PROGRAMS) $(BENCH_TOOLS)
+	@$(RUN_SCRIPT) $(srcdir)/t/bench/run.py $(ONLY)
+
+soak: $(bin_PROGRAMS)
+	@$(RUN_SCRIPT) $(srcdir)/t/bench/soak.py $(SOAK_SECONDS)
+
+.PHONY: bench soak
+CLEANFILES += payload.svg
+EXTRA_DIST += t/bench/changes.py t/bench/mounts.py t/bench/payload.py t/bench/rates.py \
+	t/bench/report.py t/bench/rig.py t/bench/run.py t/bench/soak.py t/bench/strain.py

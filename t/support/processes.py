@@ -84,8 +84,8 @@ class Daemon:
 
     def launch(self, command, ready, **options):
         with open(self.home / "log", "wb") as log:
-            self.process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log,
-                                            stdin=subprocess.DEVNULL, **options)
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
+            self.process = subprocess.Popen([str(word) for word in command], **options)
         try:
             wait_for(lambda: ready() or self.process.poll() is not None, f"{command[0]} to start")
             assert self.process.poll() is None, self.log()
@@ -150,7 +150,6 @@ class Server(Daemon):
 
 class Diod(Daemon):
     """Debian's diod on loopback TCP."""
-    clean_exits = (0, -signal.SIGTERM, -signal.SIGPIPE)
 
     def __init__(self, scratch, export):
         super().__init__(scratch)
@@ -167,6 +166,11 @@ class Diod(Daemon):
     def start(self):
         self.launch([tool("diod"), "-f", "-n", "-N", "-c", "/dev/null", "-L", "stderr",
                      "-l", self.address, "-e", self.aname], self.listening)
+
+    def stop(self):
+        """On SIGTERM diod now and then crashes."""
+        if self.process:
+            self.kill()
 
 
 class Mount(Daemon):
