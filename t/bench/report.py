@@ -34,7 +34,7 @@ def summary(samples: Sequence[float]) -> str:
     """The median, and the spread: half the range, as a share of the median."""
     median = statistics.median(samples)
     spread = (max(samples) - min(samples)) / 2 / median if median else 0
-    return f"{number(median)} {spread:3.0%}"
+    return f"{number(median)} {spread:3.0%}" if len(samples) > 1 else number(median)
 
 
 def ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:

@@ -1,15 +1,15 @@
-"""ninepind and diod under strain: a dead file system in the export, and costly clients."""
+"""The server under strain: a dead file system in the export, and costly clients."""
 import contextlib
 import os
 import resource
+import select
 import signal
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import rig
-from report import Table, number, selected
+from report import ROUNDS, Table, number, selected
 from rig import KIB, MIB, processes
 
 import wire
@@ -33,15 +33,11 @@ def open_file(client: wire.Client, fid: int, name: str, directory: int = ROOT) -
 
 
 def latencies(client: wire.Client) -> list[float]:
-    """Milliseconds for each of many reads; none if one goes unanswered."""
-    client.socket.settimeout(PATIENCE)
+    """Milliseconds for each of many reads."""
     found = []
     for _ in range(200):
         start = time.perf_counter()
-        try:
-            assert client.read(FILE, 0, 100).data == b"healthy"
-        except TimeoutError:
-            return []
+        assert client.read(FILE, 0, 100).data == b"healthy"
         found.append((time.perf_counter() - start) * 1e3)
     return found
 
@@ -56,7 +52,7 @@ def stopped(daemon: processes.Daemon) -> Iterator[None]:
         os.kill(daemon.pid, signal.SIGCONT)
 
 
-def beside_stuck_reads(start: Callable[[Path], processes.Daemon], same: bool) -> list[float]:
+def beside_stuck_reads(same: bool) -> list[float]:
     with rig.workplace(rig.MEMORY) as export, rig.workplace(rig.MEMORY) as backing:
         (export / "file").write_text("healthy")
         for index in range(STUCK):
@@ -64,12 +60,11 @@ def beside_stuck_reads(start: Callable[[Path], processes.Daemon], same: bool) ->
         flags = [] if os.geteuid() == 0 else ["--no-allow-other"]
         # A mount point is made beside the first argument, which puts this one in the export.
         dead = rig.PeerMount(export / "file", processes.tool("bindfs"), *flags, backing)
-        with rig.running(dead), rig.running(start(export)) as server, \
+        with rig.running(dead), rig.running(rig.ninepind(export)) as server, \
                 attach(server) as first, attach(server) as second:
             observer = first if same else second
             open_file(observer, FILE, "file")
-            # diod does not walk into a mount.
-            first.attach(DEAD, wire.NOFID, "", str(dead.path), os.geteuid())
+            first.walk(ROOT, DEAD, dead.path.relative_to(export).parts)
             for index in range(STUCK):
                 open_file(first, FIRST_FID + index, str(index), DEAD)
             with stopped(dead):
@@ -77,20 +72,20 @@ def beside_stuck_reads(start: Callable[[Path], processes.Daemon], same: bool) ->
                     wire.encode("Tread", 1 + index, FIRST_FID + index, 0, 100)
                     for index in range(STUCK)))
                 found = latencies(observer)
-            # Only a reply that comes now shows that the reads were stuck.
-            assert not found or all(first.receive().data == b"stuck" for _ in range(STUCK))
+                assert not select.select([first.socket], [], [], 0)[0], "the reads did not hang"
+            assert all(first.receive().data == b"stuck" for _ in range(STUCK))
             return found
 
 
 def hang(patterns: Sequence[str]) -> None:
-    table = Table(f"Reading a healthy file while {STUCK} reads hang: ms, median and most",
-                  {"": -18, "ninepind": 13, "diod": 13, f"within {TARGET_MS}": 10})
+    """diod does not walk into a mount, so it has no part in this."""
+    table = Table(f"Reading a healthy file while {STUCK} reads hang: ms",
+                  {"": -18, "median": 7, "most": 7, f"within {TARGET_MS}": 10})
     for name, same in ("same connection", True), ("another connection", False):
         if selected(name, patterns):
-            both = [beside_stuck_reads(start, same) for start in SERVERS]
-            table.row(name, *(f"{number(statistics.median(found))} {number(max(found)):>5}"
-                              if found else f"none in {PATIENCE} s" for found in both),
-                      "met" if both[0] and max(both[0]) <= TARGET_MS else "MISSED")
+            found = [latency for _ in range(ROUNDS) for latency in beside_stuck_reads(same)]
+            table.row(name, number(statistics.median(found)), number(max(found)),
+                      "met" if max(found) <= TARGET_MS else "MISSED")
 
 
 def idle_connections(server: processes.Daemon, count: int, stack: contextlib.ExitStack) -> float:
