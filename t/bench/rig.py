@@ -147,7 +147,6 @@ def delayed(address: str, round_trip: float) -> contextlib.AbstractContextManage
     """The same server, that many seconds farther away."""
     def start(peer: socket.socket) -> subprocess.Popen[bytes]:
         with processes.connect(address) as server:
-            server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             command = [processes.program("t/bench/relay"), str(round(round_trip / 2 * 1e6))]
             return subprocess.Popen(command, stdin=peer, stdout=server)
     return one_connection(start) if round_trip else contextlib.nullcontext(address)

@@ -65,7 +65,9 @@ def connect(address):
             raise
         return peer
     host, _, port = address.rpartition(":")
-    return socket.create_connection((host.strip("[]"), int(port)))
+    peer = socket.create_connection((host.strip("[]"), int(port)))
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return peer
 
 
 def is_mounted(path):
