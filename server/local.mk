@@ -50,3 +50,13 @@ ninepind_SOURCES = server/main.c
 ninepind_LDADD = $(SERVER_LIBS)
 
 EXTRA_DIST += server/ninepind.conf
+
+SERVER_TESTS = \
+	t/system/test_server_config.py \
+	t/system/test_server_dialect.py \
+	t/system/test_server_identity.py \
+	t/system/test_server_locks.py \
+	t/system/test_server_operations.py \
+	t/system/test_server_startup.py
+TESTS += $(SERVER_TESTS)
+EXTRA_DIST += $(SERVER_TESTS) t/support/talk.py
