@@ -17,7 +17,6 @@ import wire
 STUCK = 200
 PATIENCE = 2  # seconds
 TARGET_MS = 50
-SERVERS = (rig.ninepind, rig.diod)
 ROOT, DEAD, FILE, FIRST_FID = range(4)
 
 
@@ -133,11 +132,12 @@ def memory(patterns: Sequence[str]) -> None:
             (export / "large").write_bytes(bytes(MIB))
             for index in range(count):
                 (export / str(index)).touch()
-            for start in SERVERS:
+            # diod is too slow at making that many fids.
+            for start in [rig.ninepind] + [rig.diod] * (strain is not unopened_fids):
                 with rig.running(start(export)) as server, contextlib.ExitStack() as stack:
                     stack.enter_context(attach(server))
                     before = rig.memory(server.pid)
                     unit = strain(server, count, stack)
                     costs.append((rig.memory(server.pid) - before) / unit)
-        table.row(f"{count} {name}", *map(number, costs), str(limit),
-                  "met" if costs[0] < limit else "MISSED")
+        table.row(f"{count} {name}", number(costs[0]), number(costs[1]) if costs[1:] else "-",
+                  str(limit), "met" if costs[0] < limit else "MISSED")

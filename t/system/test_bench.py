@@ -1,0 +1,44 @@
+"""The benchmark's tools work, and it prints its tables. No figure is judged."""
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from processes import SOURCE, program, run, tool
+
+pytestmark = pytest.mark.unsanitized
+
+
+def test_chosen_rows_print_a_figure_for_each_server():
+    tool("diod")
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "wire:4K_write,create", "msize:512K",
+                 env={**os.environ, "BENCH_SCALE": "0.02", "BENCH_ROUNDS": "2"}).stdout
+    row = r"^(\S.*?)(?: +[\d.]+ +\d+%){3} +[\d.]+ [\d.]+ +(?:met|MISSED)$"
+    rows = re.findall(row, output, re.M)
+    assert rows == ["4K write, depth 32", "create, write, remove"]
+    assert re.search(r"^ 512K( +[\d.]+ +\d+%){2}$", output, re.M)
+
+
+def test_the_load_generator_counts_no_short_read(serve, export):
+    (export / "data").write_bytes(bytes(4096))
+    result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,
+                 status=1)
+    assert "short" in result.stderr and not result.stdout
+
+
+def test_the_relay_delays_both_ways_and_changes_nothing(cleanup):
+    (near, relay_in), (relay_out, far) = socket.socketpair(), socket.socketpair()
+    with relay_in, relay_out:
+        cleanup.enter_context(subprocess.Popen([program("t/bench/relay"), "20000"], stdin=relay_in,
+                                               stdout=relay_out))
+    with near, far:
+        for sender, receiver in [(near, far), (far, near)] * 3:
+            data = os.urandom(7 << 20)  # the third passes the end of the relay's ring
+            start = time.monotonic()
+            sender.sendall(data)
+            assert receiver.recv(len(data), socket.MSG_WAITALL) == data
+            assert time.monotonic() - start >= 0.02
