@@ -23,3 +23,9 @@ dist_man_MANS += man/ninepin.1
 CLI_TESTS = t/system/test_cli_files.py t/system/test_cli_lies.py t/system/test_cli_top.py
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) t/support/liar.py t/support/terminal.py
+
+# Whole systems: the kernel's client in emulated guests, and two servers over GlusterFS.
+dist_man_MANS += man/ninepin-vm.7
+SYSTEM_TESTS = t/system/test_guest.py
+TESTS += $(SYSTEM_TESTS)
+EXTRA_DIST += $(SYSTEM_TESTS) t/support/fetch-kernels t/support/guest-init t/support/qemu.py

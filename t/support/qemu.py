@@ -1,0 +1,98 @@
+"""Boots a Debian kernel under QEMU's emulation, with the host's /usr and a closed network."""
+import os
+import pathlib
+import select
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+
+KERNELS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
+                       "ninepin/kernels")
+SERIES = ["6.1", "6.12"]
+# The guest reaches its first server at this address and port, the next at the following port.
+HOST, FIRST_PORT = "10.0.2.100", 564
+
+
+def lacking(series: str) -> str | None:
+    """What this machine lacks for a guest, if anything."""
+    if os.uname().machine != "x86_64":
+        return "an x86-64 host"
+    if not (KERNELS / series).exists():
+        return f"kernel {series}, from t/support/fetch-kernels"
+    return next((name for name in ("qemu-system-x86_64", "busybox", "cpio")
+                 if not shutil.which(name)), None)
+
+
+class Guest:
+    """`servers` are loopback TCP addresses, each good for one connection. QEMU makes it as it
+    starts. `shares` maps a tag to the options of a share that QEMU serves itself."""
+
+    def __init__(self, scratch: pathlib.Path, series: str, build: pathlib.Path,
+                 servers: Sequence[str] = (), shares: Mapping[str, str] = {}) -> None:
+        self.home = pathlib.Path(tempfile.mkdtemp(dir=scratch, prefix="guest-"))
+        self.series, self.jobs = series, 0
+        self.io = self.home / "io"
+        self.io.mkdir()
+        forwards = "".join(f",guestfwd=tcp:{HOST}:{port}-tcp:{address},,nodelay=on"
+                           for port, address in enumerate(servers, FIRST_PORT))
+        self.command = [
+            "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "1024", "-nodefaults",
+            "-display", "none", "-no-reboot", "-serial", f"file:{self.home}/console",
+            "-serial", "stdio", "-kernel", f"{KERNELS}/{series}/vmlinuz",
+            "-initrd", f"{self.home}/initrd",
+            # The timer check fails now and then on a busy host.
+            "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off",
+            "-netdev", f"user,id=net,restrict=on{forwards}",
+            "-device", "virtio-net-pci,netdev=net,romfile="]
+        borrowed = "security_model=none,readonly=on,multidevs=remap"
+        for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={build},{borrowed}",
+                             "io": f"path={self.io},security_model=none", **shares}.items():
+            self.command += ["-virtfs", f"local,mount_tag={tag},{options}"]
+
+    def make_initrd(self) -> None:
+        top = self.home / "root"
+        shutil.copytree(KERNELS / self.series, top / "modules",
+                        ignore=shutil.ignore_patterns("vmlinuz"))
+        shutil.copy(shutil.which("busybox") or "busybox", top)
+        shutil.copy(pathlib.Path(__file__).with_name("guest-init"), top / "init")
+        subprocess.run("find . | cpio --quiet -o -H newc -R 0:0 >../initrd", shell=True, cwd=top,
+                       check=True)
+
+    def __enter__(self) -> "Guest":
+        self.make_initrd()
+        with open(self.home / "log", "wb") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE,
+                                            stdout=subprocess.PIPE, stderr=log, text=True)
+        try:
+            self.await_status(300)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def await_status(self, seconds: float) -> int:
+        assert self.process.stdout
+        ready = select.select([self.process.stdout], [], [], seconds)[0]
+        if ready and (line := self.process.stdout.readline()):
+            return int(line)
+        self.process.kill()
+        logs = [path.read_text(errors="replace")[-4000:]
+                for path in (self.home / "log", self.home / "console") if path.exists()]
+        raise RuntimeError("\n".join(["the guest does not answer", *logs]))
+
+    def run(self, script: str, status: int = 0, seconds: float = 300) -> str:
+        """Runs a script under bash -euo pipefail, checks its exit status and returns its output."""
+        assert self.process.stdin
+        self.jobs += 1
+        (self.io / str(self.jobs)).write_text(script)
+        print(self.jobs, file=self.process.stdin, flush=True)
+        got = self.await_status(seconds)
+        output = (self.io / f"{self.jobs}.out").read_text(errors="replace")
+        if got != status:
+            raise RuntimeError(f"exit status {got} from\n{script}\n{output}")
+        return output
