@@ -24,6 +24,7 @@ include client/local.mk
 include client/mount/local.mk
 include client/verify/local.mk
 include client/cli/local.mk
+include common/packaging/local.mk
 include man/local.mk
 include t/local.mk
 include t/bench/local.mk

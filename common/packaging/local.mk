@@ -1,0 +1,49 @@
+# What ties the programs into a system, and the Debian package.
+
+# mount(8) looks for helpers in /sbin only. With a prefix other than /usr, set mounthelperdir=/sbin.
+mounthelperdir = $(sbindir)
+unitdir = $(prefix)/lib/systemd/system
+completiondir = $(datadir)/bash-completion/completions
+
+mounthelper_SCRIPTS = common/packaging/mount.ninepin
+unit_DATA = common/packaging/ninepind.service
+dist_unit_DATA = common/packaging/ninepind.socket
+dist_man_MANS += man/mount.ninepin.8
+doc_DATA = server/ninepind.conf
+
+# Remade each time, since `make install prefix=...` can change what they name.
+TEMPLATED = $(mounthelper_SCRIPTS) $(unit_DATA)
+$(TEMPLATED): always
+	$(AM_V_at)$(MKDIR_P) $(@D) && sed 's|@bindir[@]|$(bindir)|g' $(srcdir)/$@.in >$@.$$$$ && \
+		mv -f $@.$$$$ $@
+CLEANFILES += $(TEMPLATED)
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(completiondir)'
+	for program in $(bin_PROGRAMS); do \
+		$(INSTALL_DATA) $(srcdir)/common/packaging/completion.bash \
+			'$(DESTDIR)$(completiondir)'/$$program || exit; \
+	done
+
+uninstall-local:
+	for program in $(bin_PROGRAMS); do rm -f '$(DESTDIR)$(completiondir)'/$$program; done
+
+# Builds ninepin_VERSION_ARCH.deb from the tarball. DEBFULLNAME and DEBEMAIL name its maintainer.
+deb: dist
+	rm -rf build-deb && mkdir build-deb && tar -C build-deb -xf $(distdir).tar.gz
+	cd build-deb/$(distdir) && cp -R common/packaging/debian . && \
+		sed -i -e 's|@version[@]|$(VERSION)|' -e "s|@date[@]|$$(date -R)|" \
+		-e "s|@maintainer[@]|$${DEBFULLNAME:-Ninepin} <$${DEBEMAIL:-ninepin@example.org}>|" \
+		debian/changelog debian/control && \
+		env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign
+	mv build-deb/$(PACKAGE)_$(VERSION)_*.deb . && rm -rf build-deb
+
+.PHONY: always deb
+
+PACKAGING_TESTS = t/system/test_service.py
+TESTS += $(PACKAGING_TESTS)
+EXTRA_DIST += $(PACKAGING_TESTS) t/support/machine.py \
+	common/packaging/completion.bash \
+	common/packaging/debian \
+	common/packaging/mount.ninepin.in \
+	common/packaging/ninepind.service.in
