@@ -17,6 +17,7 @@ struct buffer {
     struct buffer *next_spare;
     size_t capacity;
     unsigned references;
+    unsigned borrowers; /* starts at 0; for holders that account for the buffer together */
     unsigned size_class;
     uint8_t *data;
 };

@@ -19,12 +19,6 @@ void lane_init(struct lane *lane)
     TAILQ_INIT(&lane->waiting);
 }
 
-static void enqueue(struct job_queue *queue, struct job *job)
-{
-    job->queue = queue;
-    TAILQ_INSERT_TAIL(queue, job, link);
-}
-
 bool loop_cancel(struct job *job)
 {
     if (!job->queue)
@@ -48,7 +42,11 @@ static struct job *dequeue(struct job_queue *queue)
 void loop_submit(struct loop *loop, struct job *job)
 {
     job->loop = loop;
-    enqueue(&loop->ready, job);
+    job->queue = &loop->ready;
+    if (job->urgent)
+        TAILQ_INSERT_HEAD(&loop->ready, job, link);
+    else
+        TAILQ_INSERT_TAIL(&loop->ready, job, link);
 }
 
 void loop_post(struct loop *loop, struct job *job)
@@ -144,7 +142,8 @@ static bool run_jobs(struct loop *loop, void *thread_state)
     while ((job = dequeue(&loop->ready))) {
         struct lane *lane = job->lane;
         if (job->waits || lane->stuck > 0 || lane->suspicion > 0) {
-            enqueue(&lane->waiting, job);
+            job->queue = &lane->waiting;
+            TAILQ_INSERT_TAIL(&lane->waiting, job, link);
             send_waiting_away(loop, lane);
         } else if ((!job->admit || job->admit(job)) && !work_here(loop, job, thread_state)) {
             return false;

@@ -37,7 +37,8 @@ struct job {
     /* On the loop. */
     void (*finish)(struct job *job);
     struct lane *lane;
-    bool waits; /* known to be slow, which says nothing about the lane */
+    bool waits;  /* known to be slow, which says nothing about the lane */
+    bool urgent; /* goes ahead of the jobs that are ready */
 
     /* Private. */
     bool away, stuck, slow;

@@ -7,6 +7,32 @@
 #include <endian.h>
 #include <errno.h>
 
+/* What a connection's unfinished chains may hold, beyond the smallest buffer each. */
+#define MAX_HELD (32 * MIB)
+
+static size_t held_by(const struct chain *chain)
+{
+    return chain->replies && chain->replies->size_class > 0 ? chain->replies->capacity : 0;
+}
+
+/* Takes `replies`, which may be NULL. */
+static void replace_replies(struct request *request, struct buffer *replies)
+{
+    struct request_table *table = &request->connection->requests;
+
+    table->chain_bytes -= held_by(&request->chain);
+    buffer_release(request->chain.replies);
+    request->chain.replies = replies;
+    table->chain_bytes += held_by(&request->chain);
+}
+
+bool chain_must_wait(const struct request *request)
+{
+    /* Those that hold memory go on, since only they can free it. */
+    return request->chain.active && held_by(&request->chain) == 0 &&
+           request->connection->requests.chain_bytes >= MAX_HELD;
+}
+
 static int check_steps(struct p9_payload rest)
 {
     struct p9_message step;
@@ -55,8 +81,7 @@ int chain_reserve(struct request *request, uint32_t payload_room)
         return -ENOMEM;
     if (chain->replies)
         memcpy(larger->data, chain->replies->data, chain->used);
-    buffer_release(chain->replies);
-    chain->replies = larger;
+    replace_replies(request, larger);
     return 0;
 }
 
@@ -112,5 +137,5 @@ bool chain_continue(struct request *request)
 void chain_release(struct request *request)
 {
     account_release(request->chain.caller);
-    buffer_release(request->chain.replies);
+    replace_replies(request, NULL);
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,8 +120,11 @@ static bool may_take_more(struct connection *connection)
 
     if (requests->count == 0)
         connection->resetting = false;
+    /* A client that is slow to take its replies gets less credit for requests too. */
+    uint64_t credit = TAILQ_EMPTY(&requests->throttled) ? limits->memory
+                                                        : MIN(limits->memory, 4 * MAX_UNSENT_BYTES);
     return !connection->closed && !connection->resetting && requests->count < limits->requests &&
-           requests->bytes < limits->memory &&
+           (requests->bytes < credit || connection->receiving) &&
            stream_unsent(&connection->stream) < MAX_UNSENT_BYTES;
 }
 
@@ -137,7 +141,7 @@ static void await_rest(struct connection *connection, const struct p9_header *he
     if (length < 0 || p9_place(connection->thresholds.receive, head.payload.count) == P9_INLINE)
         return;
     struct buffer *payload = buffer_get(&connection->shard->buffers, head.payload.count);
-    if (payload && (connection->receiving = request_new(connection, payload, header->size))) {
+    if (payload && (connection->receiving = request_new(connection, payload))) {
         connection->receiving->in = head;
         connection->receiving->in.payload.data = payload->data;
         connection->expects_bulk = true;
@@ -172,12 +176,16 @@ static bool take_request(struct connection *connection, uint64_t now)
         request_cancel_all(connection);
         return false;
     }
-    struct request *request = request_new(connection, stream->input, header.size);
+    const uint8_t *bytes = stream_input(stream);
+    bool small = header.size <= sizeof connection->receiving->copy;
+    struct request *request = request_new(connection, small ? NULL : stream->input);
     if (!request) {
         connection_drop(connection, "out of memory");
         return false;
     }
-    error = p9_decode(&request->in, stream_input(stream), header.size);
+    if (small)
+        bytes = memcpy(request->copy, bytes, header.size);
+    error = p9_decode(&request->in, bytes, header.size);
     stream_consume(stream, header.size);
     connection->expects_bulk = false;
     request_start(request, error, now);
@@ -234,8 +242,19 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
+    struct connection *connection = context;
+    struct pollfd input = {.fd = connection->stream.input_fd, .events = POLLRDHUP};
+
     (void)fd, (void)what;
-    request_retry_parked(context);
+    request_retry_parked(connection);
+    connection_touch(connection);
+    if (connection->reading || connection->closed)
+        return;
+    /* Nothing else would notice that a client is gone whose input is not being read. */
+    if (poll(&input, 1, 0) == 1)
+        connection_close(connection);
+    else
+        connection_tick_soon(connection);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
@@ -316,10 +335,12 @@ static void service(struct connection *connection)
     if (welcome == connection->reading)
         return;
     connection->reading = welcome;
-    if (!welcome)
+    if (!welcome) {
         event_del(connection->readable);
-    else if (event_add(connection->readable, NULL) != 0)
-        connection_drop(connection, "its descriptor is not a socket or a pipe");
+        connection_tick_soon(connection);
+    } else if (event_add(connection->readable, NULL) != 0) {
+        connection_drop(connection, "out of memory");
+    }
 }
 
 bool connection_service_all(struct shard *shard)

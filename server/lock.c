@@ -234,15 +234,25 @@ static void record(struct owner *owner, struct range wanted, struct range *spare
         insert_range(owner, &spare[1], wanted);
 }
 
+static bool would_split(const struct owner *owner, struct span span)
+{
+    const struct range *range;
+
+    LIST_FOREACH (range, &owner->ranges, link) {
+        if (range->span.first < span.first && range->span.last > span.last)
+            return true;
+    }
+    return false;
+}
+
 static int change(struct owner *owner, struct range wanted)
 {
     struct range *spare[2] = {malloc(sizeof **spare), malloc(sizeof **spare)};
     struct lock_quota *quota = owner->quota;
     int error = spare[0] && spare[1] ? 0 : -ENOMEM;
 
-    /* An unlock can split a range, but one that runs to the end never does. */
     if (quota->ranges >= quota->max_ranges &&
-        !(wanted.type == P9_LOCK_UNLOCK && wanted.span.last == END_OF_ANY_FILE))
+        (wanted.type != P9_LOCK_UNLOCK || would_split(owner, wanted.span)))
         error = -ENOLCK;
     if (!error)
         error = mirror(owner, wanted.type, wanted.span);

@@ -174,6 +174,8 @@ int node_restore(struct node *node, const struct found *found)
     if (same && node->fd < 0) {
         node->fd = found->fd;
         enter_cache(node);
+    } else if (same) {
+        close(found->fd); /* not the file's last reference, so this cannot hang */
     } else {
         discard(node->tree, found);
     }

@@ -28,6 +28,8 @@ static int read_prepare(struct request *request)
         return xattr_read(request);
     if (request->in.io.offset > INT64_MAX)
         return -EINVAL;
+    if (S_ISDIR(step->main.node->type))
+        return -EISDIR;
     step->flag = !step->main.node->filesystem->lacks_nowait;
     return step->room > 0 ? NEXT_WORK : NEXT_REPLY;
 }
@@ -44,8 +46,8 @@ static int read_work(struct request *request)
         if (count < 0)
             return -errno;
         step->progress += (size_t)count;
-        /* Under RWF_NOWAIT a short count may only mean that the rest is not cached. */
-        if (count == 0 || !step->flag)
+        /* A short count may also mean that the rest is not cached, or cannot be read. */
+        if (count == 0)
             break;
     }
     return 0;
@@ -59,6 +61,8 @@ static int read_finish(struct request *request, int error)
         step->flag = false;
         step->main.node->filesystem->lacks_nowait = error == -EOPNOTSUPP;
         request->job.waits = error == -EAGAIN;
+        step->progress = 0;
+        step_give_back_room(step);
         return NEXT_WORK;
     }
     /* An error is not turned into a short count, which clients may take for the end of the file. */

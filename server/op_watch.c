@@ -113,8 +113,7 @@ static int collect(struct request *request)
     }
     if (bulletin->count == 0) {
         free(bulletin);
-        buffer_release(step->buffer);
-        step->buffer = NULL;
+        step_give_back_room(step);
         watcher_await(watcher);
         return NEXT_SLEEP;
     }

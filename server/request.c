@@ -9,6 +9,7 @@
 
 enum {
     MAX_SPARE_REQUESTS = 1024,
+    RESUMED_PER_TURN = 64,
 };
 
 void request_table_init(struct request_table *table)
@@ -19,7 +20,7 @@ void request_table_init(struct request_table *table)
     TAILQ_INIT(&table->sleeping);
 }
 
-struct request *request_new(struct connection *connection, struct buffer *bytes, uint32_t size)
+struct request *request_new(struct connection *connection, struct buffer *bytes)
 {
     struct shard *shard = connection->shard;
     struct request *request = LIST_FIRST(&shard->spare_requests);
@@ -32,8 +33,9 @@ struct request *request_new(struct connection *connection, struct buffer *bytes,
     }
     memset(request, 0, offsetof(struct request, in));
     request->connection = connection;
-    request->bytes = buffer_hold(bytes);
-    request->size = size;
+    request->bytes = bytes ? buffer_hold(bytes) : NULL;
+    if (bytes && bytes->borrowers++ == 0)
+        connection->requests.bytes += bytes->capacity;
     return request;
 }
 
@@ -41,6 +43,8 @@ void request_free(struct request *request)
 {
     struct shard *shard = request->connection->shard;
 
+    if (request->bytes && --request->bytes->borrowers == 0)
+        request->connection->requests.bytes -= request->bytes->capacity;
     buffer_release(request->bytes);
     if (shard->spare_count == MAX_SPARE_REQUESTS) {
         free(request);
@@ -98,7 +102,6 @@ static struct request *retire(struct request *request)
     chain_release(request);
     LIST_REMOVE(request, tag_link);
     table->count--;
-    table->bytes -= request->size;
     connection_touch(request->connection);
     request_free(request);
     return follower;
@@ -160,10 +163,18 @@ void request_throttle(struct request *request)
 
 void request_resume_throttled(struct connection *connection)
 {
-    struct request_queue *throttled = &connection->requests.throttled;
+    struct request *request = TAILQ_FIRST(&connection->requests.throttled);
 
-    while (!TAILQ_EMPTY(throttled))
-        request_proceed(TAILQ_FIRST(throttled), NEXT_WORK);
+    /* A turn's worth, or a long queue would be gone through for every reply. */
+    for (int resumed = 0; request && resumed < RESUMED_PER_TURN; resumed++) {
+        struct request *next = TAILQ_NEXT(request, queue_link);
+        dequeue(request);
+        step_submit(request);
+        request = next;
+    }
+    /* No reply may come of those, and then nothing would bring on the next turn. */
+    if (request)
+        connection_tick_soon(connection);
 }
 
 void request_retry_parked(struct connection *connection)
@@ -248,7 +259,6 @@ void request_start(struct request *request, int decode_error, uint64_t now)
     }
     LIST_INSERT_HEAD(&table->tags[request->tag % TAG_BUCKETS], request, tag_link);
     table->count++;
-    table->bytes += request->size;
     if (table->count == connection->shard->server->limits.requests &&
         !connection->warned_of_limit) {
         connection->warned_of_limit = true;

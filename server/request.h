@@ -76,8 +76,7 @@ struct request {
 
     /* Private. */
     bool replying;
-    uint32_t size;
-    struct buffer *bytes;     /* that `in` borrows from */
+    struct buffer *bytes;     /* that `in` borrows from, unless that is `copy` */
     struct request *follower; /* a Tflush that waits for this one */
     struct request_queue *queue;
     TAILQ_ENTRY(request) queue_link;
@@ -87,6 +86,8 @@ struct request {
     struct p9_message in, out;
     char name[P9_NAME_MAX + 1], other_name[P9_NAME_MAX + 1];
     char restore_name[P9_NAME_MAX + 1];
+    uint8_t
+        copy[512]; /* of a small message, which then keeps no large buffer alive while it waits */
 };
 
 TAILQ_HEAD(request_queue, request);
@@ -95,13 +96,16 @@ TAILQ_HEAD(request_queue, request);
 struct request_table {
     LIST_HEAD(, request) tags[TAG_BUCKETS];
     struct request_queue throttled, parked, sleeping;
-    size_t count, bytes;
+    size_t count;
+    size_t bytes;       /* of the input buffers that they keep alive */
+    size_t chain_bytes; /* of the replies that chains have collected */
 };
 
 void request_table_init(struct request_table *table);
 
-/* Holds `bytes`. The caller fills in `in`, then calls request_start or request_free. */
-struct request *request_new(struct connection *connection, struct buffer *bytes, uint32_t size);
+/* Holds `bytes`, which may be NULL. The caller fills in `in`, then calls request_start or
+ * request_free. */
+struct request *request_new(struct connection *connection, struct buffer *bytes);
 void request_start(struct request *request, int decode_error, uint64_t now);
 void request_free(struct request *request);
 void request_free_spares(struct shard *shard);

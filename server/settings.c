@@ -63,12 +63,11 @@ static const char *add_listener(void *field, const char *value, struct steward *
     if (!grown)
         return problem;
     settings->listeners = grown;
-    char *text = strdup(value);
-    if (text &&
-        address_parse(&grown[settings->listener_count], text, ADDRESS_TO_LISTEN, &problem) == 0)
-        settings->listener_count++;
-    else
-        free(text);
+    struct address *address = &grown[settings->listener_count];
+    if (!(address->text = strdup(value)))
+        return problem;
+    settings->listener_count++;
+    address_parse(address, address->text, ADDRESS_TO_LISTEN, &problem);
     return problem;
 }
 

@@ -100,6 +100,12 @@ int step_make_room(struct request *request)
     return 0;
 }
 
+void step_give_back_room(struct step *step)
+{
+    buffer_release(step->buffer);
+    step->buffer = NULL;
+}
+
 int step_act_for(struct request *request, const struct export *export, struct account *account)
 {
     struct step *step = &request->step;
@@ -233,7 +239,7 @@ static bool admit(struct job *job)
 
     if (request->step.room == 0 || request->step.buffer)
         return true;
-    if (connection_is_congested(request->connection)) {
+    if (connection_is_congested(request->connection) || chain_must_wait(request)) {
         request_throttle(request);
         return false;
     }
@@ -353,6 +359,8 @@ void step_submit(struct request *request)
     request->job.finish = finish;
     if (step->main.node)
         request->job.lane = &step->main.node->filesystem->lane;
+    /* A chain that ends before the next begins holds less memory, and holds it in the cache. */
+    request->job.urgent = request->chain.used > 0;
     loop_submit(&shard->loop, &request->job);
 }
 

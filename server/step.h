@@ -29,6 +29,8 @@ int step_take_name(char name[P9_NAME_MAX + 1], struct p9_string text);
 void step_want_room(struct request *request, uint32_t count);
 /* Makes step.buffer now, rather than just before the work. */
 int step_make_room(struct request *request);
+/* For a step that has to wait after all. */
+void step_give_back_room(struct step *step);
 /* Sets the step's rules, view and identity, and holds the account. */
 int step_act_for(struct request *request, const struct export *export, struct account *account);
 /* Logs that a limit was reached. Returns `error`. */
