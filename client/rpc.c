@@ -8,6 +8,8 @@
 #include "proto/host.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,6 +21,8 @@ enum {
     /* While a separate payload is due, input is read in steps of this size. */
     HEADER_WINDOW = 512,
     READS_PER_PASS = 16,
+    SILENT_TICKS = 4, /* of the watchdog, in options.patience */
+    UNUSED_TAG = 2 * SLOTS,
 };
 
 struct slot {
@@ -34,7 +38,7 @@ struct rpc {
     uint32_t msize;
     struct buffer_pool pool;
     struct stream stream;
-    struct event *readable, *writable, *deferred;
+    struct event *readable, *writable, *deferred, *watchdog;
     bool deferred_due;
 
     struct slot slots[SLOTS];
@@ -47,8 +51,14 @@ struct rpc {
     struct p9_message arriving; /* the reply whose payload is being diverted */
     bool diverting;
 
+    unsigned due_calls; /* in flight, less those that the server may hold for ever */
+    unsigned silent_ticks;
+    uint64_t sent_at_last_tick;
+    struct rpc_call ping;
+    bool watching, pinging;
+
     char failure[128];
-    bool closed;
+    bool closed, rejected;
 };
 
 static void defer(struct rpc *rpc)
@@ -63,6 +73,17 @@ void rpc_abort(struct rpc *rpc, const char *reason)
     if (!rpc->failure[0])
         snprintf(rpc->failure, sizeof rpc->failure, "%s", reason);
     defer(rpc);
+}
+
+void rpc_reject(struct rpc *rpc, const char *reason)
+{
+    rpc->rejected = true;
+    rpc_abort(rpc, reason);
+}
+
+bool rpc_was_rejected(const struct rpc *rpc)
+{
+    return rpc->rejected;
 }
 
 const char *rpc_failure(const struct rpc *rpc)
@@ -135,6 +156,14 @@ static void fail_later(struct rpc *rpc, struct rpc_call *call, int error)
     defer(rpc);
 }
 
+static void watch_for_silence(struct rpc *rpc)
+{
+    struct timeval tick = clock_timeval(rpc->options.patience / SILENT_TICKS);
+
+    if (!rpc->watching && rpc->due_calls > 0 && rpc->options.patience)
+        rpc->watching = evtimer_add(rpc->watchdog, &tick) == 0;
+}
+
 /* There must be a free slot. */
 static void send_call(struct rpc *rpc, struct rpc_call *call)
 {
@@ -152,6 +181,8 @@ static void send_call(struct rpc *rpc, struct rpc_call *call)
     rpc->free_count -= !is_version;
     rpc->slots[slot].call = call;
     rpc->separate_calls += receives_separately(rpc, call);
+    rpc->due_calls += call->request.type != P9_TCHANGES;
+    watch_for_silence(rpc);
 }
 
 void rpc_submit(struct rpc *rpc, struct rpc_call *call)
@@ -209,21 +240,14 @@ static void complete(struct rpc *rpc, struct slot *slot, int error, const struct
     }
     if (call) {
         rpc->separate_calls -= receives_separately(rpc, call);
+        rpc->due_calls -= call->request.type != P9_TCHANGES;
         call->sent = true;
         call->done(call, error, reply);
     }
 }
 
-/* What is wrong with `reply` as the answer to `call`, or NULL. */
-static const char *judge(const struct rpc *rpc, const struct rpc_call *call,
-                         const struct p9_message *reply)
+const char *rpc_judge(const struct p9_message *request, const struct p9_message *reply)
 {
-    if (!call)
-        return "the server answered a request that was not made";
-    /* Otherwise the callback could free a payload that is still queued. */
-    if (call->stream_end > rpc->stream.bytes_sent)
-        return "the server answered a request before it had been sent";
-    const struct p9_message *request = &call->request;
     if (reply->type == P9_RLERROR)
         return NULL;
     if (reply->type != request->type + 1)
@@ -235,6 +259,25 @@ static const char *judge(const struct rpc *rpc, const struct rpc_call *call,
         (reply->type == P9_RWALK && reply->walked.count > request->walk.count))
         return "the server answered with more than was asked for";
     return NULL;
+}
+
+static const char *judge(const struct rpc *rpc, const struct rpc_call *call,
+                         const struct p9_message *reply)
+{
+    if (!call)
+        return "the server answered a request that was not made";
+    /* Otherwise the callback could free a payload that is still queued. */
+    if (call->stream_end > rpc->stream.bytes_sent)
+        return "the server answered a request before it had been sent";
+    return rpc_judge(&call->request, reply);
+}
+
+int rpc_error_of(const struct p9_message *reply)
+{
+    int error = p9_error_to_host(reply->ecode);
+
+    /* ENOTCONN is kept for the end of this connection. A server says it of a dead mount. */
+    return error == -ENOTCONN ? -EIO : error;
 }
 
 static void deliver(struct rpc *rpc, struct p9_message *reply)
@@ -254,11 +297,9 @@ static void deliver(struct rpc *rpc, struct p9_message *reply)
     struct rpc_call *call = slot ? slot->call : NULL;
     const char *fault = judge(rpc, call, reply);
     if (!call || fault) {
-        rpc_abort(rpc, fault);
+        rpc_reject(rpc, fault);
     } else if (reply->type == P9_RLERROR) {
-        /* ENOTCONN is kept for the end of this connection. A server says it of a dead mount. */
-        int error = p9_error_to_host(reply->ecode);
-        complete(rpc, slot, error == -ENOTCONN ? -EIO : error, NULL);
+        complete(rpc, slot, rpc_error_of(reply), NULL);
     } else {
         if (call->destination && reply->payload.data != call->destination) {
             if (reply->payload.count > 0)
@@ -316,7 +357,7 @@ static bool take_replies(struct rpc *rpc)
             return true;
         }
         if (error || p9_decode(&reply, stream_input(stream), header.size) != 0) {
-            rpc_abort(rpc, "the server sent something that is not 9P2000.L");
+            rpc_reject(rpc, "the server sent something that is not 9P2000.L");
             break;
         }
         stream_consume(stream, header.size);
@@ -337,6 +378,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     struct rpc *rpc = context;
 
     (void)fd, (void)what;
+    rpc->silent_ticks = 0;
     for (unsigned i = 0; i < READS_PER_PASS && !rpc->failure[0]; i++) {
         int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
         if (error && error != -EAGAIN)
@@ -346,6 +388,35 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void on_pong(struct rpc_call *call, int error, const struct p9_message *reply)
+{
+    (void)error, (void)reply;
+    CONTAINER_OF(call, struct rpc, ping)->pinging = false;
+}
+
+/* Tells a slow disk from a dead peer: a server answers Tflush without touching a file. */
+static void on_watchdog(evutil_socket_t fd, short what, void *context)
+{
+    struct rpc *rpc = context;
+    bool draining =
+        stream_unsent(&rpc->stream) > 0 && rpc->stream.bytes_sent > rpc->sent_at_last_tick;
+
+    (void)fd, (void)what;
+    rpc->watching = false;
+    rpc->sent_at_last_tick = rpc->stream.bytes_sent;
+    if (draining || rpc->due_calls == 0) {
+        rpc->silent_ticks = 0;
+    } else if (++rpc->silent_ticks > SILENT_TICKS) {
+        rpc_abort(rpc, "the server does not answer");
+    } else if (rpc->silent_ticks > 1 && !rpc->pinging) {
+        rpc->pinging = true;
+        rpc->ping = (struct rpc_call){.request = {.type = P9_TFLUSH, .oldtag = UNUSED_TAG},
+                                      .done = on_pong};
+        rpc_submit(rpc, &rpc->ping);
+    }
+    watch_for_silence(rpc);
+}
+
 static void shut_down(struct rpc *rpc)
 {
     uint64_t bytes_sent = rpc->stream.bytes_sent;
@@ -353,6 +424,7 @@ static void shut_down(struct rpc *rpc)
     rpc->closed = true;
     event_del(rpc->readable);
     event_del(rpc->writable);
+    event_del(rpc->watchdog);
     stream_close(&rpc->stream);
     if (rpc->options.lost)
         rpc->options.lost(rpc->options.context, rpc->failure);
@@ -399,7 +471,7 @@ static void on_deferred(evutil_socket_t fd, short what, void *context)
 
 static void destroy(struct rpc *rpc)
 {
-    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred};
+    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->watchdog};
 
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         if (events[i])
@@ -429,7 +501,9 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
     rpc->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, rpc);
     rpc->writable = event_new(base, fd, EV_WRITE, on_deferred, rpc);
     rpc->deferred = event_new(base, -1, 0, on_deferred, rpc);
-    if (!rpc->readable || !rpc->writable || !rpc->deferred || event_add(rpc->readable, NULL) != 0) {
+    rpc->watchdog = evtimer_new(base, on_watchdog, rpc);
+    if (!rpc->readable || !rpc->writable || !rpc->deferred || !rpc->watchdog ||
+        event_add(rpc->readable, NULL) != 0) {
         destroy(rpc);
         return NULL;
     }
@@ -446,6 +520,33 @@ void rpc_free(struct rpc *rpc)
         shut_down(rpc);
     report_failed(rpc);
     destroy(rpc);
+}
+
+/* While no call is due, only TCP's own probes can show that the peer has gone. */
+static void keep_alive(int fd, uint64_t patience)
+{
+    int seconds = (int)MAX(1, patience / SECOND);
+
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){MAX(1, seconds / SILENT_TICKS)}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){SILENT_TICKS}, sizeof(int));
+}
+
+void rpc_move(struct rpc *rpc, struct event_base *base, const struct rpc_options *options)
+{
+    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->watchdog};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
+        event_del(events[i]);
+        event_base_set(base, events[i]);
+    }
+    rpc->options = *options;
+    rpc->deferred_due = rpc->watching = false;
+    if (options->patience)
+        keep_alive(rpc->stream.input_fd, options->patience);
+    if (event_add(rpc->readable, NULL) != 0)
+        rpc_abort(rpc, strerror(ENOMEM));
 }
 
 void rpc_set_msize(struct rpc *rpc, uint32_t msize)

@@ -41,6 +41,9 @@ struct rpc_call {
 struct rpc_options {
     enum p9_payload_mode payload;
     bool trace; /* log each message */
+    /* If nonzero, the connection ends once calls have waited this many nanoseconds for a server
+     * that does not even answer a ping. */
+    uint64_t patience;
     /* Optional. Called once when the connection ends, before the calls in flight fail. `reason` is
      * borrowed. Not called by rpc_free. */
     void (*lost)(void *context, const char *reason);
@@ -52,6 +55,10 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
 /* Fails the remaining calls with -ENOTCONN. Accepts NULL. */
 void rpc_free(struct rpc *rpc);
 
+/* Hands a working rpc with no calls to another base, with new options. Neither base may be running
+ * on another thread. */
+void rpc_move(struct rpc *rpc, struct event_base *base, const struct rpc_options *options);
+
 /* Sets the negotiated limit; until then it is P9_MSIZE_MAX. */
 void rpc_set_msize(struct rpc *rpc, uint32_t msize);
 
@@ -61,6 +68,15 @@ void rpc_submit(struct rpc *rpc, struct rpc_call *call);
 void rpc_cancel(struct rpc *rpc, struct rpc_call *call);
 /* Ends the connection as if it had broken, soon after returning. */
 void rpc_abort(struct rpc *rpc, const char *reason);
+
+/* As rpc_abort, because the server broke the protocol. */
+void rpc_reject(struct rpc *rpc, const char *reason);
+bool rpc_was_rejected(const struct rpc *rpc);
+
+/* What is wrong with `reply` as the answer to `request`, or NULL. */
+const char *rpc_judge(const struct p9_message *request, const struct p9_message *reply);
+/* The error that an Rlerror stands for. */
+int rpc_error_of(const struct p9_message *reply);
 
 /* Why the connection ended, or NULL if it has not. */
 const char *rpc_failure(const struct rpc *rpc);

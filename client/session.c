@@ -5,6 +5,8 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,6 +19,19 @@ struct blocking_call {
     int error;
     bool done;
 };
+
+__attribute__((format(printf, 2, 3))) static void complain(const struct session_options *options,
+                                                           const char *format, ...)
+{
+    char line[SESSION_PROBLEM_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(options->problem ? options->problem : line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (!options->problem)
+        log_line("%s", line);
+}
 
 static void on_reply(struct rpc_call *call, int error, const struct p9_message *reply)
 {
@@ -76,7 +91,7 @@ static int negotiate(struct session *session, const struct session_options *opti
     if (error && error != -ENOTCONN)
         error = offer(session, P9_VERSION, msize);
     if (error)
-        log_line("cannot speak 9P2000.L with %s: %s", options->address.text,
+        complain(options, "cannot speak 9P2000.L with %s: %s", options->address.text,
                  error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
     return error;
 }
@@ -96,16 +111,31 @@ static int attach(struct session *session, const struct session_options *options
     if (!error)
         session->root_qid = reply.qid;
     else if (error == -ENOENT && *options->aname)
-        log_line("%s has no export \"%s\"", where, options->aname);
+        complain(options, "%s has no export \"%s\"", where, options->aname);
     else if (error == -ENOENT)
-        log_line("%s has no default export: name one with aname", where);
+        complain(options, "%s has no default export: name one with aname", where);
     else if (error == -EPERM || error == -EACCES)
-        log_line(
+        complain(
+            options,
             "%s refused export \"%s\" to this user (%s): check the aname, and the server's log",
             where, options->aname, strerror(-error));
     else
-        log_line("cannot attach to export \"%s\" of %s: %s", options->aname, where,
+        complain(options, "cannot attach to export \"%s\" of %s: %s", options->aname, where,
                  error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+    return error;
+}
+
+static int resume(struct session *session, const struct session_options *options)
+{
+    struct p9_message request = {.type = P9_TSESSION, .session.id = options->previous};
+    struct p9_message reply;
+    int error = session_call(session, &request, &reply);
+
+    if (error)
+        complain(options, "cannot start a session with %s: %s", options->address.text,
+                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+    else
+        session->identity = reply.session;
     return error;
 }
 
@@ -122,7 +152,7 @@ static int shake_hands(struct session *session, const struct session_options *op
         session->rpc ? evtimer_new(session->base, on_silence, session->rpc) : NULL;
 
     if (!deadline) {
-        log_line("cannot connect to %s: %s", options->address.text, strerror(ENOMEM));
+        complain(options, "cannot connect to %s: %s", options->address.text, strerror(ENOMEM));
         return -ENOMEM;
     }
     /* A command such as ssh may be waiting for a password. */
@@ -131,6 +161,8 @@ static int shake_hands(struct session *session, const struct session_options *op
     int error = negotiate(session, options);
     if (!error && options->aname)
         error = attach(session, options);
+    if (!error && options->resumable && session->dialect)
+        error = resume(session, options);
     event_free(deadline);
     return error;
 }
@@ -143,8 +175,8 @@ int session_open(struct session *session, struct event_base *base,
 
     *session = (struct session){.base = base, .root = P9_NOFID};
     if (fd < 0) {
-        log_line("cannot connect to %s: %s; is the server listening there?", options->address.text,
-                 problem);
+        complain(options, "cannot connect to %s: %s; is the server listening there?",
+                 options->address.text, problem);
         return fd;
     }
     session->rpc = rpc_new(base, fd, &options->rpc);

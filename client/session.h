@@ -7,12 +7,21 @@
 #include "client/rpc.h"
 #include "common/address.h"
 
+enum {
+    SESSION_PROBLEM_SIZE = 512,
+};
+
 struct session_options {
     struct address address;
     const char *aname; /* borrowed; NULL to connect without attaching */
     uint32_t msize;    /* to offer; 0 for the largest */
     bool plain;        /* do not offer the dialect */
     struct rpc_options rpc;
+    /* Under the dialect, asks for an identity, and first has the server end the session with the id
+     * `previous`, unless that is 0. */
+    bool resumable;
+    uint64_t previous;
+    char *problem; /* optional: SESSION_PROBLEM_SIZE bytes that get a failure's line, unlogged */
 };
 
 struct session {
@@ -22,6 +31,7 @@ struct session {
     uint32_t msize;
     uint32_t root; /* the attached fid */
     struct p9_qid root_qid;
+    struct p9_session identity; /* zero unless resumable and under the dialect */
 
     /* Private. */
     uint32_t next_fid;

@@ -1,0 +1,29 @@
+bin_PROGRAMS += ninepin-mount
+ninepin_mount_SOURCES = \
+	client/mount/ahead.c client/mount/ahead.h \
+	client/mount/attributes.c \
+	client/mount/cache.c client/mount/cache.h \
+	client/mount/device.c client/mount/device.h \
+	client/mount/directory.c \
+	client/mount/extent.c \
+	client/mount/handle.c client/mount/handle.h \
+	client/mount/held.c client/mount/held.h \
+	client/mount/inode.c client/mount/inode.h \
+	client/mount/libfuse.h \
+	client/mount/lock.c \
+	client/mount/lookup.c \
+	client/mount/main.c \
+	client/mount/make.c \
+	client/mount/mount.c client/mount/mount.h \
+	client/mount/move.c \
+	client/mount/notifier.c client/mount/notifier.h \
+	client/mount/open.c \
+	client/mount/operations.h \
+	client/mount/options.c client/mount/options.h \
+	client/mount/reach.c client/mount/reach.h \
+	client/mount/read.c \
+	client/mount/request.c client/mount/request.h \
+	client/mount/watch.c client/mount/watch.h \
+	client/mount/write.c \
+	client/mount/xattr.c
+ninepin_mount_LDADD = $(CLIENT_LIBS) $(FUSE_LIBS)

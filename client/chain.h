@@ -1,0 +1,46 @@
+/* Requests that run in order until one fails: one message under the dialect, and one request after
+ * another with any other server.
+ *
+ * A chain belongs to the thread of its session. It and all that its steps point to are borrowed
+ * from chain_submit until the callback, which follows the rules of rpc.h. */
+#pragma once
+
+#include "client/session.h"
+
+enum {
+    CHAIN_MAX_STEPS = 7,
+};
+
+struct chain;
+
+/* `error` is that of step `completed`, as in rpc.h. A walk that stops short is -ENOENT. */
+typedef void chain_done_fn(struct chain *chain, int error);
+
+struct chain {
+    struct p9_caller caller; /* only the dialect can carry it */
+    unsigned count;
+    struct p9_message steps[CHAIN_MAX_STEPS];
+
+    /* For the callback. Strings and payloads are there only in the reply to the last step. */
+    unsigned completed;
+    bool sent; /* some step may have reached the server */
+    struct p9_message replies[CHAIN_MAX_STEPS];
+
+    /* Private. */
+    struct session *session;
+    chain_done_fn *done;
+    struct rpc_call call;
+    void *encoded;
+};
+
+/* Makes the chain empty, and for nobody in particular. */
+void chain_reset(struct chain *chain);
+/* Appends a step whose other fields are zero. */
+struct p9_message *chain_add(struct chain *chain, uint8_t type, uint32_t fid);
+/* The most data that one step may carry or ask for, whatever the other steps are. */
+uint32_t chain_data_room(const struct session *session);
+
+/* Returns 0, or -ENOMEM or -EMSGSIZE and makes no callback. */
+int chain_submit(struct session *session, struct chain *chain, chain_done_fn *done);
+/* As rpc_cancel. Once a step has been answered the rest run too, so that -EINTR means no effect. */
+void chain_cancel(struct chain *chain);

@@ -1,0 +1,108 @@
+#include "client/fid.h"
+
+#include "common/base.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define CLUNK_DELAY MILLISECOND
+
+struct clunk {
+    struct rpc_call call;
+    struct session *session;
+};
+
+static void on_clunked(struct rpc_call *call, int error, const struct p9_message *reply)
+{
+    struct clunk *clunk = CONTAINER_OF(call, struct clunk, call);
+
+    (void)reply;
+    if (error != -ENOTCONN)
+        session_return_fid(clunk->session, call->request.fid);
+    free(clunk);
+}
+
+/* Without memory for it, the server keeps the fid until the connection ends. */
+static void send_clunk(struct session *session, uint32_t number)
+{
+    struct clunk *clunk = malloc(sizeof *clunk);
+
+    if (!clunk)
+        return;
+    *clunk = (struct clunk){{.request = {.type = P9_TCLUNK, .fid = number}, .done = on_clunked},
+                            session};
+    rpc_submit(session->rpc, &clunk->call);
+}
+
+void fid_pool_flush(struct fid_pool *pool)
+{
+    if (pool->released)
+        evtimer_del(pool->timer);
+    while (pool->released) {
+        struct fid *fid = pool->released;
+        pool->released = fid->next_released;
+        if (fid_is_current(fid))
+            send_clunk(&pool->link->session, fid->number);
+        free(fid);
+    }
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    fid_pool_flush(context);
+}
+
+int fid_pool_open(struct fid_pool *pool, struct link *link)
+{
+    *pool = (struct fid_pool){link, NULL, evtimer_new(link->session.base, on_timer, pool)};
+    return pool->timer ? 0 : -ENOMEM;
+}
+
+void fid_pool_close(struct fid_pool *pool)
+{
+    fid_pool_flush(pool);
+    if (pool->timer)
+        event_free(pool->timer);
+}
+
+struct fid *fid_new(struct fid_pool *pool)
+{
+    struct fid *fid = malloc(sizeof *fid);
+
+    if (fid)
+        *fid = (struct fid){.number = session_take_fid(&pool->link->session),
+                            .pool = pool,
+                            .epoch = pool->link->epoch,
+                            .references = 1};
+    return fid;
+}
+
+struct fid *fid_hold(struct fid *fid)
+{
+    fid->references++;
+    return fid;
+}
+
+void fid_release(struct fid *fid)
+{
+    if (!fid || --fid->references > 0)
+        return;
+    struct fid_pool *pool = fid->pool;
+    if (fid_is_current(fid) && fid->live) {
+        struct timeval delay = clock_timeval(CLUNK_DELAY);
+        if (!pool->released)
+            evtimer_add(pool->timer, &delay);
+        fid->next_released = pool->released;
+        pool->released = fid;
+        return;
+    }
+    if (fid_is_current(fid))
+        session_return_fid(&pool->link->session, fid->number);
+    free(fid);
+}
+
+bool fid_is_current(const struct fid *fid)
+{
+    return fid && fid->epoch == fid->pool->link->epoch && fid->pool->link->state == LINK_UP;
+}

@@ -1,0 +1,224 @@
+#include "client/mount/cache.h"
+#include "client/mount/handle.h"
+#include "client/mount/operations.h"
+#include "client/mount/reach.h"
+#include "proto/host.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Ends sooner with any change that we make or hear of. */
+#define STATFS_LIFETIME (10 * SECOND)
+
+struct attribute_request {
+    struct request request;
+    struct fid *fid;
+    struct p9_tsetattr change;
+};
+
+static void answer_attributes(struct request *request)
+{
+    struct stat status = cache_stat(request->mount, request->inode);
+
+    fuse_reply_attr(request_answer(request), &status, cache_timeout(request->inode->expires));
+    request_end(request, 0);
+}
+
+/* A server that goes by paths has lost a file that was removed or replaced. If that is still open,
+ * fstat must work all the same, and gets what was last known. */
+static void answer_lost(struct request *request)
+{
+    struct inode *inode = request->inode;
+
+    if (!mount_has_dialect(request->mount))
+        reach_drop(request->mount, inode);
+    if (LIST_EMPTY(&inode->handles) || inode_is_directory(inode) || !TAILQ_EMPTY(&inode->names)) {
+        request_end(request, -ESTALE);
+        return;
+    }
+    inode->expires = 0;
+    answer_attributes(request);
+}
+
+static void finish_getattr(struct request *request, int error)
+{
+    struct attribute_request *getting = (struct attribute_request *)request;
+    const struct p9_attributes *attributes = request_attributes(request, getting->fid);
+
+    if (error && error != -ENOENT) {
+        request_end(request, error);
+    } else if (error || !inode_is(request->inode, attributes)) {
+        answer_lost(request);
+    } else {
+        cache_learn(request->mount, request->inode, attributes, request->asked);
+        answer_attributes(request);
+    }
+}
+
+static void start_getattr(struct request *request)
+{
+    struct attribute_request *getting = (struct attribute_request *)request;
+    struct inode *inode = request->inode;
+
+    if (!request_follows_writes(request, inode))
+        return;
+    /* The kernel asks after every read and listing, for the sake of atime. */
+    if (inode->expires > clock_now()) {
+        answer_attributes(request);
+    } else if ((getting->fid = reach(request, inode))) {
+        if (inode_is_directory(inode))
+            watch_add_step(request, inode, getting->fid);
+        request_step_getattr(request, getting->fid);
+        request_send(request, finish_getattr);
+    }
+}
+
+void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+{
+    static const struct request_kind kind = {.size = sizeof(struct attribute_request),
+                                             .start = start_getattr};
+    struct request *request = request_new(kernel, &kind, id);
+
+    (void)file;
+    if (request)
+        request_start(request);
+}
+
+static void finish_setattr(struct request *request, int error)
+{
+    struct attribute_request *setting = (struct attribute_request *)request;
+    const struct p9_attributes *attributes = request_attributes(request, setting->fid);
+    struct inode *inode = request->inode;
+
+    if (setting->change.valid & P9_SETATTR_SIZE) {
+        inode->data_changed_at = clock_now();
+        inode->pages.expires = 0;
+        inode->unsynced = true;
+    }
+    cache_note_result(request, inode, setting->fid);
+    if (error)
+        request_end(request, error);
+    else if (!inode_is(inode, attributes))
+        answer_lost(request);
+    else
+        answer_attributes(request);
+}
+
+/* A late write would undo the new size or time. */
+static void start_setattr(struct request *request)
+{
+    struct attribute_request *setting = (struct attribute_request *)request;
+
+    if (!request_follows_writes(request, request->inode))
+        return;
+    setting->fid =
+        request->handle ? handle_fid(request, request->handle) : reach(request, request->inode);
+    if (!setting->fid)
+        return;
+    if (setting->change.valid)
+        request_step(request, P9_TSETATTR, setting->fid)->setattr = setting->change;
+    request_step_getattr(request, setting->fid);
+    request_send(request, finish_setattr);
+}
+
+static uint32_t change_bits(const struct options *options, const struct stat *status, int which)
+{
+    uint32_t valid = 0;
+
+    if (which & FUSE_SET_ATTR_MODE)
+        valid |= P9_SETATTR_MODE;
+    /* To give a file to the owner that it seems to have already changes nothing. */
+    if (which & FUSE_SET_ATTR_UID && status->st_uid != options->uid)
+        valid |= P9_SETATTR_UID;
+    if (which & FUSE_SET_ATTR_GID && status->st_gid != options->gid)
+        valid |= P9_SETATTR_GID;
+    if (which & FUSE_SET_ATTR_SIZE)
+        valid |= P9_SETATTR_SIZE;
+    if (which & FUSE_SET_ATTR_ATIME)
+        valid |= P9_SETATTR_ATIME | (which & FUSE_SET_ATTR_ATIME_NOW ? 0 : P9_SETATTR_ATIME_SET);
+    if (which & FUSE_SET_ATTR_MTIME)
+        valid |= P9_SETATTR_MTIME | (which & FUSE_SET_ATTR_MTIME_NOW ? 0 : P9_SETATTR_MTIME_SET);
+    return valid;
+}
+
+void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
+                       struct fuse_file_info *file)
+{
+    static const struct request_kind kind = {.size = sizeof(struct attribute_request),
+                                             .start = start_setattr};
+    struct attribute_request *setting = request_new(kernel, &kind, id);
+
+    if (!setting)
+        return;
+    if (file && !inode_is_directory(setting->request.inode))
+        setting->request.handle = handle_hold(handle_of(file));
+    setting->change = (struct p9_tsetattr){
+        .valid = change_bits(setting->request.mount->options, status, which),
+        .mode = status->st_mode & ALLPERMS,
+        .uid = status->st_uid,
+        .gid = status->st_gid,
+        .size = (uint64_t)status->st_size,
+        .atime = p9_time_from_host(status->st_atim),
+        .mtime = p9_time_from_host(status->st_mtim),
+    };
+    request_start(&setting->request);
+}
+
+/* The kernel asks only if it checks nothing itself, and then the only user is root. */
+void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask)
+{
+    const struct inode *inode = inode_of(fuse_req_userdata(kernel), id);
+    bool runnable =
+        inode_is_directory(inode) || inode->attributes.mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+
+    fuse_reply_err(kernel, mask & X_OK && !runnable ? EACCES : 0);
+}
+
+static void finish_statfs(struct request *request, int error)
+{
+    struct mount *mount = request->mount;
+
+    if (!error) {
+        const struct p9_rstatfs *figures = &request_reply(request, P9_TSTATFS)->statfs;
+        uint64_t lifetime = cache_lifetime(mount, request->inode, request->asked);
+        mount->statfs.path = request->inode->key;
+        mount->statfs.expires = request->asked + MIN(lifetime, STATFS_LIFETIME);
+        mount->statfs.figures = (struct statvfs){.f_bsize = figures->bsize,
+                                                 .f_frsize = figures->bsize,
+                                                 .f_blocks = figures->blocks,
+                                                 .f_bfree = figures->bfree,
+                                                 .f_bavail = figures->bavail,
+                                                 .f_files = figures->files,
+                                                 .f_ffree = figures->ffree,
+                                                 .f_namemax = MIN(figures->namelen, P9_NAME_MAX)};
+        fuse_reply_statfs(request_answer(request), &mount->statfs.figures);
+    }
+    request_end(request, error);
+}
+
+static void start_statfs(struct request *request)
+{
+    const struct mount *mount = request->mount;
+
+    if (mount->statfs.path == request->inode->key && mount->statfs.expires > request->arrived) {
+        fuse_reply_statfs(request_answer(request), &mount->statfs.figures);
+        request_end(request, 0);
+        return;
+    }
+    const struct fid *fid = reach(request, request->inode);
+    if (fid) {
+        if (inode_is_directory(request->inode))
+            watch_add_step(request, request->inode, fid);
+        request_step(request, P9_TSTATFS, fid);
+        request_send(request, finish_statfs);
+    }
+}
+
+void operation_statfs(fuse_req_t kernel, fuse_ino_t id)
+{
+    static const struct request_kind kind = {.size = sizeof(struct request), .start = start_statfs};
+    struct request *request = request_new(kernel, &kind, id);
+
+    if (request)
+        request_start(request);
+}

@@ -1,0 +1,67 @@
+/* Open files and directories, and opening a file again, with its locks, on a new connection. */
+#pragma once
+
+#include "client/mount/ahead.h"
+#include "client/mount/request.h"
+
+/* The entries of a directory that were fetched last. */
+struct listing {
+    struct buffer *buffer;
+    struct p9_payload rest; /* from `offset` on */
+    uint64_t offset, asked;
+    bool has_attributes, is_last;
+};
+
+struct handle {
+    LIST_ENTRY(handle) link;
+    struct inode *inode; /* held */
+    unsigned references; /* one is the kernel's */
+    struct fid *fid;     /* a directory's is opened only when needed */
+    uint32_t flags;      /* as sent in Tlopen */
+    uint32_t iounit;
+    struct caller opener;
+    bool bypasses_pages;
+
+    /* A write that failed after it was acknowledged: for the next write, and for each close until
+     * an fsync has reported it. */
+    int write_error, sync_error;
+    bool lost_lock;
+
+    bool restoring;
+    int restore_error;
+    uint64_t restore_failed_at;
+
+    struct ahead ahead;
+    struct listing listing;
+};
+
+static inline struct handle *handle_of(const struct fuse_file_info *file)
+{
+    return (struct handle *)(uintptr_t)file->fh;
+}
+
+static inline bool handle_is_writable(const struct handle *handle)
+{
+    return (handle->flags & P9_OPEN_ACCESS_MASK) != P9_OPEN_READ;
+}
+
+/* The flags for Tlopen or Tlcreate that suit those of open(2). */
+uint32_t handle_wire_flags(const struct mount *mount, int flags);
+/* A handle, or NULL. It holds `fid`, which may be NULL. It fills in `file`,
+ * all but keep_cache. */
+struct handle *handle_new(struct mount *mount, const struct caller *opener, struct inode *inode,
+                          struct fid *fid, struct fuse_file_info *file);
+struct handle *handle_hold(struct handle *handle);
+/* Accepts NULL. */
+void handle_release(struct mount *mount, struct handle *handle);
+void handle_free_all(struct mount *mount, struct inode *inode);
+bool handle_has_writer(const struct inode *inode);
+
+/* As request_new, for a request that holds the file's handle. */
+void *handle_new_request(fuse_req_t kernel, const struct request_kind *kind,
+                         const struct fuse_file_info *file);
+/* The open fid of a file, held by the request. A check, as in request.h. */
+struct fid *handle_fid(struct request *request, struct handle *handle);
+/* A check: none of the inode's handles is being opened again. */
+bool handle_all_are_settled(struct request *request);
+void handle_restore_all(struct mount *mount, struct inode *inode);

@@ -1,0 +1,102 @@
+/* The files that the kernel knows, and the names by which it knows them.
+ *
+ * An inode lives while the kernel has lookups of it or anything here holds it. Its names are how it
+ * is found again on the server (see reach.h) and what reported changes are compared with. */
+#pragma once
+
+#include "client/mount/mount.h"
+
+#include <sys/stat.h>
+
+#define INODE_GETATTR_MASK (P9_GETATTR_BASIC | P9_GETATTR_BTIME | P9_GETATTR_GEN)
+
+enum watch_state {
+    WATCH_NONE,
+    WATCH_VOUCHED,
+    WATCH_REFUSED,
+};
+
+/* What the file was like when the kernel's pages of it were last dropped. */
+struct page_stamp {
+    struct p9_time ctime;
+    uint64_t size, expires;
+};
+
+struct inode {
+    struct table_entry entry;
+    LIST_ENTRY(inode) link;
+    uint64_t key; /* qid.path */
+    uint64_t lookups;
+    unsigned references;
+    bool listed; /* in the table: its number has not passed to another file */
+
+    struct name_queue names; /* the latest first; a directory has at most one */
+    LIST_HEAD(, name) children;
+    struct path *paths;
+    TAILQ_ENTRY(inode) walked_link;
+
+    /* The cache: see cache.h. */
+    struct p9_attributes attributes;
+    uint64_t expires;
+    uint64_t changed_at, data_changed_at, written_at;
+    struct page_stamp pages;
+    bool has_pages;        /* the kernel may have some, or of a directory its listing */
+    bool lacks_capability; /* known only while the file is open for writing */
+    pid_t sent_back;       /* the process that was told to look the file up again */
+
+    /* Of a directory. */
+    enum watch_state watch;
+    uint64_t watch_asked;
+    uint64_t news_at; /* the last change to any of its entries */
+    uint64_t listing_expires;
+
+    /* Of an open file. */
+    LIST_HEAD(, handle) handles;
+    LIST_HEAD(, held_lock) locks;
+    struct request_queue writes;  /* unfinished, in their order of arrival */
+    struct request_queue waiters; /* woken whenever something of this file's finishes */
+    bool unsynced, lost_writes;
+    bool written; /* by us, since the attributes were fetched */
+};
+
+struct name {
+    struct table_entry entry;
+    struct inode *inode;    /* NULL if the kernel was told that there is no such name */
+    TAILQ_ENTRY(name) link; /* among the inode's names, or the mount's absent ones */
+    LIST_ENTRY(name) sibling;
+    struct inode *directory; /* held, unless the name is absent; with `text`, the key */
+    char text[];
+};
+
+struct inode *inode_of(struct mount *mount, fuse_ino_t id);
+fuse_ino_t inode_id(const struct mount *mount, const struct inode *inode);
+
+static inline bool inode_is_directory(const struct inode *inode)
+{
+    return S_ISDIR(inode->attributes.mode);
+}
+
+/* Whether these are attributes of that very file, as far as the server lets us tell. */
+bool inode_is(const struct inode *inode, const struct p9_attributes *attributes);
+struct inode *inode_with_key(const struct mount *mount, uint64_t key);
+/* The inode that has these attributes, or NULL. */
+struct inode *inode_find(const struct mount *mount, const struct p9_attributes *attributes);
+/* Finds or makes it, and holds it. Returns 0, -ENOMEM, or -EIO if no file can be like that. */
+int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, struct inode **inode);
+/* Says that the file is gone, so that its number may turn up again as another's. */
+void inode_unlist(struct mount *mount, struct inode *inode);
+/* Makes the inode stand for another file. Only the root may. */
+void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes);
+
+struct inode *inode_hold(struct inode *inode);
+/* Accepts NULL. */
+void inode_release(struct mount *mount, struct inode *inode);
+void inode_forget(struct mount *mount, struct inode *inode, uint64_t lookups);
+void inode_free_all(struct mount *mount);
+
+struct name *name_find(const struct mount *mount, struct inode *directory, const char *text);
+/* Records what a name leads to, which may be NULL; the caller holds both inodes. Returns 0,
+ * -ENOMEM, or -ELOOP if a directory would be inside itself. */
+int name_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode);
+/* Accepts NULL. */
+void name_remove(struct mount *mount, struct name *name);

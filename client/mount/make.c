@@ -1,0 +1,271 @@
+/* The requests that make a name. If a connection ends before the answer, the name is looked at: it
+ * is made again only if it is absent, and taken for ours only if it is just what was asked for. */
+#include "client/mount/cache.h"
+#include "client/mount/handle.h"
+#include "client/mount/operations.h"
+#include "client/mount/reach.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+struct making {
+    struct request request; /* its inode is the directory, its subject what is linked to */
+    uint8_t type;           /* of the message that does it */
+    mode_t mode;
+    dev_t device;
+    char *target;
+    struct fuse_file_info file;
+    struct fid *directory_fid, *fid;
+    char name[P9_NAME_MAX + 1];
+};
+
+static void answer_create(struct making *making, const struct p9_message *opened)
+{
+    struct request *request = &making->request;
+    struct mount *mount = request->mount;
+    const struct p9_attributes *attributes = request_attributes(request, making->fid);
+    struct fuse_entry_param entry;
+    int error = S_ISREG(attributes->mode) ? cache_enter(mount, request->inode, making->name,
+                                                        attributes, request->asked, &entry)
+                                          : -ESTALE;
+
+    if (!error) {
+        struct inode *inode = inode_of(mount, entry.ino);
+        struct handle *handle =
+            handle_new(request->mount, &request->caller, inode, making->fid, &making->file);
+        if (handle) {
+            handle->iounit = opened->opened.iounit;
+            inode->lacks_capability = attributes->size == 0 && handle_is_writable(handle);
+        }
+        if (!handle || fuse_reply_create(request_answer(request), &entry, &making->file) != 0) {
+            handle_release(mount, handle);
+            inode_forget(mount, inode, 1);
+            error = -ENOMEM;
+        }
+    }
+    request_end(request, error);
+}
+
+static void answer(struct making *making, uint8_t opening_type)
+{
+    struct request *request = &making->request;
+
+    if (making->type == P9_TLCREATE)
+        answer_create(making, request_reply(request, opening_type));
+    else
+        cache_answer_entry(request, making->name, making->fid);
+}
+
+static void finish_make(struct request *request, int error)
+{
+    struct making *making = (struct making *)request;
+
+    cache_note_entries(request, request->inode, making->directory_fid);
+    if (request->subject)
+        cache_note_change(request->mount, request->subject);
+    if (request_attributes(request, making->fid)) {
+        answer(making, P9_TLCREATE);
+        return;
+    }
+    /* The name has appeared since the kernel looked. ESTALE has it look again, and open that. */
+    bool appeared = error == -EEXIST || error == -ELOOP || error == -EISDIR;
+    if (appeared && making->type == P9_TLCREATE && !(making->file.flags & O_EXCL))
+        error = -ESTALE;
+    struct name *name = name_find(request->mount, request->inode, making->name);
+    if (appeared && name && !name->inode)
+        cache_drop_name(request->mount, name);
+    request_end(request, error);
+}
+
+static bool is_as_asked(const struct making *making, const struct p9_attributes *found)
+{
+    const struct request *request = &making->request;
+    const struct p9_message *link = request_reply(request, P9_TREADLINK);
+    /* A directory inherits setgid, and a default ACL may take permissions away. */
+    bool like = ((found->mode ^ making->mode) & S_IFMT) == 0 &&
+                (found->mode & ~making->mode & ACCESSPERMS) == 0;
+
+    switch (making->type) {
+    case P9_TLINK:
+        return inode_is(request->subject, found);
+    case P9_TSYMLINK:
+        return link && p9_string_is(link->target, making->target);
+    case P9_TMKDIR:
+        return like && found->nlink <= 2;
+    default:
+        return like && found->nlink == 1 && found->size == 0 &&
+               (!(S_ISCHR(found->mode) || S_ISBLK(found->mode)) || found->rdev == making->device);
+    }
+}
+
+static void finish_look(struct request *request, int error)
+{
+    struct making *making = (struct making *)request;
+    const struct p9_attributes *found = request_attributes(request, making->fid);
+
+    cache_note_entries(request, request->inode, making->fid);
+    if (error == -ENOENT) {
+        request->in_doubt = false;
+        request_start(request);
+    } else if (!found || !is_as_asked(making, found)) {
+        request_end(request, -EIO);
+    } else if (error) {
+        request_end(request, -ESTALE);
+    } else {
+        answer(making, P9_TLOPEN);
+    }
+}
+
+static void look(struct making *making)
+{
+    struct request *request = &making->request;
+
+    if (!(making->fid = reach_name(request, request->inode, making->name)))
+        return;
+    if (making->type == P9_TSYMLINK)
+        request_step(request, P9_TREADLINK, making->fid);
+    if (making->type == P9_TLCREATE)
+        request_step(request, P9_TLOPEN, making->fid)->open_flags =
+            handle_wire_flags(request->mount, making->file.flags);
+    request_send(request, finish_look);
+}
+
+/* The kernel has checked only the directory, so with several users no existing file is opened. */
+static uint32_t create_flags(const struct making *making)
+{
+    const struct mount *mount = making->request.mount;
+    int flags = making->file.flags;
+
+    return handle_wire_flags(mount, flags) | P9_OPEN_CREATE |
+           (flags & O_EXCL || mount->options->shared ? P9_OPEN_EXCLUSIVE : 0) |
+           (flags & O_TRUNC ? P9_OPEN_TRUNCATE : 0);
+}
+
+static struct p9_tcreate describe(const struct making *making)
+{
+    const struct request *request = &making->request;
+    const struct p9_attributes *directory = &request->inode->attributes;
+    bool by_us = !mount_has_dialect(request->mount) && directory->mode & S_ISGID;
+
+    return (struct p9_tcreate){
+        .name = p9_string_of(making->name),
+        .target = p9_string_of(making->target ? making->target : ""),
+        .flags = create_flags(making),
+        .mode = making->type == P9_TMKNOD ? making->mode : making->mode & ALLPERMS,
+        .major = major(making->device),
+        .minor = minor(making->device),
+        .gid = by_us ? directory->gid : request->caller.gid,
+    };
+}
+
+static bool add_steps(struct making *making, const struct fid *source)
+{
+    struct request *request = &making->request;
+    struct fid *directory = making->directory_fid;
+
+    watch_add_step(request, request->inode, directory);
+    if (making->type == P9_TLCREATE) {
+        if (!(making->fid = request_step_walk(request, directory, NULL)))
+            return false;
+        request_step(request, P9_TLCREATE, making->fid)->create = describe(making);
+        return true;
+    }
+    struct p9_message *step = request_step(request, making->type, directory);
+    if (source)
+        step->link = (struct p9_tlink){source->number, p9_string_of(making->name)};
+    else
+        step->create = describe(making);
+    making->fid = request_step_walk(request, directory, making->name);
+    return making->fid;
+}
+
+static void start_make(struct request *request)
+{
+    struct making *making = (struct making *)request;
+    const struct fid *source = NULL;
+    bool repeatable = making->type == P9_TLCREATE && !(making->file.flags & O_EXCL);
+
+    if (request->in_doubt && !repeatable) {
+        look(making);
+        return;
+    }
+    if (request->subject && (!request_follows_writes(request, request->subject) ||
+                             !(source = reach(request, request->subject))))
+        return;
+    if (!(making->directory_fid = reach(request, request->inode)) || !add_steps(making, source))
+        return;
+    request_step_getattr(request, making->fid);
+    cache_step_refresh(request, making->directory_fid);
+    request_send(request, finish_make);
+}
+
+static void end_make(struct request *request, int error)
+{
+    (void)error;
+    free(((struct making *)request)->target);
+}
+
+static struct making *new_making(fuse_req_t kernel, fuse_ino_t parent, const char *name,
+                                 uint8_t type, mode_t mode)
+{
+    static const struct request_kind kind = {
+        .size = sizeof(struct making), .start = start_make, .ended = end_make, .only_once = true};
+    struct making *making = request_new(kernel, &kind, parent);
+
+    if (!making || !request_keep_name(&making->request, making->name, name))
+        return NULL;
+    making->type = type;
+    making->mode = mode;
+    return making;
+}
+
+void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    struct making *making = new_making(kernel, parent, name, P9_TLCREATE, mode | S_IFREG);
+
+    if (making) {
+        making->file = *file;
+        request_start(&making->request);
+    }
+}
+
+void operation_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device)
+{
+    struct making *making = new_making(kernel, parent, name, P9_TMKNOD, mode);
+
+    if (making) {
+        making->device = device;
+        request_start(&making->request);
+    }
+}
+
+void operation_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode)
+{
+    struct making *making = new_making(kernel, parent, name, P9_TMKDIR, mode | S_IFDIR);
+
+    if (making)
+        request_start(&making->request);
+}
+
+void operation_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name)
+{
+    struct making *making = new_making(kernel, parent, name, P9_TSYMLINK, S_IFLNK);
+
+    if (making && !(making->target = strdup(target)))
+        request_end(&making->request, -ENOMEM);
+    else if (making)
+        request_start(&making->request);
+}
+
+void operation_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name)
+{
+    struct making *making = new_making(kernel, parent, name, P9_TLINK, 0);
+
+    if (making) {
+        making->request.subject = inode_hold(inode_of(making->request.mount, id));
+        request_start(&making->request);
+    }
+}

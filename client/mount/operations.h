@@ -1,0 +1,78 @@
+/* The handlers of the kernel's requests, by the file that has them. See fuse_lowlevel.h for what
+ * each must do, and request.h for how. */
+#pragma once
+
+#include "client/mount/libfuse.h"
+
+/* lookup.c */
+void operation_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void operation_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups);
+void operation_readlink(fuse_req_t kernel, fuse_ino_t id);
+
+/* attributes.c */
+void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
+                       struct fuse_file_info *file);
+void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask);
+void operation_statfs(fuse_req_t kernel, fuse_ino_t id);
+
+/* make.c */
+void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file);
+void operation_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device);
+void operation_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode);
+void operation_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name);
+void operation_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name);
+
+/* move.c */
+void operation_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void operation_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void operation_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+                      const char *new_name, unsigned flags);
+
+/* open.c */
+void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+
+/* read.c */
+void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file);
+
+/* write.c */
+void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *file);
+void operation_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
+
+/* directory.c */
+void operation_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void operation_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                       struct fuse_file_info *file);
+void operation_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                           struct fuse_file_info *file);
+void operation_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only,
+                        struct fuse_file_info *file);
+
+/* xattr.c */
+void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size);
+void operation_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size);
+void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,
+                        size_t size, int flags);
+void operation_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name);
+
+/* lock.c */
+void operation_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
+                     struct flock *range);
+void operation_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
+                     struct flock *range, int may_wait);
+void operation_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how);
+
+/* extent.c */
+void operation_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
+                         struct fuse_file_info *file);
+void operation_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
+                     struct fuse_file_info *file);
+void operation_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
+                               struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
+                               struct fuse_file_info *to_file, size_t length, int flags);

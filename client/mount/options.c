@@ -1,0 +1,279 @@
+#include "client/mount/options.h"
+
+#include "client/mount/libfuse.h"
+#include "common/base.h"
+#include "common/log.h"
+#include "common/value.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define SMALLEST_MSIZE (8 * KIB) /* a chain must hold a symbolic link's target */
+#define LONGEST_TIMEOUT (UINT64_C(366) * 24 * 3600)
+
+static const char help[] =
+    "Usage: ninepin-mount [-f] [--trace] ADDR MOUNTPOINT [-o OPTIONS]\n"
+    "Mount a directory of a 9P2000.L server through FUSE.\n"
+    "\n"
+    "ADDR is HOST:PORT, [V6]:PORT, a path or unix:PATH, vsock:CID:PORT, fd:N or exec:COMMAND.\n"
+    "\n"
+    "  -f, --foreground  stay in the foreground\n"
+    "  -o OPTIONS        mount options, separated by commas\n"
+    "      --trace       print each message on standard error\n"
+    "  -h, --help        show this help\n"
+    "      --version     show the version\n"
+    "\n"
+    "Mount options:\n"
+    "  aname=EXPORT               the export's name or path (default: the only one)\n"
+    "  cache=auto|none|loose      keep until the server reports a change (default), keep\n"
+    "                             nothing, or keep without asking\n"
+    "  reconnect_timeout=SECONDS  how long callers wait for a lost server (default 60)\n"
+    "  noreconnect                fail for good when the connection ends\n"
+    "  allow_other                let other users in, each acting as itself\n"
+    "  uid=N, gid=N               show every file as owned by these ids\n"
+    "  msize=SIZE                 the largest message, from 8K (default: 1M of data)\n"
+    "  payload=auto|inline|separate  how bulk data is handed to the socket\n"
+    "  nodialect                  speak plain 9P2000.L, even to ninepind\n"
+    "  trace                      as --trace\n"
+    "  ro, noexec, auto_unmount and the like, as in mount.fuse3(8)\n"
+    "\n"
+    "Examples:\n"
+    "  ninepin-mount 127.0.0.1:5640 /mnt\n"
+    "  ninepin-mount /run/ninepin.sock /mnt -o aname=home,allow_other\n"
+    "  ninepin-mount 'exec:ssh host ninepind --listen stdio src' ~/src -o uid=$(id -u)\n"
+    "  fusermount3 -u /mnt\n";
+
+/* A name that ends in '=' or '-' stands for all that begin with it. */
+static const char *const passed_to_fuse[] = {
+    "ro",       "rw",           "suid",     "nosuid",     "dev",         "nodev",        "exec",
+    "noexec",   "atime",        "noatime",  "sync",       "async",       "dirsync",      "fsname=",
+    "subtype=", "auto_unmount", "context=", "fscontext=", "defcontext=", "rootcontext=", NULL};
+/* What mount(8) and fstab may pass along, and that means nothing here. */
+static const char *const ignored[] = {"defaults",   "_netdev",     "auto",       "noauto",
+                                      "nofail",     "user",        "user=",      "users",
+                                      "nouser",     "owner",       "group",      "relatime",
+                                      "norelatime", "strictatime", "nodiratime", "lazytime",
+                                      "comment=",   "x-",          NULL};
+
+static bool is_among(const char *option, const char *const names[])
+{
+    for (; *names; names++) {
+        size_t length = strlen(*names);
+        bool is_prefix = strchr("=-", (*names)[length - 1]);
+        if (strncmp(option, *names, length + !is_prefix) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The value, if `option` is NAME=VALUE. */
+static const char *value_of(const char *option, const char *name)
+{
+    size_t length = strlen(name);
+
+    return strncasecmp(option, name, length) == 0 && option[length] == '=' ? option + length + 1
+                                                                           : NULL;
+}
+
+static bool parse_cache(const char *text, enum cache_mode *mode)
+{
+    static const char *const names[] = {
+        [CACHE_AUTO] = "auto", [CACHE_NONE] = "none", [CACHE_LOOSE] = "loose"};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        if (strcasecmp(text, names[i]) == 0) {
+            *mode = (enum cache_mode)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_id(const char *text, uint32_t *id)
+{
+    uint64_t number = 0;
+    int error = value_parse_number(text, OPTIONS_NO_ID - 1, &number);
+
+    *id = (uint32_t)number;
+    return !error;
+}
+
+/* Returns whether the option is one that has a value, and in `wanted` what a bad value should be.
+ */
+static bool take_value(struct options *options, const char *option, const char **wanted)
+{
+    const char *value;
+    uint64_t number = 0;
+
+    if ((value = value_of(option, "aname"))) {
+        options->session.aname = value;
+    } else if ((value = value_of(option, "cache"))) {
+        if (!parse_cache(value, &options->cache))
+            *wanted = "auto, none or loose";
+    } else if ((value = value_of(option, "payload"))) {
+        if (p9_payload_mode_parse(value, &options->session.rpc.payload) != 0)
+            *wanted = "auto, inline or separate";
+    } else if ((value = value_of(option, "reconnect_timeout"))) {
+        if (value_parse_number(value, LONGEST_TIMEOUT, &number) != 0)
+            *wanted = "a whole number of seconds, up to a year";
+        options->reconnect_timeout = number * SECOND;
+    } else if ((value = value_of(option, "msize"))) {
+        if (value_parse_size(value, &number) != 0 || number < SMALLEST_MSIZE)
+            *wanted = "a size of 8K or more";
+        options->session.msize = (uint32_t)MIN(number, P9_MSIZE_MAX);
+    } else if ((value = value_of(option, "uid"))) {
+        if (!parse_id(value, &options->uid))
+            *wanted = "a number, such as `id -u` prints";
+    } else if ((value = value_of(option, "gid"))) {
+        if (!parse_id(value, &options->gid))
+            *wanted = "a number, such as `id -g` prints";
+    }
+    return value;
+}
+
+static bool pass_to_fuse(struct options *options, const char *option)
+{
+    return fuse_opt_add_opt_escaped(&options->for_fuse, option) == 0;
+}
+
+static bool take_option(struct options *options, const char *option)
+{
+    const char *wanted = NULL;
+
+    if (take_value(options, option, &wanted)) {
+        if (wanted)
+            log_line("bad mount option %s: the value must be %s", option, wanted);
+        return !wanted;
+    }
+    if (strcasecmp(option, "trace") == 0) {
+        options->session.rpc.trace = true;
+    } else if (strcasecmp(option, "nodialect") == 0) {
+        options->session.plain = true;
+    } else if (strcasecmp(option, "reconnect") == 0 || strcasecmp(option, "noreconnect") == 0) {
+        options->reconnect = strcasecmp(option, "reconnect") == 0;
+    } else if (strcmp(option, "default_permissions") == 0) {
+        options->kernel_checks = true;
+    } else if (strcmp(option, "allow_other") == 0 || strcmp(option, "allow_root") == 0) {
+        options->shared = true;
+        return pass_to_fuse(options, option);
+    } else if (is_among(option, passed_to_fuse)) {
+        return pass_to_fuse(options, option);
+    } else if (!is_among(option, ignored)) {
+        log_line("unknown mount option %s; see --help", option);
+        return false;
+    }
+    return true;
+}
+
+/* Splits `list` in place. A backslash makes the next character, such as a comma, ordinary. */
+static bool take_options(struct options *options, char *list)
+{
+    while (*(list += strspn(list, ", "))) {
+        char *option = list;
+        char *end = list;
+        for (; *list && *list != ','; list++) {
+            list += list[0] == '\\' && list[1];
+            *end++ = *list;
+        }
+        list += *list == ',';
+        *end = '\0';
+        if (!take_option(options, option))
+            return false;
+    }
+    return true;
+}
+
+static int take_flags(struct options *options, int argc, char *argv[])
+{
+    enum {
+        TRACE = 256,
+        SHOW_VERSION
+    };
+    static const struct option flags[] = {{"foreground", no_argument, NULL, 'f'},
+                                          {"trace", no_argument, NULL, TRACE},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"version", no_argument, NULL, SHOW_VERSION},
+                                          {0}};
+
+    for (int flag; (flag = getopt_long(argc, argv, ":fo:h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'f':
+            options->foreground = true;
+            break;
+        case TRACE:
+            options->session.rpc.trace = true;
+            break;
+        case 'o':
+            if (!take_options(options, optarg))
+                return EXIT_USAGE;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_SUCCESS;
+        case SHOW_VERSION:
+            puts("ninepin-mount " PACKAGE_VERSION);
+            return EXIT_SUCCESS;
+        default:
+            log_bad_option(flag, argv);
+            return EXIT_USAGE;
+        }
+    }
+    return OPTIONS_PROCEED;
+}
+
+static bool take_address(struct options *options)
+{
+    struct address *address = &options->session.address;
+    const char *problem;
+    char directory[PATH_MAX];
+    struct address absolute;
+
+    if (address_parse(address, options->source, ADDRESS_TO_DIAL, &problem) != 0) {
+        log_line("bad address \"%s\": %s", options->source, problem);
+        return false;
+    }
+    /* In the background the daemon leaves its directory, yet must find the socket again. */
+    if (address->kind != ADDRESS_UNIX || address->target[0] == '/' || options->foreground ||
+        !getcwd(directory, sizeof directory))
+        return true;
+    if (asprintf(&options->absolute_address, "unix:%s/%s", directory, address->target) < 0)
+        options->absolute_address = NULL;
+    else if (address_parse(&absolute, options->absolute_address, ADDRESS_TO_DIAL, &problem) == 0)
+        *address = absolute;
+    return true;
+}
+
+int options_parse(struct options *options, int argc, char *argv[])
+{
+    *options = (struct options){.session.aname = "",
+                                .reconnect = true,
+                                .reconnect_timeout = 60 * SECOND,
+                                .uid = OPTIONS_NO_ID,
+                                .gid = OPTIONS_NO_ID};
+    int status = take_flags(options, argc, argv);
+    if (status != OPTIONS_PROCEED)
+        return status;
+    if (argc - optind != 2) {
+        log_line("%s; usage: ninepin-mount [-f] ADDR MOUNTPOINT [-o OPTIONS]",
+                 argc - optind > 2    ? "too many operands"
+                 : argc - optind == 1 ? "no mount point given"
+                                      : "no address given");
+        return EXIT_USAGE;
+    }
+    options->source = argv[optind];
+    options->mountpoint = argv[optind + 1];
+    /* A server may leave the checks to its client. Root alone would pass them all, and saves the
+     * attributes that the kernel fetches for them. */
+    options->kernel_checks |= options->shared || geteuid() != 0;
+    return take_address(options) ? OPTIONS_PROCEED : EXIT_USAGE;
+}
+
+void options_free(struct options *options)
+{
+    free(options->for_fuse);
+    free(options->absolute_address);
+}

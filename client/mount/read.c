@@ -1,0 +1,74 @@
+#include "client/mount/handle.h"
+#include "client/mount/operations.h"
+
+#include <errno.h>
+
+struct reading {
+    struct request request;
+    uint64_t offset;
+    size_t size;
+    bool may_look_ahead;
+    struct buffer *buffer;
+};
+
+/* A short answer would be taken for the end of the file, so an error anywhere fails it all. */
+static void finish_read(struct request *request, int error)
+{
+    const struct transfer *transfer = &request->transfer;
+
+    if (!error)
+        fuse_reply_buf(request_answer(request), (const char *)transfer->data, transfer->moved);
+    request_end(request, error);
+}
+
+static void start_read(struct request *request)
+{
+    struct reading *reading = (struct reading *)request;
+
+    if (!request_follows_writes(request, request->inode) ||
+        (reading->may_look_ahead && ahead_serve(request, reading->offset, reading->size)))
+        return;
+    const struct fid *fid = handle_fid(request, request->handle);
+    if (!fid)
+        return;
+    if (!reading->buffer &&
+        !(reading->buffer = buffer_get(&request->mount->buffers, reading->size))) {
+        request_end(request, -ENOMEM);
+        return;
+    }
+    request->transfer = (struct transfer){.type = P9_TREAD,
+                                          .fid = fid->number,
+                                          .iounit = request->handle->iounit,
+                                          .offset = reading->offset,
+                                          .data = reading->buffer->data,
+                                          .length = reading->size,
+                                          .file_size = request->inode->attributes.size};
+    request_transfer(request, finish_read);
+}
+
+static void end_read(struct request *request, int error)
+{
+    (void)error;
+    buffer_release(((struct reading *)request)->buffer);
+}
+
+void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+    static const struct request_kind kind = {
+        .size = sizeof(struct reading), .start = start_read, .ended = end_read};
+    struct reading *reading = handle_new_request(kernel, &kind, file);
+
+    (void)id;
+    if (!reading)
+        return;
+    struct request *request = &reading->request;
+    reading->offset = (uint64_t)offset;
+    reading->size = size;
+    reading->may_look_ahead =
+        !(file->flags & O_DIRECT) && request->mount->options->cache != CACHE_NONE;
+    request->inode->has_pages = true;
+    if (reading->may_look_ahead)
+        ahead_note_read(request->handle, reading->offset, size);
+    request_start(request);
+}

@@ -1,0 +1,123 @@
+/* One request of the kernel, or one errand of our own, from its arrival to its answer.
+ *
+ * Each kind has a start function that can be run any number of times. It checks what it needs (a
+ * connection, a fid, earlier writes), and where something is lacking the check sees to it, has the
+ * request started again later, and returns false or NULL: the caller must then return at once, as
+ * the request may be gone. With all in place, start builds a chain and sends it. Losing the
+ * connection is just one more reason to start again. */
+#pragma once
+
+#include "client/chain.h"
+#include "client/mount/inode.h"
+#include "client/transfer.h"
+
+enum {
+    REQUEST_MAX_FIDS = 6,
+};
+
+/* Whom a request acts for. */
+struct caller {
+    uint32_t uid, gid;
+    pid_t pid;
+    bool complete; /* the groups have been fetched */
+    uint16_t group_count;
+    uint32_t *groups; /* as on the wire */
+};
+
+struct request;
+typedef void request_finish_fn(struct request *request, int error);
+
+struct request_kind {
+    size_t size; /* of the struct that begins with the request */
+    void (*start)(struct request *request);
+    /* Optional. Runs in request_end, before an unanswered request gets its error. */
+    void (*ended)(struct request *request, int error);
+    bool only_once; /* it must not be done twice: see in_doubt */
+    bool by_handle; /* it uses only open fids, which act for whoever opened them */
+};
+
+struct request {
+    const struct request_kind *kind;
+    struct mount *mount;
+    fuse_req_t kernel; /* NULL once answered */
+    struct caller caller;
+    struct inode *inode, *other, *subject, *victim; /* all held; the last three may be NULL */
+    struct handle *handle;                          /* held, or NULL */
+    uint64_t arrived;
+    uint64_t asked; /* when its last chain was sent: the answer is no older than that */
+    bool in_doubt;  /* it was sent on a connection that ended before the answer */
+    bool eager;     /* a signal ends it at once */
+    TAILQ_ENTRY(request) write_link;
+
+    /* For request.c, reach.c and watch.c. */
+    request_finish_fn *finish;
+    struct request_queue *queue;
+    TAILQ_ENTRY(request) link;
+    struct event *timer, *interrupt;
+    enum {
+        REQUEST_IDLE,
+        REQUEST_CHAIN,
+        REQUEST_TRANSFER
+    } flight;
+    bool interrupted, preparing;
+    uint64_t first_loss;
+    struct fid *fids[REQUEST_MAX_FIDS];
+    unsigned fid_count;
+    struct inode *watching, *walking, *walking_from; /* held */
+
+    /* Not cleared at first, for their size. */
+    char text[P9_NAME_MAX + 1]; /* for a step's string that has no other home */
+    struct transfer transfer;
+    struct chain chain;
+};
+
+/* A zeroed struct of the kind's size. Without memory it answers the kernel and returns NULL. */
+void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t id);
+/* The same for an errand. */
+void *request_new_errand(struct mount *mount, const struct request_kind *kind, struct inode *inode);
+/* Lets go of the fids and the chain of an earlier start, and starts. */
+void request_start(struct request *request);
+/* The same, from the loop. */
+void request_start_soon(struct request *request);
+/* Takes the kernel's request, for a reply other than an errno. */
+fuse_req_t request_answer(struct request *request);
+/* Frees the request, first answering with `error`, which may be 0, if nobody has. */
+void request_end(struct request *request, int error);
+/* Copies a name from the kernel, or ends the request and returns false. */
+bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name);
+
+/* Checks, as described above. */
+bool request_is_online(struct request *request);
+/* The writes to `inode`, which may be NULL, that arrived before the request have finished. */
+bool request_follows_writes(struct request *request, struct inode *inode);
+/* A fid that is the request's until it starts again or ends. */
+struct fid *request_new_fid(struct request *request);
+struct fid *request_hold_fid(struct request *request, struct fid *fid);
+
+/* Has the request started again after a wake of `queue`, or after a time. */
+void request_wait(struct request *request, struct request_queue *queue);
+void request_sleep(struct request *request, uint64_t nanoseconds);
+/* The requests start from the loop, not from inside this call. */
+void request_wake(struct request_queue *queue);
+void request_run_queue(evutil_socket_t fd, short what, void *mount);
+
+/* Puts the request among its inode's writes, for later ones to follow, or takes it out. */
+void request_enter_writes(struct request *request);
+void request_leave_writes(struct request *request);
+
+struct p9_message *request_step(struct request *request, uint8_t type, const struct fid *fid);
+void request_step_getattr(struct request *request, const struct fid *fid);
+/* Adds a walk to a new fid, which it returns; a NULL name clones. A check, as described above. */
+struct fid *request_step_walk(struct request *request, const struct fid *from, const char *name);
+/* Sends the steps or, having been filled in, the transfer. `finish` must end the request, start it
+ * again or send more; it never sees a lost connection. */
+void request_send(struct request *request, request_finish_fn *finish);
+void request_transfer(struct request *request, request_finish_fn *finish);
+
+/* For `finish`: the reply to the first step of that type, if it succeeded. */
+const struct p9_message *request_reply(const struct request *request, uint8_t type);
+const struct p9_attributes *request_attributes(const struct request *request,
+                                               const struct fid *fid);
+
+/* Returns 0 or -ENOMEM. */
+int caller_copy(struct caller *copy, const struct caller *caller);

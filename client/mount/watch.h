@@ -1,0 +1,27 @@
+/* Asks ninepind to report changes in the directories that the kernel has looked into, and passes on
+ * those that contradict what the kernel was told. */
+#pragma once
+
+#include "client/fid.h"
+
+struct inode;
+struct mount;
+struct request;
+
+struct watcher {
+    struct rpc_call call;
+    struct event *pause;
+    bool listening;
+};
+
+/* Returns 0 or -ENOMEM. */
+int watcher_open(struct mount *mount);
+/* Call it for each new connection. */
+void watcher_listen(struct mount *mount);
+/* Accepts a zeroed watcher. */
+void watcher_close(struct watcher *watcher);
+
+/* Adds a Twatch if the directory needs one. `fid` is the one that reach() gave for it. */
+void watch_add_step(struct request *request, struct inode *directory, const struct fid *fid);
+/* Takes in the answer to that step, if the request's chain had it. */
+void watch_note_reply(struct request *request);

@@ -1,0 +1,219 @@
+#include "client/mount/cache.h"
+#include "client/mount/handle.h"
+#include "client/mount/operations.h"
+#include "client/mount/reach.h"
+
+#include <errno.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+/* The kernel asks for this before writes. */
+#define CAPABILITY "security.capability"
+/* The kernel labels a FUSE mount as a whole, and ls asks for this for each file until refused. */
+#define SELINUX_LABEL "security.selinux"
+
+struct xattr_request {
+    struct request request;
+    struct fid *fid;
+    struct buffer *value;
+    size_t size; /* of the value; in a get, at first of the caller's room */
+    size_t room; /* in a get; 0 asks for the size alone */
+    size_t moved;
+    uint32_t flags;
+    bool removes;
+    char name[P9_NAME_MAX + 1]; /* empty for the list */
+};
+
+static void end_xattr(struct request *request, int error)
+{
+    (void)error;
+    buffer_release(((struct xattr_request *)request)->value);
+}
+
+static size_t next_count(const struct xattr_request *xattr)
+{
+    return MIN(xattr->size - xattr->moved, chain_data_room(&xattr->request.mount->link.session));
+}
+
+static void add_read(struct xattr_request *xattr)
+{
+    request_step(&xattr->request, P9_TREAD, xattr->fid)->io =
+        (struct p9_io){xattr->moved, (uint32_t)next_count(xattr)};
+}
+
+static int take_value(struct xattr_request *xattr)
+{
+    const struct p9_message *walked = request_reply(&xattr->request, P9_TXATTRWALK);
+    const struct p9_message *piece = request_reply(&xattr->request, P9_TREAD);
+
+    if (walked && walked->size > XATTR_SIZE_MAX)
+        return -E2BIG;
+    if (walked)
+        xattr->size = (size_t)walked->size;
+    if (xattr->room && xattr->size > xattr->room)
+        return -ERANGE;
+    if (!piece || xattr->size == 0)
+        return 0;
+    if (piece->payload.count == 0 || piece->payload.count > xattr->size - xattr->moved)
+        return -EIO;
+    memcpy(xattr->value->data + xattr->moved, piece->payload.data, piece->payload.count);
+    xattr->moved += piece->payload.count;
+    return 0;
+}
+
+static void finish_get(struct request *request, int error)
+{
+    struct xattr_request *xattr = (struct xattr_request *)request;
+
+    if (error == -ENODATA && strcmp(xattr->name, CAPABILITY) == 0)
+        request->inode->lacks_capability = handle_has_writer(request->inode);
+    if (!error)
+        error = take_value(xattr);
+    if (!error && xattr->room && xattr->moved < xattr->size) {
+        chain_reset(&request->chain);
+        add_read(xattr);
+        request_send(request, finish_get);
+        return;
+    }
+    if (!error && xattr->room)
+        fuse_reply_buf(request_answer(request), (char *)xattr->value->data, xattr->size);
+    else if (!error)
+        fuse_reply_xattr(request_answer(request), xattr->size);
+    request_end(request, error);
+}
+
+static void start_get(struct request *request)
+{
+    struct xattr_request *xattr = (struct xattr_request *)request;
+    const struct fid *file = reach(request, request->inode);
+
+    if (!file || !(xattr->fid = request_new_fid(request)))
+        return;
+    xattr->size = xattr->room;
+    xattr->moved = 0;
+    request_step(request, P9_TXATTRWALK, file)->xattr =
+        (struct p9_txattr){.newfid = xattr->fid->number, .name = p9_string_of(xattr->name)};
+    if (xattr->room && mount_has_dialect(request->mount))
+        add_read(xattr);
+    request_send(request, finish_get);
+}
+
+static struct xattr_request *new_xattr(fuse_req_t kernel, const struct request_kind *kind,
+                                       fuse_ino_t id, const char *name, size_t size)
+{
+    struct xattr_request *xattr = request_new(kernel, kind, id);
+
+    if (!xattr || !request_keep_name(&xattr->request, xattr->name, name))
+        return NULL;
+    xattr->size = xattr->room = size;
+    if ((xattr->value = buffer_get(&xattr->request.mount->buffers, size)))
+        return xattr;
+    request_end(&xattr->request, -ENOMEM);
+    return NULL;
+}
+
+void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size)
+{
+    static const struct request_kind kind = {
+        .size = sizeof(struct xattr_request), .start = start_get, .ended = end_xattr};
+    const struct inode *inode = inode_of(fuse_req_userdata(kernel), id);
+    struct xattr_request *xattr;
+
+    if (strcmp(name, SELINUX_LABEL) == 0)
+        fuse_reply_err(kernel, EOPNOTSUPP);
+    else if (inode->lacks_capability && strcmp(name, CAPABILITY) == 0)
+        fuse_reply_err(kernel, ENODATA);
+    else if ((xattr = new_xattr(kernel, &kind, id, name, size)))
+        request_start(&xattr->request);
+}
+
+void operation_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size)
+{
+    operation_getxattr(kernel, id, "", size);
+}
+
+static void finish_set(struct request *request, int error);
+
+/* The clunk makes the change. A server refuses it unless it got the whole value. */
+static void send_piece(struct xattr_request *xattr)
+{
+    struct request *request = &xattr->request;
+    size_t count = next_count(xattr);
+
+    if (count > 0) {
+        struct p9_message *step = request_step(request, P9_TWRITE, xattr->fid);
+        step->io.offset = xattr->moved;
+        step->payload = (struct p9_payload){xattr->value->data + xattr->moved, (uint32_t)count};
+    }
+    xattr->moved += count;
+    if (xattr->moved == xattr->size)
+        request_step(request, P9_TCLUNK, xattr->fid);
+    request_send(request, finish_set);
+}
+
+static void finish_set(struct request *request, int error)
+{
+    struct xattr_request *xattr = (struct xattr_request *)request;
+
+    if (!error && xattr->moved < xattr->size) {
+        chain_reset(&request->chain);
+        send_piece(xattr);
+        return;
+    }
+    /* The first try may be the cause. */
+    if (request->in_doubt && error == -ENODATA && xattr->removes)
+        error = 0;
+    else if (request->in_doubt && error == -EEXIST)
+        error = -EIO;
+    request->inode->lacks_capability &= strcmp(xattr->name, CAPABILITY) != 0;
+    /* An ACL sets the mode too. */
+    cache_drop_attributes(request->mount, request->inode);
+    request_end(request, error);
+}
+
+/* A late write would take a new capability away. */
+static void start_set(struct request *request)
+{
+    struct xattr_request *xattr = (struct xattr_request *)request;
+    const struct fid *file =
+        request_follows_writes(request, request->inode) ? reach(request, request->inode) : NULL;
+    bool empty = !xattr->removes && xattr->size == 0 && mount_has_dialect(request->mount);
+
+    if (!file || !(xattr->fid = request_step_walk(request, file, NULL)))
+        return;
+    request_step(request, P9_TXATTRCREATE, xattr->fid)->xattr =
+        (struct p9_txattr){.name = p9_string_of(xattr->name),
+                           .size = xattr->size,
+                           .flags = xattr->flags | (empty ? P9_XATTR_EMPTY : 0)};
+    xattr->moved = 0;
+    send_piece(xattr);
+}
+
+static const struct request_kind set_kind = {.size = sizeof(struct xattr_request),
+                                             .start = start_set,
+                                             .ended = end_xattr,
+                                             .only_once = true};
+
+void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,
+                        size_t size, int flags)
+{
+    struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, size);
+
+    if (xattr) {
+        memcpy(xattr->value->data, value, size);
+        xattr->flags = (flags & XATTR_CREATE ? P9_XATTR_CREATE : 0) |
+                       (flags & XATTR_REPLACE ? P9_XATTR_REPLACE : 0);
+        request_start(&xattr->request);
+    }
+}
+
+void operation_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name)
+{
+    struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, 0);
+
+    if (xattr) {
+        xattr->removes = true;
+        xattr->flags = P9_XATTR_REPLACE;
+        request_start(&xattr->request);
+    }
+}

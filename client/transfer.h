@@ -1,0 +1,45 @@
+/* A read or write of any length: split at msize, sent together, and continued after short counts.
+ *
+ * A transfer belongs to the thread of its session. It and its data are borrowed from
+ * transfer_submit until the callback, which follows the rules of rpc.h. */
+#pragma once
+
+#include "client/session.h"
+
+struct transfer;
+
+/* `error` is why fewer than `length` bytes were moved, or 0 if that was the end of the file. */
+typedef void transfer_done_fn(struct transfer *transfer, int error);
+
+struct transfer_piece {
+    struct rpc_call call;
+    struct transfer *transfer;
+    size_t next, end; /* within the data */
+    int error;
+    bool busy;
+};
+
+struct transfer {
+    uint8_t type; /* P9_TREAD, P9_TWRITE or P9_TAPPEND */
+    uint32_t fid, iounit;
+    uint64_t offset;
+    uint8_t *data;
+    size_t length;
+    uint64_t file_size; /* a short read that gets this far is taken for the end of the file */
+    bool in_order;      /* one piece at a time, as appends need */
+
+    /* For the callback. */
+    size_t moved; /* from the start, with no gap */
+    bool sent;    /* some of it may have reached the server */
+
+    /* Private. */
+    struct session *session;
+    transfer_done_fn *done;
+    struct transfer_piece *pieces, only_piece;
+    size_t piece_count, busy_count;
+};
+
+/* Returns 0, or -ENOMEM and makes no callback. */
+int transfer_submit(struct session *session, struct transfer *transfer, transfer_done_fn *done);
+/* As rpc_cancel, for each piece. */
+void transfer_cancel(struct transfer *transfer);
