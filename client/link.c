@@ -80,6 +80,7 @@ static void adopt(struct link *link, const struct session *session)
     link->epoch++;
     options.lost = on_lost;
     options.context = link;
+    options.quick_acks = !session->dialect;
     if (link->options.reconnect)
         options.patience = MIN(MAX(link->options.timeout, LEAST_PATIENCE), MOST_PATIENCE);
     rpc_move(session->rpc, link->base, &options);

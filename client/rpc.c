@@ -377,7 +377,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct rpc *rpc = context;
 
-    (void)fd, (void)what;
+    (void)what;
     rpc->silent_ticks = 0;
     for (unsigned i = 0; i < READS_PER_PASS && !rpc->failure[0]; i++) {
         int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
@@ -386,6 +386,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         if (error || !take_replies(rpc))
             break;
     }
+    if (rpc->options.quick_acks && rpc->due_calls > 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
 
 static void on_pong(struct rpc_call *call, int error, const struct p9_message *reply)

@@ -44,6 +44,9 @@ struct rpc_options {
     /* If nonzero, the connection ends once calls have waited this many nanoseconds for a server
      * that does not even answer a ping. */
     uint64_t patience;
+    /* For a server without TCP_NODELAY, such as diod, which holds each reply back until the one
+     * before it has been acknowledged. */
+    bool quick_acks;
     /* Optional. Called once when the connection ends, before the calls in flight fail. `reason` is
      * borrowed. Not called by rpc_free. */
     void (*lost)(void *context, const char *reason);
