@@ -1,2 +1,3 @@
 dist_man_MANS += man/ninepin-protocol.7
 dist_man_MANS += man/ninepind.8 man/ninepind.conf.5 man/ninepin-security.7
+dist_man_MANS += man/ninepin-architecture.7
