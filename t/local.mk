@@ -29,3 +29,6 @@ everything: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 
 .PHONY: check-threads everything
+
+TESTS += t/system/test_quickstart.py
+EXTRA_DIST += t/system/test_quickstart.py

@@ -1,0 +1,67 @@
+"""./quickstart, on the programs that are already built."""
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from processes import BUILD, SOURCE, is_mounted, run, tool, wait_for
+
+# It runs the server with its sandbox.
+pytestmark = pytest.mark.unsanitized
+QUICKSTART = SOURCE / "quickstart"
+
+
+@pytest.fixture
+def environment(scratch):
+    """One in which no package is missing. Afterwards, nothing may be left of the run."""
+    for directory in "bin", "tmp":
+        (scratch / directory).mkdir()
+    (scratch / "bin/dpkg-query").write_text("#!/bin/sh\nprintf 'ii '\n")
+    (scratch / "bin/dpkg-query").chmod(0o755)
+    yield {**os.environ, "PATH": f"{scratch}/bin:{os.environ['PATH']}", "TMPDIR": f"{scratch}/tmp",
+           "NINEPIN_BUILD": str(BUILD)}
+    assert not os.listdir(scratch / "tmp")
+    assert run(tool("pgrep"), "-af", f"{scratch}/tmp", status=None).stdout == ""
+
+
+@pytest.fixture
+def fuse():
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("needs /dev/fuse")
+
+
+def programs_run(output):
+    return re.findall(r"^\$ (\S+)", output, re.MULTILINE)
+
+
+def test_verifies_through_a_mount_and_directly(environment, fuse):
+    output = run(QUICKSTART, env=environment).stdout
+    assert programs_run(output) == ["ninepind", "ninepin-mount", "ninepin-verify", "ninepin-verify"]
+    assert len(re.findall(r"256(\.0+)? ?MiB checked", output)) == 2
+
+
+def test_without_fuse_says_so_and_verifies_directly(environment, root):
+    hide_fuse = 'mount -t tmpfs none /dev && mknod -m 666 /dev/null c 1 3 && exec "$0"'
+    result = run("unshare", "--mount", "sh", "-c", hide_fuse, QUICKSTART, env=environment)
+    assert "there is no /dev/fuse" in result.stderr
+    assert programs_run(result.stdout) == ["ninepind", "ninepin-verify"]
+
+
+def test_ctrl_c_cleans_up(environment, fuse, scratch):
+    # Holds the script at a point where it has a server and a mount.
+    (scratch / "bin/mountpoint").write_text("#!/bin/sh\nexit 1\n")
+    (scratch / "bin/mountpoint").chmod(0o755)
+    with subprocess.Popen(["env", "--default-signal=INT", QUICKSTART], env=environment,
+                          start_new_session=True) as script:
+        try:
+            wait_for(lambda: any(is_mounted(scratch / "tmp" / name / "mnt")
+                                 for name in os.listdir(scratch / "tmp")), "the mount")
+        finally:
+            os.killpg(script.pid, signal.SIGINT)
+    assert script.returncode == 130
+
+
+def test_an_unknown_command_gives_the_usage():
+    assert "Usage:" in run(QUICKSTART, "chekc", status=2).stderr
