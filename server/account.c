@@ -81,7 +81,11 @@ int account_find(const char *name, struct account **account)
 
     snprintf(user_name, sizeof user_name, "%.*s", (int)strcspn(name, ":"), name);
     bool numeric = parse_id(user_name, &uid);
+    errno = 0;
     const struct passwd *user = numeric ? getpwuid(uid) : getpwnam(user_name);
+    /* The name services have many ways to say "no such user", but these mean "cannot say". */
+    if (!user && (errno == EIO || errno == EAGAIN || errno == ENOMEM || errno == EMFILE))
+        return -errno;
     if (!user && !numeric)
         return -ENOENT;
     if (user) {

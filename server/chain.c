@@ -30,7 +30,8 @@ bool chain_must_wait(const struct request *request)
 {
     /* Those that hold memory go on, since only they can free it. */
     return request->chain.active && held_by(&request->chain) == 0 &&
-           request->connection->requests.chain_bytes >= MAX_HELD;
+           request->connection->requests.chain_bytes >=
+               MIN(MAX_HELD, request->connection->shard->server->limits.memory);
 }
 
 static int check_steps(struct p9_payload rest)

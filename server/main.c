@@ -21,6 +21,7 @@ struct daemon {
     struct server server;
     struct listeners listeners;
     struct event_base *base;
+    bool failed;
 };
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -31,10 +32,15 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     (void)what;
     if (read(fd, &signal, sizeof signal) != sizeof signal)
         return;
-    if (signal.ssi_signo == SIGHUP && listeners_are_listening(&daemon->listeners))
+    if (signal.ssi_signo == SIGHUP && listeners_are_listening(&daemon->listeners)) {
         reload_settings(&daemon->server, &daemon->options, &daemon->settings);
-    else
+    } else if (signal.ssi_signo != SIGCHLD) {
         event_base_loopbreak(daemon->base);
+    } else if (steward_has_died(daemon->server.steward)) {
+        log_line("the process that looks up users has died, so nobody could attach; exiting");
+        daemon->failed = true;
+        event_base_loopbreak(daemon->base);
+    }
 }
 
 static void on_vacancy(evutil_socket_t fd, short what, void *context)
@@ -60,6 +66,7 @@ static int open_signals(void)
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
@@ -104,7 +111,7 @@ static int run(struct daemon *daemon)
     }
     if (talkative)
         log_line("ready");
-    return event_base_dispatch(daemon->base) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return event_base_dispatch(daemon->base) == 0 && !daemon->failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int serve(struct daemon *daemon, int signals)

@@ -3,6 +3,7 @@
 #include "server/connection.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -53,6 +54,8 @@ static int open_shards(struct server *server, size_t descriptors)
                        ? (size_t)MIN(CPU_COUNT(&cpus), MAX_SHARDS)
                        : MAX_SHARDS;
 
+    /* A loop moves between threads, and would leave freed memory behind in the arena of each. */
+    mallopt(M_ARENA_MAX, (int)count);
     server->shards = calloc(count, sizeof *server->shards);
     if (!server->shards)
         return -ENOMEM;

@@ -109,6 +109,11 @@ void steward_dismiss(struct steward *steward)
         waitpid(steward->pid, NULL, 0);
 }
 
+bool steward_has_died(const struct steward *steward)
+{
+    return waitpid(steward->pid, NULL, WNOHANG) != 0;
+}
+
 void steward_free(struct steward *steward)
 {
     close(steward->channel);

@@ -22,6 +22,8 @@ struct steward_duties {
 struct steward *steward_start(const struct steward_duties *duties);
 /* Has `clean_up` run, and waits up to a second for that. Later questions fail. */
 void steward_dismiss(struct steward *steward);
+/* After SIGCHLD: whether it was the steward that ended. */
+bool steward_has_died(const struct steward *steward);
 void steward_free(struct steward *steward);
 
 /* As account_find. */

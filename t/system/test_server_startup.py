@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from processes import SANDBOX_FLAGS, Server, program, run, wait_for
+from processes import SANDBOX_FLAGS, Server, program, run, tool, wait_for
 from talk import ROOT, Talk, errno_of
 
 NINEPIND = [program("ninepind"), *SANDBOX_FLAGS]
@@ -78,6 +78,13 @@ def test_the_socket_goes_and_a_stale_one_is_no_obstacle(serve, scratch, export, 
         server.process.send_signal(stop)
         assert (client.receive(), server.process.wait(30)) == (None, 0)
     assert not (scratch / "socket").exists()
+
+
+def test_the_server_does_not_outlive_its_steward(serve):
+    server = serve()
+    os.kill(int(run(tool("pgrep"), "-P", server.pid).stdout), signal.SIGKILL)
+    assert server.process.wait(30) == 1 and "looks up users has died" in server.log()
+    server.kill()
 
 
 def test_a_file_in_the_sockets_place_is_kept(scratch, export):
