@@ -16,8 +16,9 @@ from report import Table, number
 from rig import MIB, processes
 
 # Those of stress-ng's file system class that keep to their own directory.
-STRESSORS = ("access chmod chown copy-file dentry dir dirmany fallocate filename flock hdd link "
-             "lockf lockofd rename symlink utime xattr").split()
+STRESSORS = ("access chmod chown copy-file dentry dir fallocate filename flock hdd link lockf "
+             "lockofd rename symlink utime xattr").split()
+SIZES = "--copy-file-bytes 128m --fallocate-bytes 16m --hdd-bytes 16m".split()
 # A daemon may grow by this factor, plus this much.
 GROWTH = 1.25
 GAUGES = {"MiB": 8, "descriptors": 64}
@@ -25,12 +26,13 @@ GAUGES = {"MiB": 8, "descriptors": 64}
 
 def commands(directory: Path, seconds: int) -> dict[str, list[object]]:
     stressors = [word for name in STRESSORS for word in (f"--{name}", 1)]
-    sizes = [word for name in ("copy-file", "dirmany", "fallocate", "hdd")
-             for word in (f"--{name}-bytes", {"copy-file": "128m", "dirmany": 0}.get(name, "16m"))]
+    # stress-ng piles up files while it runs, which would look like a leak; so it runs in bouts.
+    bout = min(20, seconds // 6)
+    repeat = ["bash", "-c", f'while ((SECONDS < {seconds})); do "$@" || exit; done', "-"]
     return {
         "dbench": [processes.tool("dbench"), "-D", directory, "-t", round(seconds / 1.2), 2],
-        "stress-ng": [processes.tool("stress-ng"), "--temp-path", directory, "--timeout", seconds,
-                      "--verify", *stressors, *sizes],
+        "stress-ng": [*repeat, processes.tool("stress-ng"), "--temp-path", directory,
+                      "--timeout", bout, "--verify", *stressors, *SIZES],
         "ninepin-verify": [processes.program("ninepin-verify"), "--rw", "randrw", "--bs", "16k",
                            "--size", "64m", "--time_based", "--runtime", seconds,
                            directory / "data"],
@@ -99,6 +101,6 @@ def main(seconds: int) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not sys.argv[1].isdigit() or int(sys.argv[1]) < 3:
+    if len(sys.argv) != 2 or not sys.argv[1].isdigit() or int(sys.argv[1]) < 6:
         sys.exit(__doc__)
     sys.exit(main(int(sys.argv[1])))
