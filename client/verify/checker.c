@@ -55,6 +55,7 @@ static bool consider(struct target *target, uint64_t offset, const uint8_t *data
     checker_recall(target, elsewhere ? FINDING_MISPLACED : FINDING_STALE);
     held->run = found.run;
     held->file = found.file;
+    target->found_generation = 0;
     target->found_pattern = found.pattern;
     target->found_interval = found.interval;
     return true;
@@ -62,8 +63,23 @@ static bool consider(struct target *target, uint64_t offset, const uint8_t *data
 
 void checker_identify(struct target *target, uint64_t offset, const uint8_t *data, uint64_t length)
 {
-    for (uint64_t at = 0; at + STAMP_SECTOR <= length; at += STAMP_SECTOR)
+    for (uint64_t at = 0; at + STAMP_SECTOR <= length; at += STAMP_SECTOR) {
+        struct stamp found;
         consider(target, offset + at, data + at);
+        if (stamp_decode(&found, data + at) && found.run == target->stamp.run)
+            target->found_generation = MAX(target->found_generation, found.generation);
+    }
+}
+
+void checker_expect_loops(struct target *target, uint64_t loops)
+{
+    if (target->found_generation >= loops)
+        target->stamp.generation = loops;
+    else if (target->found_generation > 0)
+        log_line("%s shows %" PRIu64 " of %" PRIu64
+                 " loops; taking it that the writer was cut short, "
+                 "which only --state could tell",
+                 target->path, target->found_generation, loops);
 }
 
 bool checker_is_mismatched(const struct target *target)

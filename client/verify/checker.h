@@ -18,6 +18,9 @@ struct checker {
 
 /* Learns the run from a block, without checking it. */
 void checker_identify(struct target *target, uint64_t offset, const uint8_t *data, uint64_t length);
+/* Afterwards, for a job that wrote every interval in each of its loops: if the last loop was
+ * reached, no earlier one will pass. */
+void checker_expect_loops(struct target *target, uint64_t loops);
 /* `present` of the block's bytes were there to read. */
 void checker_check(struct checker *checker, struct target *target, uint64_t offset, uint64_t length,
                    const uint8_t *data, uint64_t present);

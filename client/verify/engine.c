@@ -2,12 +2,16 @@
 #include "client/verify/engine.h"
 
 #include "client/verify/stamp.h"
+#include "common/base.h"
 #include "common/log.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+#define RESERVE_STEP (256 * MIB)
 
 void *engine_allocate(size_t size, const struct engine_ops *ops, unsigned depth)
 {
@@ -88,6 +92,21 @@ int engine_local_sync(struct engine *engine, const struct engine_file *file)
 void engine_local_drop_cache(const struct engine_file *file)
 {
     posix_fadvise(file->handle, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+void engine_local_reserve(const struct engine_file *file, uint64_t offset, uint64_t length,
+                          const atomic_int *interrupted)
+{
+    struct statvfs space;
+
+    /* A part would only fill the disk. The writes will report whatever is wrong. */
+    if (fstatvfs(file->handle, &space) != 0 || length > (uint64_t)space.f_bavail * space.f_frsize)
+        return;
+    for (uint64_t done = 0; done < length && !*interrupted; done += RESERVE_STEP) {
+        if (fallocate(file->handle, FALLOC_FL_KEEP_SIZE, (off_t)(offset + done),
+                      (off_t)MIN(length - done, RESERVE_STEP)) != 0)
+            return;
+    }
 }
 
 static void destroy(struct engine *engine)

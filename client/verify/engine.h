@@ -39,6 +39,9 @@ struct engine_ops {
     int (*sync)(struct engine *engine, const struct engine_file *file);
     /* Optional: makes the next reads come from the storage. */
     void (*drop_cache)(const struct engine_file *file);
+    /* Optional: tries to set space aside, without changing the file's size. */
+    void (*reserve)(const struct engine_file *file, uint64_t offset, uint64_t length,
+                    const atomic_int *interrupted);
     /* The I/O need not start before the next poll. A failure shows in its result. */
     void (*submit)(struct engine *engine, struct engine_io *io);
     /* Optional: starts what was submitted, and calls engine_complete for what has ended. With
@@ -79,7 +82,9 @@ int engine_local_open(struct engine *engine, const char *path, int flags, struct
 int engine_local_close(struct engine *engine, const struct engine_file *file);
 int engine_local_sync(struct engine *engine, const struct engine_file *file);
 void engine_local_drop_cache(const struct engine_file *file);
+void engine_local_reserve(const struct engine_file *file, uint64_t offset, uint64_t length,
+                          const atomic_int *interrupted);
 
 #define ENGINE_LOCAL_FILES                                                                         \
     .open = engine_local_open, .close = engine_local_close, .sync = engine_local_sync,             \
-    .drop_cache = engine_local_drop_cache
+    .drop_cache = engine_local_drop_cache, .reserve = engine_local_reserve

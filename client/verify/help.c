@@ -37,6 +37,7 @@ void command_print_help(void)
           "  --iodepth_low N         let a full queue drain to this\n"
           "  --rate READ[,WRITE]     most bytes a second\n"
           "  --direct                use O_DIRECT\n"
+          "  --fallocate MODE        native (default): reserve space first, or none\n"
           "  --fsync N               sync after every N writes\n"
           "  --end_fsync             sync at the end (default with --state)\n"
           "  --refill                fill every buffer anew, to measure what reuse is worth\n"

@@ -55,6 +55,9 @@ static const struct word engine_words[] = {
 static const struct word verify_words[] = {
     {"crc32c", 1}, {"crc32c-intel", 1}, {"meta", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
 };
+static const struct word fallocate_words[] = {
+    {"native", 1}, {"keep", 1}, {"1", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
+};
 static const struct word error_words[] = {
     {"none", 0},
     {"read", JOB_READ_ERRORS},
@@ -96,6 +99,7 @@ static const struct option {
     {"stonewall", SWITCH, FIELD(stonewall)},
     {"rate", RATE, FIELD(rate), 0, UINT64_MAX},
     {"direct", SWITCH, FIELD(direct)},
+    {"fallocate", WORD, FIELD(fallocate), .words = fallocate_words},
     {"fsync", NUMBER, FIELD(fsync), 0, UINT32_MAX},
     {"end_fsync", SWITCH, FIELD(end_fsync)},
     {"randseed", NUMBER, FIELD(seed), 0, UINT64_MAX},
@@ -174,6 +178,7 @@ struct job job_defaults(void)
                         .files = 1,
                         .loops = 1,
                         .verify = 1,
+                        .fallocate = 1,
                         .do_verify = true};
 }
 

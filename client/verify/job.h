@@ -64,7 +64,7 @@ struct job {
     uint64_t runtime;          /* in nanoseconds; 0 for no limit */
     uint64_t rate[DIRECTIONS]; /* in bytes a second; 0 for no limit */
     uint64_t fsync, backlog;   /* in writes; 0 for never */
-    unsigned rw, engine, verify, tolerated;
+    unsigned rw, engine, verify, tolerated, fallocate;
     bool time_based, direct, end_fsync, stonewall;
     bool do_verify, verify_only, dump, refill;
     uint64_t given; /* private */

@@ -37,3 +37,17 @@ VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LI
 bin_PROGRAMS += ninepin-verify
 ninepin_verify_SOURCES = client/verify/main.c
 ninepin_verify_LDADD = $(VERIFY_LIBS)
+
+dist_man_MANS += man/ninepin-verify.1
+
+check_PROGRAMS += t/unit/verify
+t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
+
+VERIFY_TESTS = \
+	t/system/test_verify_damage.py \
+	t/system/test_verify_faults.py \
+	t/system/test_verify_jobs.py \
+	t/system/test_verify_ranks.py
+TESTS += t/unit/verify $(VERIFY_TESTS)
+EXTRA_DIST += $(VERIFY_TESTS) t/support/verifier.py t/bench/verify.py \
+	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt

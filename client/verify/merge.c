@@ -95,7 +95,7 @@ static bool has_more(FILE *input)
     return next != EOF && ungetc(next, input) != EOF;
 }
 
-/* A file may hold many reports, as mpirun's standard output does. */
+/* A file may hold many reports, one after the other. */
 static bool merge_stream(json_t *merged, FILE *input, const char *path)
 {
     do {

@@ -95,14 +95,13 @@ int pattern_check(const char *text, struct problem *problem)
 
 int pattern_make(struct pattern *pattern, const char *text, uint32_t interval)
 {
-    struct sink sink = {malloc(interval), interval, 0};
+    struct sink sink = {calloc(1, interval), interval, 0};
     struct problem unused;
 
     *pattern = (struct pattern){sink.bytes, interval, 0};
     if (!sink.bytes)
         return -ENOMEM;
-    if (text) {
-        parse(&sink, text, &unused);
+    if (text && parse(&sink, text, &unused) == 0) {
         for (size_t at = sink.length; at < interval; at++)
             sink.bytes[at] = sink.bytes[at - sink.length];
     } else {

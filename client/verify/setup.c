@@ -126,6 +126,7 @@ static int match_records(struct worker *worker, struct target *target)
 static int prepare_target(struct worker *worker, struct target *target)
 {
     struct worker_context *context = worker->context;
+    const struct job *job = &worker->job;
     struct problem problem;
     int status = open_target(worker, target);
 
@@ -135,7 +136,9 @@ static int prepare_target(struct worker *worker, struct target *target)
                                    .file = stamp_file_id(target->path),
                                    .pattern = worker->pattern.id,
                                    .interval = worker->pattern.interval};
-    if (target_place(target, &worker->job, worker->clone, &problem) != 0) {
+    if (target->basis == TARGET_STAMPS)
+        target->stamp.generation = 1;
+    if (target_place(target, job, worker->clone, &problem) != 0) {
         log_line("%s %s", target->path, problem.text);
         return EXIT_USAGE;
     }

@@ -226,7 +226,6 @@ bool target_expects(const struct target *target, uint64_t offset,
         return records_expect(target, offset, expectation);
     *expectation = (struct target_expectation){target->stamp, JUDGE_WHOLE};
     expectation->stamp.offset = offset;
-    expectation->stamp.generation = 1;
     if (target->basis == TARGET_LEDGER) {
         expectation->stamp.generation =
             ledger_get(&target->ledger, target_span(target, offset, 0).first).generation;

@@ -22,9 +22,11 @@ struct target {
     bool open;
 
     enum target_basis basis;
-    /* Of the first interval. With TARGET_STAMPS, `run` is 0 until a stamp has been seen. */
+    /* Of the first interval. With TARGET_STAMPS, `run` is 0 until a stamp has been seen, and
+     * `generation` is the oldest that passes. */
     struct stamp stamp;
     uint64_t length;
+    uint64_t found_generation;              /* the newest that was sampled */
     uint32_t found_pattern, found_interval; /* in the stamp that gave `run` */
     /* With TARGET_STAMPS it marks the intervals that have passed as `stamp`'s. */
     struct ledger ledger;

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 enum {
-    IDENTIFY_BLOCKS = 16,
+    IDENTIFY_SAMPLES = 16,
     SAVE_PAUSE = 4, /* times as long as the last save took */
 };
 
@@ -106,8 +106,8 @@ static bool may_work(const struct worker *worker)
     return !worker->halted && may_read(worker) && worker->queue.now < worker->deadline;
 }
 
-/* Nothing may be in flight. */
-static void record_state(struct worker *worker)
+/* Brings the records up to date, and perhaps their file. Nothing may be in flight. */
+static void record_state(struct worker *worker, bool save)
 {
     struct worker_context *context = worker->context;
     uint64_t started = clock_now();
@@ -120,12 +120,14 @@ static void record_state(struct worker *worker)
             error = state_update(&context->state, target->record, &target->ledger);
         kept |= target->record != NULL;
     }
-    if (kept && !error && context->state_path)
+    if (kept && save && !error && context->state_path)
         error = state_save(&context->state, context->state_path);
     if (error) {
         worker_fail(worker, "save", context->state_path ? context->state_path : "the state", error);
         worker->halted = true;
     }
+    if (!save)
+        return;
     worker->failures_unrecorded = false;
     uint64_t ended = clock_now();
     worker->next_save = ended + SAVE_PAUSE * (ended - started);
@@ -150,7 +152,7 @@ static void sync_files(struct worker *worker)
         worker->syncs += !error;
     }
     if (worker->context->state_path && clock_now() >= worker->next_save)
-        record_state(worker);
+        record_state(worker, true);
 }
 
 static void drop_caches(struct worker *worker)
@@ -221,6 +223,9 @@ static void work(struct worker *worker)
     const struct job *job = &worker->job;
     uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
 
+    /* The ledger forgets what this pass writes over, whether it was durable or had failed. */
+    if (worker->generation > 0)
+        record_state(worker, worker->failures_unrecorded);
     worker->generation += job->read_percent < 100;
     for (; position < length && may_work(worker); position++) {
         struct queue_block block = block_at(worker, position);
@@ -243,9 +248,6 @@ static void work(struct worker *worker)
     if (job->backlog && backlog && !job->do_verify)
         check_backlog(worker, backlog_start, position);
     queue_drain(&worker->queue);
-    /* The next pass may write over a failure, and the ledger would then forget it. */
-    if (worker->failures_unrecorded)
-        record_state(worker);
 }
 
 /* Reads, in order, all of a target that can be checked. */
@@ -300,19 +302,34 @@ static void timed(struct worker *worker, void (*run)(struct worker *))
     }
 }
 
-/* Finds a first stamp, so that damage at the very start has something to be compared with. */
+/* Samples the stamps first. Damage would be found anyway, but near the start it could get the wrong
+ * name, for want of the right run to be compared with. */
 static void identify(struct worker *worker, struct target *target)
 {
-    struct queue_block block = {target, DIRECTION_READ, .offset = target->stamp.offset};
-    uint64_t end = MIN(target_end(target), block.offset + IDENTIFY_BLOCKS * worker->job.block_max);
+    uint64_t interval = target->stamp.interval, count = target->length / interval;
+    uint64_t samples = MIN(count, IDENTIFY_SAMPLES);
 
     worker->identifying = true;
-    for (; block.offset < end && !target->stamp.run; block.offset += block.length) {
-        block.length = MIN(worker->job.block_max, end - block.offset);
-        read_block(worker, &block);
-        queue_drain(&worker->queue);
+    for (uint64_t i = 0; i < samples; i++) {
+        uint64_t offset = target->stamp.offset + i * count / samples * interval;
+        read_block(worker, &(struct queue_block){target, DIRECTION_READ, offset, interval, 0});
     }
+    queue_drain(&worker->queue);
     worker->identifying = false;
+    if (!(worker->job.rw & JOB_READS) && !worker->job.runtime)
+        checker_expect_loops(target, worker->job.loops);
+}
+
+static void reserve_space(struct worker *worker)
+{
+    const struct engine_ops *ops = worker->queue.engine->ops;
+
+    for (size_t i = 0; ops->reserve && i < worker->target_count; i++) {
+        const struct target *target = &worker->targets[i];
+        uint64_t start = MAX(target->stamp.offset, target->file.size), end = target_end(target);
+        if (target->basis == TARGET_LEDGER && !target->file.is_device && start < end)
+            ops->reserve(&target->file, start, end - start, &worker->context->interrupted);
+    }
 }
 
 void worker_lay_out(struct worker *worker)
@@ -322,6 +339,8 @@ void worker_lay_out(struct worker *worker)
     worker->queue.done = on_done;
     worker->queue.context = worker;
     worker->deadline = UINT64_MAX;
+    if (job->fallocate)
+        reserve_space(worker);
     if (!(job->rw & JOB_READS) || job->engine == JOB_NULL)
         return;
     worker->generation = 1;
@@ -339,8 +358,6 @@ void worker_lay_out(struct worker *worker)
         }
     }
     sync_files(worker);
-    if (worker->failures_unrecorded)
-        record_state(worker);
 }
 
 static bool has_findings(const struct worker *worker)
@@ -391,7 +408,7 @@ void worker_run(struct worker *worker)
         timed(worker, check);
     else
         run_passes(worker);
-    record_state(worker);
+    record_state(worker, true);
 
     bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
     pool_audit(&worker->pool);

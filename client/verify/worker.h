@@ -64,7 +64,8 @@ int worker_prepare(struct worker *worker);
 void worker_release(struct worker *worker);
 void worker_free(struct worker *worker);
 
-/* worker.c: fills what the job is going to read, which all workers do before any runs. */
+/* worker.c: reserves space and fills what the job is going to read. All workers do so before
+ * any runs. */
 void worker_lay_out(struct worker *worker);
 void worker_run(struct worker *worker);
 /* Logs and counts a failure to do `what` to a file. */

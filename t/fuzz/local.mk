@@ -44,3 +44,13 @@ FUZZERS += t/fuzz/replies
 EXTRA_PROGRAMS += t/fuzz/replies
 t_fuzz_replies_LDADD = $(CLIENT_LIBS)
 t_fuzz_replies_LDFLAGS = $(FUZZ_LINK_FLAGS)
+
+FUZZERS += t/fuzz/job
+EXTRA_PROGRAMS += t/fuzz/job
+t_fuzz_job_LDADD = $(VERIFY_LIBS)
+t_fuzz_job_LDFLAGS = $(FUZZ_LINK_FLAGS)
+
+FUZZERS += t/fuzz/state
+EXTRA_PROGRAMS += t/fuzz/state
+t_fuzz_state_LDADD = $(VERIFY_LIBS)
+t_fuzz_state_LDFLAGS = $(FUZZ_LINK_FLAGS)

@@ -1,0 +1,116 @@
+"""Measures ninepin-verify beside fio, with one pattern, 64 KiB blocks and 4 KiB intervals.
+
+Usage: verify.py [ROW...], to run only the rows whose names contain one of these words.
+NINEPIN_BUILD names the build directory, and BENCH_TMPFS a tmpfs with 3 GiB free (/dev/shm)."""
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import report
+
+SOURCE = pathlib.Path(__file__).resolve().parents[2]
+VERIFY = str(pathlib.Path(os.environ.get("NINEPIN_BUILD", SOURCE / "build")).resolve()
+             / "ninepin-verify")
+PATTERN_WRITE = str(SOURCE / "t" / "data" / "pattern-write.fio")
+JOB = ["--name=bench", "--filename=data", "--rw=write", "--bs=64k", "--verify_interval=4k",
+       "--verify_pattern=0x55aaa55a"]
+GENERATE = [*JOB, "--ioengine=null", "--do_verify=0", "--size=16g", "--time_based",
+            "--runtime=500ms"]
+CHECKED = [*JOB, "--ioengine=psync", "--size=1g", "--verify=crc32c"]
+MEMORY_LIMIT_MIB = 600
+
+Job = dict[str, Any]
+
+
+def run(command: Sequence[str]) -> Job:
+    """The job's part of the JSON report, from a run in an empty directory on tmpfs."""
+    with tempfile.TemporaryDirectory(dir=os.environ.get("BENCH_TMPFS", "/dev/shm")) as directory:
+        started = time.monotonic()
+        output = subprocess.run([command[0], "--output-format=json", *command[1:]], cwd=directory,
+                                check=True, stdout=subprocess.PIPE, text=True).stdout
+        seconds = time.monotonic() - started
+    return {**json.loads(output[output.index("{"):])["jobs"][0], "seconds": seconds}
+
+
+def write_rate(job: Job) -> float:
+    return job["write"]["bw_bytes"] / 1e6
+
+
+def checked_rate(job: Job) -> float:
+    written, read = job["write"], job["read"]
+    assert read["io_bytes"] == written["io_bytes"], "not everything was read back"
+    return written["io_bytes"] / (written["runtime"] + read["runtime"]) / 1e3
+
+
+def overall_rate(job: Job) -> float:
+    """From start to exit. Both programs leave preallocation out of their own figures."""
+    return job["write"]["io_bytes"] / job["seconds"] / 1e6
+
+
+def compare(table: report.Table, views: Mapping[str, Callable[[Job], float]], ours: Sequence[str],
+            peers: Sequence[tuple[str, Sequence[str], float | None]]) -> None:
+    """Each view is a way to read the same runs. The targets are for the first."""
+    jobs = report.alternate({"ours": partial(run, [VERIFY, *ours]),
+                             **{peer: partial(run, command) for peer, command, _ in peers}})
+    for position, (name, rate) in enumerate(views.items()):
+        rates = {who: [rate(job) for job in runs] for who, runs in jobs.items()}
+        for peer, _, target in peers:
+            table.row(name, report.summary(rates["ours"]), peer, report.summary(rates[peer]),
+                      report.verdict(report.ratio(rates["ours"], rates[peer]),
+                                     None if position else target))
+
+
+def speed(patterns: Sequence[str]) -> None:
+    table = report.Table("ninepin-verify, in MB/s (median, spread)",
+                         {"work": -18, "ours": 11, "beside": -10, "theirs": 11,
+                          "ratio target": -17})
+    for depth in 1, 32:
+        name, job = f"generate, depth {depth}", [*GENERATE, f"--iodepth={depth}"]
+        if report.selected(f"verify {name}", patterns):
+            compare(table, {name: write_rate}, job,
+                    [("fio crc32c", ["fio", *job, "--verify=crc32c"], 10),
+                     ("fio meta", ["fio", *job, "--verify=meta"], 1),
+                     ("--refill", [VERIFY, *job, "--refill"], None)])
+    if report.selected("verify pattern-write.fio", patterns):
+        job = ["--job", PATTERN_WRITE]
+        compare(table, {"pattern-write.fio": write_rate, "  start to exit": overall_rate}, job,
+                [("fio", ["fio", PATTERN_WRITE], 1),
+                 ("--refill", [VERIFY, *job, "--refill"], None)])
+    if report.selected("verify write, then check", patterns):
+        compare(table, {"write, then check": checked_rate, "  start to exit": overall_rate},
+                CHECKED, [("fio crc32c", ["fio", *CHECKED], 1.2)])
+
+
+def memory() -> None:
+    job = [VERIFY, "--ioengine=null", "--rw=randwrite", "--bs=64k", "--size=1t", "--iodepth=32"]
+    start = run([*job, "--runtime=1ms"])["seconds"]
+    with subprocess.Popen([*job, "--output-format=json"], stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        written = json.load(process.stdout)["jobs"][0]["write"]
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    assert written["io_bytes"] == 1 << 40
+    table = report.Table("ninepin-verify, 1 TiB of random writes on the null engine",
+                         {"start, ms": 10, "whole job, s": 13, "peak, MiB": 10, "limit": -11})
+    table.row(report.number(start * 1e3), report.number(written["runtime"] / 1e3),
+              report.number(peak),
+              f"{MEMORY_LIMIT_MIB} {'met' if peak < MEMORY_LIMIT_MIB else 'MISSED'}")
+
+
+def main(patterns: Sequence[str]) -> None:
+    if not shutil.which("fio"):
+        sys.exit("verify.py: needs fio; ./quickstart install bench installs it")
+    speed(patterns)
+    if report.selected("verify memory", patterns):
+        memory()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

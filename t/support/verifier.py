@@ -1,0 +1,106 @@
+"""Runs ninepin-verify, and makes its data a second time from what its manual says."""
+import json
+import struct
+
+from processes import program, run
+
+SECTOR = 512
+MASK32, MASK64 = (1 << 32) - 1, (1 << 64) - 1
+GOLDEN = 0x9e3779b97f4a7c15
+MAGIC = b"NPV\x01"
+
+
+def command(*words):
+    return [program("ninepin-verify"), *(str(word) for word in words)]
+
+
+def verify(*words, status=0, **options):
+    """The JSON report, with what went to standard error as "log"."""
+    result = run(*command("--output-format=json", *words), status=status, **options)
+    report = json.loads(result.stdout)
+    assert report["exit_status"] == result.returncode
+    return {**report, "log": result.stderr}
+
+
+def refusal(*words, status=2, **options):
+    """The one line of a run that does not start."""
+    result = run(*command(*words), status=status, **options)
+    assert result.stdout == "" and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+def errors(report):
+    return [error for job in report["jobs"] for error in job["verify"]["errors"]]
+
+
+def damage(report):
+    return [(error["offset"], error["length"], error["kind"]) for error in errors(report)]
+
+
+def total(report, part, field):
+    return sum(job[part][field] for job in report["jobs"])
+
+
+def checked(report):
+    return total(report, "verify", "checked_bytes")
+
+
+def patch(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def flip(path, offset, bits=1):
+    with open(path, "rb") as file:
+        file.seek(offset)
+        patch(path, offset, bytes([file.read(1)[0] ^ bits]))
+
+
+def crc32c(data):
+    crc = MASK32
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
+    return crc ^ MASK32
+
+
+def default_pattern(length):
+    words = []
+    for index in range(1, length // 8 + 1):
+        value = index * GOLDEN & MASK64
+        value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9 & MASK64
+        value = (value ^ value >> 27) * 0x94d049bb133111eb & MASK64
+        words.append(struct.pack("<Q", value ^ value >> 31))
+    return b"".join(words)
+
+
+def run_of(data):
+    return struct.unpack_from("<Q", data, 8)[0]
+
+
+def generation_of(data, offset=0):
+    return struct.unpack_from("<Q", data, offset + 32)[0]
+
+
+def interval(path, run_number, offset, generation, pattern=default_pattern(4096)):
+    """What a run writes at an offset. `pattern` is one interval long."""
+    whole, name = crc32c(str(path).encode()), crc32c(str(path).rpartition("/")[2].encode())
+    stamp = MAGIC + struct.pack("<IQIIQQI", len(pattern), run_number, whole, name, offset,
+                                generation, crc32c(pattern))
+    data = bytearray(pattern)
+    data[:48] = stamp + struct.pack("<I", crc32c(stamp))
+    factors = 0x9e3779b1, 0x85ebca77, 0xc2b2ae3d, 0x27d4eb2f, 0x165667b1
+    for at in range(SECTOR, len(pattern), SECTOR):
+        tag = struct.pack("<QIII", offset + at, whole ^ (run_number * GOLDEN & MASK64) >> 32, name,
+                          generation & MASK32)
+        check = 0x0156504e + sum(a * b for a, b in zip(struct.unpack("<5I", tag), factors))
+        data[at:at + 24] = tag + struct.pack("<I", check & MASK32)
+    return bytes(data)
+
+
+def ranges(state):
+    """The lines of a state file that describe ranges, as tuples."""
+    lines = [line.split() for line in state.read_text().splitlines()] if state.exists() else []
+    return [(kind, *map(int, rest)) for kind, *rest in lines if kind in ("range", "unknown")]

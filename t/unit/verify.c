@@ -1,0 +1,299 @@
+/* The parts of ninepin-verify whose work cannot be seen from outside. */
+#include "client/verify/order.h"
+#include "client/verify/worker.h"
+#include "common/base.h"
+#include "t/unit/unit.h"
+
+#include <stdlib.h>
+
+enum {
+    INTERVAL = 1024
+};
+
+/* Returns how many bytes the pool filled for a write. */
+static uint64_t write_with(struct pool *pool, size_t length)
+{
+    uint64_t before = pool->bytes_filled;
+    struct pool_buffer *buffer = pool_take_for_write(pool, length);
+
+    for (size_t at = 0; at < length; at += INTERVAL) {
+        ck_assert_mem_eq(buffer->data + at + STAMP_SIZE, pool->pattern->bytes + STAMP_SIZE,
+                         STAMP_SECTOR - STAMP_SIZE);
+    }
+    stamp_apply(buffer->data, length, &(struct stamp){.interval = INTERVAL});
+    pool_give_back(pool, buffer);
+    return pool->bytes_filled - before;
+}
+
+static void read_with(struct pool *pool, size_t length)
+{
+    struct pool_buffer *buffer = pool_take_for_read(pool, length);
+
+    memset(buffer->data, 0, length);
+    pool_give_back(pool, buffer);
+}
+
+START_TEST(the_pool_refills_after_a_read_and_for_a_longer_write_only)
+{
+    struct pattern pattern;
+    struct pool pool;
+    uint64_t random = 1, filled = 0;
+
+    ck_assert_int_eq(pattern_make(&pattern, "0x55aa01", INTERVAL), 0);
+    ck_assert_int_eq(pool_init(&pool, &pattern, 1, 16 * KIB), 0);
+    for (int i = 0; i < 2000; i++) {
+        size_t length = (1 + unit_random(&random) % 16) * INTERVAL;
+        if (unit_random(&random) % 8 == 0) {
+            read_with(&pool, length);
+            filled = 0;
+        } else {
+            ck_assert_uint_eq(write_with(&pool, length), length > filled ? length - filled : 0);
+            filled = MAX(filled, length);
+        }
+    }
+    ck_assert_uint_eq(pool.spoiled_count, 0);
+    pool.refill = true;
+    ck_assert_uint_eq(write_with(&pool, 4 * KIB) + write_with(&pool, 4 * KIB), 8 * KIB);
+    pool_free(&pool);
+
+    /* With a buffer to spare, reads leave the filled one alone. */
+    ck_assert_int_eq(pool_init(&pool, &pattern, 2, 16 * KIB), 0);
+    ck_assert_uint_eq(write_with(&pool, 8 * KIB), 8 * KIB);
+    read_with(&pool, 8 * KIB);
+    ck_assert_uint_eq(write_with(&pool, 8 * KIB), 0);
+    pool_free(&pool);
+    pattern_free(&pattern);
+}
+END_TEST
+
+START_TEST(a_pass_covers_its_range_once_in_blocks_of_every_size)
+{
+    uint64_t random = 2;
+
+    for (int round = 0; round < 300; round++) {
+        uint8_t seen[3000] = {0};
+        uint64_t least = 1 + unit_random(&random) % 4, sizes = 0, follows = 0, end = 0;
+        struct order order = {1 + unit_random(&random) % sizeof seen, least,
+                              least * (1 + unit_random(&random) % 4), unit_random(&random),
+                              round % 2};
+        for (uint64_t position = 0; position < order_count(&order); position++) {
+            struct order_block block = order_block_at(&order, position);
+            follows += block.offset == end;
+            end = block.offset + block.length;
+            ck_assert(end <= order.length && block.length <= order.block_max);
+            ck_assert(end == order.length || (block.length > 0 && block.length % least == 0));
+            sizes |= UINT64_C(1) << block.length / least;
+            for (uint64_t at = block.offset; at < end; at++)
+                seen[at]++;
+        }
+        ck_assert(seen[0] == 1 && memcmp(seen, seen + 1, order.length - 1) == 0);
+        if (order.length < 1000)
+            continue;
+        ck_assert_uint_eq(sizes | 1, (UINT64_C(2) << order.block_max / least) - 1);
+        ck_assert(order.random ? follows < order_count(&order) / 4
+                               : follows == order_count(&order));
+    }
+}
+END_TEST
+
+START_TEST(a_sync_settles_more_writes_than_the_ledger_lists)
+{
+    struct ledger ledger;
+
+    ck_assert_int_eq(ledger_init(&ledger, 8 * LEDGER_MAX_SPANS), 0);
+    for (uint64_t odd = 0; odd < 2; odd++) {
+        for (uint64_t i = odd; i < ledger.count; i += 2)
+            ledger_note_write(&ledger, (struct ledger_span){i, i + 1}, 7);
+        ledger_note_sync(&ledger, !odd);
+    }
+    for (uint64_t i = 0; i < ledger.count; i++) {
+        struct ledger_entry entry = ledger_get(&ledger, i);
+        ck_assert(i % 2 ? entry.unknown : entry.synced && entry.generation == 7);
+    }
+    ledger_free(&ledger);
+}
+END_TEST
+
+/* An engine whose one file is in memory, and which can be made to misbehave. */
+struct fake {
+    struct engine engine;
+    uint8_t file[4 * INTERVAL];
+    enum {
+        HONEST,
+        SPOILS_BUFFER,
+        SPOILS_FILE,
+        STORES_NOTHING
+    } fault;
+};
+
+static void fake_submit(struct engine *engine, struct engine_io *io)
+{
+    struct fake *fake = CONTAINER_OF(engine, struct fake, engine);
+    uint8_t *place = fake->file + io->offset;
+
+    if (io->direction == DIRECTION_READ) {
+        if (fake->fault != STORES_NOTHING)
+            memcpy(io->data, place, io->length);
+    } else {
+        io->data[700] ^= fake->fault == SPOILS_BUFFER && io->offset == 2 * INTERVAL;
+        memcpy(place, io->data, io->length);
+        place[700] ^= fake->fault == SPOILS_FILE && io->offset == 2 * INTERVAL;
+    }
+    engine_complete(engine, io, io->length);
+}
+
+static void fake_destroy(struct engine *engine)
+{
+    (void)engine;
+}
+
+/* Runs a job, given as NAME, VALUE, ..., NULL, on the fake in place of the null engine. The caller
+ * frees the worker. */
+static struct worker *run_on(struct fake *fake, const char *const options[])
+{
+    struct worker *worker = calloc(1, sizeof *worker);
+    struct worker_context context = {.run = 1};
+    struct problem problem;
+
+    ck_assert_ptr_nonnull(worker);
+    worker->context = &context;
+    worker->job = job_defaults();
+    for (; *options; options += 2)
+        ck_assert_int_eq(job_set(&worker->job, options[0], options[1], &problem), 0);
+    worker->job.engine = JOB_NULL;
+    ck_assert_int_eq(worker_prepare(worker), EXIT_SUCCESS);
+    struct engine_ops ops = *worker->queue.engine->ops;
+    ops.destroy(worker->queue.engine);
+    ops.submit = fake_submit;
+    ops.destroy = fake_destroy;
+    fake->engine = (struct engine){&ops, .depth = 1};
+    worker->queue.engine = &fake->engine;
+    worker->job.engine = JOB_PSYNC;
+    worker->job.do_verify = true;
+    worker_lay_out(worker);
+    worker_run(worker);
+    fake->engine.ops = NULL;
+    worker->context = NULL;
+    return worker;
+}
+
+static void assert_finding(struct worker *worker, enum finding_kind kind, uint64_t offset,
+                           uint64_t length)
+{
+    const struct findings *findings = &worker->targets[0].findings;
+
+    ck_assert_uint_eq(findings->count, 1);
+    ck_assert_str_eq(finding_kind_name(findings->items[0].kind), finding_kind_name(kind));
+    ck_assert_uint_eq(findings->items[0].offset, offset);
+    ck_assert_uint_eq(findings->items[0].length, length);
+    ck_assert_int_eq(worker->bad_memory, kind == FINDING_MEMORY);
+    worker_free(worker);
+    free(worker);
+}
+
+START_TEST(a_spoiled_buffer_is_blamed_on_memory_and_a_spoiled_file_is_not)
+{
+    const char *const job[] = {"size", "4k", "bs", "1k", NULL};
+
+    assert_finding(run_on(&(struct fake){.fault = SPOILS_BUFFER}, job), FINDING_MEMORY, 2048, 2048);
+    assert_finding(run_on(&(struct fake){.fault = SPOILS_FILE}, job), FINDING_CORRUPT, 2048, 1024);
+}
+END_TEST
+
+START_TEST(a_read_that_stores_nothing_does_not_pass_on_what_was_written)
+{
+    const char *const job[] = {"size", "1k", "bs", "1k", NULL};
+
+    assert_finding(run_on(&(struct fake){.fault = STORES_NOTHING}, job), FINDING_CORRUPT, 0, 1024);
+}
+END_TEST
+
+START_TEST(generations_outgrow_the_ledger_without_a_false_alarm)
+{
+    static const char *const shares[] = {"0", "50", "99", "100"};
+    const char *const job[] = {"size",  "2k",    "bs",        "1k",       "rw", "randrw",
+                               "loops", "70000", "rwmixread", shares[_i], NULL};
+    struct worker *worker = run_on(&(struct fake){.fault = HONEST}, job);
+
+    ck_assert(!findings_any(&worker->targets[0].findings));
+    ck_assert_uint_eq(worker->pass, 70000);
+    ck_assert_uint_ge(worker->checker.checked_bytes, 70000 * 2 * KIB);
+    worker_free(worker);
+    free(worker);
+}
+END_TEST
+
+START_TEST(a_generation_with_the_same_low_bits_is_stale)
+{
+    static const uint64_t gaps[] = {32766, 65536, UINT64_C(1) << 32};
+    uint8_t data[INTERVAL];
+    struct pattern pattern;
+    struct judge judge;
+    struct finding finding;
+
+    ck_assert_int_eq(pattern_make(&pattern, NULL, INTERVAL), 0);
+    ck_assert_int_eq(judge_init(&judge, &pattern), 0);
+    struct stamp stamp = {1, 2, 0, 5, pattern.id, INTERVAL};
+    memcpy(data, pattern.bytes, INTERVAL);
+    stamp_apply(data, INTERVAL, &stamp);
+    stamp.generation += gaps[_i];
+    ck_assert(!judge_matches(&judge, data, &stamp, JUDGE_EXACT));
+    ck_assert_int_eq(judge_examine(&judge, data, &stamp, JUDGE_EXACT, &finding), JUDGE_BAD);
+    ck_assert_uint_eq(finding.found_generation, 5);
+    judge_free(&judge);
+    pattern_free(&pattern);
+}
+END_TEST
+
+START_TEST(every_single_bit_is_found_under_every_rule)
+{
+    uint8_t data[INTERVAL];
+    struct pattern pattern;
+    struct judge judge;
+    struct finding finding;
+    enum judge_rule rule = (enum judge_rule)_i;
+
+    ck_assert_int_eq(pattern_make(&pattern, "0x00", INTERVAL), 0);
+    ck_assert_int_eq(judge_init(&judge, &pattern), 0);
+    struct stamp stamp = {77, 88, 8 * INTERVAL, 3, pattern.id, INTERVAL};
+    memcpy(data, pattern.bytes, INTERVAL);
+    stamp_apply(data, INTERVAL, &stamp);
+    stamp.generation = rule == JUDGE_EXACT ? 3 : rule != JUDGE_OPTIONAL;
+    ck_assert(judge_matches(&judge, data, &stamp, rule));
+    for (size_t bit = 0; bit < 8 * sizeof data; bit++) {
+        data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        ck_assert(!judge_matches(&judge, data, &stamp, rule) &&
+                  judge_examine(&judge, data, &stamp, rule, &finding) == JUDGE_BAD &&
+                  finding.kind == FINDING_CORRUPT && finding.bits == 1 &&
+                  finding.first_bad == stamp.offset + bit / 8);
+        data[bit / 8] ^= (uint8_t)(1 << bit % 8);
+    }
+    judge_free(&judge);
+    pattern_free(&pattern);
+}
+END_TEST
+
+START_TEST(damage_past_the_limit_is_still_counted)
+{
+    struct findings findings = {0};
+
+    for (uint64_t i = 0; i < FINDINGS_MAX + 10; i++)
+        findings_add(&findings, &(struct finding){.offset = 2 * i * INTERVAL, .length = INTERVAL});
+    ck_assert_uint_eq(findings.count, FINDINGS_MAX);
+    ck_assert_uint_eq(findings.unlisted_bytes, 10 * INTERVAL);
+    findings_free(&findings);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_pool_refills_after_a_read_and_for_a_longer_write_only);
+    tcase_add_test(tests, a_pass_covers_its_range_once_in_blocks_of_every_size);
+    tcase_add_test(tests, a_sync_settles_more_writes_than_the_ledger_lists);
+    tcase_add_test(tests, a_spoiled_buffer_is_blamed_on_memory_and_a_spoiled_file_is_not);
+    tcase_add_test(tests, a_read_that_stores_nothing_does_not_pass_on_what_was_written);
+    tcase_add_loop_test(tests, generations_outgrow_the_ledger_without_a_false_alarm, 0, 4);
+    tcase_add_loop_test(tests, a_generation_with_the_same_low_bits_is_stale, 0, 3);
+    tcase_add_loop_test(tests, every_single_bit_is_found_under_every_rule, 0, JUDGE_OPTIONAL + 1);
+    tcase_add_test(tests, damage_past_the_limit_is_still_counted);
+}
