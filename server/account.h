@@ -32,6 +32,8 @@ size_t account_size(size_t group_count);
 bool account_has_group(const struct account *account, gid_t gid);
 
 /* Reads the host's database, and may wait for it. `name` is USER[:GROUP], by name or number. A
- * number that the database lacks is a user all the same, in no group. Returns 0, -ENOENT or
- * -ENOMEM. One thread at a time, and not inside the sandbox: see steward_find_account. */
+ * number that the database lacks is a user all the same, in no group. Returns 0, -ENOENT, or
+ * another negative errno if the database cannot say.
+ *
+ * One thread at a time, and not inside the sandbox: see steward_find_account. */
 int account_find(const char *name, struct account **account);
