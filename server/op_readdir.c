@@ -70,7 +70,7 @@ static int list(struct request *request, struct file *file)
         size_t wanted = (request->step.room - *used) / growth + sizeof(struct dirent64);
         ssize_t length = getdents64(file->fd, batch, MIN(wanted, sizeof batch));
         if (length <= 0) /* a removed directory says ENOENT, and is empty */
-            return length == 0 || errno == ENOENT || *used > 0 ? 0 : -errno;
+            return length == 0 || errno == ENOENT ? 0 : -errno;
         for (ssize_t at = 0; at < length;) {
             const struct dirent64 *entry = (const void *)(batch + at);
             if (!add_entry(request, entry)) {
