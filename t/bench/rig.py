@@ -22,7 +22,7 @@ import processes  # noqa: E402
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Multiplies durations and amounts of data.
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
-MEMORY = Path(os.environ.get("BENCH_MEMORY", "/dev/shm"))
+MEMORY = Path(os.environ.get("BENCH_TMPFS", "/dev/shm"))
 DISK = Path(os.environ.get("BENCH_DISK", "/var/tmp"))
 SERVER_FLAGS = shlex.split(os.environ.get("BENCH_SERVER_FLAGS", ""))
 MOUNT_OPTIONS = os.environ.get("BENCH_MOUNT_OPTIONS", "").split()

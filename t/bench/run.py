@@ -8,7 +8,7 @@ A row is chosen by any part of its name, with _ for a space.
 
 BENCH_ROUNDS         samples of each contender (3)
 BENCH_SCALE          multiplies durations and amounts of data (1)
-BENCH_MEMORY         a directory on tmpfs (/dev/shm)
+BENCH_TMPFS          a directory on tmpfs (/dev/shm)
 BENCH_DISK           a directory on a disk (/var/tmp)
 BENCH_SERVER_FLAGS   for ninepind, and BENCH_MOUNT_OPTIONS for ninepin-mount (none)
 
