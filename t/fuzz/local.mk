@@ -54,3 +54,8 @@ FUZZERS += t/fuzz/state
 EXTRA_PROGRAMS += t/fuzz/state
 t_fuzz_state_LDADD = $(VERIFY_LIBS)
 t_fuzz_state_LDFLAGS = $(FUZZ_LINK_FLAGS)
+
+FUZZERS += t/fuzz/conversation
+EXTRA_PROGRAMS += t/fuzz/conversation
+t_fuzz_conversation_LDADD = $(SERVER_LIBS)
+t_fuzz_conversation_LDFLAGS = $(FUZZ_LINK_FLAGS)
