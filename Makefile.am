@@ -27,5 +27,6 @@ include client/cli/local.mk
 include common/packaging/local.mk
 include man/local.mk
 include t/local.mk
+include t/server.mk
 include t/bench/local.mk
 include t/fuzz/local.mk

@@ -1,0 +1,160 @@
+/* A FUSE file system that shows a directory and fails on request: faulty DIRECTORY MOUNTPOINT.
+ *
+ * While the directory has a symbolic link such as ".write" -> "122 4096", that operation fails with
+ * errno 122 wherever it reaches past offset 4096. The operations are read, write, fsync and flush.
+ * Nothing is cached between opens, so stopping the process hangs every request. */
+#define FUSE_USE_VERSION 31
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fuse.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int fault(const char *link, off_t end)
+{
+    char text[64] = "";
+    char *rest;
+
+    if (readlink(link, text, sizeof text - 1) < 0)
+        return 0;
+    int error = (int)strtol(text, &rest, 10);
+    return end > strtol(rest, NULL, 10) ? -error : 0;
+}
+
+static int result_of(ssize_t result)
+{
+    return result < 0 ? -errno : (int)result;
+}
+
+static const char *local(const char *path)
+{
+    return path[1] ? path + 1 : ".";
+}
+
+static int on_getattr(const char *path, struct stat *status, struct fuse_file_info *file)
+{
+    return result_of(file ? fstat((int)file->fh, status) : lstat(local(path), status));
+}
+
+static int on_create(const char *path, mode_t mode, struct fuse_file_info *file)
+{
+    int fd = open(local(path), file->flags & ~O_DIRECT, mode);
+
+    file->fh = (uint64_t)fd;
+    return fd < 0 ? -errno : 0;
+}
+
+static int on_open(const char *path, struct fuse_file_info *file)
+{
+    return on_create(path, 0, file);
+}
+
+static int on_read(const char *path, char *data, size_t size, off_t offset,
+                   struct fuse_file_info *file)
+{
+    int error = fault(".read", offset + (off_t)size);
+
+    (void)path;
+    return error ? error : result_of(pread((int)file->fh, data, size, offset));
+}
+
+static int on_write(const char *path, const char *data, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+    int error = fault(".write", offset + (off_t)size);
+
+    (void)path;
+    return error ? error : result_of(pwrite((int)file->fh, data, size, offset));
+}
+
+static int on_fsync(const char *path, int data_only, struct fuse_file_info *file)
+{
+    (void)path, (void)data_only, (void)file;
+    return fault(".fsync", 1);
+}
+
+static int on_flush(const char *path, struct fuse_file_info *file)
+{
+    (void)path, (void)file;
+    return fault(".flush", 1);
+}
+
+static int on_release(const char *path, struct fuse_file_info *file)
+{
+    (void)path;
+    return result_of(close((int)file->fh));
+}
+
+static int on_truncate(const char *path, off_t size, struct fuse_file_info *file)
+{
+    return result_of(file ? ftruncate((int)file->fh, size) : truncate(local(path), size));
+}
+
+static int on_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
+{
+    (void)file;
+    return result_of(chmod(local(path), mode));
+}
+
+static int on_utimens(const char *path, const struct timespec times[2], struct fuse_file_info *file)
+{
+    (void)file;
+    return result_of(utimensat(AT_FDCWD, local(path), times, 0));
+}
+
+static int on_mkdir(const char *path, mode_t mode)
+{
+    return result_of(mkdir(local(path), mode));
+}
+
+static int on_unlink(const char *path)
+{
+    return result_of(unlink(local(path)));
+}
+
+static int on_rename(const char *from, const char *to, unsigned flags)
+{
+    return result_of(renameat2(AT_FDCWD, local(from), AT_FDCWD, local(to), flags));
+}
+
+static void *on_init(struct fuse_conn_info *connection, struct fuse_config *config)
+{
+    (void)connection;
+    config->hard_remove = 1;
+    return NULL;
+}
+
+int main(int argc, char *argv[])
+{
+    static const struct fuse_operations operations = {
+        .init = on_init,
+        .getattr = on_getattr,
+        .create = on_create,
+        .open = on_open,
+        .read = on_read,
+        .write = on_write,
+        .fsync = on_fsync,
+        .flush = on_flush,
+        .release = on_release,
+        .truncate = on_truncate,
+        .chmod = on_chmod,
+        .utimens = on_utimens,
+        .mkdir = on_mkdir,
+        .unlink = on_unlink,
+        .rename = on_rename,
+    };
+    char options[] = "-oallow_other,attr_timeout=0,entry_timeout=0";
+
+    if (argc != 3) {
+        fputs("usage: faulty DIRECTORY MOUNTPOINT\n", stderr);
+        return 2;
+    }
+    char *words[] = {argv[0], options, NULL};
+    struct fuse_args arguments = FUSE_ARGS_INIT(2, words);
+    struct fuse *fuse = fuse_new(&arguments, &operations, sizeof operations, NULL);
+    if (!fuse || fuse_mount(fuse, argv[2]) != 0 || chdir(argv[1]) != 0)
+        return EXIT_FAILURE;
+    return fuse_loop(fuse) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,165 @@
+/* What a process can still do after sandbox_enter. Each attempt is first made without the sandbox,
+ * where it must succeed. */
+#include "server/sandbox.h"
+
+#include "common/base.h"
+#include "t/unit/unit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <linux/landlock.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum action {
+    READ,
+    READ_THROUGH_PROC,
+    WRITE,
+    CREATE,
+    REMOVE,
+    MOVE_IN,
+    LINK_IN,
+    EXECUTE,
+    FORK,
+    OPEN_SOCKET,
+    MAP_CODE,
+    SIGNAL_PARENT,
+};
+
+struct attempt {
+    const char *path;
+    enum action action;
+    int error;
+};
+
+/* "open" is exported, "fixed" is exported read-only, and "outside" is not exported. */
+static const struct attempt on_files[] = {
+    {"open/f", READ, 0},
+    {"open/f", WRITE, 0},
+    {"open/new", CREATE, 0},
+    {"fixed/f", READ, 0},
+    {"fixed/f", WRITE, EACCES},
+    {"fixed/f", REMOVE, EACCES},
+    {"outside", READ, EACCES},
+    {"outside/f", READ, EACCES},
+    {"open/../outside/f", READ, EACCES},
+    {"outside/f", READ_THROUGH_PROC, EACCES},
+    {"/proc/self/mem", WRITE, EACCES},
+    {"outside/f", WRITE, EACCES},
+    {"outside/new", CREATE, EACCES},
+    {"outside/f", REMOVE, EACCES},
+    {"outside/f", MOVE_IN, EACCES},
+    {"outside/f", LINK_IN, EXDEV},
+};
+
+static const struct attempt on_calls[] = {
+    {"/bin/true", EXECUTE, ENOSYS}, {"", FORK, ENOSYS},          {"", OPEN_SOCKET, ENOSYS},
+    {"", MAP_CODE, ENOSYS},         {"", SIGNAL_PARENT, ENOSYS},
+};
+
+/* Returns a negative number on failure. */
+static int act(const struct attempt *attempt, pid_t parent)
+{
+    const char *path = attempt->path;
+
+    switch (attempt->action) {
+    case READ:
+        return open(path, O_RDONLY);
+    case READ_THROUGH_PROC:
+        return open(host_path(open(path, O_PATH), "").text, O_RDONLY);
+    case WRITE:
+        return open(path, O_WRONLY);
+    case CREATE:
+        return open(path, O_WRONLY | O_CREAT, 0600);
+    case REMOVE:
+        return unlinkat(AT_FDCWD, path, 0);
+    case MOVE_IN:
+        return renameat(AT_FDCWD, path, AT_FDCWD, "open/new");
+    case LINK_IN:
+        return linkat(AT_FDCWD, path, AT_FDCWD, "open/new", 0);
+    case EXECUTE:
+        return execl(path, path, NULL);
+    case FORK:
+        return _Fork();
+    case OPEN_SOCKET:
+        return socket(AF_UNIX, SOCK_STREAM, 0);
+    case MAP_CODE:
+        return mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED ? -1 : 0;
+    case SIGNAL_PARENT:
+        return kill(parent, 0) == 0 ? 0 : tgkill(parent, parent, 0);
+    }
+    return 0;
+}
+
+static int act_in(const char *directory, const struct attempt *attempt, bool confined)
+{
+    const char *const names[] = {"open", "fixed", "outside"};
+    const struct rules rules[] = {{0}, {.read_only = true}};
+    struct export exports[ARRAY_LENGTH(rules)];
+    struct sandbox sandbox;
+    pid_t parent = getppid();
+
+    if (chdir(directory) != 0)
+        return UINT8_MAX;
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        if (mkdir(names[i], 0700) != 0 ||
+            mknodat(open(names[i], O_PATH), "f", S_IFREG | 0600, 0) != 0 ||
+            (i < ARRAY_LENGTH(exports) && export_open(&exports[i], NULL, names[i], &rules[i]) != 0))
+            return UINT8_MAX;
+    }
+    if (confined && sandbox_enter(&sandbox, exports, ARRAY_LENGTH(exports), true) != 0)
+        return UINT8_MAX;
+    return act(attempt, parent) < 0 ? errno : 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+static int error_of(const struct attempt *attempt, bool confined)
+{
+    char directory[] = "/tmp/ninepin-XXXXXX";
+    int status;
+
+    ck_assert_ptr_nonnull(mkdtemp(directory));
+    pid_t child = fork();
+    /* Not _exit, before which ASan makes a system call that the sandbox forbids. */
+    if (child == 0)
+        syscall(SYS_exit_group, act_in(directory, attempt, confined));
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_int_eq(nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    ck_assert(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+START_TEST(only_the_exports_are_in_reach)
+{
+    ck_assert_int_eq(error_of(&on_files[_i], false), 0);
+    ck_assert_int_eq(error_of(&on_files[_i], true), on_files[_i].error);
+}
+END_TEST
+
+START_TEST(only_the_calls_of_serving_are_allowed)
+{
+    ck_assert_int_eq(error_of(&on_calls[_i], false), 0);
+    ck_assert_int_eq(error_of(&on_calls[_i], true), on_calls[_i].error);
+}
+END_TEST
+
+void unit_add_tests(TCase *tests)
+{
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 2)
+        tcase_add_loop_test(tests, only_the_exports_are_in_reach, 0, ARRAY_LENGTH(on_files));
+    else
+        fputs("skipping only_the_exports_are_in_reach: needs Landlock\n", stderr);
+    tcase_add_loop_test(tests, only_the_calls_of_serving_are_allowed, 0, ARRAY_LENGTH(on_calls));
+}
