@@ -87,12 +87,24 @@ static void furnish(int root)
 {
     REQUIRE_ZERO(fchownat(root, ".", 0, 0, 0));
     REQUIRE_ZERO(fchmodat(root, ".", 0777, 0));
-    empty(root, ".");
     put(root, "f", "some data");
     REQUIRE_ZERO(mkdirat(root, "d", 0777));
     REQUIRE_ZERO(symlinkat("../outside", root, "l"));
     REQUIRE_ZERO(symlinkat("../outside/f", root, "m"));
     REQUIRE_ZERO(mkfifoat(root, "p", 0666));
+}
+
+/* All are emptied first, since any of them may have filled the file system. */
+static void refurnish(const struct server *server)
+{
+    for (size_t i = 0; i < server->export_count; i++) {
+        if (!offers[i].rules.read_only)
+            empty(server->exports[i].root.fd, ".");
+    }
+    for (size_t i = 0; i < server->export_count; i++) {
+        if (!offers[i].rules.read_only)
+            furnish(server->exports[i].root.fd);
+    }
 }
 
 static size_t count_descriptors(void)
@@ -309,11 +321,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t descriptors = count_descriptors();
     size_t greeted = 0;
 
-    FUZZ_REQUIRE(world->server.exports);
-    for (size_t i = 0; i < ARRAY_LENGTH(offers); i++) {
-        if (!offers[i].rules.read_only)
-            furnish(world->server.exports[i].root.fd);
-    }
+    refurnish(&world->server);
     for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
         size_t speaker = data[at] & SECOND_CLIENT ? 1 : 0;
         while (greeted <= speaker)
