@@ -186,15 +186,20 @@ static void judge_stamps(struct worker *worker, struct target *target, struct to
     }
 }
 
+/* A crash may come before one job has synced anything, and that is no fault while others have. */
 static bool checked_nothing(const struct worker *worker)
 {
-    return job_checks(&worker->job) && worker->checker.checked_bytes == 0;
+    const struct worker_context *context = worker->context;
+
+    return job_checks(&worker->job) && worker->checker.checked_bytes == 0 &&
+           !(context->loaded_from && context->checked_any);
 }
 
 static void conclude(const struct tour all)
 {
     for (struct tour tour = all; visit(&tour);) {
         struct findings *findings = &tour.target->findings;
+        tour.worker->context->checked_any |= tour.worker->checker.checked_bytes > 0;
         if (tour.target->basis == TARGET_STAMPS)
             judge_stamps(tour.worker, tour.target, all);
         findings_tidy(findings);

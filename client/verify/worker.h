@@ -17,6 +17,7 @@ struct worker_context {
     const char *state_path;  /* to save to, or NULL */
     const char *loaded_from; /* the state file that was read, or NULL */
     bool keeps_records;
+    bool checked_any; /* by a job that has ended */
     uint64_t run;
     atomic_int interrupted; /* the signal */
 };

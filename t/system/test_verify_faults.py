@@ -203,6 +203,14 @@ def test_data_that_was_never_synced_may_be_old_but_not_damaged(scratch, state):
     assert "checked nothing" in verify("--verify_only", "--state", state, path, status=3)["log"]
 
 
+def test_one_job_with_nothing_synced_does_not_fail_the_others(scratch, state):
+    job = ["--size=8k", "--numjobs=2", "--state", state, scratch / "f"]
+    verify("--do_verify=0", "--end_fsync=0", *job)
+    patch(scratch / "f", 0, bytes(8192))
+    report = verify("--verify_only", *job)
+    assert (checked(report), total(report, "verify", "unchecked_bytes")) == (8192, 8192)
+
+
 def start(cleanup, state, *words):
     """A long job, once it has made something durable."""
     writer = cleanup.enter_context(subprocess.Popen(
@@ -242,12 +250,24 @@ def test_the_state_holds_when_the_server_is_killed(serve, export, state, cleanup
     assert_state_holds(state, export / "f")
 
 
-@pytest.mark.parametrize("engine", ["psync", "libaio", "io_uring", "9P"])
-def test_a_full_disk_is_no_bad_data(root, serve, export, state, cleanup, engine):
+@pytest.fixture
+def small_export(root, export, cleanup):
     run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", export)
     cleanup.callback(run, "umount", "-l", export)
+    return export
+
+
+def test_a_full_disk_that_a_mount_reports_late_is_no_bad_data(small_export, serve, mount):
+    report = verify("--size=3m", "--bs=16k", "--fsync=7", "--continue_on_error=write",
+                    mount(serve()).path / "f", status=3)
+    assert (report["jobs"][0]["error"], errors(report)) == (errno.ENOSPC, [])
+    assert 0 < checked(report) <= 1 << 20
+
+
+@pytest.mark.parametrize("engine", ["psync", "libaio", "io_uring", "9P"])
+def test_a_full_disk_is_no_bad_data(small_export, serve, state, engine):
     where = ["--server", serve().address, "f"] if engine == "9P" else \
-        [f"--ioengine={engine}", export / "f"]
+        [f"--ioengine={engine}", small_export / "f"]
     report = verify("--size=3m", "--rw=randwrite", "--bs=24k", "--iodepth=4", "--loops=2",
                     "--continue_on_error=write", "--state", state, *where, status=3)
     assert (report["jobs"][0]["error"], errors(report)) == (errno.ENOSPC, [])

@@ -49,6 +49,10 @@ def test_clean_runs_over_9p(serve, scratch, export, payload):
     clean_matrix(["--server", serve().address, "--payload", payload], scratch, "sub/", payload)
 
 
+def test_clean_runs_through_a_mount(serve, mount, scratch):
+    clean_matrix(["--ioengine=io_uring"], scratch, f"{mount(serve()).path}/", "mount")
+
+
 def test_blocks_larger_than_a_message_reach_diod_whole(diod, export):
     verify("--server", diod.address, "--aname", diod.aname, "--bs=3m", "--size=10m", "--iodepth=3",
            "--state", export / "state", "/f")
