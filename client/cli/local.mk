@@ -25,7 +25,7 @@ TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) t/support/liar.py t/support/terminal.py
 
 # Whole systems: the kernel's client in emulated guests, and two servers over GlusterFS.
-dist_man_MANS += man/ninepin-vm.7
-SYSTEM_TESTS = t/system/test_guest.py
+dist_man_MANS += man/ninepin-cluster.7 man/ninepin-vm.7
+SYSTEM_TESTS = t/system/test_cluster.py t/system/test_guest.py
 TESTS += $(SYSTEM_TESTS)
 EXTRA_DIST += $(SYSTEM_TESTS) t/support/fetch-kernels t/support/guest-init t/support/qemu.py

@@ -1,0 +1,111 @@
+"""The programs work when installed from a git clone, the tarball or the .deb, the source gone."""
+import os
+import shutil
+import types
+
+import pytest
+
+from machine import Machine
+from processes import SOURCE, run, tool
+
+pytestmark = pytest.mark.unsanitized
+JOBS = f"-j{os.cpu_count()}"
+
+
+def install(source, prefix):
+    """Builds without optimising, since that is not what is tested and takes most of the time."""
+    run("./configure", f"--prefix={prefix}", "CFLAGS=-O0", cwd=source)
+    run("make", JOBS, "install", cwd=source)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """What the last commit builds: two prefixes and a package."""
+    if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
+        pytest.skip("needs root and /dev/fuse")
+    if not (SOURCE / ".git").exists():
+        pytest.skip("needs a git checkout")
+    tool("dh")
+    top = tmp_path_factory.mktemp("packages")
+    clone, unpacked = top / "source/clone", top / "source/tarball"
+    unpacked.mkdir(parents=True)
+    run("git", "clone", "--depth=1", SOURCE.as_uri(), clone)
+    run("autoreconf", "--install", cwd=clone)
+    install(clone, top / "clone")
+    run("make", "deb", cwd=clone, env={**os.environ, "DEB_BUILD_OPTIONS": "noopt"})
+    run("tar", "--strip-components=1", "-xf", *clone.glob("ninepin-*.tar.gz"), cwd=unpacked)
+    install(unpacked, top / "tarball")
+    deb = shutil.move(*clone.glob("ninepin_*.deb"), top)
+    shutil.rmtree(top / "source")
+    yield types.SimpleNamespace(top=top, deb=deb)
+    shutil.rmtree(top)
+
+
+@pytest.fixture
+def machine(built, scratch):
+    with Machine(scratch) as machine:
+        machine.run("mkdir export mnt")
+        yield machine
+
+
+@pytest.fixture
+def debian(built, machine):
+    """A machine with the package installed, and serving."""
+    machine.copy_on_write("/usr", "/etc", "/var")
+    machine.run('dpkg --no-triggers -i "$1"', built.deb)
+    machine.serve("/usr/bin/ninepind", "--no-root-squash", "share=export")
+    return machine
+
+
+def mount_and_verify(machine, bin_directory):
+    machine.run("""
+        "$1/ninepin-mount" 127.0.0.1:5640 mnt
+        "$1/ninepin-verify" --size 4m mnt/data
+        umount mnt
+        "$1/ninepin-verify" --size 4m --verify_only --server 127.0.0.1:5640 data
+        "$1/ninepin" cat 127.0.0.1:5640 data | cmp - export/data""", bin_directory)
+    assert (machine.home / "export/data").stat().st_size == 4 << 20
+
+
+@pytest.mark.parametrize("origin", ["clone", "tarball"])
+def test_installed_from_source(built, machine, origin):
+    prefix = built.top / origin
+    machine.serve(prefix / "bin/ninepind", "--no-root-squash", "export")
+    mount_and_verify(machine, prefix / "bin")
+    assert f"ExecStart={prefix}/bin/ninepind " in \
+        (prefix / "lib/systemd/system/ninepind.service").read_text()
+    assert {page.name for page in prefix.glob("share/man/*/*")} == \
+        set(run("git", "ls-tree", "--name-only", "HEAD:man", cwd=SOURCE).stdout.split()) - \
+        {"local.mk"} - {path.name for path in SOURCE.glob("man/*.svg")}
+
+
+def test_installed_from_the_package(debian):
+    mount_and_verify(debian, "/usr/bin")
+    assert debian.run("systemd-analyze verify --man=no ninepind.service ninepind.socket") == ""
+    assert debian.run("find /etc/systemd -name 'ninepind.*'") == ""
+    assert "libfuse" not in debian.run("ldd /usr/bin/ninepin")
+
+
+def test_lintian_finds_no_error(built):
+    assert "E: " not in run(tool("lintian"), "--allow-root", "--fail-on=error", built.deb).stdout
+
+
+@pytest.mark.parametrize("kind", ["ninepin", "fuse.ninepin-mount"])
+def test_mount_and_fstab(debian, kind):
+    (debian.home / "export/f").write_text("served\n")
+    assert debian.run("""
+        mount -t "$1" 127.0.0.1:5640 mnt -o aname=share
+        echo more >>mnt/f
+        umount mnt
+        echo "127.0.0.1:5640 $PWD/mnt $1 aname=share,ro,noatime,_netdev,nofail,x-a.b 0 0" >fstab
+        mount --all --fstab fstab
+        mount --all --fstab fstab
+        cat mnt/f
+        touch mnt/g 2>/dev/null || echo read-only
+        umount mnt
+        ls mnt""", kind) == "served\nmore\nread-only\n"
+
+
+def test_a_fake_or_failed_mount_mounts_nothing(debian):
+    assert "no export" in debian.run("mount -t ninepin 127.0.0.1:5640 mnt -o aname=x", status=32)
+    debian.run("mount --fake -t ninepin 127.0.0.1:5640 mnt; ! mountpoint mnt")
