@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Ends sooner with any change that we make or hear of. */
-#define STATFS_LIFETIME (10 * SECOND)
+#define STATFS_LIFETIME (20 * SECOND)
 
 struct attribute_request {
     struct request request;

@@ -112,6 +112,9 @@ struct restore {
     struct request request;
     struct fid *fid; /* the request holds it; the handle gets it once it has all the locks */
     struct held_lock *lock;
+    /* The inode's, before anything was learned on the new connection. */
+    struct p9_time mtime;
+    bool written;
 };
 
 static void lose_locks(struct request *request)
@@ -163,11 +166,15 @@ static void regain_locks(struct restore *restore)
 
 /* Where the server gives neither birth time nor generation, a new file may have the old one's
  * number. Only times that we moved ourselves can then be excused. */
-static bool may_be_another(const struct inode *inode, const struct p9_attributes *attributes)
+static bool may_be_another(const struct restore *restore)
 {
-    return !(attributes->valid & inode->attributes.valid & (P9_GETATTR_BTIME | P9_GETATTR_GEN)) &&
-           !inode->written &&
-           memcmp(&attributes->mtime, &inode->attributes.mtime, sizeof attributes->mtime) != 0;
+    const struct p9_attributes *found = request_attributes(&restore->request, restore->fid);
+    /* diod calls both fields valid, and leaves them 0. */
+    bool has_birth = (found->valid & P9_GETATTR_BTIME && found->btime.seconds != 0) ||
+                     (found->valid & P9_GETATTR_GEN && found->gen != 0);
+
+    return !has_birth && !restore->written &&
+           memcmp(&found->mtime, &restore->mtime, sizeof found->mtime) != 0;
 }
 
 static void finish_reopen(struct request *request, int error)
@@ -179,7 +186,7 @@ static void finish_reopen(struct request *request, int error)
         request_start(request); /* with its next name */
     } else if (confirmed || error) {
         request_end(request, -ESTALE);
-    } else if (may_be_another(request->inode, request_attributes(request, restore->fid))) {
+    } else if (may_be_another(restore)) {
         inode_unlist(request->mount, request->inode);
         while (!TAILQ_EMPTY(&request->inode->names))
             cache_drop_name(request->mount, TAILQ_FIRST(&request->inode->names));
@@ -216,16 +223,19 @@ static void end_restore(struct request *request, int error)
     request_wake(&handle->inode->waiters);
 }
 
-static int restore(struct mount *mount, struct handle *handle)
+static int begin_restore(struct mount *mount, struct handle *handle)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct restore), .start = start_restore, .ended = end_restore};
 
     if (handle->restoring)
         return 0;
-    struct request *request = request_new_errand(mount, &kind, handle->inode);
-    if (!request)
+    struct restore *restore = request_new_errand(mount, &kind, handle->inode);
+    if (!restore)
         return -ENOMEM;
+    struct request *request = &restore->request;
+    restore->mtime = handle->inode->attributes.mtime;
+    restore->written = handle->inode->written;
     request->handle = handle_hold(handle);
     handle->restoring = true;
     int error = caller_copy(&request->caller, &handle->opener);
@@ -242,7 +252,7 @@ void handle_restore_all(struct mount *mount, struct inode *inode)
 
     LIST_FOREACH (handle, &inode->handles, link) {
         if (!inode_is_directory(inode) && !handle->lost_lock)
-            restore(mount, handle); /* if this fails, its next use tries again */
+            begin_restore(mount, handle); /* if this fails, its next use tries again */
     }
 }
 
@@ -252,9 +262,10 @@ struct fid *handle_fid(struct request *request, struct handle *handle)
         return NULL;
     if (fid_is_current(handle->fid))
         return request_hold_fid(request, handle->fid);
-    int error = handle->lost_lock                              ? -EIO
-                : handle->restore_failed_at > request->arrived ? handle->restore_error
-                                                               : restore(request->mount, handle);
+    int error = handle->lost_lock ? -EIO
+                : handle->restore_failed_at > request->arrived
+                    ? handle->restore_error
+                    : begin_restore(request->mount, handle);
     if (error)
         request_end(request, error);
     else

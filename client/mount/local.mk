@@ -27,3 +27,15 @@ ninepin_mount_SOURCES = \
 	client/mount/write.c \
 	client/mount/xattr.c
 ninepin_mount_LDADD = $(CLIENT_LIBS) $(FUSE_LIBS)
+
+dist_man_MANS += man/ninepin-mount.1
+
+MOUNT_TESTS = \
+	t/system/test_mount_cache.py \
+	t/system/test_mount_files.py \
+	t/system/test_mount_lies.py \
+	t/system/test_mount_model.py \
+	t/system/test_mount_recovery.py \
+	t/system/test_mount_startup.py
+TESTS += $(MOUNT_TESTS)
+EXTRA_DIST += $(MOUNT_TESTS) t/support/mounted.py t/support/relay.py

@@ -1,0 +1,93 @@
+"""What the tests of ninepin-mount share."""
+import contextlib
+import ctypes
+import os
+import pathlib
+import random
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from processes import run, wait_for
+
+NOREPLACE, EXCHANGE = 1, 2
+KEEP_SIZE, PUNCH_HOLE = 1, 2
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def checked(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def rename_with(flags, old, new):
+    checked(LIBC.renameat2(-100, bytes(old), -100, bytes(new), flags))
+
+
+def fallocate(fd, mode, offset, length):
+    checked(LIBC.fallocate64(fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length)))
+
+
+@contextlib.contextmanager
+def fails_with(number):
+    with pytest.raises(OSError) as caught:
+        yield
+    assert caught.value.errno == number, caught.value
+
+
+@contextlib.contextmanager
+def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644):
+    """A descriptor whose close may fail."""
+    fd = os.open(path, flags, mode)
+    try:
+        yield fd
+    finally:
+        with contextlib.suppress(OSError):
+            os.close(fd)
+
+
+def noise(size, seed=1):
+    return random.Random(seed).randbytes(size)
+
+
+def snapshot(top):
+    """Each file's type, mode and content, by relative path."""
+    found = {}
+    for path in pathlib.Path(top).rglob("*"):
+        status = path.lstat()
+        content = (os.readlink(path) if path.is_symlink() else
+                   (status.st_nlink, path.read_bytes()) if stat.S_ISREG(status.st_mode) else None)
+        found[str(path.relative_to(top))] = oct(status.st_mode), content
+    return found
+
+
+def python(script, *arguments, prefix=()):
+    return [*prefix, sys.executable, "-c", script, *map(str, arguments)]
+
+
+def can_lock(path, start=0, length=0):
+    """Whether another process can take a write lock."""
+    script = ("import fcntl, sys\n"
+              "try: fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB, "
+              f"{length}, {start})\n"
+              "except BlockingIOError: sys.exit(7)")
+    status = run(*python(script, path), status=None).returncode
+    assert status in (0, 7)
+    return status == 0
+
+
+@contextlib.contextmanager
+def background(*command):
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until_blocked(process):
+    channel = pathlib.Path(f"/proc/{process.pid}/wchan")
+    wait_for(lambda: "request_wait_answer" in channel.read_text(), "a call to block")

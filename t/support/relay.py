@@ -1,0 +1,116 @@
+"""A relay between a mount and its server that watches, alters and cuts the conversation."""
+import contextlib
+import itertools
+import socket
+import threading
+
+import processes
+import wire
+
+NUMBERS = itertools.count()
+
+
+def kinds_in(frame):
+    """The kind of a request, or those of its steps."""
+    message = wire.decode(frame)
+    steps = wire.steps(message.data) if message.kind == "Tchain" else [message]
+    return [step.kind for step in steps]
+
+
+class Relay:
+    """Stands in for `server`. `requests` has the kinds in each request that it passed on.
+
+    `budget`, if set, gives for each connection the bytes after which it is cut. `alter`, if set,
+    maps each reply's bytes to those that the client gets."""
+
+    def __init__(self, scratch, server, budget=None):
+        self.server, self.aname, self.budget, self.alter = server, server.aname, budget, None
+        self.address = f"unix:{scratch}/relay-{next(NUMBERS)}"
+        self.requests, self.connections, self.cuts, self.trap = [], 0, 0, None
+        self.open = threading.Event()
+        self.open.set()
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(self.address.removeprefix("unix:"))
+        self.listener.listen()
+        self.sockets = []
+        self.thread = threading.Thread(target=self.accept)
+
+    def __enter__(self):
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.open.set()
+        self.cut()
+        self.thread.join()
+        self.listener.close()
+
+    def cut(self):
+        for end in self.sockets:
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    @contextlib.contextmanager
+    def outage(self):
+        self.open.clear()
+        self.cut()
+        try:
+            yield
+        finally:
+            self.open.set()
+
+    def cut_at(self, kind, done):
+        """Cuts at the next request with that kind in it, before or after the server has done it."""
+        self.trap = kind, done
+
+    def round_trips(self):
+        """The requests since the last call, less those that nobody waits for."""
+        requests, self.requests = self.requests, []
+        return [kinds for kinds in requests if kinds not in (["Tclunk"], ["Tchanges"], ["Tflush"])]
+
+    def accept(self):
+        while True:
+            try:
+                client = self.listener.accept()[0]
+            except OSError:
+                return
+            self.open.wait()
+            with client, contextlib.suppress(OSError):
+                with processes.connect(self.server.address) as server:
+                    self.converse(client, server)
+
+    def converse(self, client, server):
+        self.sockets, self.fatal_tag = [client, server], None
+        self.left = self.budget() if self.budget else float("inf")
+        self.connections += 1
+        replies = threading.Thread(target=self.pump, args=(server, client, self.take_reply))
+        replies.start()
+        self.pump(client, server, self.take_request)
+        replies.join()
+
+    def pump(self, source, target, take):
+        with source.makefile("rb") as reader, contextlib.suppress(OSError):
+            while frame := wire.read_frame(reader):
+                frame, left = take(frame), self.left
+                self.left -= len(frame)
+                target.sendall(frame if len(frame) < left else frame[:max(left, 0)])
+                if not 0 < len(frame) < left:
+                    self.cuts += 1
+                    break
+        self.cut()
+
+    def take_request(self, frame):
+        kinds = kinds_in(frame)
+        if self.trap and self.trap[0] in kinds:
+            done, self.trap = self.trap[1], None
+            if not done:
+                return b""
+            self.fatal_tag = frame[5:7]
+        self.requests.append(kinds)
+        return frame
+
+    def take_reply(self, frame):
+        if frame[5:7] == self.fatal_tag:
+            return b""
+        return self.alter(frame) if self.alter else frame

@@ -1,0 +1,211 @@
+"""What the mount asks the server, what it keeps, and how it learns of changes."""
+import json
+import os
+import pathlib
+import time
+
+import pytest
+
+import talk
+import wire
+from mounted import background, noise, opened, python
+from processes import run, wait_for
+from relay import Relay
+
+# Far below the minute for which the mount trusts what it has been told.
+PROMPTLY = 20
+
+
+@pytest.fixture
+def relay(scratch, serve, cleanup):
+    return cleanup.enter_context(Relay(scratch, serve()))
+
+
+def make_tree(top, directories, files):
+    for directory in range(directories):
+        (top / f"d{directory}").mkdir()
+        (top / f"d{directory}/link").symlink_to("f0")
+        for file in range(files):
+            os.mknod(top / f"d{directory}/f{file}")
+
+
+def observe(top, fd):
+    try:
+        listing = {name: (top / name).stat()[0:7:6] for name in os.listdir(top)}
+    except FileNotFoundError:
+        return None
+    status = os.fstat(fd)
+    return (listing, [(top / name).exists() for name in ("file", "new")], top.stat().st_mtime_ns,
+            status.st_mode, status.st_size, status.st_nlink, os.pread(fd, 99, 0))
+
+
+CHANGES = {
+    "create": "echo new >new",
+    "mkdir": "mkdir new",
+    "overwrite": "printf NEW | dd of=file conv=notrunc status=none",
+    "append": "echo more >>file",
+    "truncate": "truncate -s 1 file",
+    "chmod": "chmod 600 file",
+    "rename": "mv file new",
+    "replace": "echo another >new; mv new file",
+    "delete": "rm file",
+}
+
+
+@pytest.mark.parametrize("where", ["host", "second mount"])
+def test_changes_show_in_stat_ls_and_open_files(where, serve, export, mount):
+    server = serve()
+    for name in CHANGES:
+        (export / name).mkdir()
+        (export / name / "file").write_text("old text")
+    top = mount(server).path
+    other = export if where == "host" else mount(server).path
+    for name, script in CHANGES.items():
+        with opened(top / name / "file", os.O_RDONLY) as fd, \
+                opened(export / name / "file", os.O_RDONLY) as host:
+            before = observe(top / name, fd)
+            assert before == observe(export / name, host)
+            run("sh", "-ec", script, cwd=other / name)
+            after = observe(export / name, host)
+            assert after != before
+            wait_for(lambda: observe(top / name, fd) == after, f"{name} to show", PROMPTLY)
+
+
+@pytest.mark.parametrize("option", ["cache=auto", "cache=none", "nodialect"])
+def test_an_open_reads_what_was_closed_before_it(option, serve, export, mount):
+    top = mount(serve(), option).path
+    for number in range(150):
+        data = noise([10, 10, 5000, 200_000][number // 3 % 4], number)
+        if number % 3:
+            (export / "file").write_bytes(data)
+        else:
+            (export / "new").write_bytes(data)
+            (export / "new").rename(export / "file")
+        assert (top / "file").read_bytes() == data
+
+
+def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
+    (export / "file").write_bytes(bytes(8 << 20))
+    with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
+        for _ in range(8):
+            os.read(fd, 1 << 17)
+        os.pwrite(fd, b"ours", 2 << 20)
+        assert os.pread(fd, 4, 2 << 20) == b"ours"
+        for _ in range(8):
+            os.read(fd, 1 << 17)
+        os.pwrite(host, b"host", 3 << 20)
+        wait_for(lambda: os.pread(fd, 4, 3 << 20) == b"host", "the change", PROMPTLY)
+
+
+def test_other_servers_fall_back_to_short_timeouts(diod, export, mount):
+    top = mount(diod).path
+    assert not (top / "new").exists() and not os.listdir(top)
+    (export / "new").touch()
+    wait_for(lambda: (top / "new").exists() and os.listdir(top), "the file", PROMPTLY)
+
+
+def test_a_lookup_a_create_and_a_small_read_are_one_round_trip_each(relay, export, mount):
+    (export / "small").write_text("text")
+    top = mount(relay).path
+    os.listdir(top)
+    relay.round_trips()
+    assert (top / "small").read_text() == "text"
+    assert relay.round_trips() == [["Twalk", "Tgetattr", "Tlopen", "Tread"]]
+    assert not (top / "new").exists() and not (top / "new").exists()
+    assert relay.round_trips() == [["Twalk", "Tgetattr"]]
+    os.close(os.open(top / "new", os.O_WRONLY | os.O_CREAT))
+    assert [kinds[:3] for kinds in relay.round_trips()] == [["Twalk", "Tlcreate", "Tgetattr"]]
+
+
+def test_pages_are_kept_across_opens_until_the_file_changes(relay, export, mount):
+    (export / "file").write_bytes(noise(1 << 20))
+    path = mount(relay).path / "file"
+
+    def reads():
+        assert path.read_bytes() == (export / "file").read_bytes()
+        return sum("Tread" in kinds for kinds in relay.round_trips())
+    assert reads() > 0
+    wait_for(lambda: reads() == 0, "the file to settle")
+    (export / "file").write_bytes(noise(1 << 20, 2))
+    assert reads() > 0
+
+
+def test_cache_none_always_asks_and_cache_loose_never(relay, export, mount):
+    (export / "file").touch()
+    for mode, asks in ("none", True), ("loose", False):
+        mounted = mount(relay, f"cache={mode}")
+        (mounted.path / "file").stat()
+        relay.round_trips()
+        (export / "file").write_text(mode)
+        assert ((mounted.path / "file").read_text() if asks else mode) == mode
+        (mounted.path / "file").stat()
+        assert bool(relay.round_trips()) == asks
+        mounted.stop()
+
+
+@pytest.mark.unsanitized
+def test_a_second_find_sends_nothing(relay, export, mount):
+    make_tree(export, 100, 99)
+    top = mount(relay).path
+    first = run("find", top, "-ls").stdout
+    assert len(first.splitlines()) == 10_101
+    assert len(relay.round_trips()) < 1000  # a few for each directory, none for a file
+
+    def requests_of_another():
+        time.sleep(5)  # the requirement itself: well past any short timeout
+        assert run("find", top, "-ls").stdout == first
+        return relay.round_trips()
+    # The kernel is free to evict a page at any time, and must then ask for it.
+    assert not all(requests_of_another() for _ in range(6))
+
+
+def test_our_own_changes_do_not_cut_off_a_working_directory(serve, export, mount):
+    top = mount(serve()).path
+    script = ("mkdir a; cd a; mv ../a ../b; touch f; ls .. >/dev/null; : >$1/mark\n"
+              "until [ -e ../mark ]; do :; done; /bin/pwd")
+    assert run("sh", "-ec", script, "-", export, cwd=top).stdout == f"{top}/b\n"
+
+
+def test_two_mounts_append_without_loss(serve, export, mount):
+    server = serve()
+    (export / "log").touch()
+    script = ("import os, sys; fd = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND)\n"
+              "for n in range(500): os.write(fd, f'{sys.argv[2]} {n} {\"x\" * 300}\\n'.encode())")
+    first, second = mount(server).path, mount(server).path
+    with background(*python(script, first / "log", "a")) as other:
+        run(*python(script, second / "log", "b"))
+        assert other.wait() == 0
+    assert sorted((export / "log").read_text().splitlines()) == \
+        sorted(f"{who} {n} {'x' * 300}" for who in "ab" for n in range(500))
+
+
+def watches(server):
+    infos = pathlib.Path(f"/proc/{server.pid}/fdinfo")
+    return run("sh", "-c", f"cat {infos}/*", status=None).stdout.count("inotify wd:")
+
+
+def resident(daemon):
+    return int(pathlib.Path(f"/proc/{daemon.pid}/statm").read_text().split()[1]) * 4096
+
+
+@pytest.mark.unsanitized
+def test_memory_fids_and_watches_follow_the_kernel(root, serve, export, mount, cleanup):
+    run("mount", "-t", "tmpfs", "large", export)
+    cleanup.callback(run, "umount", "-l", export)
+    make_tree(export, 100, 400)
+    server = serve()
+    mounted = mount(server)
+
+    def fids():
+        with talk.Talk(server, wire.DIALECT) as client:
+            return max(peer["fids"] for peer in json.loads(client.status(60000).data)["clients"])
+    idle = resident(mounted)
+    run("find", mounted.path, "-size", "+1")
+    grown = resident(mounted) - idle
+    assert watches(server) > 100 and fids() > 100 and grown > 8 << 20
+
+    def released():
+        # Remounting drops this mount's unused names, and nobody else's.
+        run("mount", "-i", "-o", "remount", mounted.path)
+        return watches(server) <= 1 and fids() <= 2 and resident(mounted) - idle < grown / 3
+    wait_for(released, "the release")

@@ -1,0 +1,114 @@
+"""Seeded random operations give the same results on mounts as in a local directory."""
+import os
+import random
+import stat
+
+import pytest
+
+from mounted import EXCHANGE, NOREPLACE, noise, opened, rename_with, snapshot
+from processes import wait_for
+
+NAMES = ["a", "b", "c", "d"]
+SIZES = [0, 1, 100, 4096, 5000, 140_000]
+
+
+def describe(status):
+    return (status.st_mode,) + (() if stat.S_ISDIR(status.st_mode) else
+                                (status.st_nlink, status.st_size))
+
+
+def write(path, flags, data, offset):
+    with opened(path, flags) as fd:
+        os.lseek(fd, offset, os.SEEK_SET)
+        return os.write(fd, data), describe(os.fstat(fd))
+
+
+def choose(seeded):
+    """An operation, as its name and a function of the top directory and of the files kept open."""
+    one, two = ("/".join(seeded.choices(NAMES, k=seeded.choice([1, 1, 2, 2, 3]))) for _ in "12")
+    size, offset, slot = seeded.choice(SIZES), seeded.choice(SIZES), seeded.randrange(3)
+    data, mode = noise(size, seeded.random()), seeded.choice([0o700, 0o755, 0o777])
+    flags = seeded.choice([os.O_WRONLY, os.O_RDWR]) | seeded.choice([0, os.O_CREAT, os.O_CREAT]) | \
+        seeded.choice([0, 0, os.O_TRUNC, os.O_APPEND, os.O_EXCL])
+    target, how = seeded.choice(NAMES), seeded.choice([NOREPLACE, EXCHANGE])
+
+    def keep(top, kept):
+        fd = os.open(top / one, os.O_RDWR | os.O_CREAT)
+        os.dup2(fd, kept[slot], inheritable=False)
+        os.close(fd)
+    name, operation = seeded.choice([
+        *[("write", lambda top, _: write(top / one, flags, data, offset))] * 3,
+        *[("mkdir", lambda top, _: (top / one).mkdir())] * 2,
+        *[("rename", lambda top, _: os.rename(top / one, top / two))] * 2,
+        *[("unlink", lambda top, _: (top / one).unlink())] * 2,
+        ("read", lambda top, _: (top / one).read_bytes()),
+        ("list", lambda top, _: sorted(os.listdir(top / one))),
+        ("stat", lambda top, _: describe((top / one).lstat())),
+        ("rmdir", lambda top, _: (top / one).rmdir()),
+        ("rename2", lambda top, _: rename_with(how, top / one, top / two)),
+        ("link", lambda top, _: os.link(top / one, top / two, follow_symlinks=False)),
+        ("symlink", lambda top, _: (top / one).symlink_to(target)),
+        ("truncate", lambda top, _: os.truncate(top / one, size)),
+        ("chmod", lambda top, _: (top / one).chmod(mode)),
+        ("setxattr", lambda top, _: os.setxattr(top / one, "user.x", data[:100])),
+        ("getxattr", lambda top, _: os.getxattr(top / one, "user.x")),
+        ("keep", keep),
+        ("pwrite", lambda _, kept: os.pwrite(kept[slot], data, offset)),
+        ("pread", lambda _, kept: os.pread(kept[slot], size, offset)),
+        ("ftruncate", lambda _, kept: os.ftruncate(kept[slot], size)),
+        ("fstat", lambda _, kept: describe(os.fstat(kept[slot]))),
+    ])
+    return f"{name} {one} {two}", operation
+
+
+def outcome(operation, top, kept):
+    try:
+        return operation(top, kept)
+    except OSError as error:
+        return error.errno, error.strerror
+
+
+@pytest.fixture
+def local(scratch):
+    (scratch / "local").mkdir()
+    return scratch / "local"
+
+
+def keep_files(top, cleanup):
+    return [cleanup.enter_context(opened(top / f"kept{slot}")) for slot in range(3)]
+
+
+@pytest.mark.parametrize("seed, option", [(1, "cache=auto"), (2, "cache=auto"), (3, "cache=loose"),
+                                          (4, "default_permissions"), (5, "msize=8k")])
+def test_one_mount(seed, option, serve, export, mount, local, cleanup):
+    top = mount(serve(), option).path
+    seeded = random.Random(seed)
+    kept, expected = keep_files(top, cleanup), keep_files(local, cleanup)
+    for step in range(1500):
+        name, operation = choose(seeded)
+        assert outcome(operation, top, kept) == outcome(operation, local, expected), (step, name)
+    assert snapshot(top) == snapshot(local)
+    for fd in kept:
+        os.fsync(fd)
+    assert snapshot(export) == snapshot(local)
+
+
+@pytest.mark.parametrize("seed, cache", [(6, "auto"), (7, "auto"), (8, "none")])
+def test_two_mounts_in_turn(seed, cache, serve, mount, local):
+    """Before its turn, a mount that caches is given time to hear of the other's changes."""
+    server = serve()
+    tops = [mount(server, f"cache={cache}").path for _ in range(2)]
+    seeded = random.Random(seed)
+    for turn in range(40):
+        top, other = tops[turn % 2], tops[1 - turn % 2]
+        if cache == "auto":
+            assert not (top / f"turn{turn}").exists()
+            (other / f"turn{turn}").touch()
+            wait_for((top / f"turn{turn}").exists, "the other mount's changes", 20)
+            (top / f"turn{turn}").unlink()
+        for _ in range(20):
+            name, operation = choose(seeded)
+            # A change through a hard link in another directory is promised only at the next open.
+            if name.split()[0] not in ("keep", "pwrite", "pread", "ftruncate", "fstat", "link"):
+                assert outcome(operation, top, None) == outcome(operation, local, None), name
+    assert snapshot(top) == snapshot(local)

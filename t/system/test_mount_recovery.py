@@ -1,0 +1,281 @@
+"""A mount outlives its connections and its server."""
+import errno
+import fcntl
+import os
+import random
+import signal
+
+import pytest
+
+import processes
+import wire
+from mounted import (EXCHANGE, background, can_lock, fails_with, noise, opened, rename_with,
+                     snapshot, wait_until_blocked)
+from processes import run, wait_for
+from relay import Relay
+
+VERIFY = [processes.program("ninepin-verify"), "--rw=randrw", "--size=1m", "--bsrange=4k-32k",
+          "--fsync=64", "--loops=2"]
+
+
+@pytest.fixture
+def relay(scratch, serve, cleanup):
+    return cleanup.enter_context(Relay(scratch, serve()))
+
+
+@pytest.fixture
+def archive(scratch):
+    """A tar file of the directory `source` beside it."""
+    for number in range(60):
+        directory = scratch / "source" / f"d{number % 6}"
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / f"f{number}").write_bytes(noise(number * 500, number))
+        if number % 5 == 0:
+            (directory / f"symlink{number}").symlink_to(f"../f{number}")
+            os.link(directory / f"f{number}", directory / f"twin{number}")
+    run("tar", "-cf", scratch / "source.tar", "-C", scratch / "source", ".")
+    return scratch / "source.tar"
+
+
+def restart(server, mounted):
+    count = mounted.log().count("reconnected")
+    server.kill()
+    server.start()
+    wait_for(lambda: mounted.log().count("reconnected") > count, "the reconnection")
+
+
+def repeating(top, *command):
+    """Runs a command in new directories of `top`, until it fails or `top` has stop beside it."""
+    script = 'n=0; until [ -e ${0%/*}/stop ]; do n=$((n + 1)); mkdir $0/$n; cd $0/$n; "$@"; done'
+    return background("sh", "-ec", script, top, *command)
+
+
+def test_fifty_kills_harm_neither_the_verify_writer_nor_tar(serve, export, mount, archive):
+    server = serve()
+    for name in "verify", "tar":
+        (export / name).mkdir()
+    mounts = [mount(server, f"aname={export / name}") for name in ("verify", "tar")]
+    with repeating(mounts[0].path, "sh", "-c", '"$@" data >/dev/null', "-", *VERIFY) as verify, \
+            repeating(mounts[1].path, "tar", "-xf", archive) as tar:
+        for kills in range(1, 51):
+            server.kill()
+            server.start()
+            for mounted in mounts:
+                wait_for(lambda: mounted.log().count("reconnected") == kills, "the reconnection")
+                os.listdir(mounted.path)
+        for mounted, process in zip(mounts, (verify, tar)):
+            (mounted.home / "stop").touch()
+            assert process.communicate()[0] == "" and process.returncode == 0
+    assert os.listdir(export / "verify") and os.listdir(export / "tar")
+    for path in (export / "tar").iterdir():
+        assert snapshot(path) == snapshot(archive.with_suffix(""))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_cuts_at_random_bytes_harm_neither(seed, relay, export, mount, archive):
+    seeded = random.Random(seed)
+    top = mount(relay, "msize=64k").path
+    relay.budget = lambda: int(300 * 1000 ** seeded.random())
+    relay.cut()
+    run("tar", "-xf", archive, "-C", top)
+    assert snapshot(export) == snapshot(archive.with_suffix(""))
+    relay.budget = lambda: seeded.randrange(400_000)
+    run(*VERIFY, top / "data")
+    assert relay.cuts >= 20
+
+
+def test_with_diod_nothing_hangs_and_no_loss_is_silent(diod, export, mount):
+    mounted = mount(diod)
+    (export / "replaced").write_text("old")
+    with opened(mounted.path / "file") as fd, opened(mounted.path / "replaced") as replaced:
+        for number in range(5):
+            os.write(fd, noise(200_000, number))
+            os.fstat(fd)
+            restart(diod, mounted)
+            with fails_with(errno.EIO):  # diod cannot say whether its host has rebooted
+                os.fsync(fd)
+            os.fsync(fd)
+        diod.kill()
+        (export / "replaced").unlink()
+        (export / "replaced").write_text("new")  # which may well get the same inode number
+        diod.start()
+        with fails_with(errno.ESTALE):
+            os.pread(replaced, 9, 0)
+    assert (export / "file").read_bytes() == b"".join(noise(200_000, n) for n in range(5))
+
+
+OPERATIONS = {
+    "Tlcreate": lambda top: os.close(os.open(top / "new", os.O_WRONLY | os.O_CREAT | os.O_EXCL)),
+    "Tmkdir": lambda top: (top / "new").mkdir(),
+    "Tmknod": lambda top: os.mkfifo(top / "new"),
+    "Tsymlink": lambda top: (top / "new").symlink_to("target"),
+    "Tlink": lambda top: os.link(top / "a", top / "new"),
+    "Tunlinkat": lambda top: (top / "a").unlink(),
+    "Trenameat": lambda top: (top / "a").rename(top / "b"),
+    "Trenameat2": lambda top: rename_with(EXCHANGE, top / "a", top / "b"),
+    "Twrite": lambda top: (top / "a").write_text("rewritten"),
+}
+
+
+@pytest.mark.parametrize("done", [False, True])
+def test_an_unknown_outcome_is_settled_by_looking(done, relay, scratch, export, mount):
+    top = mount(relay).path
+    for kind, operation in OPERATIONS.items():
+        for side in top, scratch:
+            (side / kind).mkdir()
+            (side / kind / "a").write_text("a")
+            (side / kind / "b").write_text("b")
+        relay.cut_at(kind, done)
+        operation(top / kind)
+        operation(scratch / kind)
+        assert snapshot(export / kind) == snapshot(top / kind) == snapshot(scratch / kind), kind
+    assert relay.cuts == len(OPERATIONS)
+
+
+def test_what_looking_cannot_settle_is_reported(relay, export, mount):
+    top = mount(relay).path
+    with opened(top / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        relay.cut_at("Tappend", done=True)
+        with fails_with(errno.EIO):
+            os.write(fd, b"once")
+        os.write(fd, b" more")
+    assert (export / "log").read_text() == "once more"
+
+    relay.cut_at("Tmkdir", done=False)
+    relay.open.clear()
+    with background("mkdir", top / "new") as mkdir:
+        wait_for(lambda: relay.cuts == 2, "the cut")
+        (export / "new").write_text("another's")
+        relay.open.set()
+        assert "Input/output error" in mkdir.communicate()[0]
+
+
+def test_an_unlink_in_doubt_spares_a_newer_file(relay, export, mount):
+    top = mount(relay).path
+    (top / "file").touch()
+    with opened(export / "file"):  # keeps its inode number from the newer file
+        relay.cut_at("Tunlinkat", done=True)
+        relay.open.clear()
+        with background("unlink", top / "file") as unlink:
+            wait_for(lambda: relay.cuts, "the cut")
+            (export / "file").write_text("newer")
+            relay.open.set()
+            assert unlink.wait() == 0
+    assert (export / "file").read_text() == "newer"
+
+
+def test_open_files_come_back_or_are_stale(relay, export, mount):
+    top = mount(relay).path
+    (top / "directory").mkdir()
+    with opened(top / "directory/kept") as kept, opened(top / "replaced") as replaced, \
+            opened(top / "removed") as removed, opened(export / "replaced"):
+        (top / "directory").rename(top / "moved")
+        (top / "removed").unlink()
+        with relay.outage():
+            (export / "new").write_text("another's data")
+            (export / "new").rename(export / "replaced")
+        os.write(kept, b"data")
+        os.fsync(kept)
+        for fd in replaced, removed:
+            with fails_with(errno.ESTALE):
+                os.write(fd, b"data")
+        assert (top / "replaced").read_text() == "another's data"
+    assert (export / "moved/kept").read_text() == "data"
+
+
+def test_changes_during_an_outage_show_and_so_do_later_ones(relay, export, mount):
+    (export / "file").write_text("old")
+    top = mount(relay).path
+    with opened(top / "file", os.O_RDONLY) as fd:
+        def view():
+            return (top / "new").exists(), sorted(os.listdir(top)), os.pread(fd, 9, 0)
+        assert view() == (False, ["file"], b"old")
+        with relay.outage():
+            (export / "new").touch()
+            (export / "file").write_text("new")
+        wait_for(lambda: view() == (True, ["file", "new"], b"new"), "the first change", 20)
+        (export / "new").unlink()
+        (export / "file").write_text("end")
+        wait_for(lambda: view() == (False, ["file"], b"end"), "the second change", 20)
+
+
+def test_locks_are_taken_again(serve, export, mount):
+    server = serve()
+    mounted = mount(server)
+    with opened(mounted.path / "file") as fd, opened(export / "file") as host:
+        fcntl.lockf(fd, fcntl.LOCK_EX, 30, 0)
+        fcntl.lockf(fd, fcntl.LOCK_UN, 10, 10)
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        restart(server, mounted)
+        os.fsync(fd)
+        assert [can_lock(export / "file", at, 10) for at in (0, 10, 20)] == [False, True, False]
+        with fails_with(errno.EAGAIN):
+            fcntl.flock(host, fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+
+def test_a_lock_that_was_lost_fails_its_descriptor(relay, export, mount):
+    top = mount(relay).path
+    with opened(top / "file") as fd, opened(export / "file") as host:
+        fcntl.lockf(fd, fcntl.LOCK_EX)
+        with relay.outage():
+            fcntl.lockf(host, fcntl.LOCK_EX)
+        for _ in range(2):
+            with fails_with(errno.EIO):
+                os.write(fd, b"data")
+            fcntl.lockf(host, fcntl.LOCK_UN)
+        (top / "file").write_text("through another")
+
+
+def test_a_reboot_fails_the_next_fsync_of_unsynced_files_only(relay, mount):
+    top = mount(relay).path
+    with opened(top / "synced") as synced, opened(top / "unsynced") as unsynced:
+        for fd in synced, unsynced:
+            os.write(fd, b"data")
+            os.fstat(fd)
+        os.fsync(synced)
+        relay.alter = lambda frame: \
+            frame[:-16] + b"another boot id." if frame[4] == wire.NUMBERS["Rsession"] else frame
+        relay.cut()
+        os.fsync(synced)
+        with fails_with(errno.EIO):
+            os.fsync(unsynced)
+        os.fsync(unsynced)
+
+
+def test_callers_wait_and_can_be_interrupted(serve, export, mount):
+    server = serve()
+    (export / "file").write_text("text")
+    mounted = mount(server)
+    server.kill()
+    wait_for(lambda: "lost" in mounted.log(), "the loss")
+    with background("cat", mounted.path / "file") as patient, \
+            background("cat", mounted.path / "other") as impatient:
+        wait_until_blocked(patient)
+        wait_until_blocked(impatient)
+        impatient.terminate()
+        assert impatient.wait(30) == -signal.SIGTERM
+        server.start()
+        assert patient.communicate()[0] == "text"
+
+
+def test_a_silent_server_gives_eio_and_then_comes_back(serve, export, mount):
+    server = serve()
+    (export / "file").write_text("text")
+    mounted = mount(server, "reconnect_timeout=1")
+    server.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: run("ps", "-o", "s=", "-p", server.pid).stdout == "T\n", "the server to stop")
+    with fails_with(errno.EIO):
+        (mounted.path / "file").read_text()
+    assert "the server does not answer" in mounted.log()
+    server.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: "reconnected" in mounted.log(), "the reconnection")
+    assert (mounted.path / "file").read_text() == "text"
+
+
+def test_noreconnect_fails_at_once(serve, mount):
+    server = serve()
+    top = mount(server, "noreconnect").path
+    server.kill()
+    server.start()
+    with fails_with(errno.EIO):
+        (top / "new").mkdir()

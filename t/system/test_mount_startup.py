@@ -1,0 +1,140 @@
+"""ninepin-mount's command line, and its life from mounting to unmounting."""
+import errno
+import mmap
+import os
+import re
+import signal
+
+import pytest
+
+import processes
+from mounted import fails_with, noise, opened
+from processes import is_mounted, program, run, wait_for
+
+MOUNT = program("ninepin-mount")
+
+
+@pytest.fixture
+def place(scratch, cleanup):
+    """A mount point for a daemon that goes into the background."""
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("needs /dev/fuse")
+    path = scratch / "place"
+    path.mkdir()
+    cleanup.callback(run, "fusermount3", "-u", "-z", path, status=None)
+    return path
+
+
+def test_help_and_manual_name_the_same_options():
+    text = run(MOUNT, "--help").stdout
+    manual = (processes.SOURCE / "man/ninepin-mount.1").read_text()
+    flags, options = text.split("Examples:")[0].split("Mount options:")
+    assert set(re.findall(r"--([a-z]+)", flags)) == set(
+        re.findall(r"Fl -([a-z]+)", "".join(re.findall(r"^\.It .*\n", manual, re.M))))
+    assert set(re.findall(r"^  ([a-z_]+)", options, re.M)) == set(
+        re.findall(r"^\.It Cm ([a-z_]+)", manual, re.M))
+    assert re.fullmatch(r"ninepin-mount \d+\.\d+\.\d+\n", run(MOUNT, "--version").stdout)
+
+
+@pytest.mark.parametrize("words, status, cause", [
+    ("{gone} {place}", 1, "No such file or directory; is the server listening"),
+    ("127.0.0.1:{port} {place}", 1, "Connection refused"),
+    ("{server} {place} -o aname=nothing", 1, "nothing"),
+    ("{server} {place}/missing", 1, "missing: No such file or directory"),
+    ("{server} /dev/null", 1, "Not a directory"),
+    ("{server}", 2, "no mount point"),
+    ("{server} {place} --colour", 2, "unknown option --colour"),
+    ("{server} {place} -o ro,colour", 2, "unknown mount option colour"),
+    ("{server} {place} -o cache=some", 2, "auto, none or loose"),
+    ("{server} {place} -o msize=100", 2, "8K"),
+    ("{server} {place} -o uid=-1", 2, "id -u"),
+    ("host:port:: {place}", 2, "bad address"),
+])
+def test_a_mistake_gets_one_line(scratch, serve, words, status, cause):
+    words = words.format(server=serve().address, place=scratch, gone=scratch / "gone",
+                         port=processes.free_port())
+    lines = run(MOUNT, *words.split(), status=status).stderr.splitlines()
+    assert len(lines) == 1 and cause in lines[0]
+    assert not is_mounted(scratch)
+
+
+def test_in_the_background_it_finds_a_relative_socket_again(serve, export, place):
+    server = serve()
+    (export / "file").write_text("text")
+    run(MOUNT, "./socket", os.path.relpath(place, server.home), cwd=server.home)
+    assert os.listdir(place) == ["file"]
+    server.kill()
+    server.start()
+    assert (place / "file").read_text() == "text"
+
+
+def test_mount_fuse3_with_the_options_of_fstab(root, serve, export, place):
+    (export / "a,b").mkdir()
+    (export / "a,b/file").write_text("text")
+    address = serve().address
+    run(processes.tool("mount.fuse3"), f"{MOUNT}#{address}", place, "-o",
+        "defaults,_netdev,nofail,relatime,x-systemd.automount,ro,noexec,Cache=NONE")
+    assert (place / "a,b/file").read_text() == "text"
+    with fails_with(errno.EROFS):
+        (place / "new").touch()
+    source, kind, options = run("findmnt", "-no", "SOURCE,FSTYPE,OPTIONS", place).stdout.split()
+    assert (source, kind) == (address, "fuse.ninepin-mount") and "noexec" in options
+
+
+def test_a_comma_in_an_option_is_escaped(serve, export, mount):
+    (export / "a,b").mkdir()
+    (export / "a,b/file").touch()
+    assert os.listdir(mount(serve(), f"aname={export}/a\\,b").path) == ["file"]
+
+
+def test_a_command_as_the_address(export, mount):
+    class Command:
+        aname = ""
+        address = " ".join(["exec:" + program("ninepind"), *processes.SANDBOX_FLAGS,
+                            "--no-root-squash --listen stdio", str(export)])
+    (mount(Command).path / "file").write_text("text")
+    assert (export / "file").read_text() == "text"
+
+
+def test_trace_prints_each_message_with_names_escaped(serve, mount):
+    mounted = mount(serve(), "trace")
+    (mounted.path / "new\x1b[2J").mkdir()
+    assert re.search(r'->   Tmkdir .*name="new\\x1b\[2J".*<-   Rmkdir', mounted.log(), re.S)
+
+
+def test_unmounting_ends_it(serve, mount):
+    mounted = mount(serve())
+    (mounted.path / "file").write_text("text")
+    run("fusermount3", "-u", mounted.path)
+    assert mounted.process.wait(30) == 0
+
+
+def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
+    server = serve()
+    mounted = mount(server)
+    data = noise(3 << 20)
+    (export / "mapped").write_bytes(bytes(4096))
+    with opened(mounted.path / "written") as fd, opened(mounted.path / "mapped") as other, \
+            mmap.mmap(other, 4096) as pages:
+        pages[:5] = b"dirty"
+        server.process.send_signal(signal.SIGSTOP)
+        assert os.write(fd, data) == len(data)
+        mounted.process.terminate()
+        server.process.send_signal(signal.SIGCONT)
+        assert mounted.process.wait(30) == 0
+    wait_for(lambda: not is_mounted(mounted.path), "the mount to go")
+    assert (export / "written").read_bytes() == data
+    assert (export / "mapped").read_bytes()[:5] == b"dirty"
+
+
+def test_it_says_so_when_it_ends_with_writes_unsent(serve, mount):
+    server = serve()
+    mounted = mount(server, "reconnect_timeout=2")
+    with opened(mounted.path / "file") as fd:
+        server.process.send_signal(signal.SIGSTOP)
+        os.write(fd, b"data")
+        mounted.process.terminate()
+        server.kill()
+        assert mounted.process.wait(30) == 1
+    assert "a write to file failed after it was acknowledged" in mounted.log()
+    mounted.kill()
