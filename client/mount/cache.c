@@ -75,6 +75,9 @@ void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attri
 
     if (known->size != size || !same_time(known->mtime, attributes->mtime))
         inode->data_changed_at = clock_now();
+    /* A listing has no timeout in the kernel, but it has the directory's attributes checked. */
+    if (inode_is_directory(inode) && inode->listing_expires < asked)
+        cache_drop_data(mount, inode);
     *known = *attributes;
     known->size = size;
     inode->written = behind_writes;
@@ -142,6 +145,9 @@ void cache_answer_entry(struct request *request, const char *name, struct fid *f
 
     if (!error) {
         struct inode *inode = inode_of(mount, entry.ino);
+        struct retry *retry = mount_retry_slot(mount, request->caller.pid);
+        if (retry->pid == request->caller.pid && retry->inode)
+            retry->inode = inode;
         reach_adopt(request, inode, fid);
         if (fuse_reply_entry(request_answer(request), &entry) != 0)
             inode_forget(mount, inode, 1);
@@ -219,7 +225,9 @@ void cache_drop_data(struct mount *mount, struct inode *inode)
 {
     inode->data_changed_at = clock_now();
     inode->pages.expires = inode->listing_expires = 0;
-    if (inode->has_pages)
+    if (inode->has_pages && inode_is_directory(inode))
+        notifier_drop_listing(&mount->notifier, inode_id(mount, inode));
+    else if (inode->has_pages)
         notifier_drop_pages(&mount->notifier, inode_id(mount, inode), NULL);
     inode->has_pages = false;
 }
@@ -256,9 +264,9 @@ void cache_distrust(struct mount *mount, struct inode *directory)
 
     if (directory->watch != WATCH_VOUCHED)
         return;
-    directory->news_at = clock_now();
+    directory->news_at = directory->distrusted_at = clock_now();
     cache_drop_attributes(mount, directory);
     cache_drop_data(mount, directory);
-    LIST_FOREACH (name, &directory->children, sibling)
+    TAILQ_FOREACH (name, &directory->children, sibling)
         distrust_name(mount, name);
 }

@@ -32,10 +32,11 @@ static void want(struct fuse_conn_info *connection, unsigned capability, bool wa
 
 static void on_init(void *context, struct fuse_conn_info *connection)
 {
-    const struct mount *mount = context;
+    struct mount *mount = context;
     bool dialect = mount_has_dialect(mount);
     bool caching = mount->options->cache != CACHE_NONE;
 
+    mount->device.can_skip_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
     connection->max_write = LARGEST_WRITE;
     connection->max_background = BACKGROUND_REQUESTS;
     /* An open learns which file it got only afterwards, so it must not truncate. */
@@ -44,7 +45,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     want(connection, FUSE_CAP_READDIRPLUS, dialect && caching);
     /* Other servers cannot tell a link from an earlier one with the same inode number. */
     want(connection, FUSE_CAP_CACHE_SYMLINKS, dialect && caching);
-    want(connection, FUSE_CAP_POSIX_ACL, mount->options->shared);
+    want(connection, FUSE_CAP_POSIX_ACL, mount->options->shared && mount->options->acls);
 }
 
 static const struct fuse_lowlevel_ops operations = {

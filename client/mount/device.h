@@ -12,7 +12,8 @@ struct mount;
 struct device {
     struct fuse_session *session;
     bool can_map_direct; /* direct_io handles can be mapped, and are coherent with the page cache */
-    bool can_expire;     /* a name can be made to expire without being dropped */
+    bool can_skip_opendir;
+    bool can_expire; /* a name can be made to expire without being dropped */
 
     /* Private. */
     struct event *readable;

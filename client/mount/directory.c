@@ -11,6 +11,7 @@
 #include <errno.h>
 
 #define FETCH_SIZE (64 * KIB)
+#define LISTING_LIFETIME SECOND
 #define END_ROOM 512 /* an Rreaddirplus that leaves this much unused is the last */
 
 struct directory_request {
@@ -25,10 +26,14 @@ void operation_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *
 {
     struct mount *mount = fuse_req_userdata(kernel);
     struct inode *inode = inode_of(mount, id);
-    const struct fuse_ctx *context = fuse_req_ctx(kernel);
-    struct handle *handle =
-        handle_new(mount, &(struct caller){.uid = context->uid}, inode, NULL, file);
 
+    /* From then on the kernel opens directories by itself, and keeps their listings until told. */
+    if (mount->device.can_skip_opendir && mount_has_dialect(mount) &&
+        mount->options->cache != CACHE_NONE) {
+        fuse_reply_err(kernel, ENOSYS);
+        return;
+    }
+    struct handle *handle = handle_new(mount, &(struct caller){0}, inode, NULL, file);
     if (!handle) {
         fuse_reply_err(kernel, ENOMEM);
         return;
@@ -37,6 +42,24 @@ void operation_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *
     file->keep_cache = inode->listing_expires > clock_now();
     if (fuse_reply_open(kernel, file) != 0)
         handle_release(mount, handle);
+}
+
+static struct directory_request *new_request(fuse_req_t kernel, const struct request_kind *kind,
+                                             fuse_ino_t id, const struct fuse_file_info *file)
+{
+    struct directory_request *listing = request_new(kernel, kind, id);
+
+    if (!listing)
+        return NULL;
+    struct request *request = &listing->request;
+    struct handle *handle =
+        file->fh ? handle_of(file) : handle_for_listing(request->mount, request->inode);
+    if (!handle) {
+        request_end(request, -ENOMEM);
+        return NULL;
+    }
+    request->handle = handle_hold(handle);
+    return listing;
 }
 
 /* Adds the steps that open the directory, if it is not open. A check, as in request.h. */
@@ -122,6 +145,8 @@ static void answer_entries(struct directory_request *listing)
         used += size;
     }
     request->inode->has_pages = true;
+    if (used == 0)
+        handle_end_listing(request->mount, request->inode);
     if (buffer)
         fuse_reply_buf(request_answer(request), (char *)buffer->data, used);
     buffer_release(buffer);
@@ -202,7 +227,8 @@ static bool has_entries(struct directory_request *listing)
     if (fetched->rest.count == 0)
         return fetched->is_last;
     /* An old entry with attributes would bring back a name that has gone. */
-    return MAX(directory->news_at, directory->changed_at) < fetched->asked;
+    return MAX(directory->news_at, directory->changed_at) < fetched->asked &&
+           request->arrived < fetched->asked + LISTING_LIFETIME;
 }
 
 static void start_readdir(struct request *request)
@@ -220,12 +246,12 @@ static void start_readdir(struct request *request)
     }
 }
 
-static void begin_readdir(fuse_req_t kernel, size_t size, off_t offset, struct fuse_file_info *file,
-                          bool plus)
+static void begin_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                          struct fuse_file_info *file, bool plus)
 {
     static const struct request_kind kind = {.size = sizeof(struct directory_request),
                                              .start = start_readdir};
-    struct directory_request *listing = handle_new_request(kernel, &kind, file);
+    struct directory_request *listing = new_request(kernel, &kind, id, file);
 
     if (listing) {
         listing->offset = (uint64_t)offset;
@@ -238,19 +264,18 @@ static void begin_readdir(fuse_req_t kernel, size_t size, off_t offset, struct f
 void operation_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
                        struct fuse_file_info *file)
 {
-    (void)id;
-    begin_readdir(kernel, size, offset, file, false);
+    begin_readdir(kernel, id, size, offset, file, false);
 }
 
 void operation_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
                            struct fuse_file_info *file)
 {
-    (void)id;
-    begin_readdir(kernel, size, offset, file, true);
+    begin_readdir(kernel, id, size, offset, file, true);
 }
 
 static void finish_sync(struct request *request, int error)
 {
+    handle_end_listing(request->mount, request->inode);
     request_end(request, note_opening((struct directory_request *)request, error));
 }
 
@@ -269,9 +294,9 @@ void operation_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only,
 {
     static const struct request_kind kind = {.size = sizeof(struct directory_request),
                                              .start = start_sync};
-    struct request *request = handle_new_request(kernel, &kind, file);
+    struct directory_request *syncing = new_request(kernel, &kind, id, file);
 
-    (void)id, (void)data_only;
-    if (request)
-        request_start(request);
+    (void)data_only;
+    if (syncing)
+        request_start(&syncing->request);
 }

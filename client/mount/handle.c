@@ -85,6 +85,38 @@ void handle_free_all(struct mount *mount, struct inode *inode)
     }
 }
 
+static struct handle **find_listing(struct mount *mount, const struct inode *directory)
+{
+    for (size_t i = 0; i < MOUNT_LISTINGS && !LIST_EMPTY(&directory->handles); i++) {
+        if (mount->listings[i] && mount->listings[i]->inode == directory)
+            return &mount->listings[i];
+    }
+    return NULL;
+}
+
+struct handle *handle_for_listing(struct mount *mount, struct inode *directory)
+{
+    struct handle **slot = find_listing(mount, directory);
+
+    if (!slot) {
+        slot = &mount->listings[mount->next_listing++ % MOUNT_LISTINGS];
+        handle_release(mount, *slot);
+        *slot =
+            handle_new(mount, &(struct caller){0}, directory, NULL, &(struct fuse_file_info){0});
+    }
+    return *slot;
+}
+
+void handle_end_listing(struct mount *mount, const struct inode *directory)
+{
+    struct handle **slot = find_listing(mount, directory);
+
+    if (slot) {
+        handle_release(mount, *slot);
+        *slot = NULL;
+    }
+}
+
 bool handle_has_writer(const struct inode *inode)
 {
     const struct handle *handle;

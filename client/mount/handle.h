@@ -55,6 +55,12 @@ struct handle *handle_hold(struct handle *handle);
 /* Accepts NULL. */
 void handle_release(struct mount *mount, struct handle *handle);
 void handle_free_all(struct mount *mount, struct inode *inode);
+
+/* Where the kernel opens directories without telling us, those who list one share a handle. It
+ * lasts until handle_end_listing, or until too many others are being listed. Borrowed, or NULL. */
+struct handle *handle_for_listing(struct mount *mount, struct inode *directory);
+void handle_end_listing(struct mount *mount, const struct inode *directory);
+
 bool handle_has_writer(const struct inode *inode);
 
 /* As request_new, for a request that holds the file's handle. */

@@ -31,7 +31,8 @@ bool inode_is(const struct inode *inode, const struct p9_attributes *attributes)
     const struct p9_attributes *known = &inode->attributes;
     uint64_t both = known->valid & attributes->valid;
 
-    return attributes->qid.path == inode->key && ((known->mode ^ attributes->mode) & S_IFMT) == 0 &&
+    return attributes->qid.path == inode->key && attributes->size <= INT64_MAX &&
+           ((known->mode ^ attributes->mode) & S_IFMT) == 0 &&
            (!(both & P9_GETATTR_GEN) || known->gen == attributes->gen) &&
            (!(both & P9_GETATTR_BTIME) ||
             memcmp(&known->btime, &attributes->btime, sizeof known->btime) == 0);
@@ -93,6 +94,7 @@ int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, st
             return -ENOMEM;
         }
         TAILQ_INIT(&found->names);
+        TAILQ_INIT(&found->children);
         TAILQ_INIT(&found->writes);
         TAILQ_INIT(&found->waiters);
         LIST_INSERT_HEAD(&mount->all_inodes, found, link);
@@ -117,7 +119,7 @@ static struct inode *free_name(struct mount *mount, struct name *name)
 
     mount->absent_count -= !name->inode;
     TAILQ_REMOVE(queue, name, link);
-    LIST_REMOVE(name, sibling);
+    TAILQ_REMOVE(&name->directory->children, name, sibling);
     table_remove(&mount->names, &name->entry);
     free(name);
     return held;
@@ -126,8 +128,8 @@ static struct inode *free_name(struct mount *mount, struct name *name)
 /* Its names must have gone, and so any children that it still has are absent ones. */
 static void free_inode(struct mount *mount, struct inode *inode)
 {
-    for (struct name *next, *name = LIST_FIRST(&inode->children); name; name = next) {
-        next = LIST_NEXT(name, sibling);
+    for (struct name *next, *name = TAILQ_FIRST(&inode->children); name; name = next) {
+        next = TAILQ_NEXT(name, sibling);
         free_name(mount, name);
     }
     reach_drop(mount, inode);
@@ -236,7 +238,7 @@ int name_set(struct mount *mount, struct inode *directory, const char *text, str
         return 0;
     }
     if (inode &&
-        (inode == mount->root || (!LIST_EMPTY(&inode->children) && is_inside(directory, inode)) ||
+        (inode == mount->root || (!TAILQ_EMPTY(&inode->children) && is_inside(directory, inode)) ||
          inode == directory))
         return -ELOOP;
     name_remove(mount, name);
@@ -251,7 +253,7 @@ int name_set(struct mount *mount, struct inode *directory, const char *text, str
         free(name);
         return -ENOMEM;
     }
-    LIST_INSERT_HEAD(&directory->children, name, sibling);
+    TAILQ_INSERT_TAIL(&directory->children, name, sibling);
     if (inode) {
         inode_hold(directory);
         TAILQ_INSERT_HEAD(&inode->names, name, link);

@@ -22,6 +22,12 @@ struct page_stamp {
     uint64_t size, expires;
 };
 
+/* Which of the extended attributes that programs keep asking for a file lacks: see absence.h. */
+struct absence {
+    uint64_t asked;
+    uint8_t lacking, tried, probing; /* a bit for each name */
+};
+
 struct inode {
     struct table_entry entry;
     LIST_ENTRY(inode) link;
@@ -30,8 +36,8 @@ struct inode {
     unsigned references;
     bool listed; /* in the table: its number has not passed to another file */
 
-    struct name_queue names; /* the latest first; a directory has at most one */
-    LIST_HEAD(, name) children;
+    struct name_queue names;    /* the latest first; a directory has at most one */
+    struct name_queue children; /* oldest first, as a listing has them */
     struct path *paths;
     TAILQ_ENTRY(inode) walked_link;
 
@@ -42,13 +48,13 @@ struct inode {
     struct page_stamp pages;
     bool has_pages;        /* the kernel may have some, or of a directory its listing */
     bool lacks_capability; /* known only while the file is open for writing */
-    pid_t sent_back;       /* the process that was told to look the file up again */
+    struct absence absence;
 
     /* Of a directory. */
     enum watch_state watch;
     uint64_t watch_asked;
     uint64_t news_at; /* the last change to any of its entries */
-    uint64_t listing_expires;
+    uint64_t listing_expires, distrusted_at;
 
     /* Of an open file. */
     LIST_HEAD(, handle) handles;
@@ -63,7 +69,7 @@ struct name {
     struct table_entry entry;
     struct inode *inode;    /* NULL if the kernel was told that there is no such name */
     TAILQ_ENTRY(name) link; /* among the inode's names, or the mount's absent ones */
-    LIST_ENTRY(name) sibling;
+    TAILQ_ENTRY(name) sibling;
     struct inode *directory; /* held, unless the name is absent; with `text`, the key */
     char text[];
 };

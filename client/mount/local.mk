@@ -1,5 +1,6 @@
 bin_PROGRAMS += ninepin-mount
 ninepin_mount_SOURCES = \
+	client/mount/absence.c client/mount/absence.h \
 	client/mount/ahead.c client/mount/ahead.h \
 	client/mount/attributes.c \
 	client/mount/cache.c client/mount/cache.h \
@@ -22,7 +23,7 @@ ninepin_mount_SOURCES = \
 	client/mount/options.c client/mount/options.h \
 	client/mount/reach.c client/mount/reach.h \
 	client/mount/read.c \
-	client/mount/request.c client/mount/request.h \
+	client/mount/request.c client/mount/request.h client/mount/request_send.c \
 	client/mount/watch.c client/mount/watch.h \
 	client/mount/write.c \
 	client/mount/xattr.c

@@ -1,4 +1,5 @@
 #include "client/mount/cache.h"
+#include "client/mount/handle.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
 
@@ -27,7 +28,10 @@ static void answer_absent(struct lookup *lookup)
 static void finish_lookup(struct request *request, int error)
 {
     struct lookup *lookup = (struct lookup *)request;
+    struct retry *retry = mount_retry_slot(request->mount, request->caller.pid);
 
+    if (error && retry->pid == request->caller.pid)
+        *retry = (struct retry){0};
     if (!error)
         cache_answer_entry(request, lookup->name, lookup->fid);
     else if (error == -ENOENT)
@@ -56,8 +60,10 @@ void operation_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name)
 void operation_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups)
 {
     struct mount *mount = fuse_req_userdata(kernel);
+    struct inode *inode = inode_of(mount, id);
 
-    inode_forget(mount, inode_of(mount, id), lookups);
+    handle_end_listing(mount, inode);
+    inode_forget(mount, inode, lookups);
     fuse_reply_none(kernel);
 }
 

@@ -70,8 +70,11 @@ static void finish_make(struct request *request, int error)
     }
     /* The name has appeared since the kernel looked. ESTALE has it look again, and open that. */
     bool appeared = error == -EEXIST || error == -ELOOP || error == -EISDIR;
-    if (appeared && making->type == P9_TLCREATE && !(making->file.flags & O_EXCL))
+    if (appeared && making->type == P9_TLCREATE && !(making->file.flags & O_EXCL)) {
+        pid_t pid = request->caller.pid;
+        *mount_retry_slot(request->mount, pid) = (struct retry){pid, request->inode};
         error = -ESTALE;
+    }
     struct name *name = name_find(request->mount, request->inode, making->name);
     if (appeared && name && !name->inode)
         cache_drop_name(request->mount, name);

@@ -59,7 +59,7 @@ void mount_stop(struct mount *mount)
     /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
     LIST_FOREACH (inode, &mount->all_inodes, link) {
         if (handle_has_writer(inode))
-            cache_drop_data(mount, inode);
+            notifier_drop_pages(&mount->notifier, inode_id(mount, inode), NULL);
     }
     event_active(mount->stop_timer, 0, 0);
 }

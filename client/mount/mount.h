@@ -19,6 +19,17 @@
 TAILQ_HEAD(request_queue, request);
 TAILQ_HEAD(name_queue, name);
 
+enum {
+    MOUNT_RETRIES = 64,
+    MOUNT_LISTINGS = 64,
+};
+
+/* A process whose open got ESTALE, on which the kernel looks the path up and opens once more. */
+struct retry {
+    pid_t pid;
+    const struct inode *inode; /* what it will open; only compared */
+};
+
 struct mount {
     const struct options *options;
     struct event_base *base;
@@ -40,6 +51,9 @@ struct mount {
     TAILQ_HEAD(, inode) walked_files; /* those with a path fid, oldest first */
     size_t walked_count;
     uint64_t directory_moves;
+    struct retry retries[MOUNT_RETRIES];
+    struct handle *listings[MOUNT_LISTINGS]; /* see handle_for_listing */
+    unsigned next_listing;
 
     struct request_queue runnable;
     struct request_queue offline; /* waiting for the link */
@@ -62,6 +76,11 @@ struct mount {
 static inline bool mount_has_dialect(const struct mount *mount)
 {
     return mount->link.session.dialect;
+}
+
+static inline struct retry *mount_retry_slot(struct mount *mount, pid_t pid)
+{
+    return &mount->retries[(unsigned)pid % MOUNT_RETRIES];
 }
 
 /* Returns the status to exit with. */

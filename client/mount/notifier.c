@@ -154,6 +154,11 @@ void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id, fuse_req_t th
     post(notifier, &(struct notice){.kind = DROP_PAGES, .id = id, .then_answer = then_answer}, "");
 }
 
+void notifier_drop_listing(struct notifier *notifier, fuse_ino_t id)
+{
+    deliver(notifier->session, &(struct notice){.kind = DROP_PAGES, .id = id});
+}
+
 void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id)
 {
     struct notice notice = {.kind = DROP_ATTRIBUTES, .id = id};

@@ -32,5 +32,6 @@ void notifier_drop_name(struct notifier *notifier, fuse_ino_t directory, const c
                         bool expire_only);
 /* Takes `then_answer`, if there is one, and answers it with success once the pages are gone. */
 void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id, fuse_req_t then_answer);
-/* This cannot block, so it has happened on return. */
+/* These wait for no request, so they have happened on return. */
+void notifier_drop_listing(struct notifier *notifier, fuse_ino_t id);
 void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id);

@@ -12,6 +12,7 @@ struct opening {
     struct request request;
     struct fuse_file_info file;
     struct fid *fid;
+    bool is_retry;
     uint32_t first_data; /* how much the chain reads */
 };
 
@@ -65,8 +66,6 @@ static void finish_open(struct request *request, int error)
                                                                           : 0;
 
     if (confirmed || !request_reply(request, P9_TLOPEN)) {
-        if (confirmed == -ESTALE)
-            request->inode->sent_back = request->caller.pid;
         request_end(request, confirmed ? confirmed : error);
         return;
     }
@@ -77,18 +76,20 @@ static void finish_open(struct request *request, int error)
     request_end(request, handle ? 0 : -ENOMEM);
 }
 
-/* A file that has lost its name is opened either by a path that the kernel has yet to hear about,
- * or through /proc. ESTALE has the kernel resolve the path afresh; only the second comes back. */
-static struct fid *reach_nameless(struct request *request)
+/* The first try goes by name, since a file that was put in this one's place just now must be the
+ * one read. There is only one more, so that takes the file that was looked up in between, whatever
+ * has become of it, or the one without a name that /proc leads to. */
+static struct fid *add_walk(struct opening *opening)
 {
-    struct inode *inode = request->inode;
+    struct request *request = &opening->request;
 
-    if (inode->sent_back != request->caller.pid) {
-        inode->sent_back = request->caller.pid;
+    if (!opening->is_retry && TAILQ_EMPTY(&request->inode->names)) {
         request_end(request, -ESTALE);
         return NULL;
     }
-    struct fid *fid = reach(request, inode);
+    if (!opening->is_retry)
+        return reach_by_name(request, request->inode);
+    struct fid *fid = reach(request, request->inode);
     if (fid && (fid = request_step_walk(request, fid, NULL)))
         request_step_getattr(request, fid);
     return fid;
@@ -109,16 +110,13 @@ static uint32_t first_data_of(const struct opening *opening)
     return (uint32_t)(MIN(wanted, chain_data_room(&mount->link.session)) / (4 * KIB) * (4 * KIB));
 }
 
-/* It goes by name, since a file that was put in this one's place just now must be the one read. */
 static void start_open(struct request *request)
 {
     struct opening *opening = (struct opening *)request;
-    struct inode *inode = request->inode;
 
-    if (!request_follows_writes(request, inode))
+    if (!request_follows_writes(request, request->inode))
         return;
-    struct fid *fid =
-        TAILQ_EMPTY(&inode->names) ? reach_nameless(request) : reach_by_name(request, inode);
+    struct fid *fid = add_walk(opening);
     if (!fid)
         return;
     opening->fid = fid;
@@ -130,15 +128,30 @@ static void start_open(struct request *request)
     request_send(request, finish_open);
 }
 
+static void end_open(struct request *request, int error)
+{
+    pid_t pid = request->caller.pid;
+
+    if (error == -ESTALE && !((struct opening *)request)->is_retry)
+        *mount_retry_slot(request->mount, pid) = (struct retry){pid, request->inode};
+}
+
 void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
-    static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
+    static const struct request_kind kind = {
+        .size = sizeof(struct opening), .start = start_open, .ended = end_open};
     struct opening *opening = request_new(kernel, &kind, id);
 
-    if (opening) {
-        opening->file = *file;
-        request_start(&opening->request);
+    if (!opening)
+        return;
+    struct request *request = &opening->request;
+    struct retry *retry = mount_retry_slot(request->mount, request->caller.pid);
+    if (retry->pid == request->caller.pid) {
+        opening->is_retry = retry->inode == request->inode;
+        *retry = (struct retry){0};
     }
+    opening->file = *file;
+    request_start(request);
 }
 
 struct flushing {

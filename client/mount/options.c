@@ -35,6 +35,7 @@ static const char help[] =
     "  noreconnect                fail for good when the connection ends\n"
     "  allow_other                let other users in, each acting as itself\n"
     "  uid=N, gid=N               show every file as owned by these ids\n"
+    "  noacl                      refuse ACLs, which makes ls -l faster\n"
     "  msize=SIZE                 the largest message, from 8K (default: 1M of data)\n"
     "  payload=auto|inline|separate  how bulk data is handed to the socket\n"
     "  nodialect                  speak plain 9P2000.L, even to ninepind\n"
@@ -151,6 +152,8 @@ static bool take_option(struct options *options, const char *option)
     }
     if (strcasecmp(option, "trace") == 0) {
         options->session.rpc.trace = true;
+    } else if (strcasecmp(option, "noacl") == 0) {
+        options->acls = false;
     } else if (strcasecmp(option, "nodialect") == 0) {
         options->session.plain = true;
     } else if (strcasecmp(option, "reconnect") == 0 || strcasecmp(option, "noreconnect") == 0) {
@@ -251,6 +254,7 @@ int options_parse(struct options *options, int argc, char *argv[])
 {
     *options = (struct options){.session.aname = "",
                                 .reconnect = true,
+                                .acls = true,
                                 .reconnect_timeout = 60 * SECOND,
                                 .uid = OPTIONS_NO_ID,
                                 .gid = OPTIONS_NO_ID};

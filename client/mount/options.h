@@ -23,9 +23,10 @@ struct options {
     bool reconnect;
     uint64_t reconnect_timeout; /* in nanoseconds */
     uint32_t uid, gid;          /* to show for every file, or OPTIONS_NO_ID */
-    bool shared;                /* other users may enter */
-    bool kernel_checks;         /* default_permissions */
-    char *for_fuse;             /* the options that libfuse gets, joined by commas */
+    bool acls;
+    bool shared;        /* other users may enter */
+    bool kernel_checks; /* default_permissions */
+    char *for_fuse;     /* the options that libfuse gets, joined by commas */
     char *absolute_address;
 };
 

@@ -49,7 +49,7 @@ struct request {
     bool eager;     /* a signal ends it at once */
     TAILQ_ENTRY(request) write_link;
 
-    /* For request.c, reach.c and watch.c. */
+    /* For this module, reach.c and watch.c. */
     request_finish_fn *finish;
     struct request_queue *queue;
     TAILQ_ENTRY(request) link;

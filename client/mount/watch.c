@@ -56,6 +56,9 @@ static void apply_to_inode(struct mount *mount, struct inode *inode, const struc
     if (!change->attributes.valid || !cache_matches(inode, &change->attributes) ||
         (data && !LIST_EMPTY(&inode->handles)))
         cache_drop_attributes(mount, inode);
+    else if (change->what & P9_CHANGE_ATTRIBUTES)
+        inode->changed_at =
+            clock_now(); /* an extended attribute may have changed within one tick */
     if (data)
         cache_drop_data(mount, inode);
 }

@@ -166,7 +166,7 @@ void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t 
     writing->may_defer = !writing->appends && !file->writepage &&
                          !(file->flags & (O_DIRECT | O_DSYNC)) &&
                          mount->options->cache != CACHE_NONE;
-    request->inode->has_pages |= !handle->bypasses_pages;
+    request->inode->has_pages |= !handle->bypasses_pages || file->writepage;
     request_enter_writes(request);
     cache_note_write(mount, request->inode);
     if (!writing->buffer) {

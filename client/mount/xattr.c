@@ -1,3 +1,4 @@
+#include "client/mount/absence.h"
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
 #include "client/mount/operations.h"
@@ -11,6 +12,7 @@
 #define CAPABILITY "security.capability"
 /* The kernel labels a FUSE mount as a whole, and ls asks for this for each file until refused. */
 #define SELINUX_LABEL "security.selinux"
+#define ACL_PREFIX "system.posix_acl_"
 
 struct xattr_request {
     struct request request;
@@ -65,6 +67,7 @@ static void finish_get(struct request *request, int error)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
 
+    absence_note(request, xattr->name, error);
     if (error == -ENODATA && strcmp(xattr->name, CAPABILITY) == 0)
         request->inode->lacks_capability = handle_has_writer(request->inode);
     if (!error)
@@ -85,7 +88,8 @@ static void finish_get(struct request *request, int error)
 static void start_get(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct fid *file = reach(request, request->inode);
+    const struct fid *file =
+        absence_is_unknown(request, xattr->name) ? reach(request, request->inode) : NULL;
 
     if (!file || !(xattr->fid = request_new_fid(request)))
         return;
@@ -105,6 +109,11 @@ static struct xattr_request *new_xattr(fuse_req_t kernel, const struct request_k
 
     if (!xattr || !request_keep_name(&xattr->request, xattr->name, name))
         return NULL;
+    if (!xattr->request.mount->options->acls &&
+        strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX)) == 0) {
+        request_end(&xattr->request, -EOPNOTSUPP);
+        return NULL;
+    }
     xattr->size = xattr->room = size;
     if ((xattr->value = buffer_get(&xattr->request.mount->buffers, size)))
         return xattr;

@@ -4,7 +4,9 @@ import ctypes
 import os
 import pathlib
 import random
+import signal
 import stat
+import struct
 import subprocess
 import sys
 
@@ -14,6 +16,8 @@ from processes import run, wait_for
 
 NOREPLACE, EXCHANGE = 1, 2
 KEEP_SIZE, PUNCH_HOLE = 1, 2
+# User 4002 may read; the owner may read and write.
+ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 4002, 4, 0, -1, 0x10, 4, -1, 0x20, 0, -1)
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -86,6 +90,12 @@ def background(*command):
             yield process
         finally:
             process.kill()
+
+
+def freeze(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: set(run("ps", "-L", "-o", "s=", "-p", daemon.pid).stdout.split()) == {"T"},
+             "every thread to stop")
 
 
 def wait_until_blocked(process):

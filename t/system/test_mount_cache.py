@@ -8,7 +8,7 @@ import pytest
 
 import talk
 import wire
-from mounted import background, noise, opened, python
+from mounted import ACL, background, noise, opened, python
 from processes import run, wait_for
 from relay import Relay
 
@@ -84,6 +84,34 @@ def test_an_open_reads_what_was_closed_before_it(option, serve, export, mount):
         assert (top / "file").read_bytes() == data
 
 
+def test_an_open_never_fails_while_the_file_is_being_replaced(serve, export, mount):
+    (export / "file").write_text("0" * 9)
+    top = mount(serve()).path
+    script = ("import itertools, os, pathlib, sys; os.chdir(sys.argv[1])\n"
+              "for n in itertools.count(1):\n"
+              "    pathlib.Path('new').write_text(f'{n:09}'); os.rename('new', 'file')")
+    seen = [0]
+    with background(*python(script, export)):
+        while len(set(seen)) < 100:
+            seen.append(int((top / "file").read_text()))
+    assert seen == sorted(seen)
+
+
+def test_ls_learns_which_files_have_an_acl_and_hears_of_a_new_one(serve, export, mount):
+    make_tree(export, 3, 20)
+    os.setxattr(export / "d1/f7", "system.posix_acl_access", ACL)
+    top = mount(serve()).path
+
+    def marks(side):
+        return sorted(line.split()[0] + line.split()[-1]
+                      for line in run("ls", "-lR", cwd=side).stdout.splitlines() if "rw" in line)
+    assert marks(top) == marks(export) and "-rw-r-----+f7" in marks(top)
+    os.setxattr(export / "d2/f3", "system.posix_acl_access", ACL)
+    os.setxattr(export / "d0", "system.posix_acl_default", ACL)
+    wait_for(lambda: marks(top) == marks(export), "the new ACLs", PROMPTLY)
+    assert "+" not in "".join(marks(mount(serve(), "noacl").path))
+
+
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
     with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
@@ -104,10 +132,11 @@ def test_other_servers_fall_back_to_short_timeouts(diod, export, mount):
     wait_for(lambda: (top / "new").exists() and os.listdir(top), "the file", PROMPTLY)
 
 
-def test_a_lookup_a_create_and_a_small_read_are_one_round_trip_each(relay, export, mount):
+def test_a_lookup_a_create_and_a_small_read_are_one_round_trip_each(relay, export, mount, cleanup):
     (export / "small").write_text("text")
     top = mount(relay).path
     os.listdir(top)
+    cleanup.enter_context(opened(top / "small", os.O_PATH))  # or the kernel might evict it
     relay.round_trips()
     assert (top / "small").read_text() == "text"
     assert relay.round_trips() == [["Twalk", "Tgetattr", "Tlopen", "Tread"]]
@@ -134,12 +163,12 @@ def test_cache_none_always_asks_and_cache_loose_never(relay, export, mount):
     (export / "file").touch()
     for mode, asks in ("none", True), ("loose", False):
         mounted = mount(relay, f"cache={mode}")
-        (mounted.path / "file").stat()
-        relay.round_trips()
-        (export / "file").write_text(mode)
-        assert ((mounted.path / "file").read_text() if asks else mode) == mode
-        (mounted.path / "file").stat()
-        assert bool(relay.round_trips()) == asks
+        with opened(mounted.path / "file", os.O_PATH):
+            old = (mounted.path / "file").stat().st_size
+            relay.round_trips()
+            (export / "file").write_text(mode)
+            assert (mounted.path / "file").stat().st_size == (len(mode) if asks else old)
+            assert bool(relay.round_trips()) == asks
         mounted.stop()
 
 

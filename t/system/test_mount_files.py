@@ -12,14 +12,13 @@ import struct
 import pytest
 
 import processes
-from mounted import (EXCHANGE, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, background, can_lock, fails_with,
-                     fallocate, noise, opened, python, rename_with, snapshot, wait_until_blocked)
+from mounted import (ACL, EXCHANGE, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, background, can_lock,
+                     fails_with, fallocate, noise, opened, python, rename_with, snapshot,
+                     wait_until_blocked)
 from processes import run, tool, wait_for
 from talk import as_user
 
 HEADERS = "/usr/include/linux/netfilter"
-# User 4002 may read; the owner may read and write.
-ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 4002, 4, 0, -1, 0x10, 4, -1, 0x20, 0, -1)
 
 
 @pytest.fixture(params=["cache=auto", "cache=none", "nodialect"])
@@ -262,7 +261,9 @@ def test_flock_goes_with_the_open_file(top):
 def test_a_waiter_can_be_interrupted_and_then_sees_what_the_lock_guarded(call, serve, mount):
     server = serve()
     first, second = mount(server), mount(server, "trace")
-    script = ("import fcntl, os, sys; fd = os.open(sys.argv[1], os.O_RDWR); os.pread(fd, 9, 0)\n"
+    script = ("import fcntl, os, signal, sys\n"
+              "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+              "fd = os.open(sys.argv[1], os.O_RDWR); os.pread(fd, 9, 0)\n"
               f"try: fcntl.{call}(fd, fcntl.LOCK_EX); print(os.pread(fd, 9, 0))\n"
               "except KeyboardInterrupt: print('interrupted')")
     with opened(first.path / "file") as fd:

@@ -114,7 +114,8 @@ def test_damaged_replies_of_the_dialect(seed, scratch, serve, export, mount, cle
         damaged.append(at)
         return frame[:at] + seeded.randbytes(1) + frame[at + 1:]
     relay.alter = damage
-    script = ("ls -l $0 $0/tree; head -qc 9999 $0/tree/*\n"
+    script = ("ls -l $0 $0/tree\n"
+              "for f in $0/tree/*; do dd if=$f iflag=nonblock bs=9999 count=1; done\n"
               "mkdir $0/d; touch $0/d/f; mv $0/d $0/e; rm -r $0/e")
     for _ in range(200):
         run("sh", "-c", script, mounted.path, status=None)

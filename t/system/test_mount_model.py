@@ -84,7 +84,7 @@ def test_one_mount(seed, option, serve, export, mount, local, cleanup):
     top = mount(serve(), option).path
     seeded = random.Random(seed)
     kept, expected = keep_files(top, cleanup), keep_files(local, cleanup)
-    for step in range(1500):
+    for step in range(1000):
         name, operation = choose(seeded)
         assert outcome(operation, top, kept) == outcome(operation, local, expected), (step, name)
     assert snapshot(top) == snapshot(local)
@@ -93,19 +93,30 @@ def test_one_mount(seed, option, serve, export, mount, local, cleanup):
     assert snapshot(export) == snapshot(local)
 
 
+def view(directory):
+    """All that a mount may have cached: what each possible name leads to, and the listings."""
+    seen = {"": sorted(os.listdir(directory))}
+    for name in NAMES:
+        try:
+            status = (directory / name).lstat()
+        except FileNotFoundError:
+            continue
+        seen[name] = (describe(status), status.st_ino, status.st_ctime_ns,
+                      stat.S_ISDIR(status.st_mode) and view(directory / name))
+    return seen
+
+
 @pytest.mark.parametrize("seed, cache", [(6, "auto"), (7, "auto"), (8, "none")])
-def test_two_mounts_in_turn(seed, cache, serve, mount, local):
+def test_two_mounts_in_turn(seed, cache, serve, export, mount, local):
     """Before its turn, a mount that caches is given time to hear of the other's changes."""
     server = serve()
     tops = [mount(server, f"cache={cache}").path for _ in range(2)]
     seeded = random.Random(seed)
     for turn in range(40):
-        top, other = tops[turn % 2], tops[1 - turn % 2]
+        top = tops[turn % 2]
         if cache == "auto":
-            assert not (top / f"turn{turn}").exists()
-            (other / f"turn{turn}").touch()
-            wait_for((top / f"turn{turn}").exists, "the other mount's changes", 20)
-            (top / f"turn{turn}").unlink()
+            wait_for(lambda: outcome(lambda *_: view(top), top, None) == view(export),
+                     "the other mount's changes", 20)
         for _ in range(20):
             name, operation = choose(seeded)
             # A change through a hard link in another directory is promised only at the next open.

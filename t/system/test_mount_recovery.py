@@ -9,8 +9,8 @@ import pytest
 
 import processes
 import wire
-from mounted import (EXCHANGE, background, can_lock, fails_with, noise, opened, rename_with,
-                     snapshot, wait_until_blocked)
+from mounted import (EXCHANGE, background, can_lock, fails_with, freeze, noise, opened,
+                     rename_with, snapshot, wait_until_blocked)
 from processes import run, wait_for
 from relay import Relay
 
@@ -222,7 +222,9 @@ def test_a_lock_that_was_lost_fails_its_descriptor(relay, export, mount):
         for _ in range(2):
             with fails_with(errno.EIO):
                 os.write(fd, b"data")
+                os.fsync(fd)
             fcntl.lockf(host, fcntl.LOCK_UN)
+        assert (export / "file").read_text() == ""
         (top / "file").write_text("through another")
 
 
@@ -262,8 +264,7 @@ def test_a_silent_server_gives_eio_and_then_comes_back(serve, export, mount):
     server = serve()
     (export / "file").write_text("text")
     mounted = mount(server, "reconnect_timeout=1")
-    server.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: run("ps", "-o", "s=", "-p", server.pid).stdout == "T\n", "the server to stop")
+    freeze(server)
     with fails_with(errno.EIO):
         (mounted.path / "file").read_text()
     assert "the server does not answer" in mounted.log()

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import processes
-from mounted import fails_with, noise, opened
+from mounted import fails_with, freeze, noise, opened
 from processes import is_mounted, program, run, wait_for
 
 MOUNT = program("ninepin-mount")
@@ -117,7 +117,7 @@ def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
     with opened(mounted.path / "written") as fd, opened(mounted.path / "mapped") as other, \
             mmap.mmap(other, 4096) as pages:
         pages[:5] = b"dirty"
-        server.process.send_signal(signal.SIGSTOP)
+        freeze(server)
         assert os.write(fd, data) == len(data)
         mounted.process.terminate()
         server.process.send_signal(signal.SIGCONT)
@@ -131,7 +131,7 @@ def test_it_says_so_when_it_ends_with_writes_unsent(serve, mount):
     server = serve()
     mounted = mount(server, "reconnect_timeout=2")
     with opened(mounted.path / "file") as fd:
-        server.process.send_signal(signal.SIGSTOP)
+        freeze(server)
         os.write(fd, b"data")
         mounted.process.terminate()
         server.kill()
