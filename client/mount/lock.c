@@ -120,9 +120,9 @@ static void end_lock(struct request *request, int error)
 
 static void finish_test(struct request *request, int error)
 {
-    const struct p9_lock *holder = error ? NULL : &request_reply(request, P9_TGETLOCK)->lock;
+    const struct p9_lock *holder = &request->chain.replies[0].lock;
 
-    if (holder && (p9_lock_type_to_host(holder->type) < 0 || holder->start > INT64_MAX))
+    if (!error && (p9_lock_type_to_host(holder->type) < 0 || holder->start > INT64_MAX))
         error = -EIO;
     if (!error) {
         bool endless = holder->length > INT64_MAX - holder->start;

@@ -184,6 +184,7 @@ static void tear_down(struct mount *mount)
     LIST_FOREACH (inode, &mount->all_inodes, link)
         handle_free_all(mount, inode);
     inode_free_all(mount);
+    free(mount->last_ended);
     watcher_close(&mount->watcher);
     fid_pool_close(&mount->fids);
     buffer_pool_empty(&mount->buffers);

@@ -59,6 +59,7 @@ struct mount {
     struct request_queue offline; /* waiting for the link */
     struct event *run;
     size_t request_count;
+    struct request *last_ended; /* not yet freed: see request.h */
 
     size_t behind_bytes; /* acknowledged to the kernel, but not yet by the server */
     size_t ahead_bytes;  /* read before the kernel asked */

@@ -135,7 +135,8 @@ void request_end(struct request *request, int error)
     inode_release(mount, request->inode);
     mount->request_count--;
     free(request->caller.groups);
-    free(request);
+    free(mount->last_ended);
+    mount->last_ended = request;
 }
 
 bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name)

@@ -2,9 +2,10 @@
  *
  * Each kind has a start function that can be run any number of times. It checks what it needs (a
  * connection, a fid, earlier writes), and where something is lacking the check sees to it, has the
- * request started again later, and returns false or NULL: the caller must then return at once, as
- * the request may be gone. With all in place, start builds a chain and sends it. Losing the
- * connection is just one more reason to start again. */
+ * request started again later, and returns false or NULL. The check may also have ended the
+ * request, so the caller must return at once; it may still store the result in the request, whose
+ * memory lasts until the next one ends. With all in place, start builds a chain and sends it.
+ * Losing the connection is just one more reason to start again. */
 #pragma once
 
 #include "client/chain.h"
@@ -81,7 +82,7 @@ void request_start(struct request *request);
 void request_start_soon(struct request *request);
 /* Takes the kernel's request, for a reply other than an errno. */
 fuse_req_t request_answer(struct request *request);
-/* Frees the request, first answering with `error`, which may be 0, if nobody has. */
+/* Ends the request, first answering with `error`, which may be 0, if nobody has. */
 void request_end(struct request *request, int error);
 /* Copies a name from the kernel, or ends the request and returns false. */
 bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name);

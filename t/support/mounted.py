@@ -93,9 +93,9 @@ def background(*command):
 
 
 def freeze(daemon):
+    """Starts no process, whose closing of our descriptors would flush them."""
     daemon.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: set(run("ps", "-L", "-o", "s=", "-p", daemon.pid).stdout.split()) == {"T"},
-             "every thread to stop")
+    assert os.WIFSTOPPED(os.waitpid(daemon.pid, os.WUNTRACED)[1])
 
 
 def wait_until_blocked(process):

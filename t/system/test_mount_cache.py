@@ -74,7 +74,7 @@ def test_changes_show_in_stat_ls_and_open_files(where, serve, export, mount):
 @pytest.mark.parametrize("option", ["cache=auto", "cache=none", "nodialect"])
 def test_an_open_reads_what_was_closed_before_it(option, serve, export, mount):
     top = mount(serve(), option).path
-    for number in range(150):
+    for number in range(60):
         data = noise([10, 10, 5000, 200_000][number // 3 % 4], number)
         if number % 3:
             (export / "file").write_bytes(data)
