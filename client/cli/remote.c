@@ -33,7 +33,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         rpc_abort(remote->session.rpc, "interrupted");
     remote->signal = number;
     /* Cleaning up is worth a short wait only. */
-    remote->tick_limit = 2 * TICKS_PER_SECOND;
+    remote->tick_limit = 5 * TICKS_PER_SECOND;
 }
 
 static int watch(struct remote *remote)
