@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define STOP_POLL (2 * MILLISECOND)
-#define STOP_PATIENCE (10 * SECOND) /* with a server that takes none of what is pending */
+#define STOP_PATIENCE (10 * SECOND) /* for what is pending to be acknowledged */
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 

@@ -88,19 +88,18 @@ static void finish_look(struct request *request, int error)
     struct moving *moving = (struct moving *)request;
     const struct p9_attributes *found = request_attributes(request, moving->fid);
     bool is_there = found && inode_is(request->subject, found);
+    bool answered = !error || error == -ENOENT;
     bool at_target = request->other && !moving->not_at_target;
 
     moving->from = moving->to = moving->fid;
     moving->not_at_target = at_target && !is_there;
-    if (error && error != -ENOENT) {
-        request_end(request, -EIO);
-    } else if (at_target ? is_there : !is_there && !request->other) {
+    if (answered && (at_target ? is_there : !is_there && !request->other)) {
         succeed(moving);
-    } else if (at_target || is_there) {
+    } else if (answered && (at_target || is_there)) {
         request->in_doubt = at_target;
         request_start(request);
     } else {
-        request_end(request, -EIO); /* it is under neither name */
+        request_end(request, -EIO); /* it cannot be found under either name */
     }
 }
 
