@@ -17,7 +17,7 @@ from qemu import FIRST_PORT, HOST, Guest, lacking  # noqa: E402
 
 SERIES = "6.12"
 OPTIONS = "version=9p2000.L,access=client,uname=root,cache=mmap"
-MEGABYTES, FILES = 32, 100
+MEGABYTES, FILES = 16, 100
 # Name: how many units it does, what comes before it, and what is timed.
 ROWS = {
     "write, MiB/s": (MEGABYTES, "rm -f new",
@@ -51,9 +51,12 @@ def boot(stack: contextlib.ExitStack) -> Guest:
     stack.callback(subprocess.run, ["rm", "-rf", scratch])
     export = scratch / "export"
     fill(export)
-    servers = [stack.enter_context(server).address for server in (
-        processes.Server(scratch, [export], ["--handshake-timeout", "0"], "tcp"),
-        processes.Diod(scratch, export))]
+    servers = []
+    for server in (processes.Server(scratch, [export], ["--handshake-timeout", "0"], "tcp"),
+                   processes.Diod(scratch, export)):
+        server.start()  # not as a context manager, which would print its log
+        stack.callback(server.stop)
+        servers.append(server.address)
     guest = stack.enter_context(Guest(scratch, SERIES, processes.BUILD, servers,
                                       {"qemu": f"path={export},security_model=none"}))
     tcp = f"{OPTIONS},trans=tcp,msize=1048576,aname={export}"
