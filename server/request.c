@@ -182,9 +182,8 @@ void request_retry_parked(struct connection *connection)
     struct request_queue *parked = &connection->requests.parked;
     const struct request *last = TAILQ_LAST(parked, request_queue);
 
-    for (bool done = !last; !done;) {
-        struct request *request = TAILQ_FIRST(parked);
-        done = request == last;
+    for (struct request *request = TAILQ_FIRST(parked), *next; request; request = next) {
+        next = request == last ? NULL : TAILQ_NEXT(request, queue_link);
         dequeue(request);
         if (request->replying)
             deliver(request);
