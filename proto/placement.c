@@ -21,8 +21,8 @@ struct p9_thresholds p9_thresholds_for(enum p9_payload_mode mode, int family)
 {
     /* Sending separately costs an iovec. Receiving separately costs a system call for each message,
      * where inline payloads arrive many to a call, so it pays only for larger ones. */
-    static const struct p9_thresholds tcp = {.send = 2048, .receive = 32768};
-    static const struct p9_thresholds local = {.send = 2048, .receive = 32768};
+    static const struct p9_thresholds tcp = {.send = 2048, .receive = 128 * 1024};
+    static const struct p9_thresholds local = {.send = 4096, .receive = 128 * 1024};
 
     if (mode == P9_PAYLOAD_INLINE)
         return (struct p9_thresholds){UINT32_MAX, UINT32_MAX};
