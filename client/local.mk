@@ -3,7 +3,7 @@ libclient_a_SOURCES = \
 	client/chain.c client/chain.h \
 	client/fid.c client/fid.h \
 	client/link.c client/link.h \
-	client/rpc.c client/rpc.h \
+	client/rpc.c client/rpc.h client/rpc_reply.c client/rpc_state.h \
 	client/session.c client/session.h \
 	client/transfer.c client/transfer.h
 

@@ -1,11 +1,10 @@
 #include "client/rpc.h"
 
+#include "client/rpc_state.h"
 #include "common/address.h"
 #include "common/base.h"
 #include "common/log.h"
-#include "common/stream.h"
 #include "proto/codec.h"
-#include "proto/host.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -15,50 +14,8 @@
 #include <unistd.h>
 
 enum {
-    /* Call N uses tag N and its Tflush tag SLOTS + N, so a cancellation never waits for a tag. */
-    SLOTS = 4096,
-    VERSION_SLOT = 0, /* Tversion alone uses it, under P9_NOTAG */
-    /* While a separate payload is due, input is read in steps of this size. */
-    HEADER_WINDOW = 512,
-    READS_PER_PASS = 16,
     SILENT_TICKS = 4, /* of the watchdog, in options.patience */
     UNUSED_TAG = 2 * SLOTS,
-};
-
-struct slot {
-    struct rpc_call *call;
-    bool flushing; /* the tag stays taken until Rflush, even if the call was answered */
-};
-
-TAILQ_HEAD(call_queue, rpc_call);
-
-struct rpc {
-    struct rpc_options options;
-    struct p9_thresholds thresholds;
-    uint32_t msize;
-    struct buffer_pool pool;
-    struct stream stream;
-    struct event *readable, *writable, *deferred, *watchdog;
-    bool deferred_due;
-
-    struct slot slots[SLOTS];
-    uint16_t free_slots[SLOTS];
-    unsigned free_count;
-    struct call_queue waiting; /* for a tag */
-    struct call_queue failed;  /* for their callback, with early_error */
-
-    unsigned separate_calls;    /* in flight, with a payload that will be received separately */
-    struct p9_message arriving; /* the reply whose payload is being diverted */
-    bool diverting;
-
-    unsigned due_calls; /* in flight, less those that the server may hold for ever */
-    unsigned silent_ticks;
-    uint64_t sent_at_last_tick;
-    struct rpc_call ping;
-    bool watching, pinging;
-
-    char failure[128];
-    bool closed, rejected;
 };
 
 static void defer(struct rpc *rpc)
@@ -91,7 +48,7 @@ const char *rpc_failure(const struct rpc *rpc)
     return rpc->failure[0] ? rpc->failure : NULL;
 }
 
-static void trace(const struct rpc *rpc, const char *arrow, const struct p9_message *message)
+void rpc_trace(const struct rpc *rpc, const char *arrow, const struct p9_message *message)
 {
     char line[1024];
 
@@ -108,28 +65,6 @@ static void trace(const struct rpc *rpc, const char *arrow, const struct p9_mess
     }
 }
 
-/* The most payload that a reply to `request` may have. */
-static uint32_t payload_limit(const struct p9_message *request)
-{
-    switch (request->type) {
-    case P9_TREAD:
-    case P9_TREADDIR:
-    case P9_TREADDIRPLUS:
-        return request->io.count;
-    case P9_TCHANGES:
-    case P9_TSTATUS:
-        return request->count;
-    default:
-        return UINT32_MAX;
-    }
-}
-
-static bool receives_separately(const struct rpc *rpc, const struct rpc_call *call)
-{
-    return call->destination &&
-           p9_place(rpc->thresholds.receive, payload_limit(&call->request)) == P9_SEPARATE;
-}
-
 static int send_message(struct rpc *rpc, const struct p9_message *message)
 {
     enum p9_placement placement = p9_place(rpc->thresholds.send, message->payload.count);
@@ -144,7 +79,7 @@ static int send_message(struct rpc *rpc, const struct p9_message *message)
         return -EMSGSIZE;
     stream_commit(&rpc->stream, size);
     stream_attach(&rpc->stream, frame.payload.iov_base, frame.payload.iov_len, NULL);
-    trace(rpc, "->", message);
+    rpc_trace(rpc, "->", message);
     defer(rpc);
     return 0;
 }
@@ -180,7 +115,7 @@ static void send_call(struct rpc *rpc, struct rpc_call *call)
     call->stream_end = rpc->stream.bytes_queued;
     rpc->free_count -= !is_version;
     rpc->slots[slot].call = call;
-    rpc->separate_calls += receives_separately(rpc, call);
+    rpc->separate_calls += rpc_receives_separately(rpc, call);
     rpc->due_calls += call->request.type != P9_TCHANGES;
     watch_for_silence(rpc);
 }
@@ -218,15 +153,7 @@ void rpc_cancel(struct rpc *rpc, struct rpc_call *call)
     }
 }
 
-static struct slot *slot_of(struct rpc *rpc, uint16_t tag)
-{
-    if (tag == P9_NOTAG)
-        return &rpc->slots[VERSION_SLOT];
-    return tag != VERSION_SLOT && tag < SLOTS ? &rpc->slots[tag] : NULL;
-}
-
-/* Ends the slot's call, if it has one, and frees the slot unless a flush holds it. */
-static void complete(struct rpc *rpc, struct slot *slot, int error, const struct p9_message *reply)
+void rpc_complete(struct rpc *rpc, struct slot *slot, int error, const struct p9_message *reply)
 {
     struct rpc_call *call = slot->call;
 
@@ -239,155 +166,18 @@ static void complete(struct rpc *rpc, struct slot *slot, int error, const struct
         send_call(rpc, next);
     }
     if (call) {
-        rpc->separate_calls -= receives_separately(rpc, call);
+        rpc->separate_calls -= rpc_receives_separately(rpc, call);
         rpc->due_calls -= call->request.type != P9_TCHANGES;
         call->sent = true;
         call->done(call, error, reply);
     }
 }
 
-const char *rpc_judge(const struct p9_message *request, const struct p9_message *reply)
-{
-    if (reply->type == P9_RLERROR)
-        return NULL;
-    if (reply->type != request->type + 1)
-        return "the server sent a reply of the wrong type";
-    bool is_write = reply->type == P9_RWRITE || reply->type == P9_RAPPEND;
-    if (reply->payload.count > payload_limit(request) ||
-        (is_write && reply->count > request->payload.count) ||
-        (reply->type == P9_RCOPY && reply->size > request->copy.length) ||
-        (reply->type == P9_RWALK && reply->walked.count > request->walk.count))
-        return "the server answered with more than was asked for";
-    return NULL;
-}
-
-static const char *judge(const struct rpc *rpc, const struct rpc_call *call,
-                         const struct p9_message *reply)
-{
-    if (!call)
-        return "the server answered a request that was not made";
-    /* Otherwise the callback could free a payload that is still queued. */
-    if (call->stream_end > rpc->stream.bytes_sent)
-        return "the server answered a request before it had been sent";
-    return rpc_judge(&call->request, reply);
-}
-
-int rpc_error_of(const struct p9_message *reply)
-{
-    int error = p9_error_to_host(reply->ecode);
-
-    /* ENOTCONN is kept for the end of this connection. A server says it of a dead mount. */
-    return error == -ENOTCONN ? -EIO : error;
-}
-
-static void deliver(struct rpc *rpc, struct p9_message *reply)
-{
-    trace(rpc, "<-", reply);
-    struct slot *flushed = reply->tag >= SLOTS && reply->tag != P9_NOTAG
-                               ? slot_of(rpc, (uint16_t)(reply->tag - SLOTS))
-                               : NULL;
-    if (flushed && flushed->flushing &&
-        (!flushed->call || flushed->call->stream_end <= rpc->stream.bytes_sent)) {
-        flushed->flushing = false;
-        complete(rpc, flushed, -EINTR, NULL);
-        return;
-    }
-
-    struct slot *slot = slot_of(rpc, reply->tag);
-    struct rpc_call *call = slot ? slot->call : NULL;
-    const char *fault = judge(rpc, call, reply);
-    if (!call || fault) {
-        rpc_reject(rpc, fault);
-    } else if (reply->type == P9_RLERROR) {
-        complete(rpc, slot, rpc_error_of(reply), NULL);
-    } else {
-        if (call->destination && reply->payload.data != call->destination) {
-            if (reply->payload.count > 0)
-                memcpy(call->destination, reply->payload.data, reply->payload.count);
-            reply->payload.data = call->destination;
-        }
-        complete(rpc, slot, 0, reply);
-    }
-}
-
-/* Arranges for the rest of an incomplete message. Its payload goes straight to the caller only once
- * the fixed part has shown it to be the data that was asked for. */
-static void await_rest(struct rpc *rpc, const struct p9_header *header)
-{
-    struct stream *stream = &rpc->stream;
-    const struct slot *slot = slot_of(rpc, header->tag);
-    const struct rpc_call *call = slot ? slot->call : NULL;
-
-    if (!call || !receives_separately(rpc, call)) {
-        stream_expect(stream, header->size);
-        return;
-    }
-    if (stream_available(stream) < P9_READ_REPLY_HEAD)
-        return;
-    int head = p9_decode_head(&rpc->arriving, stream_input(stream), stream_available(stream));
-    if (head < 0 || judge(rpc, call, &rpc->arriving)) {
-        stream_expect(stream, header->size);
-        return;
-    }
-    stream_consume(stream, (size_t)head);
-    stream_divert(stream, call->destination, rpc->arriving.payload.count);
-    rpc->arriving.payload.data = call->destination;
-    rpc->diverting = true;
-}
-
-/* Returns whether part of a message is still to come. */
-static bool take_replies(struct rpc *rpc)
-{
-    struct stream *stream = &rpc->stream;
-
-    if (stream->divert_remaining > 0)
-        return true;
-    if (rpc->diverting) {
-        rpc->diverting = false;
-        deliver(rpc, &rpc->arriving);
-    }
-    while (stream_available(stream) > 0 && !rpc->failure[0]) {
-        struct p9_header header;
-        struct p9_message reply;
-        int error = p9_peek(&header, stream_input(stream), stream_available(stream), rpc->msize);
-        if (error == -EAGAIN)
-            return true;
-        if (!error && header.size > stream_available(stream)) {
-            await_rest(rpc, &header);
-            return true;
-        }
-        if (error || p9_decode(&reply, stream_input(stream), header.size) != 0) {
-            rpc_reject(rpc, "the server sent something that is not 9P2000.L");
-            break;
-        }
-        stream_consume(stream, header.size);
-        deliver(rpc, &reply);
-    }
-    return false;
-}
-
-static void abort_with_errno(struct rpc *rpc, int error)
+void rpc_abort_with_errno(struct rpc *rpc, int error)
 {
     bool closed = error == -EPIPE || error == -ECONNRESET;
 
     rpc_abort(rpc, closed ? "the server closed the connection" : strerror(-error));
-}
-
-static void on_readable(evutil_socket_t fd, short what, void *context)
-{
-    struct rpc *rpc = context;
-
-    (void)what;
-    rpc->silent_ticks = 0;
-    for (unsigned i = 0; i < READS_PER_PASS && !rpc->failure[0]; i++) {
-        int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
-        if (error && error != -EAGAIN)
-            abort_with_errno(rpc, error);
-        if (error || !take_replies(rpc))
-            break;
-    }
-    if (rpc->options.quick_acks && rpc->due_calls > 0)
-        setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
 
 static void on_pong(struct rpc_call *call, int error, const struct p9_message *reply)
@@ -465,7 +255,7 @@ static void on_deferred(evutil_socket_t fd, short what, void *context)
     if (error == -EAGAIN)
         event_add(rpc->writable, NULL);
     else if (error)
-        abort_with_errno(rpc, error);
+        rpc_abort_with_errno(rpc, error);
     if (rpc->failure[0] && !rpc->closed)
         shut_down(rpc);
     report_failed(rpc);
@@ -500,7 +290,7 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
     TAILQ_INIT(&rpc->waiting);
     TAILQ_INIT(&rpc->failed);
     stream_open(&rpc->stream, fd, fd, &rpc->pool);
-    rpc->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, rpc);
+    rpc->readable = event_new(base, fd, EV_READ | EV_PERSIST, rpc_on_readable, rpc);
     rpc->writable = event_new(base, fd, EV_WRITE, on_deferred, rpc);
     rpc->deferred = event_new(base, -1, 0, on_deferred, rpc);
     rpc->watchdog = evtimer_new(base, on_watchdog, rpc);
