@@ -108,6 +108,15 @@ struct stat cache_stat(const struct mount *mount, const struct inode *inode)
     };
 }
 
+void cache_note_successor(struct mount *mount, struct inode *directory, const char *text,
+                          const struct inode *successor)
+{
+    const struct name *name = name_find(mount, directory, text);
+
+    if (name && name->inode && name->inode != successor)
+        cache_drop_attributes(mount, name->inode);
+}
+
 int cache_enter(struct mount *mount, struct inode *directory, const char *name,
                 const struct p9_attributes *attributes, uint64_t asked,
                 struct fuse_entry_param *entry)
@@ -117,6 +126,7 @@ int cache_enter(struct mount *mount, struct inode *directory, const char *name,
 
     if (error)
         return error;
+    cache_note_successor(mount, directory, name, inode);
     error = name_set(mount, directory, name, inode);
     if (!error) {
         uint64_t expires = cache_entry_expiry(mount, directory, asked);

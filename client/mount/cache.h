@@ -26,6 +26,10 @@ struct stat cache_stat(const struct mount *mount, const struct inode *inode);
 int cache_enter(struct mount *mount, struct inode *directory, const char *name,
                 const struct p9_attributes *attributes, uint64_t asked,
                 struct fuse_entry_param *entry);
+/* Comes before recording what the server says a name leads to, which may be NULL. The report of
+ * the change will find the name up to date, so the file that lost it is dealt with here. */
+void cache_note_successor(struct mount *mount, struct inode *directory, const char *text,
+                          const struct inode *successor);
 /* Ends a request with the entry that `fid`, which it has walked to, is in its directory. */
 void cache_answer_entry(struct request *request, const char *name, struct fid *fid);
 

@@ -18,6 +18,7 @@ static void answer_absent(struct lookup *lookup)
     uint64_t expires = cache_entry_expiry(mount, request->inode, request->asked);
     struct fuse_entry_param entry = {.entry_timeout = cache_timeout(expires)};
 
+    cache_note_successor(mount, request->inode, lookup->name, NULL);
     if (entry.entry_timeout == 0)
         name_remove(mount, name_find(mount, request->inode, lookup->name));
     else if (name_set(mount, request->inode, lookup->name, NULL) == 0)

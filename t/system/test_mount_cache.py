@@ -71,6 +71,22 @@ def test_changes_show_in_stat_ls_and_open_files(where, serve, export, mount):
             wait_for(lambda: observe(top / name, fd) == after, f"{name} to show", PROMPTLY)
 
 
+def test_a_listing_that_overtakes_the_report_still_updates_the_replaced_file(serve, export, mount):
+    for number in range(30):
+        (export / str(number)).mkdir()
+        for name in "file", "new":
+            (export / str(number) / name).write_text(name)
+    top = mount(serve()).path
+    for name in map(str, range(30)):
+        with opened(top / name / "file", os.O_RDONLY) as fd:
+            # The mount pauses after this report, and the listing falls into the pause.
+            os.chmod(export / name / "file", 0o600)
+            wait_for(lambda: os.fstat(fd).st_mode == 0o100600, "the mode to show", PROMPTLY)
+            os.rename(export / name / "new", export / name / "file")
+            assert os.listdir(top / name) == ["file"]
+            wait_for(lambda: os.fstat(fd).st_nlink == 0, "the lost link to show", PROMPTLY)
+
+
 @pytest.mark.parametrize("option", ["cache=auto", "cache=none", "nodialect"])
 def test_an_open_reads_what_was_closed_before_it(option, serve, export, mount):
     top = mount(serve(), option).path
