@@ -71,16 +71,14 @@ struct job {
 };
 
 struct job job_defaults(void);
-
-/* Letter case is ignored, and - is _. `value` is NULL for an option without one. Returns 0 or
- * -EINVAL. */
-int job_set(struct job *job, const char *name, const char *value, struct problem *problem);
-/* Whether an option was set. `name` must be an option's first name. */
-bool job_has(const struct job *job, const char *name);
-
 /* Fills in the defaults that depend on other options, and checks that all fit together. */
 int job_settle(struct job *job, struct problem *problem);
 
+/* joboption.c: letter case is ignored, and - is _. `value` is NULL for an option without one.
+ * Returns 0 or -EINVAL. */
+int job_set(struct job *job, const char *name, const char *value, struct problem *problem);
+/* Whether an option was set. `name` must be an option's first name. */
+bool job_has(const struct job *job, const char *name);
 /* Every name that job_set takes, by index; NULL past the last. */
 const char *job_option_name(size_t index, bool *needs_value);
 const char *job_rw_name(const struct job *job);
@@ -88,6 +86,12 @@ const char *job_rw_name(const struct job *job);
 static inline bool job_writes(const struct job *job)
 {
     return (job->rw & JOB_WRITES) && !job->verify_only;
+}
+
+/* Whether each pass is read back. */
+static inline bool job_reads_back(const struct job *job)
+{
+    return job_writes(job) && job->verify && job->do_verify;
 }
 
 /* Whether what the job reads is checked. */

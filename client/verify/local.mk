@@ -2,7 +2,6 @@ noinst_LIBRARIES += libverify.a
 libverify_a_SOURCES = \
 	client/verify/checker.c client/verify/checker.h \
 	client/verify/command.c client/verify/command.h \
-	client/verify/crew.c client/verify/crew.h \
 	client/verify/engine.c client/verify/engine.h \
 	client/verify/engine_9p.c \
 	client/verify/engine_aio.c \
@@ -11,11 +10,13 @@ libverify_a_SOURCES = \
 	client/verify/help.c \
 	client/verify/job.c client/verify/job.h \
 	client/verify/jobfile.c client/verify/jobfile.h \
+	client/verify/joboption.c \
 	client/verify/judge.c client/verify/judge.h \
 	client/verify/ledger.c client/verify/ledger.h \
 	client/verify/merge.c \
 	client/verify/mix.h \
 	client/verify/order.c client/verify/order.h \
+	client/verify/outcome.c client/verify/outcome.h \
 	client/verify/pattern.c client/verify/pattern.h \
 	client/verify/pool.c client/verify/pool.h \
 	client/verify/print.c \
@@ -30,6 +31,7 @@ libverify_a_SOURCES = \
 	client/verify/statefile.c \
 	client/verify/stats.c client/verify/stats.h \
 	client/verify/target.c client/verify/target.h \
+	client/verify/team.c client/verify/team.h \
 	client/verify/units.c client/verify/units.h \
 	client/verify/worker.c client/verify/worker.h
 VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm

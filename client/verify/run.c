@@ -1,6 +1,6 @@
 #include "client/verify/run.h"
 
-#include "client/verify/crew.h"
+#include "client/verify/team.h"
 #include "common/base.h"
 
 #include <inttypes.h>
@@ -235,7 +235,7 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
         status = start_records(&run->context, tour);
     if (status)
         return status;
-    int error = crew_run(first, (size_t)(end - first));
+    int error = team_run(first, (size_t)(end - first));
     if (error) {
         log_line("cannot start a thread for each job: %s", strerror(-error));
         return EXIT_IO_ERROR;
@@ -303,13 +303,9 @@ int run_worse_status(int one, int other)
 
 int run_worker_status(const struct worker *worker)
 {
-    bool bad = worker->bad_memory;
-
-    for (size_t i = 0; i < worker->target_count; i++)
-        bad |= findings_any(&worker->targets[i].findings);
     if (worker->error_count > 0)
         return EXIT_IO_ERROR;
-    if (bad)
+    if (worker->bad_memory || worker_has_findings(worker))
         return EXIT_BAD_DATA;
     if (worker->mismatched)
         return EXIT_USAGE;

@@ -1,5 +1,5 @@
 /* Gets a worker ready to run, and takes it down again. */
-#include "client/verify/worker.h"
+#include "client/verify/outcome.h"
 #include "common/base.h"
 
 #include <fcntl.h>
@@ -94,8 +94,8 @@ static int open_target(struct worker *worker, struct target *target)
     /* That the recorded data has gone with its file is a finding. */
     if (!error || (error == -ENOENT && target->record_count > 0 && job->verify_only))
         return EXIT_SUCCESS;
-    worker_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
-                error);
+    outcome_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
+                 error);
     return EXIT_IO_ERROR;
 }
 
@@ -154,10 +154,8 @@ static void plan(struct worker *worker)
     const struct job *job = &worker->job;
     uint64_t sweeps = 1;
 
-    if (!job->verify_only) {
-        bool checks = job_writes(job) && job->verify && job->do_verify;
-        sweeps = job->loops * (1U + checks + (job->backlog && job_writes(job)));
-    }
+    if (!job->verify_only)
+        sweeps = job->loops * (1U + job_reads_back(job) + (job->backlog && job_writes(job)));
     for (size_t i = 0; i < worker->target_count; i++) {
         const struct target *target = &worker->targets[i];
         bool laid_out = target->basis == TARGET_LEDGER && (job->rw & JOB_READS);
@@ -211,7 +209,7 @@ void worker_release(struct worker *worker)
         struct target *target = &worker->targets[i];
         int error = target->open ? engine->ops->close(engine, &target->file) : 0;
         if (error && !worker->lost)
-            worker_fail(worker, "close", target->path, error);
+            outcome_fail(worker, "close", target->path, error);
         target->open = false;
         if (target->basis == TARGET_LEDGER)
             ledger_free(&target->ledger);

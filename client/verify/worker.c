@@ -2,99 +2,12 @@
 
 #include "client/verify/mix.h"
 #include "client/verify/order.h"
+#include "client/verify/outcome.h"
 #include "common/base.h"
-
-#include <inttypes.h>
 
 enum {
     IDENTIFY_SAMPLES = 16,
-    SAVE_PAUSE = 4, /* times as long as the last save took */
 };
-
-void worker_fail(struct worker *worker, const char *what, const char *path, int error)
-{
-    const struct engine *engine = worker->queue.engine;
-    const char *cause =
-        error == -ENOTCONN && engine && engine->ops->failure ? engine->ops->failure(engine) : NULL;
-
-    /* Everything in flight fails with the connection, for the one reason. */
-    if (!worker->lost || error != -ENOTCONN)
-        log_limited(&worker->log_limit, "cannot %s %s: %s", what, path,
-                    cause ? cause : strerror(-error));
-    if (worker->error_count++ == 0)
-        worker->first_error = -error;
-    if (error == -ENOTCONN)
-        worker->lost = worker->stopped = worker->halted = true;
-}
-
-static void fail_io(struct worker *worker, const char *what, const struct target *target,
-                    enum direction direction, int error)
-{
-    worker_fail(worker, what, target->path, error);
-    if (worker->job.tolerated & 1U << direction)
-        return;
-    worker->halted = true;
-    worker->stopped |= direction == DIRECTION_READ;
-}
-
-static void fail_block(struct worker *worker, const struct queue_block *block, int error)
-{
-    char what[96];
-
-    snprintf(what, sizeof what, "%s %" PRIu64 " bytes at offset %" PRIu64 " of",
-             block->direction == DIRECTION_WRITE ? "write" : "read", block->length, block->offset);
-    fail_io(worker, what, block->target, block->direction, error);
-}
-
-static void finish_write(struct worker *worker, const struct queue_block *block, int error)
-{
-    struct target *target = block->target;
-    struct ledger_span span = target_span(target, block->offset, block->length);
-
-    /* A write that was cut off is like one that was never synced: old or new, sector by sector. */
-    if (!error || error == -ENOTCONN) {
-        ledger_note_write(&target->ledger, span, block->generation);
-    } else {
-        ledger_note_failure(&target->ledger, span);
-        worker->failures_unrecorded = true;
-    }
-    if (error)
-        fail_block(worker, block, error);
-}
-
-static void finish_read(struct worker *worker, const struct queue_block *block, const uint8_t *data,
-                        uint64_t moved, int error)
-{
-    struct target *target = block->target;
-
-    if (error) {
-        fail_block(worker, block, error);
-        worker->checker.unchecked_bytes += worker->identifying ? 0 : block->length;
-    } else if (worker->identifying) {
-        checker_identify(target, block->offset, data, moved);
-    } else if (job_checks(&worker->job)) {
-        checker_check(&worker->checker, target, block->offset, block->length, data, moved);
-    } else if (moved < block->length) {
-        fail_block(worker, block, -ENODATA);
-    }
-    /* A job that only reads is itself the check, and goes on to list all the damage. */
-    if (findings_any(&target->findings) && !(worker->job.tolerated & JOB_BAD_DATA) &&
-        job_writes(&worker->job))
-        worker->halted = true;
-}
-
-static void on_done(void *context, const struct queue_block *block, const uint8_t *data,
-                    uint64_t moved, int error)
-{
-    struct worker *worker = context;
-    uint64_t total = atomic_load_explicit(&worker->moved_bytes, memory_order_relaxed);
-
-    atomic_store_explicit(&worker->moved_bytes, total + block->length, memory_order_relaxed);
-    if (block->direction == DIRECTION_WRITE)
-        finish_write(worker, block, error);
-    else
-        finish_read(worker, block, data, moved, error);
-}
 
 static bool may_read(const struct worker *worker)
 {
@@ -104,55 +17,6 @@ static bool may_read(const struct worker *worker)
 static bool may_work(const struct worker *worker)
 {
     return !worker->halted && may_read(worker) && worker->queue.now < worker->deadline;
-}
-
-/* Brings the records up to date, and perhaps their file. Nothing may be in flight. */
-static void record_state(struct worker *worker, bool save)
-{
-    struct worker_context *context = worker->context;
-    uint64_t started = clock_now();
-    bool kept = false;
-    int error = 0;
-
-    for (size_t i = 0; i < worker->target_count && !error; i++) {
-        struct target *target = &worker->targets[i];
-        if (target->record)
-            error = state_update(&context->state, target->record, &target->ledger);
-        kept |= target->record != NULL;
-    }
-    if (kept && save && !error && context->state_path)
-        error = state_save(&context->state, context->state_path);
-    if (error) {
-        worker_fail(worker, "save", context->state_path ? context->state_path : "the state", error);
-        worker->halted = true;
-    }
-    if (!save)
-        return;
-    worker->failures_unrecorded = false;
-    uint64_t ended = clock_now();
-    worker->next_save = ended + SAVE_PAUSE * (ended - started);
-}
-
-static void sync_files(struct worker *worker)
-{
-    struct engine *engine = worker->queue.engine;
-
-    queue_drain(&worker->queue);
-    worker->writes_since_sync = 0;
-    for (size_t i = 0; i < worker->target_count && !worker->lost; i++) {
-        struct target *target = &worker->targets[i];
-        if (target->basis != TARGET_LEDGER || target->ledger.unsynced_count == 0)
-            continue;
-        int error = engine->ops->sync(engine, &target->file);
-        if (error != -ENOTCONN)
-            ledger_note_sync(&target->ledger, !error);
-        if (error)
-            fail_io(worker, "sync", target, DIRECTION_WRITE, error);
-        worker->failures_unrecorded |= error != 0;
-        worker->syncs += !error;
-    }
-    if (worker->context->state_path && clock_now() >= worker->next_save)
-        record_state(worker, true);
 }
 
 static void drop_caches(struct worker *worker)
@@ -225,7 +89,7 @@ static void work(struct worker *worker)
 
     /* The ledger forgets what this pass writes over, whether it was durable or had failed. */
     if (worker->generation > 0)
-        record_state(worker, worker->failures_unrecorded);
+        outcome_record(worker, worker->failures_unrecorded);
     worker->generation += job->read_percent < 100;
     for (; position < length && may_work(worker); position++) {
         struct queue_block block = block_at(worker, position);
@@ -238,7 +102,7 @@ static void work(struct worker *worker)
         if (block.direction == DIRECTION_READ)
             continue;
         if (++worker->writes_since_sync == job->fsync)
-            sync_files(worker);
+            outcome_sync(worker);
         if (++backlog == job->backlog) {
             check_backlog(worker, backlog_start, position + 1);
             backlog_start = position + 1;
@@ -283,7 +147,7 @@ static void end_sync(struct worker *worker)
 {
     uint64_t started = clock_now();
 
-    sync_files(worker);
+    outcome_sync(worker);
     worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
 }
 
@@ -336,7 +200,7 @@ void worker_lay_out(struct worker *worker)
 {
     const struct job *job = &worker->job;
 
-    worker->queue.done = on_done;
+    worker->queue.done = outcome_of_block;
     worker->queue.context = worker;
     worker->deadline = UINT64_MAX;
     if (job->fallocate)
@@ -357,10 +221,10 @@ void worker_lay_out(struct worker *worker)
             worker->laid_out_bytes += block.length;
         }
     }
-    sync_files(worker);
+    outcome_sync(worker);
 }
 
-static bool has_findings(const struct worker *worker)
+bool worker_has_findings(const struct worker *worker)
 {
     for (size_t i = 0; i < worker->target_count; i++) {
         if (findings_any(&worker->targets[i].findings))
@@ -372,23 +236,22 @@ static bool has_findings(const struct worker *worker)
 static void run_passes(struct worker *worker)
 {
     const struct job *job = &worker->job;
-    bool checks = job_writes(job) && job->verify && job->do_verify;
 
     if (job->runtime)
         worker->deadline = clock_now() + job->runtime;
     for (; (job->time_based || worker->pass < job->loops) && may_work(worker); worker->pass++) {
         timed(worker, work);
-        if (checks && may_read(worker)) {
+        if (job_reads_back(job) && may_read(worker)) {
             /* A deferred write error shows here, as what it is and not as bad data. It also lets
              * the cache be dropped. */
             if (job->end_fsync)
                 end_sync(worker);
             else
-                sync_files(worker);
+                outcome_sync(worker);
             drop_caches(worker);
             timed(worker, check);
         }
-        if (has_findings(worker) && !(job->tolerated & JOB_BAD_DATA))
+        if (worker_has_findings(worker) && !(job->tolerated & JOB_BAD_DATA))
             break;
     }
     if (job->end_fsync && job_writes(job))
@@ -408,7 +271,7 @@ void worker_run(struct worker *worker)
         timed(worker, check);
     else
         run_passes(worker);
-    record_state(worker, true);
+    outcome_record(worker, true);
 
     bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
     pool_audit(&worker->pool);

@@ -69,5 +69,4 @@ void worker_free(struct worker *worker);
  * any runs. */
 void worker_lay_out(struct worker *worker);
 void worker_run(struct worker *worker);
-/* Logs and counts a failure to do `what` to a file. */
-void worker_fail(struct worker *worker, const char *what, const char *path, int error);
+bool worker_has_findings(const struct worker *worker);

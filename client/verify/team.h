@@ -5,4 +5,4 @@
 #include "client/verify/worker.h"
 
 /* Lays out and then runs prepared workers. Returns 0, or a negative errno if one got no thread. */
-int crew_run(struct worker *workers, size_t count);
+int team_run(struct worker *workers, size_t count);
