@@ -155,15 +155,16 @@ static void start(struct item *item)
 static int open_copy(struct item *directory)
 {
     const char *name = *directory->target ? directory->target : ".";
+    struct stat status;
 
     if (mkdirat(directory->parent->fd, name, S_IRWXU) != 0 && errno != EEXIST)
-        return -errno;
+        return transfer_local_error(directory);
     directory->fd =
         openat(directory->parent->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (directory->fd < 0)
-        return -errno;
+    if (directory->fd < 0 || fstat(directory->fd, &status) != 0)
+        return transfer_local_error(directory);
     /* An earlier copy of a read-only directory is read-only too. */
-    if (*directory->target && !(directory->mode & S_IWUSR))
+    if (*directory->target && !(status.st_mode & S_IWUSR))
         fchmod(directory->fd, S_IRWXU);
     return 0;
 }
@@ -198,6 +199,7 @@ static void leave(struct item *directory)
 static int open_destination(struct transfer *transfer)
 {
     char directory[PATH_MAX];
+    struct stat status;
     int fd = open(transfer->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd >= 0)
@@ -205,6 +207,8 @@ static int open_destination(struct transfer *transfer)
     int error = transfer_split_destination(transfer, -errno, directory);
     if (error)
         return error;
+    if (lstat(transfer->destination, &status) == 0)
+        transfer->replaced = status.st_mode;
     fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd >= 0 ? fd : -errno;
 }
@@ -235,7 +239,7 @@ int command_get(struct remote *remote, const struct arguments *arguments)
     transfer_begin(&transfer, remote, arguments, &direction);
     int fd = open_destination(&transfer);
     if (fd < 0)
-        return transfer_refuse(&transfer, fd);
+        return transfer_refuse(&transfer, strerror(-fd));
     for (size_t i = 0; i < transfer.source_count; i++)
         get_one(&transfer, arguments->operands[i], fd);
     close(fd);

@@ -66,16 +66,17 @@ struct command {
     const char *letters; /* of the options that it takes */
     const char *needs;   /* after the address, if anything */
     size_t most_operands;
+    bool catches_signals;
 };
 
 static const struct command commands[] = {
-    {"ls", command_ls, "ATPXl", NULL, SIZE_MAX},
-    {"stat", command_stat, "ATPX", "a path", SIZE_MAX},
-    {"cat", command_cat, "ATPX", "a path", SIZE_MAX},
-    {"get", command_get, "ATPXrS", "a path", SIZE_MAX},
-    {"put", command_put, "ATPXrS", "a local file", SIZE_MAX},
-    {"top", command_top, "TPX1JMI", NULL, 0},
-    {"kmount", NULL, "AXo", "a mount point", 1},
+    {"ls", command_ls, "ATPXl", NULL, SIZE_MAX, false},
+    {"stat", command_stat, "ATPX", "a path", SIZE_MAX, false},
+    {"cat", command_cat, "ATPX", "a path", SIZE_MAX, false},
+    {"get", command_get, "ATPXrS", "a path", SIZE_MAX, true},
+    {"put", command_put, "ATPXrS", "a local file", SIZE_MAX, true},
+    {"top", command_top, "TPX1JMI", NULL, 0, true},
+    {"kmount", NULL, "AXo", "a mount point", 1, false},
 };
 
 struct parser {
@@ -198,7 +199,8 @@ static int run(const struct command *command, struct arguments *arguments)
     /* A size limit is then an error like a full disk, after which get cleans up. */
     signal(SIGXFSZ, SIG_IGN);
     tzset();
-    if (remote_open(&remote, &arguments->session, arguments->timeout) == 0)
+    if (remote_open(&remote, &arguments->session, arguments->timeout) == 0 &&
+        (!command->catches_signals || remote_catch_signals(&remote) == 0))
         status = command->run(&remote, arguments);
     remote_close(&remote);
     /* Dying of the signal tells a calling shell to stop too. */

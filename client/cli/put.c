@@ -13,8 +13,10 @@
 
 static void on_done(struct remote_call *call, int error, const struct p9_message *reply)
 {
+    struct item *item = transfer_item(call);
+
     (void)reply;
-    transfer_finish(transfer_item(call), error ? remote_strerror(call->remote, error) : NULL);
+    transfer_finish(item, error ? transfer_strerror(item, error) : NULL);
 }
 
 static void on_removed(struct remote_call *call, int error, const struct p9_message *reply)
@@ -38,7 +40,7 @@ static void fail(struct item *item, int error)
     if (item->temporary[0] && item->fid != P9_NOFID)
         release(item, P9_TREMOVE, on_removed);
     else
-        transfer_finish(item, remote_strerror(item->transfer->remote, error));
+        transfer_finish(item, transfer_strerror(item, error));
 }
 
 static void on_renamed(struct remote_call *call, int error, const struct p9_message *reply)
@@ -134,6 +136,7 @@ static void on_uploaded(struct pump *pump, int error)
 {
     struct item *item = CONTAINER_OF(pump, struct item, pump);
 
+    item->local_error = pump->local_error;
     if (!error && item->transfer->arguments->sync)
         transfer_submit(item, &(struct p9_message){.type = P9_TFSYNC, .fid = item->fid},
                         on_written);
@@ -193,7 +196,7 @@ static void start_link(struct item *item)
                          ? readlinkat(item->parent->fd, item->source, item->link_target, PATH_MAX)
                          : -1;
     if (length < 0) {
-        fail(item, -errno);
+        fail(item, transfer_local_error(item));
         return;
     }
     transfer_name_temporary(item);
@@ -209,7 +212,7 @@ static void start_file(struct item *item, bool follow)
     item->fd = openat(item->parent->fd, item->source,
                       O_RDONLY | O_NONBLOCK | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
     if (item->fd < 0)
-        fail(item, -errno);
+        fail(item, transfer_local_error(item));
     else
         walk(item, on_cloned);
 }
@@ -220,7 +223,7 @@ static void start(struct item *item)
     struct stat status;
 
     if (fstatat(item->parent->fd, item->source, &status, follow ? 0 : AT_SYMLINK_NOFOLLOW) != 0) {
-        fail(item, -errno);
+        fail(item, transfer_local_error(item));
         return;
     }
     item->mode = status.st_mode;
@@ -275,7 +278,7 @@ static int enter(struct item *directory)
                            O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     int count = directory->fd < 0 ? -1 : scandirat(directory->fd, ".", &entries, is_child, NULL);
     if (count < 0)
-        return -errno;
+        return transfer_local_error(directory);
     int error = make_copy(directory);
     bool more = !error;
     for (int i = 0; i < count; i++) {
@@ -302,6 +305,25 @@ static int resolve_directory(struct remote *remote, const char *path, uint32_t *
     return -ENOTDIR;
 }
 
+/* Finds the remote directory that the copies go into. */
+static int open_destination(struct transfer *transfer, uint32_t *fid)
+{
+    struct remote *remote = transfer->remote;
+    struct p9_attributes attributes;
+    char directory[PATH_MAX];
+    int error = resolve_directory(remote, transfer->destination, fid);
+
+    if (!error)
+        return 0;
+    error = transfer_split_destination(transfer, error, directory);
+    if (error)
+        return error;
+    if (path_resolve(remote, transfer->destination, false, fid, &attributes) == 0)
+        transfer->replaced = attributes.mode;
+    remote_clunk(remote, *fid);
+    return resolve_directory(remote, directory, fid);
+}
+
 int command_put(struct remote *remote, const struct arguments *arguments)
 {
     static const struct direction direction = {"put", start, enter, leave};
@@ -311,11 +333,9 @@ int command_put(struct remote *remote, const struct arguments *arguments)
     uint32_t fid;
 
     transfer_begin(&transfer, remote, arguments, &direction);
-    int error = resolve_directory(remote, transfer.destination, &fid);
-    if (error && (error = transfer_split_destination(&transfer, error, directory)) == 0)
-        error = resolve_directory(remote, directory, &fid);
+    int error = open_destination(&transfer, &fid);
     if (error)
-        return transfer_refuse(&transfer, error);
+        return transfer_refuse(&transfer, remote_strerror(remote, error));
     for (size_t i = 0; i < transfer.source_count; i++) {
         const char *path = arguments->operands[i];
         error = path_split(path, directory, name);

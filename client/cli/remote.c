@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     TICKS_PER_SECOND = 4,
@@ -36,10 +37,9 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     remote->tick_limit = 5 * TICKS_PER_SECOND;
 }
 
-static int watch(struct remote *remote)
+int remote_catch_signals(struct remote *remote)
 {
     static const int numbers[ARRAY_LENGTH(remote->signals)] = {SIGINT, SIGTERM, SIGHUP};
-    struct timeval period = clock_timeval(SECOND / TICKS_PER_SECOND);
 
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
         struct sigaction action;
@@ -47,13 +47,22 @@ static int watch(struct remote *remote)
         sigaction(numbers[i], NULL, &action);
         if (action.sa_handler == SIG_IGN) /* as under nohup */
             continue;
-        if (!remote->signals[i] || event_add(remote->signals[i], NULL) != 0)
+        if (!remote->signals[i] || event_add(remote->signals[i], NULL) != 0) {
+            log_line("cannot catch signals: %s", strerror(errno));
             return -ENOMEM;
+        }
         /* Without SA_RESTART, so that a write to a stalled pipe ends too. */
         sigaction(numbers[i], NULL, &action);
         action.sa_flags &= ~SA_RESTART;
         sigaction(numbers[i], &action, NULL);
     }
+    return 0;
+}
+
+static int start_ticker(struct remote *remote)
+{
+    struct timeval period = clock_timeval(SECOND / TICKS_PER_SECOND);
+
     remote->ticker = event_new(remote->base, -1, EV_PERSIST, on_tick, remote);
     return remote->ticker && event_add(remote->ticker, &period) == 0 ? 0 : -ENOMEM;
 }
@@ -63,7 +72,7 @@ int remote_open(struct remote *remote, const struct session_options *options, ui
     *remote = (struct remote){.base = event_base_new(), .tick_limit = timeout * TICKS_PER_SECOND};
     int error = remote->base ? session_open(&remote->session, remote->base, options) : 0;
 
-    if (!error && (!remote->base || watch(remote) != 0)) {
+    if (!error && (!remote->base || start_ticker(remote) != 0)) {
         log_line("cannot start an event loop: %s", strerror(errno));
         error = -ENOMEM;
     }
@@ -104,6 +113,15 @@ const char *remote_strerror(const struct remote *remote, int error)
         return "interrupted";
     if (error == -EXDEV)
         return "the path, or a symbolic link in it, leads outside the export";
+    if (error == -ENOENT)
+        return "No such file or directory on the server; paths start at the export's root";
+    if (error == -EACCES && geteuid() == 0)
+        return "Permission denied by the server, where root may act as nobody; see its "
+               "--no-root-squash";
+    if (error == -EACCES)
+        return "Permission denied by the server; see the owners and modes with ninepin ls -l";
+    if (error == -EROFS)
+        return "Read-only file system on the server; see whether it runs with --read-only";
     if (error == -E2BIG)
         return "the listing is larger than the limit of 256 MiB";
     if (error == -EPROTO)

@@ -12,7 +12,7 @@
 struct remote {
     struct session session;
     struct buffer_pool pool;
-    /* Set by SIGINT, SIGTERM or SIGHUP: start nothing new, and clean up. A second one hangs up. */
+    /* The signal that was caught: start nothing new, and clean up. A second one hangs up. */
     int signal;
     /* Optional, and called a few times a second while the loop runs. */
     void (*tick)(void *context);
@@ -40,6 +40,9 @@ struct remote_call {
  * Logs a failure. remote_close is due either way, and first waits for the calls in flight. */
 int remote_open(struct remote *remote, const struct session_options *options, uint64_t timeout);
 void remote_close(struct remote *remote);
+/* Makes SIGINT, SIGTERM and SIGHUP set `signal`. That happens only while the loop runs, so it is
+ * not for a command that may block on its output. Logs a failure. */
+int remote_catch_signals(struct remote *remote);
 
 /* Runs one pass of the loop. */
 void remote_step(struct remote *remote);

@@ -267,7 +267,7 @@ static int print_contents(struct subject *subject)
     pump_download(&reading.pump, subject->attributes.size, UINT64_MAX);
     while (!reading.done)
         remote_step(subject->remote);
-    if (!reading.pump.local_error || reading.error == -EINTR)
+    if (!reading.pump.local_error)
         return reading.error;
     log_line("cannot write the output: %s", strerror(-reading.error));
     subject->failed = true;

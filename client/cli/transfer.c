@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -46,6 +47,8 @@ void transfer_begin(struct transfer *transfer, struct remote *remote,
     /* Each level of a tree holds a descriptor. */
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    /* A report that nobody reads must not end the copy and leave its temporary files. */
+    signal(SIGPIPE, SIG_IGN);
     remote->tick = isatty(STDERR_FILENO) ? show_progress : NULL;
     remote->tick_context = transfer;
 }
@@ -60,11 +63,10 @@ int transfer_end(struct transfer *transfer)
     return transfer->failed || transfer->remote->signal ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int transfer_refuse(struct transfer *transfer, int error)
+int transfer_refuse(struct transfer *transfer, const char *problem)
 {
     transfer->remote->tick = NULL;
-    log_line("cannot %s into %s: %s", transfer->direction->verb, transfer->destination,
-             remote_strerror(transfer->remote, error));
+    log_line("cannot %s into %s: %s", transfer->direction->verb, transfer->destination, problem);
     return EXIT_FAILURE;
 }
 
@@ -79,6 +81,17 @@ int transfer_split_destination(struct transfer *transfer, int error, char direct
 static bool stopping(const struct transfer *transfer)
 {
     return transfer->abandoned || remote_stopping(transfer->remote);
+}
+
+int transfer_local_error(struct item *item)
+{
+    item->local_error = true;
+    return -errno;
+}
+
+const char *transfer_strerror(const struct item *item, int error)
+{
+    return item->local_error ? strerror(-error) : remote_strerror(item->transfer->remote, error);
 }
 
 void transfer_report(struct transfer *transfer, const char *path, const char *problem)
@@ -197,10 +210,10 @@ bool transfer_add(struct item *directory, const char *name)
 static void enter(struct transfer *transfer, struct item *directory)
 {
     directory->references = 1;
-    int error = stopping(transfer) ? -EINTR : transfer->direction->enter(directory);
+    int error = stopping(transfer) ? -ENOTCONN : transfer->direction->enter(directory);
 
     if (error)
-        report_item(directory, remote_strerror(transfer->remote, error));
+        report_item(directory, transfer_strerror(directory, error));
     directory->entered = !error;
     if (--directory->references == 0)
         SLIST_INSERT_HEAD(&transfer->complete, directory, link);
@@ -242,18 +255,34 @@ void transfer_run(struct transfer *transfer, const char *label, uint32_t fid, in
         transfer_report(transfer, label, remote_strerror(transfer->remote, -ENOTCONN));
 }
 
-bool transfer_accept_file(struct item *item)
+/* Why an item that is no directory cannot be copied, or NULL. */
+static const char *objection(const struct item *item)
 {
     const struct transfer *transfer = item->transfer;
     const char *slash = strrchr(transfer->destination, '/');
+    mode_t replaced = transfer->replaced;
 
     if (!S_ISREG(item->mode) && !S_ISLNK(item->mode))
-        transfer_finish(item, "it is a device, FIFO or socket");
-    else if (item->depth == 1 && transfer->new_name[0] && slash && !slash[1])
-        transfer_finish(item, "the destination ends in a slash, but is no directory");
-    else
-        return true;
-    return false;
+        return "it is a device, FIFO or socket";
+    if (item->depth > 1 || !transfer->new_name[0])
+        return NULL;
+    if (slash && !slash[1])
+        return "the destination ends in a slash, but is no directory";
+    /* Whoever names /dev/null or /dev/stdout means to write to it, but a rename would remove it. */
+    if (S_ISLNK(replaced) && !S_ISLNK(item->mode))
+        return "the destination is a symbolic link; name its target, or remove it first";
+    if (replaced && !S_ISREG(replaced) && !S_ISLNK(replaced))
+        return "the destination is a device, FIFO or socket; name a file or a directory";
+    return NULL;
+}
+
+bool transfer_accept_file(struct item *item)
+{
+    const char *problem = objection(item);
+
+    if (problem)
+        transfer_finish(item, problem);
+    return !problem;
 }
 
 void transfer_submit(struct item *item, const struct p9_message *request, remote_done_fn *done)

@@ -27,6 +27,7 @@ struct item {
     uint64_t size;
     char *link_target; /* freed with the item */
     int error;         /* kept during the clean-up after it */
+    bool local_error;  /* the error is this machine's, not the server's */
     struct remote_call call;
     struct pump pump;
 
@@ -55,6 +56,7 @@ struct transfer {
     const struct direction *direction;
     size_t source_count; /* the first operands */
     const char *destination;
+    mode_t replaced; /* of a destination that exists and is no directory; set by the command */
 
     /* Private. */
     SLIST_HEAD(, item) pending, complete; /* directories */
@@ -69,7 +71,7 @@ void transfer_begin(struct transfer *transfer, struct remote *remote,
 /* These two return the exit status. */
 int transfer_end(struct transfer *transfer);
 /* Ends a transfer whose destination cannot be used. */
-int transfer_refuse(struct transfer *transfer, int error);
+int transfer_refuse(struct transfer *transfer, const char *problem);
 
 /* For a destination that could not be opened as a directory, because of `error`: takes it as the
  * copy's new name and gives the directory that it is in, or returns an error if it cannot be. */
@@ -88,6 +90,10 @@ void transfer_defer(struct item *item);
 bool transfer_accept_file(struct item *item);
 /* Ends an item. `problem` is NULL, or why it failed. */
 void transfer_finish(struct item *item, const char *problem);
+/* Returns -errno, and notes that it is not the server's. */
+int transfer_local_error(struct item *item);
+/* Words for the error that ends an item. */
+const char *transfer_strerror(const struct item *item, int error);
 void transfer_report(struct transfer *transfer, const char *path, const char *problem);
 
 /* For the item's own chain of calls. */

@@ -3,12 +3,13 @@ import os
 import random
 import resource
 import shlex
+import signal
 import stat
 import subprocess
 
 import pytest
 
-from processes import SANDBOX_FLAGS, program, run
+from processes import SANDBOX_FLAGS, program, run, tool
 from terminal import on_terminal
 
 SIZES = [0, 1, 4096, 65511, 65512, 65513, 256 << 10, (256 << 10) + 1, 5_000_003]
@@ -141,6 +142,73 @@ def test_a_link_in_the_destination_is_not_written_through(copy, scratch):
     assert (copy.target / "top/f").read_text() == "new"
 
 
+def test_a_named_destination_that_is_no_file_is_not_replaced(copy):
+    (copy.source / "f").write_text("new")
+    (copy.source / "l").symlink_to("f")
+    (copy.target / "old").write_text("old")
+    (copy.target / "link").symlink_to("old")
+    os.mkfifo(copy.target / "pipe")
+    assert "destination is a device, FIFO or socket" in copy("f", "pipe", status=1).stderr
+    assert "destination is a symbolic link" in copy("f", "link", status=1).stderr
+    assert names(copy.target) == ["link", "old", "pipe"] and (copy.target / "pipe").is_fifo()
+    assert os.readlink(copy.target / "link") == "old" and (copy.target / "old").read_text() == "old"
+    copy("-r", "l", "link")
+    assert os.readlink(copy.target / "link") == "f"
+
+
+def obeying_modes():
+    """The prefix of a command that is held to permissions, even as root."""
+    drop = "--bounding-set=-dac_override,-dac_read_search"
+    return [tool("setpriv"), "--inh-caps=-all", drop] if os.geteuid() == 0 else []
+
+
+def test_get_refreshes_its_copy_of_a_directory_that_was_read_only(serve, export, local):
+    (export / "d").mkdir(0o750)
+    (export / "d/f").write_text("new")
+    (local / "d").mkdir(0o555)
+    run(*obeying_modes(), program("ninepin"), "get", "-r", serve().address, "d", local)
+    assert snapshot(local / "d") == snapshot(export / "d")
+
+
+def test_a_refusal_says_whose_it_is(serve, export, local):
+    (local / "f").touch()
+    (local / "secret").touch(0)
+    (local / "closed").mkdir(0o555)
+    (export / "d").mkdir(0o555)
+    address = serve(squash_root=True).address
+
+    def complaint(*words):
+        return run(*obeying_modes(), program("ninepin"), *words, status=1, cwd=local).stderr
+    assert "f: Permission denied by the server" in complaint("put", address, "f", "d")
+    assert "on the server" in complaint("put", serve("--read-only").address, "f")
+    assert complaint("put", address, "secret").endswith("secret: Permission denied\n")
+    assert complaint("get", "-r", serve().address, "d", "closed").endswith(": Permission denied\n")
+
+
+@pytest.mark.parametrize("command", ["get", "put"])
+def test_a_copy_goes_on_when_nobody_reads_its_reports(serve, export, local, command):
+    source, target = (export, local) if command == "get" else (local, export)
+    (source / "f").write_text("text")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as unread:
+        result = subprocess.run([program("ninepin"), command, serve().address, "absent", "f", "."],
+                                stderr=unread, cwd=local)
+    assert (result.returncode, names(target)) == (1, ["f"])
+
+
+@pytest.mark.parametrize("words", [["cat", "f"], ["ls"]], ids=["cat", "ls"])
+def test_one_signal_ends_a_command_whose_output_is_stalled(serve, export, words):
+    (export / "f").write_bytes(bytes(3 << 20))
+    for index in range(1000):
+        (export / f"{index:0250}").touch()
+    with subprocess.Popen([program("ninepin"), words[0], serve().address, *words[1:]],
+                          stdout=subprocess.PIPE, pipesize=4096) as process:
+        os.read(process.stdout.fileno(), 1)
+        process.terminate()
+        assert process.wait(30) == -signal.SIGTERM
+
+
 def test_a_failed_get_leaves_the_old_file(ninepin, export, local):
     (export / "f").write_bytes(bytes(3 << 20))
     (local / "f").write_text("old")
@@ -202,7 +270,8 @@ def test_cat_follows_links_within_the_export(ninepin, export):
     assert ninepin("cat", "/a//f", "deep/up", "deep/../f").stdout == 3 * text
     for path, cause in {"loop": "Too many levels", "out": "outside the export", "a": "Is a dir",
                         "absolute": "outside the export", "a/f/": "Not a directory",
-                        "x" * 256: "too long", "a/x": "No such file"}.items():
+                        "x" * 256: "too long", "a/x": "No such file",
+                        export / "a/f": "paths start at the export's root"}.items():
         assert cause in ninepin("cat", path, status=1).stderr
 
 

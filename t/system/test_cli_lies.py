@@ -143,6 +143,14 @@ def test_a_failed_create_does_not_remove_the_directory(liar, target):
     assert "Tremove" not in server.kinds()
 
 
+def test_a_connection_that_ends_between_directories_is_named(liar, target):
+    def getattr_then_noise(request, answer):
+        noise = b"" if answer["size"] else b"\xff" * 64
+        return wire.encode("Rgetattr", request.tag, **answer) + noise
+    server = liar({"d": {}}, getattr=getattr_then_noise)
+    assert "not 9P2000.L" in ninepin("get", server, "-r", "/", target, status=1).stderr
+
+
 def test_an_empty_file_without_end_is_given_up(liar, target):
     server = liar({"f": b""}, read=lambda request, _: {"data": bytes(request.count)})
     assert "File too large" in ninepin("get", server, "f", target, status=1).stderr
