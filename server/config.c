@@ -12,6 +12,8 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define COMMENT_MARKS ";#"
 
 enum {
     MAX_LINE = PATH_MAX + 128,
@@ -60,6 +62,18 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
+static bool is_blank_or_comment(const char *text)
+{
+    text += strspn(text, " \t");
+    return !*text || strchr(COMMENT_MARKS, *text);
+}
+
+/* The quotes would become part of a name, or of a socket's path. */
+static bool is_quoted(const char *text)
+{
+    return *text == '"' || *text == '\'';
+}
+
 /* inih says nothing of a section until it has a key, and cuts its name short, so headings are
  * followed here. */
 static void enter_section(struct parser *parser, const char *line)
@@ -73,13 +87,15 @@ static void enter_section(struct parser *parser, const char *line)
         strncasecmp(title, "export", 6) == 0 && (!title[6] || isblank((unsigned char)title[6]));
     if (!line[length]) {
         fail(parser, "the heading lacks its ]");
+    } else if (!is_blank_or_comment(line + length + 1)) {
+        fail(parser, "only a comment may follow a heading; put each setting on a line of its own");
     } else if (!parser->in_export && strcasecmp(title, "server") != 0) {
         fail(parser, "unknown section [%s]; expected [server] or [export %s]", title, title);
     } else if (parser->in_export) {
         char *name = trim(title + 6);
-        const char *problem = parser->pass == FIND_EXPORTS
-                                  ? settings_add_export(parser->settings, *name ? name : NULL, NULL)
-                                  : NULL;
+        const char *problem = is_quoted(name) ? "write the name without quotes" : NULL;
+        if (!problem && parser->pass == FIND_EXPORTS)
+            problem = settings_add_export(parser->settings, *name ? name : NULL, NULL);
         if (problem)
             fail(parser, "[%s]: %s", title, problem);
         parser->next_export++;
@@ -182,6 +198,8 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
         return fail(parser, "%s is for the whole server; move it under [server]", setting->name);
     if (!value && setting->argument)
         return fail(parser, "expected %s = %s", setting->name, setting->argument);
+    if (value && is_quoted(value))
+        return fail(parser, "%s = %s: write the value without quotes", setting->name, value);
     if (parser->pass != (parser->in_export ? APPLY_PARTICULAR : APPLY_GENERAL))
         return 1;
     for (size_t i = first; i < end; i++) {
@@ -194,6 +212,26 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
     return 1;
 }
 
+/* Text from a web page has them, and no message that quotes the text would show them. */
+static bool is_padded_with_no_break_space(const char *text)
+{
+    size_t length = strlen(text);
+    size_t size = strlen(NO_BREAK_SPACE);
+
+    return length >= size && (memcmp(text, NO_BREAK_SPACE, size) == 0 ||
+                              memcmp(text + length - size, NO_BREAK_SPACE, size) == 0);
+}
+
+static int reject_key(struct parser *parser, const char *name, char *key, const char *nearest)
+{
+    const char *unused;
+
+    key[strcspn(key, " \t")] = '\0';
+    if (strcmp(key, "path") == 0 || find_setting(key, &unused))
+        return fail(parser, "expected = after %s", key);
+    return fail(parser, "unknown key \"%s\"; the nearest is \"%s\"", name, nearest);
+}
+
 static int on_key(void *context, const char *section, const char *name, const char *value)
 {
     struct parser *parser = context;
@@ -201,14 +239,14 @@ static int on_key(void *context, const char *section, const char *name, const ch
     const char *nearest;
 
     (void)section;
+    if (strstr(name, NO_BREAK_SPACE) || (value && is_padded_with_no_break_space(value)))
+        return fail(parser, "the line has a no-break space (U+00A0); type a plain space instead");
     for (size_t i = 0; i < MAX_KEY && name[i]; i++)
         key[i] = (char)(name[i] == '_' ? '-' : tolower((unsigned char)name[i]));
     if (strcmp(key, "path") == 0)
         return set_path(parser, value);
     const struct setting *setting = find_setting(key, &nearest);
-    if (!setting)
-        return fail(parser, "unknown key \"%s\"; the nearest is \"%s\"", name, nearest);
-    return apply(parser, setting, value);
+    return setting ? apply(parser, setting, value) : reject_key(parser, name, key, nearest);
 }
 
 static int parse(struct settings *settings, struct steward *steward, const char *text,
@@ -222,7 +260,7 @@ static int parse(struct settings *settings, struct steward *steward, const char 
     ini_max_line = MAX_LINE;
     ini_allow_multiline = false;
     ini_allow_no_value = true;
-    ini_inline_comment_prefixes = unconst(";#");
+    ini_inline_comment_prefixes = unconst(COMMENT_MARKS);
     for (enum pass pass = FIND_EXPORTS; pass <= APPLY_PARTICULAR; pass++) {
         struct parser parser = {.settings = settings,
                                 .steward = steward,
@@ -247,7 +285,8 @@ int config_load(struct settings *settings, struct steward *steward)
     ssize_t length = text ? steward_read_config(steward, settings->config_path, text) : -ENOMEM;
 
     if (length < 0)
-        log_line("cannot read %s: %s", settings->config_path,
+        log_line("cannot read %s: %s; --config takes a readable file; see ninepind.conf(5)",
+                 settings->config_path,
                  length == -EFBIG ? "it is longer than 128 KiB" : strerror((int)-length));
     int error = length < 0 ? (int)length : parse(settings, steward, text, (size_t)length);
     free(text);

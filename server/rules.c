@@ -35,7 +35,7 @@ static const char *parse_allowance(struct allowance *allowance, const char *text
     if (strncasecmp(text, "uid:", 4) == 0) {
         struct account *account;
         if (steward_find_account(steward, text + 4, &account) != 0)
-            return "there is no such user";
+            return "there is no such user; give a name from getent passwd, or a number";
         *allowance = (struct allowance){.kind = PEER_LOCAL, .id = account->uid};
         account_release(account);
         return NULL;
@@ -71,7 +71,7 @@ const char *rules_set_squash(struct rules *rules, const char *text, struct stewa
     struct account *account;
 
     if (steward_find_account(steward, text, &account) != 0)
-        return "there is no such user or group";
+        return "there is no such user or group; give names from getent passwd and getent group";
     account_release(rules->squash);
     rules->squash = account;
     return NULL;

@@ -42,9 +42,17 @@ static const char *set_payload(void *field, const char *value, struct steward *s
     return p9_payload_mode_parse(value, field) == 0 ? NULL : "expected auto, inline or separate";
 }
 
+/* What is wrong with a list is that it is one, whatever its parts were taken for. */
+static const char *blame_list(const char *value, const char *problem)
+{
+    return problem && strpbrk(value, ", ")
+               ? "expected one value, without commas or spaces; repeat the setting for more"
+               : problem;
+}
+
 static const char *add_allowance(void *field, const char *value, struct steward *steward)
 {
-    return rules_add_allowance(field, value, steward);
+    return blame_list(value, rules_add_allowance(field, value, steward));
 }
 
 static const char *set_squash(void *field, const char *value, struct steward *steward)
@@ -68,7 +76,7 @@ static const char *add_listener(void *field, const char *value, struct steward *
         return problem;
     settings->listener_count++;
     address_parse(address, address->text, ADDRESS_TO_LISTEN, &problem);
-    return problem;
+    return blame_list(value, problem);
 }
 
 #define SERVER(member) offsetof(struct settings, member)

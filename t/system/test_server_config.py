@@ -34,7 +34,8 @@ def config(scratch):
     lambda text: "\n".join(f" \t{line.replace(' = ', '=')}  " for line in text.splitlines()),
     lambda text: "# note\n" + text.replace("[server]\n", "").replace(" = yes", " ; a switch"),
     lambda text: text.partition("\n\n")[2] + text.partition("\n\n")[0] + " # last",
-], ids=["clean", "windows", "case", "spaces", "terse", "reordered"])
+    lambda text: text.replace("]\n", "] # see [above]\n"),
+], ids=["clean", "windows", "case", "spaces", "terse", "reordered", "commented headings"])
 def test_it_reads_as_people_save_it(serve, scratch, config, change):
     config.write_bytes(change(CLEAN.format(base=scratch)).encode())
     server = serve("--config", config, exports=[])
@@ -64,7 +65,18 @@ def test_it_reads_as_people_save_it(serve, scratch, config, change):
     ("[export a]\rpath = /\r", 1, "bare carriage return"),
     ("[\0s\0", 1, "UTF-16"),
     ("#" + "x" * 5000, 1, "longer than"),
-], ids=range(15))
+    ("[export a] read-only\npath = /\n", 1, "only a comment may follow a heading"),
+    ('[export "a"]\npath = /\n', 1, "without quotes"),
+    ('listen = "/run/socket"\n[export a]\npath = /\n', 1, "without quotes"),
+    ("[export a]\npath = /\nread-only = 'yes'\n", 3, "without quotes"),
+    ("[export a]\npath = /\nallow = 10.0.0.0/8, 10.1.0.0/16\n", 3, "repeat the setting"),
+    ("listen = 127.0.0.1:1 127.0.0.1:2\n[export a]\npath = /\n", 1, "repeat the setting"),
+    ("listen 127.0.0.1:5640\n", 1, "expected = after listen"),
+    ("[export a]\npath /srv/share\n", 2, "expected = after path"),
+    ("listen =\xa0/run/socket\n", 1, "no-break space"),
+    ("[export a]\npath\xa0= /\n", 2, "no-break space"),
+    ("[export a]\npath = /\xa0\n", 2, "no-break space"),
+], ids=range(26))
 def test_mistakes_name_their_line(config, text, line, words):
     config.write_bytes(text.encode())
     result = run(program("ninepind"), "--check", "--config", config, status=1)
