@@ -64,6 +64,11 @@ int session_call(struct session *session, const struct p9_message *request,
     return blocking.error;
 }
 
+static const char *cause(const struct session *session, int error)
+{
+    return error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error);
+}
+
 static int offer(struct session *session, const char *version, uint32_t msize)
 {
     struct p9_message request = {.type = P9_TVERSION, .version = {msize, p9_string_of(version)}};
@@ -91,8 +96,12 @@ static int negotiate(struct session *session, const struct session_options *opti
     if (error && error != -ENOTCONN)
         error = offer(session, P9_VERSION, msize);
     if (error)
-        complain(options, "cannot speak 9P2000.L with %s: %s", options->address.text,
-                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+        complain(options, "cannot speak 9P2000.L with %s: %s; %s", options->address.text,
+                 cause(session, error),
+                 options->address.kind == ADDRESS_EXEC
+                     ? "the command must run a server such as ninepind --listen stdio DIR, and "
+                       "print nothing else"
+                     : "check the address, and the server's log");
     return error;
 }
 
@@ -111,9 +120,15 @@ static int attach(struct session *session, const struct session_options *options
     if (!error)
         session->root_qid = reply.qid;
     else if (error == -ENOENT && *options->aname)
-        complain(options, "%s has no export \"%s\"", where, options->aname);
+        complain(options,
+                 "%s has no export \"%s\": set aname to a name or path that the server lists as it "
+                 "starts, or leave it out if there is only one",
+                 where, options->aname);
     else if (error == -ENOENT)
-        complain(options, "%s has no default export: name one with aname", where);
+        complain(
+            options,
+            "%s has no default export: name one with aname; the server lists them as it starts",
+            where);
     else if (error == -EPERM || error == -EACCES)
         complain(
             options,
@@ -121,7 +136,7 @@ static int attach(struct session *session, const struct session_options *options
             where, options->aname, strerror(-error));
     else
         complain(options, "cannot attach to export \"%s\" of %s: %s", options->aname, where,
-                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+                 cause(session, error));
     return error;
 }
 
@@ -133,7 +148,7 @@ static int resume(struct session *session, const struct session_options *options
 
     if (error)
         complain(options, "cannot start a session with %s: %s", options->address.text,
-                 error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error));
+                 cause(session, error));
     else
         session->identity = reply.session;
     return error;
@@ -175,8 +190,8 @@ int session_open(struct session *session, struct event_base *base,
 
     *session = (struct session){.base = base, .root = P9_NOFID};
     if (fd < 0) {
-        complain(options, "cannot connect to %s: %s; is the server listening there?",
-                 options->address.text, problem);
+        complain(options, "cannot connect to %s: %s; %s", options->address.text, problem,
+                 dial_advice(&options->address, fd));
         return fd;
     }
     session->rpc = rpc_new(base, fd, &options->rpc);

@@ -86,3 +86,16 @@ int dial(const struct address *address, uint64_t timeout, const char **problem)
         socket_tune(fd);
     return fd;
 }
+
+const char *dial_advice(const struct address *address, int error)
+{
+    if (address->kind == ADDRESS_FD)
+        return "start the program with a socket open under that number";
+    if (address->kind == ADDRESS_EXEC)
+        return "check the limits on processes and open files";
+    if (address->kind == ADDRESS_UNIX && error == -EACCES)
+        return "this user needs write access to the socket, and a way through its directories";
+    if (address->kind == ADDRESS_TCP && (error == -EHOSTUNREACH || error == -ENETUNREACH))
+        return "check the host's name and the network";
+    return "is the server listening there?";
+}

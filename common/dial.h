@@ -10,3 +10,6 @@
  * with /bin/sh, on the other end of a socket pair; it is no child of the caller, and is expected to
  * end when its input does. */
 int dial(const struct address *address, uint64_t timeout, const char **problem);
+
+/* A static phrase that says what to do about the error that dial returned. */
+const char *dial_advice(const struct address *address, int error);

@@ -23,11 +23,6 @@ static const char *quote(char quoted[WORD_SIZE], const char *prefix, const char 
     return quoted;
 }
 
-static bool squashes_root(const struct server *server, const struct rules *rules)
-{
-    return identity_uses_groups(&server->privilege, rules);
-}
-
 static void print_export(const struct server *server, const struct export *export)
 {
     const struct rules *rules = export->rules;
@@ -61,30 +56,50 @@ static void print_tcp_guest(const struct endpoint *endpoint, const char *text, c
              options, target);
 }
 
-static void print_commands(const struct server *server, const struct export *export,
-                           const struct endpoint *endpoint, const char *text)
+static void print_kernel_command(const struct server *server, const struct export *export,
+                                 const struct endpoint *endpoint, const char *text)
 {
-    char aname[WORD_SIZE];
+    const char *label = export_label(export);
+    bool has_comma = strchr(label, ',');
+    bool squashes_root = identity_uses_groups(&server->privilege, export->rules);
     char word[WORD_SIZE];
     char options[WORD_SIZE + 16];
     sa_family_t family = endpoint->storage.ss_family;
 
-    quote(aname, "aname=", export_label(export));
-    /* Linux 6.1 writes cached pages back as root, which fails if root is squashed. */
-    snprintf(options, sizeof options, "cache=%s,%s",
-             squashes_root(server, export->rules) ? "none" : "mmap", aname);
-    if (family == AF_VSOCK) {
-        const char *port = strrchr(text, ':') + 1;
-        log_line("  in a guest:  ninepin kmount vsock:2:%s /mnt -o %s", port, options);
-        log_line("  with FUSE:   ninepin-mount vsock:2:%s MOUNTPOINT -o %s", port, aname);
+    if (has_comma && server->export_count > 1) {
+        log_line("  the kernel cannot take the comma in %s; serve it as NAME=DIR", label);
         return;
     }
-    if (family == AF_UNIX)
+    /* Linux 6.1 writes cached pages back as root, which fails if root is squashed. */
+    snprintf(options, sizeof options, "cache=%s%s", squashes_root ? "none" : "mmap",
+             has_comma ? "" : quote(word, ",aname=", label));
+    if (family == AF_VSOCK)
+        log_line("  in a guest:  ninepin kmount vsock:2%s /mnt -o %s", strrchr(text, ':'), options);
+    else if (family == AF_UNIX)
         log_line("  the kernel:  mount -t 9p -o trans=unix," KERNEL_OPTIONS ",%s %s /mnt", options,
                  quote(word, "", text + strlen("unix:")));
     else
         print_tcp_guest(endpoint, text, options);
-    log_line("  with FUSE:   ninepin-mount %s MOUNTPOINT -o %s", quote(word, "", text), aname);
+}
+
+static void print_fuse_command(const struct export *export, const struct endpoint *endpoint,
+                               const char *text)
+{
+    char escaped[WORD_SIZE];
+    char aname[WORD_SIZE];
+    char word[WORD_SIZE];
+    size_t used = 0;
+
+    for (const char *at = export_label(export); *at && used + 2 < sizeof escaped; at++) {
+        if (*at == ',' || *at == '\\')
+            escaped[used++] = '\\';
+        escaped[used++] = *at;
+    }
+    escaped[used] = '\0';
+    log_line("  with FUSE:   ninepin-mount %s MOUNTPOINT -o %s",
+             endpoint->storage.ss_family == AF_VSOCK ? quote(word, "vsock:2", strrchr(text, ':'))
+                                                     : quote(word, "", text),
+             quote(aname, "aname=", escaped));
 }
 
 void banner_print(const struct listeners *listeners)
@@ -100,7 +115,9 @@ void banner_print(const struct listeners *listeners)
             continue;
         endpoint_format(&at->endpoint, text);
         log_line("listening on %s", text);
-        for (size_t i = 0; i < server->export_count; i++)
-            print_commands(server, &server->exports[i], &at->endpoint, text);
+        for (size_t i = 0; i < server->export_count; i++) {
+            print_kernel_command(server, &server->exports[i], &at->endpoint, text);
+            print_fuse_command(&server->exports[i], &at->endpoint, text);
+        }
     }
 }

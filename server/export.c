@@ -6,6 +6,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+static const char *advice(const char *path, int error)
+{
+    if (error == -ENOENT && *path == '~')
+        return "; the shell left the ~ alone, so write $HOME";
+    if (error == -ENOENT && strchr(path, ':') && *path != '/')
+        return "; name a directory that exists, and put an address after --listen";
+    if (error == -ENOENT)
+        return "; check the path, or make the directory first";
+    if (error == -ENOTDIR)
+        return "; name a directory, and put a configuration file after --config";
+    return error == -EACCES ? "; run the server as a user who may enter it" : "";
+}
+
 int export_open(struct export *export, const char *name, const char *path,
                 const struct rules *rules)
 {
@@ -13,7 +26,7 @@ int export_open(struct export *export, const char *name, const char *path,
     export->real_path = realpath(path, NULL);
     int error = export->real_path ? host_find_root(export->real_path, &export->root) : -errno;
     if (error)
-        log_line("cannot export %s: %s", path, strerror(-error));
+        log_line("cannot export %s: %s%s", path, strerror(-error), advice(path, error));
     return error;
 }
 

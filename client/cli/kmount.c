@@ -154,7 +154,8 @@ static bool check_mount_point(const char *path)
     int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd < 0) {
-        log_line("cannot mount on %s: %s", path, strerror(errno));
+        log_line("cannot mount on %s: %s%s", path, strerror(errno),
+                 errno == ENOENT ? "; make the directory first" : "");
         return false;
     }
     close(fd);
@@ -177,8 +178,7 @@ int command_kmount(const struct arguments *arguments)
         return EXIT_FAILURE;
     int fd = dial(address, DIAL_TIMEOUT, &problem);
     if (fd < 0) {
-        log_line("cannot connect to %s: %s; is the server listening there?", address->text,
-                 problem);
+        log_line("cannot connect to %s: %s; %s", address->text, problem, dial_advice(address, fd));
         return EXIT_FAILURE;
     }
     snprintf(data, sizeof data, "trans=fd,rfdno=%d,wfdno=%d,%s", fd, fd, request.data);

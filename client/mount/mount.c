@@ -4,6 +4,7 @@
 #include "client/mount/handle.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -74,12 +75,17 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     mount_stop(mount);
 }
 
+/* mount.fuse3 may have mounted already, and then names the device's descriptor. */
+static bool is_descriptor(const char *mountpoint)
+{
+    return strncmp(mountpoint, "/dev/fd/", strlen("/dev/fd/")) == 0;
+}
+
 static bool find_mountpoint(const char *given, char path[PATH_MAX])
 {
     struct stat status;
 
-    /* mount.fuse3 may have mounted already, and then names the device's descriptor. */
-    if (strncmp(given, "/dev/fd/", strlen("/dev/fd/")) == 0)
+    if (is_descriptor(given))
         return snprintf(path, PATH_MAX, "%s", given) > 0;
     int error = !realpath(given, path) || stat(path, &status) != 0 ? errno
                 : S_ISDIR(status.st_mode)                          ? 0
@@ -90,6 +96,23 @@ static bool find_mountpoint(const char *given, char path[PATH_MAX])
                  : error == ENOTCONN ? "; remove the dead mount with fusermount3 -u"
                                      : "");
     return !error;
+}
+
+/* libfuse would fail in the same way, but without saying what to do. */
+static bool check_device(const char *mountpoint)
+{
+    if (is_descriptor(mountpoint))
+        return true;
+    int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        log_line("cannot open /dev/fuse: %s; %s, or use ninepin get and put, which need no mount",
+                 strerror(errno),
+                 errno == EACCES
+                     ? "have root give it the usual mode, 666"
+                     : "have root run modprobe fuse or pass the device to this container");
+    else
+        close(fd);
+    return fd >= 0;
 }
 
 static bool find_root(struct mount *mount)
@@ -206,7 +229,7 @@ int mount_run(const struct options *options)
     TAILQ_INIT(&mount.runnable);
     TAILQ_INIT(&mount.offline);
     bool served = find_mountpoint(options->mountpoint, mountpoint) && connect_to_server(&mount) &&
-                  serve(&mount, mountpoint);
+                  check_device(mountpoint) && serve(&mount, mountpoint);
     tear_down(&mount);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

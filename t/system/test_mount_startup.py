@@ -8,6 +8,7 @@ import signal
 import pytest
 
 import processes
+from machine import Machine
 from mounted import fails_with, freeze, noise, opened
 from processes import is_mounted, program, run, wait_for
 
@@ -39,7 +40,9 @@ def test_help_and_manual_name_the_same_options():
 @pytest.mark.parametrize("words, status, cause", [
     ("{gone} {place}", 1, "No such file or directory; is the server listening"),
     ("127.0.0.1:{port} {place}", 1, "Connection refused"),
-    ("{server} {place} -o aname=nothing", 1, "nothing"),
+    ("{server} {place} -o aname=nothing", 1, 'no export "nothing": set aname to'),
+    ("exec:true {place}", 1, "such as ninepind --listen stdio DIR"),
+    ("fd:99 {place}", 1, "Bad file descriptor; start the program with a socket"),
     ("{server} {place}/missing", 1, "missing: No such file or directory"),
     ("{server} /dev/null", 1, "Not a directory"),
     ("{server}", 2, "no mount point"),
@@ -56,6 +59,19 @@ def test_a_mistake_gets_one_line(scratch, serve, words, status, cause):
     lines = run(MOUNT, *words.split(), status=status).stderr.splitlines()
     assert len(lines) == 1 and cause in lines[0]
     assert not is_mounted(scratch)
+
+
+@pytest.mark.parametrize("device, advice", [
+    ("install -m 0 /dev/null /run/fuse; mount --bind /run/fuse /dev/fuse", "the usual mode, 666"),
+    ("mount -t tmpfs empty /dev", "modprobe fuse"),
+], ids=["forbidden", "absent"])
+def test_an_unusable_device_gets_one_line(root, scratch, serve, place, device, advice):
+    address = serve().address
+    with Machine(scratch) as machine:
+        (line,) = machine.run(f"""{device}
+            setpriv --inh-caps=-all --bounding-set=-dac_override "$@"
+            """, MOUNT, address, place, status=1).splitlines()
+    assert line.startswith("ninepin-mount: cannot open /dev/fuse: ") and advice in line
 
 
 def test_in_the_background_it_finds_a_relative_socket_again(serve, export, place):

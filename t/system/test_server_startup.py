@@ -1,6 +1,7 @@
 """Addresses, exports, signals and mistakes on the command line."""
 import errno
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -97,8 +98,10 @@ def test_a_file_in_the_sockets_place_is_kept(scratch, export):
     (["--frobnicate", "."], 2, "unknown option --frobnicate"),
     ([".", "--listen"], 2, "--listen needs a value"),
     ([], 2, "name a directory"),
-    (["/no/such/place"], 1, "/no/such/place: No such file"),
-    (["/dev/null"], 1, "Not a directory"),
+    (["/no/such/place"], 1, "/no/such/place: No such file or directory; check the path"),
+    (["/dev/null"], 1, "Not a directory; name a directory"),
+    (["home=~/share"], 1, "write $HOME"),
+    (["127.0.0.1:5640", "."], 1, "put an address after --listen"),
     (["a=.", "a=.."], 2, "another export has that name"),
     (["--listen", "5640", "."], 2, "HOST:PORT"),
     (["--check", "--listen", "0.0.0.0:5640", "."], 2, "--allow CIDR"),
@@ -121,6 +124,17 @@ def test_the_printed_command_survives_a_shell(root, scratch, cleanup):
     command = server.log().partition("with FUSE:")[2].splitlines()[0]
     words = run("sh", "-c", f"printf '%s\\n' {command}").stdout.splitlines()
     assert words == ["ninepin-mount", server.address, "MOUNTPOINT", "-o", f"aname={shared}"]
+
+
+def test_the_printed_commands_survive_a_comma(serve, mount, scratch, export):
+    shared = scratch / "a,ro\\b"
+    shared.mkdir()
+    (shared / "file").touch()
+    assert "cache=mmap /" in serve(exports=[shared]).log()
+    server = serve(exports=[shared, export])
+    assert f"comma in {shared}; serve it as NAME=DIR" in server.log()
+    option = shlex.split(server.log().partition("with FUSE:")[2].splitlines()[0])[-1]
+    assert os.listdir(mount(server, option).path) == ["file"]
 
 
 def test_trace(serve):
