@@ -18,13 +18,12 @@ void checker_recall(struct target *target, enum finding_kind kind)
         uint64_t offset = target->stamp.offset + first * interval;
         end = ledger_run_end(ledger, first, ledger->touched.end);
         if (ledger_get(ledger, first).generation)
-            findings_add(&target->findings,
-                         &(struct finding){.offset = offset,
-                                           .length = (end - first) * interval,
-                                           .kind = kind,
-                                           .first_bad = offset,
-                                           .meant_name = stamp_name(target->stamp.file),
-                                           .meant_offset = offset});
+            findings_add(&target->findings, &(struct finding){.offset = offset,
+                                                              .length = (end - first) * interval,
+                                                              .kind = kind,
+                                                              .first_bad = offset,
+                                                              .meant_file = target->stamp.file,
+                                                              .meant_offset = offset});
     }
     ledger_clear(&target->ledger);
 }

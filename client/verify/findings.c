@@ -1,5 +1,6 @@
 #include "client/verify/findings.h"
 
+#include "client/verify/stamp.h"
 #include "common/base.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static bool merge(struct finding *into, const struct finding *next)
     if (next->kind != into->kind || next->offset < into->offset || next->offset > end)
         return false;
     if (into->kind == FINDING_MISPLACED &&
-        (next->meant_name != into->meant_name ||
+        (stamp_name(next->meant_file) != stamp_name(into->meant_file) ||
          next->meant_offset - next->first_bad != into->meant_offset - into->first_bad))
         return false;
     /* Otherwise it is the same damage, read again. */

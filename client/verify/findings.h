@@ -31,8 +31,9 @@ struct finding {
     uint8_t expected_byte, found_byte;
     /* Stale and torn. Both are 0 for data of another run. */
     uint64_t expected_generation, found_generation;
-    /* Misplaced: where the byte at first_bad was meant to go. */
-    uint32_t meant_name;
+    /* Misplaced: where the byte at first_bad was meant to go. A tag gives only the name's half of
+     * the file's id, and leaves the other 0. */
+    uint64_t meant_file;
     uint64_t meant_offset;
 };
 

@@ -26,7 +26,7 @@ struct claim {
     bool same_run; /* through the same path */
     bool misplaced;
     struct stamp_tag tag;
-    uint64_t generation;
+    uint64_t file, generation;
 };
 
 struct examination {
@@ -70,6 +70,7 @@ static struct claim read_claim(const uint8_t *data, size_t at, const struct stam
 
     if (stamp_decode(&stamp, data + at)) {
         claim.tag = stamp_tag_of(&stamp);
+        claim.file = stamp.file;
         claim.generation = stamp.generation;
         claim.same_run = stamp.run == ours->run;
         claim.misplaced = claim.same_run && stamp.file != ours->file;
@@ -77,6 +78,7 @@ static struct claim read_claim(const uint8_t *data, size_t at, const struct stam
         /* A tag has the low 32 bits, so take the nearest generation that ends in them. */
         int32_t ahead = (int32_t)(claim.tag.generation - (uint32_t)ours->generation);
         claim.generation = ours->generation + (uint64_t)MAX(ahead, -(int64_t)ours->generation);
+        claim.file = (uint64_t)claim.tag.name << 32;
         claim.same_run = claim.tag.writer == stamp_tag_of(ours).writer;
     } else {
         return (struct claim){0};
@@ -140,7 +142,7 @@ static enum sector_kind examine_sector(const struct examination *exam, size_t at
     if (optional && !claim.same_run)
         return OLD;
     if (claim.misplaced) {
-        finding->meant_name = claim.tag.name;
+        finding->meant_file = claim.file;
         finding->meant_offset = claim.tag.offset;
         return MISPLACED;
     }

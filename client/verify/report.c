@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Finds the file that a stamp's name stands for. Keeps the last answer. */
+/* Finds the file that a stamp's id stands for. Keeps the last answer. */
 struct namer {
     const struct run *run;
-    bool known;
-    uint32_t name;
+    uint64_t file;
+    const struct target *found_in;
     char path[PATH_MAX];
 };
 
@@ -41,7 +41,7 @@ static void search_directory(struct namer *namer, const char *neighbour)
     if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (is_named(entry->d_name, namer->name)) {
+        if (is_named(entry->d_name, stamp_name(namer->file))) {
             snprintf(namer->path, sizeof namer->path, "%.*s%s", length, neighbour, entry->d_name);
             break;
         }
@@ -49,25 +49,38 @@ static void search_directory(struct namer *namer, const char *neighbour)
     closedir(directory);
 }
 
-static const char *path_of(struct namer *namer, uint32_t name, const struct target *found_in)
+/* The run's file with that very id, or else one with its name, for choice the damaged one. */
+static const char *search_run(const struct namer *namer)
 {
-    if (is_named(found_in->path, name))
-        return found_in->path;
-    if (namer->known && namer->name == name)
-        return namer->path;
-    namer->known = true;
-    namer->name = name;
+    uint32_t name = stamp_name(namer->file);
+    const char *namesake = is_named(namer->found_in->path, name) ? namer->found_in->path : NULL;
+
     for (size_t i = 0; i < namer->run->finished; i++) {
         const struct worker *worker = &namer->run->workers[i];
         for (size_t j = 0; j < worker->target_count; j++) {
-            if (is_named(worker->targets[j].path, name)) {
-                snprintf(namer->path, sizeof namer->path, "%s", worker->targets[j].path);
-                return namer->path;
-            }
+            uint64_t file = stamp_file_id(worker->targets[j].path);
+            if (file == namer->file)
+                return worker->targets[j].path;
+            if (!namesake && stamp_name(file) == name)
+                namesake = worker->targets[j].path;
         }
     }
-    snprintf(namer->path, sizeof namer->path, "(a name whose CRC32C is %08" PRIx32 ")", name);
-    if (!namer->run->context.server)
+    return namesake;
+}
+
+static const char *path_of(struct namer *namer, uint64_t file, const struct target *found_in)
+{
+    if (namer->found_in == found_in && namer->file == file)
+        return namer->path;
+    namer->found_in = found_in;
+    namer->file = file;
+    const char *path = search_run(namer);
+    if (path)
+        snprintf(namer->path, sizeof namer->path, "%s", path);
+    else
+        snprintf(namer->path, sizeof namer->path, "(a name whose CRC32C is %08" PRIx32 ")",
+                 stamp_name(file));
+    if (!path && !namer->run->context.server)
         search_directory(namer, found_in->path);
     return namer->path;
 }
@@ -77,7 +90,7 @@ static json_t *details_to_json(struct namer *namer, const struct target *target,
 {
     if (finding->kind == FINDING_MISPLACED)
         return json_pack("{so sI}", "meant_file",
-                         text_to_json(path_of(namer, finding->meant_name, target)), "meant_offset",
+                         text_to_json(path_of(namer, finding->meant_file, target)), "meant_offset",
                          (json_int_t)finding->meant_offset);
     if (finding->bits)
         return json_pack("{sI si si}", "bits", (json_int_t)finding->bits, "expected_byte",
@@ -126,18 +139,30 @@ static json_t *options_to_json(const struct worker *worker)
                      json_sprintf("%u", worker->depth));
 }
 
+/* Scripts that were written for fio take 0 for a job that passed. */
+static int error_of(const struct worker *worker)
+{
+    switch (run_worker_status(worker)) {
+    case EXIT_BAD_DATA:
+        return EILSEQ;
+    case EXIT_USAGE:
+        return EINVAL;
+    case EXIT_IO_ERROR:
+        return worker->error_count ? worker->first_error : ENODATA;
+    default:
+        return 0;
+    }
+}
+
 static json_t *worker_to_json(struct namer *namer, const struct worker *worker)
 {
-    int status = run_worker_status(worker);
-
-    return json_pack("{so si so si sI sI sI so so so}", "jobname", text_to_json(worker->job.name),
-                     "groupid", (int)worker->stage, "job options", options_to_json(worker), "error",
-                     status == EXIT_BAD_DATA ? EILSEQ : worker->first_error, "total_err",
-                     (json_int_t)worker->error_count, "laid_out_bytes",
-                     (json_int_t)worker->laid_out_bytes, "syncs", (json_int_t)worker->syncs, "read",
-                     stats_to_json(&worker->stats[DIRECTION_READ]), "write",
-                     stats_to_json(&worker->stats[DIRECTION_WRITE]), "verify",
-                     verify_to_json(namer, worker));
+    return json_pack(
+        "{so si so si sI sI sI so so so}", "jobname", text_to_json(worker->job.name), "groupid",
+        (int)worker->stage, "job options", options_to_json(worker), "error", error_of(worker),
+        "total_err", (json_int_t)worker->error_count, "laid_out_bytes",
+        (json_int_t)worker->laid_out_bytes, "syncs", (json_int_t)worker->syncs, "read",
+        stats_to_json(&worker->stats[DIRECTION_READ]), "write",
+        stats_to_json(&worker->stats[DIRECTION_WRITE]), "verify", verify_to_json(namer, worker));
 }
 
 json_t *report_of_run(const struct run *run)

@@ -1,4 +1,5 @@
 """ninepin-verify misses nothing: planted damage is found, placed and named."""
+import errno
 import random
 import shutil
 
@@ -203,6 +204,18 @@ def test_whole_files_and_slices_are_held_against_each_other(scratch):
         (f"{path}.0", "misplaced", f"{path}.1")
 
 
+def test_a_namesake_in_another_directory_is_named(scratch):
+    one, other = scratch / "a/f", scratch / "b/f"
+    one.parent.mkdir(), other.parent.mkdir()
+    job = [f"--filename={one}:{other}", "--size=64k"]
+    verify(*job, "--state", scratch / "state")
+    patch(one, 0, other.read_bytes()[:2 * INTERVAL])
+    for known in [], ["--state", scratch / "state"]:
+        [error] = errors(verify("--verify_only", *job, *known, status=1))
+        assert (error["file"], error["length"], error["meant_file"]) == \
+            (str(one), 2 * INTERVAL, str(other))
+
+
 def test_a_copy_passes_with_a_remark_and_its_damage_does_not(scene, scratch):
     copy = shutil.copy(scene.path, scratch / "copy")
     assert "another name" in verify("--verify_only", copy)["log"]
@@ -217,6 +230,7 @@ def test_a_copy_passes_with_a_remark_and_its_damage_does_not(scene, scratch):
 def test_wrong_options_are_named_and_are_no_damage(scene, option, named):
     report = verify("--verify_only", option, scene.path, status=2)
     assert named in report["log"] and errors(report) == []
+    assert report["jobs"][0]["error"] == errno.EINVAL
     assert named in refusal("--verify_only", option, "--state", scene.state, scene.path)
 
 
@@ -226,7 +240,8 @@ def test_a_foreign_file_fails_and_an_empty_one_too(scratch):
     report = verify("--verify_only", path, status=1)
     assert damage(report) == [(0, 8192, "corrupt")] and "found no stamp" in report["log"]
     path.write_bytes(b"")
-    assert "checked nothing" in verify("--verify_only", path, status=3)["log"]
+    report = verify("--verify_only", path, status=3)
+    assert "checked nothing" in report["log"] and report["jobs"][0]["error"] == errno.ENODATA
 
 
 def test_a_dump_holds_both_sides(scene, scratch):
