@@ -91,6 +91,12 @@ int engine_local_sync(struct engine *engine, const struct engine_file *file)
 
 void engine_local_drop_cache(const struct engine_file *file)
 {
+    /* Dirty pages would stay. A writer has synced its own, and this call would use up the error
+     * that its next sync is to report. */
+    if ((fcntl(file->handle, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        sync_file_range(file->handle, 0, 0,
+                        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
+                            SYNC_FILE_RANGE_WAIT_AFTER);
     posix_fadvise(file->handle, 0, 0, POSIX_FADV_DONTNEED);
 }
 

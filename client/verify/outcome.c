@@ -100,11 +100,14 @@ void outcome_record(struct worker *worker, bool save)
     bool kept = false;
     int error = 0;
 
+    worker->recorded_unsynced = false;
     for (size_t i = 0; i < worker->target_count && !error; i++) {
         struct target *target = &worker->targets[i];
-        if (target->record)
-            error = state_update(&context->state, target->record, &target->ledger);
-        kept |= target->record != NULL;
+        if (!target->record)
+            continue;
+        error = state_update(&context->state, target->record, &target->ledger);
+        worker->recorded_unsynced |= target->ledger.unsynced_count > 0;
+        kept = true;
     }
     if (kept && save && !error && context->state_path)
         error = state_save(&context->state, context->state_path);
@@ -120,6 +123,15 @@ void outcome_record(struct worker *worker, bool save)
     worker->next_save = ended + SAVE_PAUSE * (ended - started);
 }
 
+/* With the storage gone, unsynced writes stay what they were: old or new. */
+static void settle_writes(struct worker *worker, struct target *target, int error)
+{
+    if (error == -ENOTCONN)
+        return;
+    ledger_note_sync(&target->ledger, !error);
+    worker->failures_unrecorded |= error != 0;
+}
+
 void outcome_sync(struct worker *worker)
 {
     struct engine *engine = worker->queue.engine;
@@ -131,13 +143,30 @@ void outcome_sync(struct worker *worker)
         if (target->basis != TARGET_LEDGER || target->ledger.unsynced_count == 0)
             continue;
         int error = engine->ops->sync(engine, &target->file);
-        if (error != -ENOTCONN)
-            ledger_note_sync(&target->ledger, !error);
+        settle_writes(worker, target, error);
         if (error)
             fail_io(worker, "sync", target, DIRECTION_WRITE, error);
-        worker->failures_unrecorded |= error != 0;
         worker->syncs += !error;
     }
-    if (worker->context->state_path && clock_now() >= worker->next_save)
-        outcome_record(worker, true);
+    /* What became of an earlier pass's writes must be recorded before this one covers them. */
+    bool save = worker->context->state_path && clock_now() >= worker->next_save;
+    if (save || worker->recorded_unsynced)
+        outcome_record(worker, save);
+}
+
+void outcome_close(struct worker *worker)
+{
+    struct engine *engine = worker->queue.engine;
+
+    for (size_t i = 0; i < worker->target_count; i++) {
+        struct target *target = &worker->targets[i];
+        int error = target->open ? engine->ops->close(engine, &target->file) : 0;
+        target->open = false;
+        if (!error || worker->lost)
+            continue;
+        outcome_fail(worker, "close", target->path, error);
+        /* A file system that writes behind reports here what no sync has asked about. */
+        if (target->basis == TARGET_LEDGER)
+            settle_writes(worker, target, error);
+    }
 }

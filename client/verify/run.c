@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     MAX_WORKERS = 4096,
@@ -107,6 +108,47 @@ static int refuse_overlaps(struct tour tour)
     return EXIT_SUCCESS;
 }
 
+/* Whether a reader's range goes beyond what another job is about to put into an empty file. */
+static bool is_left_out(const struct target *reader, struct tour others)
+{
+    bool shared = false;
+
+    while (visit(&others)) {
+        const struct target *other = others.target;
+        if (other->basis != TARGET_LEDGER || !same_file(reader, other))
+            continue;
+        if (other->stamp.offset <= reader->stamp.offset && target_end(reader) <= target_end(other))
+            return false;
+        shared = true;
+    }
+    return shared;
+}
+
+/* Only the job that creates a file lays it out, and another must not take the rest for lost. */
+static int refuse_gaps(const struct tour all)
+{
+    for (struct tour tour = all; visit(&tour);) {
+        const struct target *target = tour.target;
+        if (target->basis != TARGET_STAMPS || target->file.size > 0 ||
+            tour.worker->job.verify_only || tour.worker->job.engine == JOB_NULL ||
+            !is_left_out(target, all))
+            continue;
+        log_line("job %s would read a part of %s that nothing has written: write it in an earlier "
+                 "job, with stonewall after that",
+                 tour.worker->job.name, target->path);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static bool is_state_file(const struct worker_context *context, const struct target *target)
+{
+    struct stat status;
+
+    return context->state_path && !context->server && stat(context->state_path, &status) == 0 &&
+           status.st_dev == target->file.device && status.st_ino == target->file.inode;
+}
+
 /* Before the first write, or an older state would be taken for this run's. */
 static int start_records(struct worker_context *context, struct tour tour)
 {
@@ -116,8 +158,7 @@ static int start_records(struct worker_context *context, struct tour tour)
         struct target *target = tour.target;
         if (target->basis != TARGET_LEDGER || tour.worker->job.engine == JOB_NULL)
             continue;
-        if (context->state_path && strcmp(context->state_path, target->path) == 0 &&
-            !context->server) {
+        if (is_state_file(context, target)) {
             log_line("%s cannot hold both the data and the state", target->path);
             return EXIT_USAGE;
         }
@@ -231,6 +272,8 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
         status = worker_prepare(worker);
     if (!status)
         status = refuse_overlaps(tour);
+    if (!status)
+        status = refuse_gaps(tour);
     if (!status && run->context.keeps_records)
         status = start_records(&run->context, tour);
     if (status)

@@ -56,10 +56,10 @@ static int name_target(struct worker *worker, struct target *target, size_t inde
 static int make_pattern(struct worker *worker)
 {
     struct job *job = &worker->job;
+    const struct state_record *record = target_first_record(&worker->targets[0], job);
     struct problem problem;
 
-    if (worker->targets[0].record_count > 0) {
-        const struct state_record *record = worker->targets[0].records[0];
+    if (record) {
         if (!job->pattern)
             job->pattern = record->pattern;
         if (!job_has(job, "verify_interval") && job_checks(job))
@@ -130,6 +130,8 @@ static int prepare_target(struct worker *worker, struct target *target)
     struct problem problem;
     int status = open_target(worker, target);
 
+    if (!status && target == worker->targets)
+        status = make_pattern(worker);
     if (status)
         return status;
     target->stamp = (struct stamp){.run = target->basis == TARGET_LEDGER ? context->run : 0,
@@ -192,8 +194,6 @@ int worker_prepare(struct worker *worker)
     worker->target_count = count;
     for (size_t i = 0; i < count && !status; i++)
         status = name_target(worker, &worker->targets[i], i);
-    if (!status)
-        status = make_pattern(worker);
     if (!status && !(worker->queue.engine = new_engine(worker)))
         status = EXIT_IO_ERROR;
     for (size_t i = 0; i < count && !status; i++)
@@ -205,14 +205,10 @@ void worker_release(struct worker *worker)
 {
     struct engine *engine = worker->queue.engine;
 
-    for (size_t i = 0; engine && i < worker->target_count; i++) {
-        struct target *target = &worker->targets[i];
-        int error = target->open ? engine->ops->close(engine, &target->file) : 0;
-        if (error && !worker->lost)
-            outcome_fail(worker, "close", target->path, error);
-        target->open = false;
-        if (target->basis == TARGET_LEDGER)
-            ledger_free(&target->ledger);
+    outcome_close(worker);
+    for (size_t i = 0; i < worker->target_count; i++) {
+        if (worker->targets[i].basis == TARGET_LEDGER)
+            ledger_free(&worker->targets[i].ledger);
     }
     if (engine)
         engine->ops->destroy(engine);

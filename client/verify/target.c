@@ -138,20 +138,49 @@ static uint64_t bytes_of(struct job_amount amount, const struct target *target)
                           : amount.value;
 }
 
-/* What there is to work on when no size is given: what was recorded, or else the whole file. */
-static void find_extent(const struct target *target, uint64_t interval, uint64_t *start,
-                        uint64_t *end)
+/* Where the job starts in the file: at its offset, or else with what was recorded. */
+static uint64_t find_start(const struct target *target, const struct job *job)
 {
-    uint64_t size = target->file.size;
+    uint64_t start = target->record_count > 0 ? UINT64_MAX : 0;
 
-    /* A file that ends within an interval has lost the rest of it; a device just ends there. */
-    *end = target->file.is_device ? size - size % interval : roundup(size, interval);
-    *start = 0;
-    for (size_t i = 0; i < target->record_count; i++) {
+    if (job_has(job, "offset"))
+        return bytes_of(job->offset, target);
+    for (size_t i = 0; i < target->record_count; i++)
+        start = MIN(start, target->records[i]->stamp.offset);
+    return start;
+}
+
+/* Where it ends when no size is given: with what was recorded, or else with the file. */
+static uint64_t find_end(const struct target *target, const struct job *job)
+{
+    uint64_t size = target->file.size, end = 0;
+
+    for (size_t i = 0; i < target->record_count; i++)
+        end = MAX(end, record_end(target->records[i]));
+    if (end)
+        return end;
+    /* A file of ours that ends within an interval has lost the rest of it. A device just ends
+     * there, and so may a file that is only read for the load. */
+    if (target->file.is_device || !(job_checks(job) || job_writes(job)))
+        return size - size % job->interval;
+    return roundup(size, job->interval);
+}
+
+static const struct state_record *record_at(const struct target *target, uint64_t offset)
+{
+    for (size_t i = target->record_count; i-- > 0;) {
         const struct state_record *record = target->records[i];
-        *start = i ? MIN(*start, record->stamp.offset) : record->stamp.offset;
-        *end = i ? MAX(*end, record_end(record)) : record_end(record);
+        if (offset >= record->stamp.offset && offset < record_end(record))
+            return record;
     }
+    return NULL;
+}
+
+const struct state_record *target_first_record(const struct target *target, const struct job *job)
+{
+    const struct state_record *record = record_at(target, find_start(target, job));
+
+    return record || target->record_count == 0 ? record : target->records[0];
 }
 
 int target_place(struct target *target, const struct job *job, unsigned clone,
@@ -159,14 +188,12 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
 {
     /* Writers that share a file each get a slice of it, and are checked that way too. */
     uint64_t slices = is_named(job) && (job->rw & JOB_WRITES) ? job->clones : 1;
-    uint64_t slice = slices > 1 ? clone : 0, interval = job->interval, start, end;
+    uint64_t slice = slices > 1 ? clone : 0, interval = job->interval;
     bool sized = job_has(job, "size");
 
     if (target->file.size > JOB_MAX_EXTENT)
         return REFUSE(problem, "is said to hold more than 1 EiB");
-    find_extent(target, interval, &start, &end);
-    if (job_has(job, "offset"))
-        start = bytes_of(job->offset, target) / interval * interval;
+    uint64_t start = find_start(target, job) / interval * interval, end = find_end(target, job);
     if (sized || (job_writes(job) && end <= start)) {
         uint64_t size = sized ? bytes_of(job->size, target) : DEFAULT_SIZE;
         target->length = size / (job->size.percent ? 1 : target_count(job)) / interval * interval;
@@ -178,6 +205,9 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
         target->stamp.offset = start + slice * target->length;
     } else {
         uint64_t intervals = end > start ? (end - start) / interval : 0;
+        if (intervals == 0 && !job_checks(job))
+            return REFUSE(problem,
+                          "has nothing to read: write it first, or give a size and a new name");
         if (slices > MAX(intervals, 1))
             return REFUSE(problem, "has fewer intervals than there are jobs: give a size");
         target->stamp.offset = start + intervals * slice / slices * interval;
@@ -204,19 +234,17 @@ struct ledger_span target_span(const struct target *target, uint64_t offset, uin
 static bool records_expect(const struct target *target, uint64_t offset,
                            struct target_expectation *expectation)
 {
-    for (size_t i = target->record_count; i-- > 0;) {
-        const struct state_record *record = target->records[i];
-        if (offset < record->stamp.offset || offset >= record_end(record))
-            continue;
-        struct state_range range = state_range_at(record, offset);
-        uint64_t least = target->basis == TARGET_WRITTEN ? range.written : range.durable;
-        expectation->stamp = record->stamp;
-        expectation->stamp.offset = offset;
-        expectation->stamp.generation = least;
-        expectation->rule = least ? JUDGE_AT_LEAST : JUDGE_OPTIONAL;
-        return !range.unknown && (least || offset < target->file.size);
-    }
-    return false;
+    const struct state_record *record = record_at(target, offset);
+
+    if (!record)
+        return false;
+    struct state_range range = state_range_at(record, offset);
+    uint64_t least = target->basis == TARGET_WRITTEN ? range.written : range.durable;
+    expectation->stamp = record->stamp;
+    expectation->stamp.offset = offset;
+    expectation->stamp.generation = least;
+    expectation->rule = least ? JUDGE_AT_LEAST : JUDGE_OPTIONAL;
+    return !range.unknown && (least || offset < target->file.size);
 }
 
 bool target_expects(const struct target *target, uint64_t offset,

@@ -53,6 +53,8 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
                  struct problem *problem);
 void target_free(struct target *target);
 
+/* The record for the place where the job starts in the open file; NULL if it has no records. */
+const struct state_record *target_first_record(const struct target *target, const struct job *job);
 /* False if the interval at `offset` cannot be checked. */
 bool target_expects(const struct target *target, uint64_t offset,
                     struct target_expectation *expectation);

@@ -240,6 +240,8 @@ static void run_passes(struct worker *worker)
     if (job->runtime)
         worker->deadline = clock_now() + job->runtime;
     for (; (job->time_based || worker->pass < job->loops) && may_work(worker); worker->pass++) {
+        if (worker->pass > 0 && job->rw & JOB_READS)
+            drop_caches(worker);
         timed(worker, work);
         if (job_reads_back(job) && may_read(worker)) {
             /* A deferred write error shows here, as what it is and not as bad data. It also lets
@@ -271,7 +273,11 @@ void worker_run(struct worker *worker)
         timed(worker, check);
     else
         run_passes(worker);
+    /* First, since closing may hang. */
     outcome_record(worker, true);
+    outcome_close(worker);
+    if (worker->failures_unrecorded)
+        outcome_record(worker, true);
 
     bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
     pool_audit(&worker->pool);

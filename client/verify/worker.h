@@ -42,10 +42,11 @@ struct worker {
     uint64_t next_save;
     uint64_t writes_since_sync;
     bool failures_unrecorded;
-    bool identifying; /* reads are only to learn the run */
-    bool halted;      /* the workload is over, though a check may follow */
-    bool stopped;     /* so is all reading */
-    bool lost;        /* the storage has gone */
+    bool recorded_unsynced; /* the records hold writes that no sync has settled */
+    bool identifying;       /* reads are only to learn the run */
+    bool halted;            /* the workload is over, though a check may follow */
+    bool stopped;           /* so is all reading */
+    bool lost;              /* the storage has gone */
 
     struct stats stats[DIRECTIONS];
     uint64_t syncs, laid_out_bytes;

@@ -113,6 +113,20 @@ def test_a_failed_sync_vouches_for_nothing_even_after_a_good_one(disk, state):
                              ("range", 32 * BLOCK, 32 * BLOCK, 1, 1)]
 
 
+def test_a_failed_close_vouches_for_nothing_that_was_not_synced(disk, state, scratch):
+    def lose_the_rest(request, answer):
+        if disk.count("Twrite") != 64 or len(disk.data) < SIZE:
+            return answer
+        del disk.data[40 * BLOCK:]
+        return errno.ENOSPC
+    disk.lies["clunk"] = lose_the_rest
+    (scratch / "jobs").write_text("[a]\nrw=write\nfsync=40\nend_fsync=0\ndo_verify=0\n"
+                                  "[b]\nstonewall\n")
+    report = disk.verify("--job", scratch / "jobs", "--state", state, status=3)
+    assert (errors(report), checked(report)) == ([], 40 * BLOCK)
+    assert ranges(state) == [("range", 0, 40 * BLOCK, 1, 1), ("unknown", 40 * BLOCK, 24 * BLOCK)]
+
+
 @pytest.mark.parametrize("operation", ["lopen", "read", "fsync", "clunk"])
 def test_any_error_reaches_the_exit_status(disk, operation):
     disk.lies[operation] = lambda *_: errno.EIO

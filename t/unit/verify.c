@@ -1,6 +1,6 @@
 /* The parts of ninepin-verify whose work cannot be seen from outside. */
 #include "client/verify/order.h"
-#include "client/verify/worker.h"
+#include "client/verify/outcome.h"
 #include "common/base.h"
 #include "t/unit/unit.h"
 
@@ -111,6 +111,36 @@ START_TEST(a_sync_settles_more_writes_than_the_ledger_lists)
         ck_assert(i % 2 ? entry.unknown : entry.synced && entry.generation == 7);
     }
     ledger_free(&ledger);
+}
+END_TEST
+
+START_TEST(a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due)
+{
+    struct worker *worker = calloc(1, sizeof *worker);
+    struct worker_context context = {.run = 1};
+
+    ck_assert_ptr_nonnull(worker);
+    state_init(&context.state);
+    worker->context = &context;
+    worker->job = job_defaults();
+    worker->job.engine = JOB_NULL;
+    ck_assert_int_eq(worker_prepare(worker), EXIT_SUCCESS);
+    struct target *target = worker->targets;
+    target->record = state_add(&context.state, "f", NULL, &target->stamp, target->length);
+    struct queue_block block = {target, DIRECTION_WRITE, 0, target->stamp.interval, 1};
+
+    outcome_of_block(worker, &block, NULL, block.length, 0);
+    outcome_record(worker, false);
+    outcome_sync(worker);
+    block.generation = 2;
+    outcome_of_block(worker, &block, NULL, block.length, 0);
+    outcome_record(worker, false);
+    struct state_range range = state_range_at(target->record, 0);
+    ck_assert_uint_eq(range.written, 2);
+    ck_assert_uint_eq(range.durable, 1);
+    worker_free(worker);
+    free(worker);
+    state_free(&context.state);
 }
 END_TEST
 
@@ -290,6 +320,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, the_pool_refills_after_a_read_and_for_a_longer_write_only);
     tcase_add_test(tests, a_pass_covers_its_range_once_in_blocks_of_every_size);
     tcase_add_test(tests, a_sync_settles_more_writes_than_the_ledger_lists);
+    tcase_add_test(tests, a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due);
     tcase_add_test(tests, a_spoiled_buffer_is_blamed_on_memory_and_a_spoiled_file_is_not);
     tcase_add_test(tests, a_read_that_stores_nothing_does_not_pass_on_what_was_written);
     tcase_add_loop_test(tests, generations_outgrow_the_ledger_without_a_false_alarm, 0, 4);
