@@ -47,6 +47,7 @@ struct parser {
     struct command *command;
     struct setting *settings;
     size_t setting_count;
+    struct job given; /* the settings alone */
     const char *job_path;
     const char *needs_server; /* an option that was given and does */
     uint64_t rank_shift;
@@ -152,13 +153,15 @@ static int take_job_option(struct parser *parser, int flag, char *const argv[])
     bool needs_value;
     struct setting setting = {job_option_name((size_t)(flag - JOB_OPTION), &needs_value), optarg};
     const char *next = argv[optind];
-    struct job trial = job_defaults();
 
+    if (strcmp(setting.name, "name") == 0 && job_has(&parser->given, "name"))
+        return REFUSE(&parser->problem, "a second --name starts no second job here: put the jobs "
+                                        "in a file, and use --job");
     /* "--direct 0" means what it says, and not a file named 0. */
     if (!setting.value && next && (strcmp(next, "0") == 0 || strcmp(next, "1") == 0))
         setting.value = argv[optind++];
     parser->settings[parser->setting_count++] = setting;
-    return job_set(&trial, setting.name, setting.value, &parser->problem);
+    return job_set(&parser->given, setting.name, setting.value, &parser->problem);
 }
 
 static int read_flags(struct parser *parser, int argc, char *argv[])
@@ -213,6 +216,14 @@ static int settle_job(struct parser *parser, struct job *job)
     return job_settle(job, problem);
 }
 
+/* fio's operand is a job file, which must not be written over out of habit. */
+static bool names_job_file(const char *operand)
+{
+    const char *ending = operand ? strrchr(operand, '.') : NULL;
+
+    return ending && (strcasecmp(ending, ".fio") == 0 || strcasecmp(ending, ".job") == 0);
+}
+
 static int check_flags(struct parser *parser)
 {
     struct command *command = parser->command;
@@ -225,6 +236,11 @@ static int check_flags(struct parser *parser)
     if (!command->merge && command->operand_count > 1)
         return REFUSE(problem, "one FILE only, but \"%.200s\" is a second; see --help",
                       command->operands[1]);
+    if (!command->merge && names_job_file(command->operands[0]))
+        return REFUSE(
+            problem,
+            "%.200s looks like a job file: use --job to run it, or --filename to use it for data",
+            command->operands[0]);
     if (parser->needs_server && !command->has_server)
         return REFUSE(problem, "%s needs --server", parser->needs_server);
     if (parser->rank_shift && !rank->count)
@@ -240,7 +256,7 @@ static int make_jobs(struct parser *parser)
     struct jobfile *file = &parser->command->jobs;
     struct problem *problem = &parser->problem;
 
-    if (parser->job_path && jobfile_load(file, parser->job_path, problem) != 0) {
+    if (parser->job_path && jobfile_load(file, parser->job_path, &parser->given, problem) != 0) {
         if (problem->line)
             log_line("%s:%u: %s", parser->job_path, problem->line, problem->text);
         else

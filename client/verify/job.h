@@ -77,8 +77,10 @@ int job_settle(struct job *job, struct problem *problem);
 /* joboption.c: letter case is ignored, and - is _. `value` is NULL for an option without one.
  * Returns 0 or -EINVAL. */
 int job_set(struct job *job, const char *name, const char *value, struct problem *problem);
-/* Whether an option was set. `name` must be an option's first name. */
+/* Whether an option was set. */
 bool job_has(const struct job *job, const char *name);
+/* Whether an option is one of fio's that has no effect here. */
+bool job_ignores(const char *name);
 /* Every name that job_set takes, by index; NULL past the last. */
 const char *job_option_name(size_t index, bool *needs_value);
 const char *job_rw_name(const struct job *job);

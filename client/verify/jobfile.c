@@ -11,6 +11,7 @@ struct parser {
     struct jobfile *file;
     struct job global;
     struct job *section; /* NULL before the first */
+    const struct job *overrides;
     struct problem *problem;
 };
 
@@ -79,6 +80,8 @@ static int parse_line(struct parser *parser, char *line)
         return REFUSE(parser->problem, "\"%.80s\" comes before any [global] or [JOB] line", line);
     char *value = line;
     const char *name = trim(strsep(&value, "="));
+    if (job_ignores(name) || job_has(parser->overrides, name))
+        return 0;
     if (value)
         value = trim(value);
     if (value && *value != '"' && strchr(value, '$'))
@@ -92,9 +95,10 @@ static int parse_line(struct parser *parser, char *line)
     return job_set(parser->section, name, value, parser->problem);
 }
 
-int jobfile_parse(struct jobfile *file, const char *bytes, size_t length, struct problem *problem)
+int jobfile_parse(struct jobfile *file, const char *bytes, size_t length,
+                  const struct job *overrides, struct problem *problem)
 {
-    struct parser parser = {file, job_defaults(), NULL, problem};
+    struct parser parser = {file, job_defaults(), NULL, overrides, problem};
 
     *file = (struct jobfile){0};
     problem->line = 0;
@@ -121,7 +125,8 @@ int jobfile_parse(struct jobfile *file, const char *bytes, size_t length, struct
     return file->count ? 0 : REFUSE(problem, "holds no job: add a section such as [job1]");
 }
 
-int jobfile_load(struct jobfile *file, const char *path, struct problem *problem)
+int jobfile_load(struct jobfile *file, const char *path, const struct job *overrides,
+                 struct problem *problem)
 {
     char *bytes = malloc(JOBFILE_MAX_SIZE + 1);
     FILE *input = bytes ? fopen(path, "re") : NULL;
@@ -129,7 +134,7 @@ int jobfile_load(struct jobfile *file, const char *path, struct problem *problem
 
     *file = (struct jobfile){0};
     int error = !input || ferror(input) ? REFUSE(problem, "%s", strerror(errno))
-                                        : jobfile_parse(file, bytes, length, problem);
+                                        : jobfile_parse(file, bytes, length, overrides, problem);
     if (input)
         fclose(input);
     free(bytes);

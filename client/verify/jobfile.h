@@ -16,8 +16,10 @@ struct jobfile {
 };
 
 /* Each returns 0, or a negative errno and a problem. Call jobfile_free either way. The jobs are
- * not settled. */
-int jobfile_parse(struct jobfile *file, const char *bytes, size_t length, struct problem *problem);
-int jobfile_load(struct jobfile *file, const char *path, struct problem *problem);
+ * not settled. Lines with an option that `overrides` has are skipped, whatever their value. */
+int jobfile_parse(struct jobfile *file, const char *bytes, size_t length,
+                  const struct job *overrides, struct problem *problem);
+int jobfile_load(struct jobfile *file, const char *path, const struct job *overrides,
+                 struct problem *problem);
 
 void jobfile_free(struct jobfile *file);

@@ -122,48 +122,59 @@ static const struct {
     {"wait_for_previous", "stonewall"},
 };
 
-/* These tune fio's own reporting or threading, and change no I/O. */
-static const char *const ignored[] = {
-    "thread",
-    "group_reporting",
-    "new_group",
-    "description",
-    "stats",
-    "unified_rw_reporting",
-    "bwavgtime",
-    "iopsavgtime",
-    "clat_percentiles",
-    "lat_percentiles",
-    "slat_percentiles",
-    "percentile_list",
-    "significant_figures",
-    "unit_base",
-    "disable_lat",
-    "disable_clat",
-    "disable_slat",
-    "disable_bw",
-    "disable_bw_measurement",
-    "disk_util",
-    "gtod_reduce",
-    "gtod_cpu",
-    "clocksource",
-    "write_bw_log",
-    "write_lat_log",
-    "write_iops_log",
-    "write_hist_log",
-    "log_avg_msec",
-    "log_hist_msec",
-    "log_max_value",
-    "log_offset",
-    "log_unix_epoch",
-    "per_job_logs",
-    "cpus_allowed",
-    "cpus_allowed_policy",
-    "cpumask",
-    "numa_cpu_nodes",
-    "nice",
-    "verify_async",
-    "verify_async_cpus",
+/* These tune fio's own reporting or threading, and change no I/O. The command line must know which
+ * take a value, or it would take that for the file to write over. */
+static const struct {
+    const char *name;
+    bool needs_value;
+} ignored[] = {
+    {"thread", false},
+    {"group_reporting", false},
+    {"new_group", false},
+    {"description", true},
+    {"stats", false},
+    {"unified_rw_reporting", true},
+    {"bwavgtime", true},
+    {"iopsavgtime", true},
+    {"clat_percentiles", false},
+    {"lat_percentiles", false},
+    {"slat_percentiles", false},
+    {"percentile_list", true},
+    {"significant_figures", true},
+    {"unit_base", true},
+    {"disable_lat", false},
+    {"disable_clat", false},
+    {"disable_slat", false},
+    {"disable_bw", false},
+    {"disable_bw_measurement", false},
+    {"disk_util", false},
+    {"gtod_reduce", false},
+    {"gtod_cpu", true},
+    {"clocksource", true},
+    {"write_bw_log", true},
+    {"write_lat_log", true},
+    {"write_iops_log", true},
+    {"write_hist_log", true},
+    {"log_avg_msec", true},
+    {"log_hist_msec", true},
+    {"log_max_value", false},
+    {"log_offset", false},
+    {"log_unix_epoch", false},
+    {"per_job_logs", false},
+    {"cpus_allowed", true},
+    {"cpus_allowed_policy", true},
+    {"cpumask", true},
+    {"numa_cpu_nodes", true},
+    {"nice", true},
+    {"verify_async", true},
+    {"verify_async_cpus", true},
+    {"log_entries", true},
+    {"log_hist_coarseness", true},
+    {"log_compression", true},
+    {"log_compression_cpus", true},
+    {"log_store_compressed", false},
+    {"log_prio", false},
+    {"numa_mem_policy", true},
 };
 
 static bool same_name(const char *typed, const char *name)
@@ -190,22 +201,34 @@ static const struct option *find_option(const char *name)
 
 const char *job_option_name(size_t index, bool *needs_value)
 {
-    const char *name = NULL;
+    size_t known = ARRAY_LENGTH(options) + ARRAY_LENGTH(aliases);
 
-    if (index < ARRAY_LENGTH(options))
-        name = options[index].name;
-    else if (index - ARRAY_LENGTH(options) < ARRAY_LENGTH(aliases))
-        name = aliases[index - ARRAY_LENGTH(options)].alias;
-    else if (index - ARRAY_LENGTH(options) - ARRAY_LENGTH(aliases) < ARRAY_LENGTH(ignored))
-        name = ignored[index - ARRAY_LENGTH(options) - ARRAY_LENGTH(aliases)];
-    const struct option *option = name ? find_option(name) : NULL;
-    *needs_value = option && option->type != SWITCH;
+    if (index >= known + ARRAY_LENGTH(ignored))
+        return NULL;
+    if (index >= known) {
+        *needs_value = ignored[index - known].needs_value;
+        return ignored[index - known].name;
+    }
+    const char *name = index < ARRAY_LENGTH(options) ? options[index].name
+                                                     : aliases[index - ARRAY_LENGTH(options)].alias;
+    *needs_value = find_option(name)->type != SWITCH;
     return name;
 }
 
 bool job_has(const struct job *job, const char *name)
 {
-    return job->given >> (find_option(name) - options) & 1;
+    const struct option *option = find_option(name);
+
+    return option && job->given >> (option - options) & 1;
+}
+
+bool job_ignores(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++) {
+        if (same_name(name, ignored[i].name))
+            return true;
+    }
+    return false;
 }
 
 const char *job_rw_name(const struct job *job)
@@ -329,14 +352,11 @@ int job_set(struct job *job, const char *name, const char *value, struct problem
 {
     const struct option *option = find_option(name);
 
-    if (!option) {
-        for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++) {
-            if (same_name(name, ignored[i]))
-                return 0;
-        }
+    if (job_ignores(name))
+        return 0;
+    if (!option)
         return REFUSE(problem, "option \"%.80s\" is not supported; --help lists those that are",
                       name);
-    }
     if (!value && option->type == SWITCH)
         value = "1";
     if (!value || !*value)

@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct jobfile file;
     struct problem problem = {0};
-    int error = jobfile_parse(&file, (const char *)data, size, &problem);
+    int error = jobfile_parse(&file, (const char *)data, size, &(struct job){0}, &problem);
 
     FUZZ_REQUIRE(error ? problem.text[0] != '\0' : file.count > 0);
     for (size_t i = 0; !error && i < file.count; i++) {

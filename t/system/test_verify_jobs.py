@@ -184,6 +184,51 @@ def test_fios_own_job_runs_and_the_command_line_wins(scratch):
     assert damage(verify(*job, "--verify-only", cwd=scratch, status=1)) == [(MIB, 4096, "corrupt")]
 
 
+def test_the_command_line_wins_over_a_line_that_would_be_refused(scratch):
+    (scratch / "jobs").write_text("[a]\nreadwrite=trim\nsize=${SIZE}\nioengine=mmap\n"
+                                  "description=costs $5\nlog_compression=1m\n")
+    assert checked(verify("--job=jobs", "--rw=write", "--size=8k", "--ioengine=psync",
+                          cwd=scratch)) == 8192
+
+
+def test_the_value_of_an_ignored_option_is_no_file(scratch):
+    verify("--name=a", "--size=4k", "--cpus_allowed", "2", "--thread", "--description", "b",
+           cwd=scratch)
+    verify("--size=4k", "--group_reporting", "f", cwd=scratch)
+    assert sorted(os.listdir(scratch)) == ["a.0.0", "f"]
+
+
+def test_a_job_file_in_place_of_the_data_file_survives(scratch):
+    (scratch / "a.fio").write_text(JOBS)
+    assert "--job" in refusal("a.fio", cwd=scratch)
+    assert (scratch / "a.fio").read_text() == JOBS
+    assert checked(verify("--filename=a.fio", "--size=4k", cwd=scratch)) == 4096
+
+
+@pytest.mark.parametrize("option", ["verify_pattern=other", "bs=512"])
+def test_jobs_that_share_a_file_each_take_their_own_record(scratch, option):
+    (scratch / "jobs").write_text(f"[global]\nrw=write\nfilename=f\nsize=8k\n[a]\noffset=8k\n"
+                                  f"{option}\n[b]\n[c]\noffset=16k\n")
+    for way in [], ["--verify_only"]:
+        assert checked(verify("--job=jobs", "--state=state", *way, cwd=scratch)) == 24 * KIB
+
+
+def test_reading_without_a_check_ends_with_the_last_whole_interval(scratch):
+    (scratch / "f").write_bytes(bytes(10000))
+    assert total(verify("--rw=read", "--verify=none", scratch / "f"), "read", "io_bytes") == 8192
+
+
+def test_every_check_reads_from_the_storage(scratch):
+    def fetched(*words):
+        result = run(tool("time"), "-f%I", *command("--size=4m", "--bs=1m", *words, scratch / "f"))
+        return int(result.stderr) * 512
+    if fetched() < 4 * MIB:
+        pytest.skip("needs a file system on a disk")
+    assert fetched("--rw=read", "--loops=3") > 11 * MIB
+    fetched("--do_verify=0")
+    assert fetched("--verify_only") > 3 * MIB
+
+
 @pytest.mark.parametrize("text, cause", [
     (b"[a]\r\n\r\nzonemode=zbd", 'jobs:3: option "zonemode" is not supported'),
     (b"size=1m\n[a]", "jobs:1: \"size=1m\" comes before"), (b"[a\n", "jobs:1: a section's name"),
@@ -192,6 +237,8 @@ def test_fios_own_job_runs_and_the_command_line_wins(scratch):
     (b"[global]\nsize=1m", "holds no job"), ("[a]".encode("utf-16"), "UTF-8"),
     (b"[a]\n" * 1025, "more than 1024"), (b"\n" * (MIB + 1), "1 MiB"),
     (b"[a]\ntime_based", "job a: time_based needs a runtime"),
+    (b"[global]\nfilename=f\n[a]\nsize=8k\n[b]\nsize=16k", "job b would read"),
+    (b"[global]\nfilename=f\nsize=8k\n[a]\nrw=write\n[b]\noffset=8k", "job b would read"),
     (b"[global]\nsize=8k\n[a]\nrw=write\nfilename=f\n[b]\nfilename=./f", "a and b overlap")],
     ids=lambda value: value if isinstance(value, str) else "")
 def test_a_bad_job_file_is_named_with_its_line(scratch, text, cause):
@@ -212,6 +259,8 @@ def test_a_bad_job_file_is_named_with_its_line(scratch, text, cause):
     ("--aname=x f", "needs --server"), ("--server=nowhere f", "HOST:PORT"),
     ("--numjobs=1024 --nrfiles=17 f", "16384 files"), ("--job=none", "No such file"),
     ("--rank_shift=1 --verify_only f", "needs mpirun"), ("--merge", "reports to join"),
+    ("--name=a --size=4k --name=b", "--job"), ("--ioengine=null --rw=read", "nothing to read"),
+    ("--state=./f --size=4k f", "both the data and the state"),
     ("--state=f --size=4k f", "both the data and the state"), ("--state=. f", "not a state file")])
 def test_wrong_usage_is_one_line(scratch, words, cause):
     assert cause in refusal(*words.split(), cwd=scratch)
