@@ -100,6 +100,16 @@ static void dump(const struct target *target, uint64_t offset, const char *what,
         log_line("cannot dump to %s: %s", path, strerror(errno));
 }
 
+static void note(struct target *target, const struct finding *finding)
+{
+    bool unsynced =
+        target->basis == TARGET_LEDGER &&
+        !ledger_get(&target->ledger, target_span(target, finding->offset, 0).first).synced;
+
+    findings_add(unsynced ? &target->suspicions : &target->findings, finding);
+    target->suspected_bytes += unsynced ? finding->length : 0;
+}
+
 static enum judge_verdict examine(struct checker *checker, struct target *target,
                                   struct target_expectation *expected, const uint8_t *data)
 {
@@ -118,7 +128,7 @@ static enum judge_verdict examine(struct checker *checker, struct target *target
         return verdict;
     if (!target->stamp.run && target->basis == TARGET_STAMPS)
         finding.bits = 0;
-    findings_add(&target->findings, &finding);
+    note(target, &finding);
     if (checker->dump && checker->dumps < MAX_DUMPS) {
         checker->dumps++;
         dump(target, offset, "received", data);
@@ -136,10 +146,10 @@ static enum judge_verdict check_interval(struct checker *checker, struct target 
     if (!target_expects(target, offset, &expected) || (!data && expected.rule == JUDGE_OPTIONAL))
         return JUDGE_OLD;
     if (!data) {
-        findings_add(&target->findings, &(struct finding){.offset = offset,
-                                                          .length = target->stamp.interval,
-                                                          .kind = FINDING_MISSING,
-                                                          .first_bad = offset});
+        note(target, &(struct finding){.offset = offset,
+                                       .length = target->stamp.interval,
+                                       .kind = FINDING_MISSING,
+                                       .first_bad = offset});
         return JUDGE_BAD;
     }
     enum judge_verdict verdict =
@@ -163,6 +173,20 @@ void checker_check(struct checker *checker, struct target *target, uint64_t offs
         else
             checker->checked_bytes += interval;
     }
+}
+
+void checker_confirm_suspicions(struct target *target)
+{
+    findings_move(&target->findings, &target->suspicions);
+    target->suspected_bytes = 0;
+}
+
+void checker_drop_suspicions(struct checker *checker, struct target *target)
+{
+    checker->checked_bytes -= target->suspected_bytes;
+    checker->unchecked_bytes += target->suspected_bytes;
+    findings_free(&target->suspicions);
+    target->suspected_bytes = 0;
 }
 
 void checker_blame_memory(struct target *target, const struct pool *pool, bool pattern_spoiled)

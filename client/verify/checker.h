@@ -29,5 +29,8 @@ void checker_check(struct checker *checker, struct target *target, uint64_t offs
 bool checker_is_mismatched(const struct target *target);
 /* Turns all that has passed so far into findings, stale or misplaced. */
 void checker_recall(struct target *target, enum finding_kind kind);
+/* Damage in unsynced writes waits for one of these. What is dropped counts as not checked. */
+void checker_confirm_suspicions(struct target *target);
+void checker_drop_suspicions(struct checker *checker, struct target *target);
 /* Blames memory for the corruption that a spoiled pool explains. */
 void checker_blame_memory(struct target *target, const struct pool *pool, bool pattern_spoiled);

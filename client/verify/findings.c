@@ -80,6 +80,14 @@ void findings_add(struct findings *findings, const struct finding *finding)
         findings->unlisted_bytes += finding->length;
 }
 
+void findings_move(struct findings *into, struct findings *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        findings_add(into, &from->items[i]);
+    into->unlisted_bytes += from->unlisted_bytes;
+    findings_free(from);
+}
+
 void findings_free(struct findings *findings)
 {
     free(findings->items);

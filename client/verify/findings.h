@@ -45,6 +45,8 @@ struct findings {
 };
 
 void findings_add(struct findings *findings, const struct finding *finding);
+/* Leaves `from` empty and usable. */
+void findings_move(struct findings *into, struct findings *from);
 /* Sorts by offset, and merges what was added out of order or twice. */
 void findings_tidy(struct findings *findings);
 /* Leaves it empty and usable. */

@@ -59,6 +59,14 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
         fail_block(worker, block, error);
 }
 
+static void heed_findings(struct worker *worker, const struct target *target)
+{
+    /* A job that only reads is itself the check, and goes on to list all the damage. */
+    if (findings_any(&target->findings) && !(worker->job.tolerated & JOB_BAD_DATA) &&
+        job_writes(&worker->job))
+        worker->halted = true;
+}
+
 static void finish_read(struct worker *worker, const struct queue_block *block, const uint8_t *data,
                         uint64_t moved, int error)
 {
@@ -74,10 +82,8 @@ static void finish_read(struct worker *worker, const struct queue_block *block, 
     } else if (moved < block->length) {
         fail_block(worker, block, -ENODATA);
     }
-    /* A job that only reads is itself the check, and goes on to list all the damage. */
-    if (findings_any(&target->findings) && !(worker->job.tolerated & JOB_BAD_DATA) &&
-        job_writes(&worker->job))
-        worker->halted = true;
+    worker->suspicious |= findings_any(&target->suspicions);
+    heed_findings(worker, target);
 }
 
 void outcome_of_block(void *context, const struct queue_block *block, const uint8_t *data,
@@ -129,7 +135,20 @@ static void settle_writes(struct worker *worker, struct target *target, int erro
     if (error == -ENOTCONN)
         return;
     ledger_note_sync(&target->ledger, !error);
-    worker->failures_unrecorded |= error != 0;
+    if (!error)
+        return;
+    worker->failures_unrecorded = true;
+    checker_drop_suspicions(&worker->checker, target);
+}
+
+static void confirm_suspicions(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++) {
+        struct target *target = &worker->targets[i];
+        checker_confirm_suspicions(target);
+        heed_findings(worker, target);
+    }
+    worker->suspicious = false;
 }
 
 void outcome_sync(struct worker *worker)
@@ -148,6 +167,8 @@ void outcome_sync(struct worker *worker)
             fail_io(worker, "sync", target, DIRECTION_WRITE, error);
         worker->syncs += !error;
     }
+    if (worker->suspicious)
+        confirm_suspicions(worker);
     /* What became of an earlier pass's writes must be recorded before this one covers them. */
     bool save = worker->context->state_path && clock_now() >= worker->next_save;
     if (save || worker->recorded_unsynced)

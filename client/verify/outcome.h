@@ -9,7 +9,8 @@ void outcome_fail(struct worker *worker, const char *what, const char *path, int
 /* The context is the worker. */
 queue_done_fn outcome_of_block;
 
-/* Drains the queue, and syncs each file that has unsynced writes. */
+/* Drains the queue, and syncs each file that has unsynced writes. Suspicions become findings,
+ * unless their file's sync fails. */
 void outcome_sync(struct worker *worker);
 /* Closes the files that are open. Nothing may be in flight. */
 void outcome_close(struct worker *worker);

@@ -220,6 +220,7 @@ void target_free(struct target *target)
 {
     ledger_free(&target->ledger);
     findings_free(&target->findings);
+    findings_free(&target->suspicions);
     free(target->records);
     free(target->path);
 }

@@ -35,6 +35,8 @@ struct target {
     size_t record_count;
 
     struct findings findings;
+    struct findings suspicions; /* in writes whose sync may yet say that they failed */
+    uint64_t suspected_bytes;   /* what they have added to the bytes checked */
 };
 
 struct target_expectation {

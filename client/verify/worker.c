@@ -82,6 +82,13 @@ static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
     }
 }
 
+/* Where writes are deferred, only a sync tells one that has failed from bad data. */
+static void settle_suspicions(struct worker *worker)
+{
+    if (worker->suspicious)
+        outcome_sync(worker);
+}
+
 static void work(struct worker *worker)
 {
     const struct job *job = &worker->job;
@@ -95,8 +102,10 @@ static void work(struct worker *worker)
         struct queue_block block = block_at(worker, position);
         if (block.length == 0)
             continue;
-        if (!queue_await_room(&worker->queue, block.direction, worker->deadline) ||
-            !may_work(worker))
+        if (!queue_await_room(&worker->queue, block.direction, worker->deadline))
+            break;
+        settle_suspicions(worker);
+        if (!may_work(worker))
             break;
         queue_submit(&worker->queue, &block);
         if (block.direction == DIRECTION_READ)
@@ -112,6 +121,7 @@ static void work(struct worker *worker)
     if (job->backlog && backlog && !job->do_verify)
         check_backlog(worker, backlog_start, position);
     queue_drain(&worker->queue);
+    settle_suspicions(worker);
 }
 
 /* Reads, in order, all of a target that can be checked. */

@@ -43,6 +43,7 @@ struct worker {
     uint64_t writes_since_sync;
     bool failures_unrecorded;
     bool recorded_unsynced; /* the records hold writes that no sync has settled */
+    bool suspicious;        /* a target has suspicions */
     bool identifying;       /* reads are only to learn the run */
     bool halted;            /* the workload is over, though a check may follow */
     bool stopped;           /* so is all reading */

@@ -154,6 +154,18 @@ def test_a_dropped_write_is_stale(disk, options, generations):
     assert verifier.generation_of(disk.data) == generations
 
 
+@pytest.mark.parametrize("answer, status, found", [
+    ({}, 1, [(BLOCK, BLOCK, "zeros")]), (errno.ENOSPC, 3, []),
+    (b"\xff" * 64, 3, [(BLOCK, BLOCK, "zeros")])], ids=["good", "failed", "lost"])
+def test_a_sync_decides_whether_unsynced_data_is_bad(disk, answer, status, found):
+    store = disk.store
+    disk.store = lambda offset, data: len(data) if offset == BLOCK else store(offset, data)
+    disk.lies["fsync"] = lambda *_: answer
+    report = disk.verify("--verify_backlog=4", "--do_verify=0", status=status)
+    assert (damage(report), disk.count("Twrite")) == (found, 4)
+    assert checked(report) == (3 + len(found)) * BLOCK
+
+
 def test_a_mixed_job_checks_its_reads_as_it_goes(disk):
     def spoil_first(_, answer):
         return {"data": bytes(BLOCK)} if disk.count("Tread") == 1 else answer
@@ -276,6 +288,15 @@ def test_a_full_disk_that_a_mount_reports_late_is_no_bad_data(small_export, serv
                     mount(serve()).path / "f", status=3)
     assert (report["jobs"][0]["error"], errors(report)) == (errno.ENOSPC, [])
     assert 0 < checked(report) <= 1 << 20
+
+
+@pytest.mark.parametrize("options", ["--verify_backlog=1 --do_verify=0",
+                                     "--verify_backlog=4 --rw=randwrite"])
+def test_a_backlog_that_is_read_before_the_error_comes_is_no_bad_data(small_export, serve, mount,
+                                                                      options):
+    report = verify("--size=3m", "--bs=16k", *options.split(), "--continue_on_error=write",
+                    mount(serve()).path / "f", status=3)
+    assert (report["jobs"][0]["error"], errors(report)) == (errno.ENOSPC, [])
 
 
 @pytest.mark.parametrize("engine", ["psync", "libaio", "io_uring", "9P"])
