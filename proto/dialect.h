@@ -14,6 +14,8 @@ enum {
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
  * ctime. Equal times prove a file unchanged only if the earlier attributes had this bit. */
 #define P9_GETATTR_SETTLED (UINT64_C(1) << 62)
+/* Likewise, in Rreaddirplus: the file has no ACL, neither for access nor as a default. */
+#define P9_GETATTR_NO_ACL (UINT64_C(1) << 61)
 
 enum {
     P9_LOCK_FLOCK = 0x100,  /* Tlock: flock(2) on the fid's open file; range and owner are unused */

@@ -5,7 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <time.h>
+/* After the C library's, whose constants it would define again. */
+#include <linux/xattr.h>
 
 #define FOREIGN (UINT64_C(1) << 63)
 
@@ -135,6 +138,23 @@ int attributes_of_entry(const struct view *view, int directory, dev_t device, co
     else if (view->mapped)
         overlay_mapped(directory, name, directory, attributes);
     return error;
+}
+
+static bool lacks_xattr(const struct view *view, const char *path, const char *name)
+{
+    const char *host_name = view->mapped ? mapped_xattr_name(name) : name;
+
+    return lgetxattr(path, host_name, NULL, 0) < 0 && errno == ENODATA;
+}
+
+void attributes_note_acl(const struct view *view, int directory, const char *name,
+                         struct p9_attributes *attributes)
+{
+    struct host_path path = host_path(directory, name);
+
+    if (!S_ISLNK(attributes->mode) && lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_ACCESS) &&
+        (!S_ISDIR(attributes->mode) || lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_DEFAULT)))
+        attributes->valid |= P9_GETATTR_NO_ACL;
 }
 
 int attributes_find(const struct view *view, int directory, const char *name, struct found *found)

@@ -22,5 +22,9 @@ int attributes_of_file(const struct view *view, int fd, int directory,
 int attributes_of_entry(const struct view *view, int directory, dev_t device, const char *name,
                         struct p9_attributes *attributes);
 
+/* Work. Adds P9_GETATTR_NO_ACL to an entry's attributes, if that is so. */
+void attributes_note_acl(const struct view *view, int directory, const char *name,
+                         struct p9_attributes *attributes);
+
 /* Work. As host_find, with the type that clients see. */
 int attributes_find(const struct view *view, int directory, const char *name, struct found *found);

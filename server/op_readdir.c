@@ -40,8 +40,10 @@ static bool add_entry(struct request *request, const struct dirent64 *host)
         return false;
     if (p9_string_is(entry.name, ".."))
         id = step->found.id;
-    else if (plus && !p9_string_is(entry.name, "."))
-        attributes_of_entry(&step->view, directory->fd, id.device, host->d_name, &entry.attributes);
+    else if (plus && !p9_string_is(entry.name, ".") &&
+             attributes_of_entry(&step->view, directory->fd, id.device, host->d_name,
+                                 &entry.attributes) == 0)
+        attributes_note_acl(&step->view, directory->fd, host->d_name, &entry.attributes);
 
     if (entry.attributes.valid)
         entry.type = (uint8_t)IFTODT(entry.attributes.mode);

@@ -1,11 +1,10 @@
-/* Remembers which files have no ACL. ls -l asks that of every file in turn, so the first question
- * in a directory that has just been listed is also put, all at once, for the entries after it. */
+/* Remembers which files have no ACL, since ls -l asks that of every file in turn. */
 #pragma once
 
-#include "client/mount/request.h"
+#include "client/mount/inode.h"
 
-/* A check, as in request.h, for a request to get an extended attribute of its inode. It ends the
- * request if that is known to be absent. */
-bool absence_is_unknown(struct request *request, const char *name);
-/* Records how the request's question came out. */
-void absence_note(struct request *request, const char *name, int error);
+/* Whether the file is known to lack the extended attribute of that name. */
+bool absence_is_known(const struct mount *mount, const struct inode *inode, const char *name);
+/* Records an answer to a question that was asked at that time: it lacks this one, or every ACL. */
+void absence_note(const struct mount *mount, struct inode *inode, const char *name, uint64_t asked);
+void absence_note_all(const struct mount *mount, struct inode *inode, uint64_t asked);

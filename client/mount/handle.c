@@ -85,36 +85,31 @@ void handle_free_all(struct mount *mount, struct inode *inode)
     }
 }
 
-static struct handle **find_listing(struct mount *mount, const struct inode *directory)
-{
-    for (size_t i = 0; i < MOUNT_LISTINGS && !LIST_EMPTY(&directory->handles); i++) {
-        if (mount->listings[i] && mount->listings[i]->inode == directory)
-            return &mount->listings[i];
-    }
-    return NULL;
-}
-
 struct handle *handle_for_listing(struct mount *mount, struct inode *directory)
 {
-    struct handle **slot = find_listing(mount, directory);
-
-    if (!slot) {
-        slot = &mount->listings[mount->next_listing++ % MOUNT_LISTINGS];
-        handle_release(mount, *slot);
-        *slot =
-            handle_new(mount, &(struct caller){0}, directory, NULL, &(struct fuse_file_info){0});
+    if (directory->lister)
+        return directory->lister;
+    if (mount->lister_count == MOUNT_LISTERS)
+        handle_end_listing(mount, TAILQ_FIRST(&mount->listers)->inode);
+    directory->lister =
+        handle_new(mount, &(struct caller){0}, directory, NULL, &(struct fuse_file_info){0});
+    if (directory->lister) {
+        TAILQ_INSERT_TAIL(&mount->listers, directory->lister, lister_link);
+        mount->lister_count++;
     }
-    return *slot;
+    return directory->lister;
 }
 
-void handle_end_listing(struct mount *mount, const struct inode *directory)
+void handle_end_listing(struct mount *mount, struct inode *directory)
 {
-    struct handle **slot = find_listing(mount, directory);
+    struct handle *lister = directory->lister;
 
-    if (slot) {
-        handle_release(mount, *slot);
-        *slot = NULL;
-    }
+    if (!lister)
+        return;
+    TAILQ_REMOVE(&mount->listers, lister, lister_link);
+    mount->lister_count--;
+    directory->lister = NULL;
+    handle_release(mount, lister);
 }
 
 bool handle_has_writer(const struct inode *inode)

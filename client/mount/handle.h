@@ -7,9 +7,11 @@
 /* The entries of a directory that were fetched last. */
 struct listing {
     struct buffer *buffer;
-    struct p9_payload rest; /* from `offset` on */
-    uint64_t offset, asked;
+    uint32_t count;         /* its bytes, which follow `first_offset` */
+    struct p9_payload rest; /* those that follow `offset` */
+    uint64_t first_offset, offset, asked;
     bool has_attributes, is_last;
+    bool scouting; /* they are on their way: see scout.h */
 };
 
 struct handle {
@@ -33,6 +35,7 @@ struct handle {
 
     struct ahead ahead;
     struct listing listing;
+    TAILQ_ENTRY(handle) lister_link;
 };
 
 static inline struct handle *handle_of(const struct fuse_file_info *file)
@@ -59,7 +62,7 @@ void handle_free_all(struct mount *mount, struct inode *inode);
 /* Where the kernel opens directories without telling us, those who list one share a handle. It
  * lasts until handle_end_listing, or until too many others are being listed. Borrowed, or NULL. */
 struct handle *handle_for_listing(struct mount *mount, struct inode *directory);
-void handle_end_listing(struct mount *mount, const struct inode *directory);
+void handle_end_listing(struct mount *mount, struct inode *directory);
 
 bool handle_has_writer(const struct inode *inode);
 

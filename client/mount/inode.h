@@ -25,7 +25,7 @@ struct page_stamp {
 /* Which of the extended attributes that programs keep asking for a file lacks: see absence.h. */
 struct absence {
     uint64_t asked;
-    uint8_t lacking, tried, probing; /* a bit for each name */
+    uint8_t lacking; /* a bit for each name */
 };
 
 struct inode {
@@ -55,6 +55,8 @@ struct inode {
     uint64_t watch_asked;
     uint64_t news_at; /* the last change to any of its entries */
     uint64_t listing_expires, distrusted_at;
+    struct handle *lister; /* see handle_for_listing */
+    pid_t listed_by;
 
     /* Of an open file. */
     LIST_HEAD(, handle) handles;

@@ -11,6 +11,7 @@ ninepin_mount_SOURCES = \
 	client/mount/held.c client/mount/held.h \
 	client/mount/inode.c client/mount/inode.h \
 	client/mount/libfuse.h \
+	client/mount/listing.c client/mount/listing.h \
 	client/mount/lock.c \
 	client/mount/lookup.c \
 	client/mount/main.c \
@@ -24,6 +25,7 @@ ninepin_mount_SOURCES = \
 	client/mount/reach.c client/mount/reach.h \
 	client/mount/read.c \
 	client/mount/request.c client/mount/request.h client/mount/request_send.c \
+	client/mount/scout.c client/mount/scout.h \
 	client/mount/watch.c client/mount/watch.h \
 	client/mount/write.c \
 	client/mount/xattr.c

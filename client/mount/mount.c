@@ -226,6 +226,7 @@ int mount_run(const struct options *options)
 
     TAILQ_INIT(&mount.absent_names);
     TAILQ_INIT(&mount.walked_files);
+    TAILQ_INIT(&mount.listers);
     TAILQ_INIT(&mount.runnable);
     TAILQ_INIT(&mount.offline);
     bool served = find_mountpoint(options->mountpoint, mountpoint) && connect_to_server(&mount) &&

@@ -21,7 +21,7 @@ TAILQ_HEAD(name_queue, name);
 
 enum {
     MOUNT_RETRIES = 64,
-    MOUNT_LISTINGS = 64,
+    MOUNT_LISTERS = 256,
 };
 
 /* A process whose open got ESTALE, on which the kernel looks the path up and opens once more. */
@@ -52,8 +52,8 @@ struct mount {
     size_t walked_count;
     uint64_t directory_moves;
     struct retry retries[MOUNT_RETRIES];
-    struct handle *listings[MOUNT_LISTINGS]; /* see handle_for_listing */
-    unsigned next_listing;
+    TAILQ_HEAD(, handle) listers; /* oldest first: see handle_for_listing */
+    unsigned lister_count;
 
     struct request_queue runnable;
     struct request_queue offline; /* waiting for the link */

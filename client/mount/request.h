@@ -120,5 +120,7 @@ const struct p9_message *request_reply(const struct request *request, uint8_t ty
 const struct p9_attributes *request_attributes(const struct request *request,
                                                const struct fid *fid);
 
+/* The request's caller, with its groups where the server wants them. */
+const struct caller *request_caller(struct request *request);
 /* Returns 0 or -ENOMEM. */
 int caller_copy(struct caller *copy, const struct caller *caller);

@@ -171,6 +171,12 @@ static void fetch_groups(struct request *request)
         caller->groups[caller->group_count] = htole32(groups[caller->group_count]);
 }
 
+const struct caller *request_caller(struct request *request)
+{
+    fetch_groups(request);
+    return &request->caller;
+}
+
 int caller_copy(struct caller *copy, const struct caller *caller)
 {
     size_t size = caller->group_count * sizeof *caller->groups;
@@ -193,11 +199,9 @@ static void take_off(struct request *request, request_finish_fn *finish)
 
 void request_send(struct request *request, request_finish_fn *finish)
 {
-    const struct caller *caller = &request->caller;
-
     if (!request->kind->by_handle && request->chain.steps[0].type != P9_TATTACH &&
         (request->mount->options->shared || wants_groups(request))) {
-        fetch_groups(request);
+        const struct caller *caller = request_caller(request);
         request->chain.caller =
             (struct p9_caller){caller->uid, caller->gid, caller->group_count, caller->groups};
     }

@@ -67,7 +67,8 @@ static void finish_get(struct request *request, int error)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
 
-    absence_note(request, xattr->name, error);
+    if (error == -ENODATA)
+        absence_note(request->mount, request->inode, xattr->name, request->asked);
     if (error == -ENODATA && strcmp(xattr->name, CAPABILITY) == 0)
         request->inode->lacks_capability = handle_has_writer(request->inode);
     if (!error)
@@ -88,8 +89,7 @@ static void finish_get(struct request *request, int error)
 static void start_get(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct fid *file =
-        absence_is_unknown(request, xattr->name) ? reach(request, request->inode) : NULL;
+    const struct fid *file = reach(request, request->inode);
 
     if (!file || !(xattr->fid = request_new_fid(request)))
         return;
@@ -125,12 +125,14 @@ void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size
 {
     static const struct request_kind kind = {
         .size = sizeof(struct xattr_request), .start = start_get, .ended = end_xattr};
-    const struct inode *inode = inode_of(fuse_req_userdata(kernel), id);
+    struct mount *mount = fuse_req_userdata(kernel);
+    const struct inode *inode = inode_of(mount, id);
     struct xattr_request *xattr;
 
     if (strcmp(name, SELINUX_LABEL) == 0)
         fuse_reply_err(kernel, EOPNOTSUPP);
-    else if (inode->lacks_capability && strcmp(name, CAPABILITY) == 0)
+    else if ((inode->lacks_capability && strcmp(name, CAPABILITY) == 0) ||
+             absence_is_known(mount, inode, name))
         fuse_reply_err(kernel, ENODATA);
     else if ((xattr = new_xattr(kernel, &kind, id, name, size)))
         request_start(&xattr->request);

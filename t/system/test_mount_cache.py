@@ -128,6 +128,50 @@ def test_ls_learns_which_files_have_an_acl_and_hears_of_a_new_one(serve, export,
     assert "+" not in "".join(marks(mount(serve(), "noacl").path))
 
 
+def test_ls_asks_the_server_for_no_acl_that_is_absent(relay, export, mount):
+    make_tree(export, 3, 20)
+    os.setxattr(export / "d1/f7", "system.posix_acl_access", ACL)
+    os.setxattr(export / "d2", "system.posix_acl_default", ACL)
+    top = mount(relay).path
+    assert run("ls", "-lR", cwd=top).stdout == run("ls", "-lR", cwd=export).stdout
+    assert 2 <= sum("Txattrwalk" in kinds for kinds in relay.round_trips()) <= 8
+
+
+def listings_fetched(relay):
+    return sum("Treaddirplus" in kinds for kinds in relay.requests)
+
+
+def test_listings_are_fetched_ahead_only_of_a_program_that_descends(relay, export, mount):
+    make_tree(export, 30, 2)
+    top = mount(relay).path
+    names = os.listdir(top)
+    run("ls", top / names[29])
+    run("ls", top / names[28])
+    assert listings_fetched(relay) == 3
+    os.listdir(top / names[0])
+    wait_for(lambda: listings_fetched(relay) == 12, "eight more listings")
+    relay.requests.clear()
+    assert run("ls", top / names[1]).stdout.split() == ["f0", "f1", "link"]
+    assert listings_fetched(relay) == 0
+
+
+@pytest.mark.parametrize("where", ["host", "this mount"])
+def test_a_listing_that_was_fetched_ahead_is_dropped_with_a_change(where, relay, export, mount):
+    for name in "first", *CHANGES, "last":
+        (export / name).mkdir()
+        (export / name / "file").write_text("old text")
+    top = mount(relay).path
+    names = os.listdir(top)
+    os.listdir(top / names[0])
+    wait_for(lambda: listings_fetched(relay) == 10, "the listings")
+    for name in set(names[1:]) & set(CHANGES):
+        run("sh", "-ec", CHANGES[name], cwd=(export if where == "host" else top) / name)
+
+        def is_shown():
+            return run("ls", "-l", top / name).stdout == run("ls", "-l", export / name).stdout
+        assert wait_for(is_shown, name, PROMPTLY) if where == "host" else is_shown()
+
+
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
     with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
