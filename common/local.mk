@@ -9,7 +9,8 @@ libcommon_a_SOURCES = \
 	common/loop.c common/loop.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
-	common/value.c common/value.h
+	common/value.c common/value.h \
+	common/vigil.c common/vigil.h
 
 COMMON_TESTS = t/unit/address t/unit/log t/unit/stream t/unit/value
 check_PROGRAMS += $(COMMON_TESTS)

@@ -168,7 +168,10 @@ static void run_loop(struct task *task, void *thread_state)
         bool busy = loop->after_jobs(loop) || !TAILQ_EMPTY(&loop->ready);
         if (loop->stopping)
             break;
-        event_base_loop(loop->base, busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
+        if (busy)
+            event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        else
+            vigil_run_once(&loop->vigil, loop->base);
     }
 }
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/crew.h"
+#include "common/vigil.h"
 
 #include <event2/event.h>
 #include <pthread.h>
@@ -50,6 +51,7 @@ struct job {
 
 struct loop {
     struct event_base *base;
+    struct vigil vigil; /* its length may be set before loop_start */
 
     /* Private. */
     bool (*after_jobs)(struct loop *loop);

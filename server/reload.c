@@ -40,6 +40,8 @@ static void name_what_stays(const struct settings *running, const struct setting
     if (running->payload != wanted->payload || running->trace != wanted->trace ||
         running->no_sandbox != wanted->no_sandbox)
         log_line("a change of payload, trace or no-sandbox needs a restart");
+    if (running->poll_microseconds != wanted->poll_microseconds)
+        log_line("a change of busy-poll needs a restart");
     for (size_t i = 0; i < wanted->export_count; i++) {
         const struct export_settings *export = &wanted->exports[i];
         if (!find_export(running, export->name, export->path))

@@ -72,6 +72,7 @@ static int open_shards(struct server *server, size_t descriptors)
         int error = loop_init(&shard->loop, service_connections);
         if (error)
             return error;
+        shard->loop.vigil.length = server->settings->poll_microseconds * MICROSECOND;
     }
     return 0;
 }

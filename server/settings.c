@@ -2,6 +2,7 @@
 
 #include "common/base.h"
 #include "common/value.h"
+#include "common/vigil.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,14 @@ static const char *set_seconds(void *field, const char *value, struct steward *s
 {
     (void)steward;
     return value_parse_number(value, INT32_MAX, field) == 0 ? NULL : "expected whole seconds";
+}
+
+static const char *set_poll(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_number(value, VIGIL_MOST_MICROSECONDS, field) == 0
+               ? NULL
+               : "expected whole microseconds, from 0 to 10000";
 }
 
 static const char *set_size(void *field, const char *value, struct steward *steward)
@@ -109,6 +118,8 @@ const struct setting setting_table[] = {
      SERVER(limits.handshake_seconds)},
     {"payload", "MODE", "place payloads: auto, inline or separate (auto)", false, set_payload,
      SERVER(payload)},
+    {"busy-poll", "MICROSECONDS", "stay awake between quick requests; 0 for never (200)", false,
+     set_poll, SERVER(poll_microseconds)},
     {"no-sandbox", NULL, "do without Landlock and seccomp", false, set_switch, SERVER(no_sandbox)},
     {"trace", NULL, "log every message", false, set_switch, SERVER(trace)},
 };
@@ -118,14 +129,16 @@ struct settings *settings_new(void)
 {
     struct settings *settings = calloc(1, sizeof *settings);
 
-    if (settings)
-        settings->limits = (struct limits){.connections = 4096,
-                                           .fids = 2 * MIB,
-                                           .locks = 16384,
-                                           .requests = 2048,
-                                           .xattr = 64 * KIB,
-                                           .memory = 256 * MIB,
-                                           .handshake_seconds = 30};
+    if (!settings)
+        return NULL;
+    settings->poll_microseconds = VIGIL_DEFAULT_MICROSECONDS;
+    settings->limits = (struct limits){.connections = 4096,
+                                       .fids = 2 * MIB,
+                                       .locks = 16384,
+                                       .requests = 2048,
+                                       .xattr = 64 * KIB,
+                                       .memory = 256 * MIB,
+                                       .handshake_seconds = 30};
     return settings;
 }
 

@@ -33,6 +33,7 @@ struct settings {
     size_t export_count;
     struct limits limits;
     enum p9_payload_mode payload;
+    uint64_t poll_microseconds;
     bool trace, no_sandbox;
     struct settings *superseded; /* freed with these, since requests may still use its rules */
 };

@@ -2,6 +2,7 @@
 
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "common/vigil.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -156,11 +157,20 @@ static bool connect_to_server(struct mount *mount)
     return false;
 }
 
+/* A command that is run again must mean the same files, so then the directory is kept. */
 static bool go_to_background(const struct options *options)
 {
-    int trace_fd = options->session.rpc.trace ? dup(STDERR_FILENO) : -1;
-    bool done = fuse_daemonize(false) == 0;
+    bool stays = options->session.address.kind == ADDRESS_EXEC;
+    int directory = stays ? open(".", O_PATH | O_CLOEXEC) : -1;
 
+    if (stays && directory < 0) {
+        log_line("cannot use the working directory: %s; start from another", strerror(errno));
+        return false;
+    }
+    int trace_fd = options->session.rpc.trace ? dup(STDERR_FILENO) : -1;
+    bool done = fuse_daemonize(false) == 0 && (!stays || fchdir(directory) == 0);
+    if (stays)
+        close(directory);
     if (trace_fd >= 0) {
         dup2(trace_fd, STDERR_FILENO);
         close(trace_fd);
@@ -184,7 +194,9 @@ static bool serve(struct mount *mount, const char *mountpoint)
             notifier_start(&mount->notifier, mount->device.session) == 0;
     if (ready) {
         watcher_listen(mount);
-        ready = event_base_dispatch(mount->base) == 0;
+        struct vigil vigil = {.length = mount->options->busy_poll};
+        while (ready && !event_base_got_break(mount->base))
+            ready = vigil_run_once(&vigil, mount->base) == 0;
         notifier_stop(&mount->notifier);
     }
     device_close(&mount->device);

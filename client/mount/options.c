@@ -4,6 +4,7 @@
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"
+#include "common/vigil.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -38,6 +39,7 @@ static const char help[] =
     "  noacl                      refuse ACLs, which makes ls -l faster\n"
     "  msize=SIZE                 the largest message, from 8K (default: 1M of data)\n"
     "  payload=auto|inline|separate  how bulk data is handed to the socket\n"
+    "  busy_poll=MICROSECONDS     stay awake between quick requests; 0 for never (default 200)\n"
     "  nodialect                  speak plain 9P2000.L, even to ninepind\n"
     "  trace                      as --trace\n"
     "  ro, noexec, auto_unmount and the like, as in mount.fuse3(8)\n"
@@ -122,6 +124,10 @@ static bool take_value(struct options *options, const char *option, const char *
         if (value_parse_number(value, LONGEST_TIMEOUT, &number) != 0)
             *wanted = "a whole number of seconds, up to a year";
         options->reconnect_timeout = number * SECOND;
+    } else if ((value = value_of(option, "busy_poll"))) {
+        if (value_parse_number(value, VIGIL_MOST_MICROSECONDS, &number) != 0)
+            *wanted = "whole microseconds, from 0 to 10000";
+        options->busy_poll = number * MICROSECOND;
     } else if ((value = value_of(option, "msize"))) {
         if (value_parse_size(value, &number) != 0 || number < SMALLEST_MSIZE)
             *wanted = "a size of 8K or more";
@@ -256,6 +262,7 @@ int options_parse(struct options *options, int argc, char *argv[])
                                 .reconnect = true,
                                 .acls = true,
                                 .reconnect_timeout = 60 * SECOND,
+                                .busy_poll = VIGIL_DEFAULT_MICROSECONDS * MICROSECOND,
                                 .uid = OPTIONS_NO_ID,
                                 .gid = OPTIONS_NO_ID};
     int status = take_flags(options, argc, argv);

@@ -22,6 +22,7 @@ struct options {
     enum cache_mode cache;
     bool reconnect;
     uint64_t reconnect_timeout; /* in nanoseconds */
+    uint64_t busy_poll;         /* likewise */
     uint32_t uid, gid;          /* to show for every file, or OPTIONS_NO_ID */
     bool acls;
     bool shared;        /* other users may enter */

@@ -2,8 +2,10 @@
 import errno
 import mmap
 import os
+import pathlib
 import re
 import signal
+import time
 
 import pytest
 
@@ -24,6 +26,11 @@ def place(scratch, cleanup):
     path.mkdir()
     cleanup.callback(run, "fusermount3", "-u", "-z", path, status=None)
     return path
+
+
+def silence():
+    """The command inherits standard error, and whoever reads that would wait for its end."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def test_help_and_manual_name_the_same_options():
@@ -50,6 +57,7 @@ def test_help_and_manual_name_the_same_options():
     ("{server} {place} -o ro,colour", 2, "unknown mount option colour"),
     ("{server} {place} -o cache=some", 2, "auto, none or loose"),
     ("{server} {place} -o msize=100", 2, "8K"),
+    ("{server} {place} -o busy_poll=10001", 2, "microseconds, from 0 to 10000"),
     ("{server} {place} -o uid=-1", 2, "id -u"),
     ("host:port:: {place}", 2, "bad address"),
 ])
@@ -84,6 +92,18 @@ def test_in_the_background_it_finds_a_relative_socket_again(serve, export, place
     assert (place / "file").read_text() == "text"
 
 
+def test_in_the_background_a_command_runs_again_in_the_same_directory(scratch, export, place):
+    (export / "inner").mkdir()
+    (export / "inner/file").write_text("text")
+    command = " ".join([f"exec:echo $$ >{scratch}/pid; exec", program("ninepind"),
+                        *processes.SANDBOX_FLAGS, "--no-root-squash --listen stdio inner"])
+    run(MOUNT, command, place, "-o", "reconnect_timeout=10", cwd=export, preexec_fn=silence)
+    first = int((scratch / "pid").read_text())
+    os.kill(first, signal.SIGKILL)
+    assert (place / "file").read_text() == "text"
+    assert int((scratch / "pid").read_text()) != first
+
+
 def test_mount_fuse3_with_the_options_of_fstab(root, serve, export, place):
     (export / "a,b").mkdir()
     (export / "a,b/file").write_text("text")
@@ -116,6 +136,23 @@ def test_trace_prints_each_message_with_names_escaped(serve, mount):
     mounted = mount(serve(), "trace")
     (mounted.path / "new\x1b[2J").mkdir()
     assert re.search(r'->   Tmkdir .*name="new\\x1b\[2J".*<-   Rmkdir', mounted.log(), re.S)
+
+
+def test_idle_daemons_do_not_run_at_all(serve, mount):
+    server = serve("--busy-poll", "10000")
+    mounted = mount(server, "busy_poll=10000")
+    for number in range(200):
+        (mounted.path / str(number)).write_text("text")
+
+    def time_run():
+        return [path.read_text() for daemon in (server, mounted)
+                for path in pathlib.Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")]
+
+    def at_rest():
+        before = time_run()
+        time.sleep(0.5)
+        return before and time_run() == before
+    wait_for(at_rest, "half a second of rest")
 
 
 def test_unmounting_ends_it(serve, mount):
