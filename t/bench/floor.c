@@ -1,8 +1,9 @@
 /* The floor: a one-thread server that answers with canned replies of the right size and touches no
- * file. Its standard input is the listening socket. */
+ * file. It waits for requests as ninepind does. Its standard input is the listening socket. */
 #include "common/address.h"
 #include "common/base.h"
 #include "common/stream.h"
+#include "common/vigil.h"
 #include "proto/codec.h"
 
 #include <errno.h>
@@ -112,8 +113,11 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 int main(void)
 {
     struct floor floor = {.base = event_base_new()};
+    struct vigil vigil = {.length = VIGIL_DEFAULT_MICROSECONDS * MICROSECOND};
 
     event_add(event_new(floor.base, STDIN_FILENO, EV_READ | EV_PERSIST, on_connection, &floor),
               NULL);
-    return event_base_dispatch(floor.base) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    while (vigil_run_once(&vigil, floor.base) == 0)
+        continue;
+    return EXIT_FAILURE;
 }
