@@ -80,6 +80,7 @@ void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attri
         cache_drop_data(mount, inode);
     *known = *attributes;
     known->size = size;
+    inode->learned_at = MAX(inode->learned_at, asked);
     inode->written = behind_writes;
     inode->expires = behind_writes || inode->changed_at > asked
                          ? 0

@@ -57,12 +57,15 @@ static struct listing_request *new_request(fuse_req_t kernel, const struct reque
     return listing;
 }
 
-/* The kernel would take old attributes over those that it has. */
+/* The kernel would take old attributes over those that it has, even those of an open. */
 static bool is_outdated(const struct mount *mount, const struct p9_entry *entry, uint64_t asked)
 {
-    const struct inode *inode = inode_find(mount, &entry->attributes);
+    const struct inode *inode = inode_with_key(mount, entry->attributes.qid.path);
 
-    return inode && inode->changed_at > asked;
+    if (!inode)
+        return mount->forgotten_change_at > asked;
+    return inode->changed_at > asked ||
+           (inode->learned_at > asked && !cache_matches(inode, &entry->attributes));
 }
 
 /* If this does nothing the entry is just a name, which the kernel can look up. */

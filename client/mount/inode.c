@@ -132,6 +132,8 @@ static void free_inode(struct mount *mount, struct inode *inode)
         next = TAILQ_NEXT(name, sibling);
         free_name(mount, name);
     }
+    if (inode->listed)
+        mount->forgotten_change_at = MAX(mount->forgotten_change_at, inode->changed_at);
     reach_drop(mount, inode);
     inode_unlist(mount, inode);
     LIST_REMOVE(inode, link);

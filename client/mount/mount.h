@@ -46,6 +46,8 @@ struct mount {
     struct table names;  /* by directory and text */
     LIST_HEAD(, inode) all_inodes;
     size_t inode_count, inode_peak;
+    /* The last change to a file that still exists, but whose inode has been freed. */
+    uint64_t forgotten_change_at;
     struct name_queue absent_names; /* oldest first */
     size_t absent_count;
     TAILQ_HEAD(, inode) walked_files; /* those with a path fid, oldest first */

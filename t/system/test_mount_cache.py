@@ -172,6 +172,45 @@ def test_a_listing_that_was_fetched_ahead_is_dropped_with_a_change(where, relay,
         assert wait_for(is_shown, name, PROMPTLY) if where == "host" else is_shown()
 
 
+def fetch_ahead(relay, top, prefix=()):
+    """Walks into the first of two directories. Returns the other, whose listing is then at hand."""
+    script = ("import os, sys; os.chdir(sys.argv[1]); first, second = os.listdir()\n"
+              "os.listdir(first); print(second)")
+    name = run(*python(script, top, prefix=prefix)).stdout.strip()
+    wait_for(lambda: listings_fetched(relay) == 3, "the listings")
+    assert not (top / "absent").exists()  # its reply follows the listing's
+    return name
+
+
+def test_a_listing_that_was_fetched_ahead_does_not_undo_an_open(relay, scratch, export, mount):
+    make_tree(export, 2, 1)
+    for name in "d0", "d1":
+        os.link(export / name / "f0", scratch / name)  # changes made through it go unreported
+    top = mount(relay).path
+    name = fetch_ahead(relay, top)
+    (scratch / name).write_text("closed before the open")
+    with opened(top / name / "f0", os.O_RDONLY) as fd:
+        assert sorted(os.listdir(top / name)) == ["f0", "link"]
+        assert (os.fstat(fd).st_size, os.read(fd, 99)) == (22, b"closed before the open")
+
+
+@pytest.mark.parametrize("option", ["cache=auto", "cache=loose"])
+def test_a_listing_that_was_fetched_ahead_does_not_undo_a_write_to_a_forgotten_file(
+        option, relay, export, mount):
+    make_tree(export, 2, 1)
+    os.link(export / "d0/f0", export / "d1/other")
+    os.link(export / "d1/f0", export / "d0/other")
+    top = mount(relay, option).path
+    name = fetch_ahead(relay, top)
+    link = top / {"d0": "d1", "d1": "d0"}[name] / "other"
+    link.write_text("text")
+    link.unlink()  # the kernel forgets a file with the last name that it knows
+    assert not (top / "missing").exists()
+    assert sorted(os.listdir(top / name)) == ["f0", "link", "other"]
+    status = (top / name / "f0").stat()
+    assert (status.st_size, status.st_nlink) == (4, 1)
+
+
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
     with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
