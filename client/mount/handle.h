@@ -12,6 +12,8 @@ struct listing {
     uint64_t first_offset, offset, asked;
     bool has_attributes, is_last;
     bool scouting; /* they are on their way: see scout.h */
+    bool scouted;  /* they were fetched ahead, and are for `user` alone */
+    uint32_t user;
 };
 
 struct handle {

@@ -103,6 +103,8 @@ int listing_keep(struct listing_request *listing, int error)
         .rest = {memcpy(buffer->data, data.data, data.count), data.count},
         .offset = listing->offset,
         .asked = request->asked,
+        .scouted = request->handle->listing.scouting,
+        .user = request->caller.uid,
         .has_attributes = plus,
         .is_last = data.count == 0 || (plus && step->io.count - data.count >= END_ROOM),
     };
@@ -129,7 +131,8 @@ bool listing_seek(struct listing_request *listing)
     struct listing *fetched = &listing->request.handle->listing;
     struct p9_entry entry;
 
-    if (!fetched->buffer)
+    /* The server may refuse another user whom the kernel lets in. */
+    if (!fetched->buffer || (fetched->scouted && fetched->user != listing->request.caller.uid))
         return false;
     if (listing->offset == 0) {
         fetched->rest = (struct p9_payload){fetched->buffer->data, fetched->count};

@@ -1,4 +1,5 @@
 """What the mount asks the server, what it keeps, and how it learns of changes."""
+import errno
 import json
 import os
 import pathlib
@@ -8,7 +9,7 @@ import pytest
 
 import talk
 import wire
-from mounted import ACL, background, noise, opened, python
+from mounted import ACL, background, fails_with, noise, opened, python
 from processes import run, wait_for
 from relay import Relay
 
@@ -209,6 +210,19 @@ def test_a_listing_that_was_fetched_ahead_does_not_undo_a_write_to_a_forgotten_f
     assert sorted(os.listdir(top / name)) == ["f0", "link", "other"]
     status = (top / name / "f0").stat()
     assert (status.st_size, status.st_nlink) == (4, 1)
+
+
+def test_a_listing_is_fetched_ahead_for_one_user_only(root, scratch, serve, export, mount, cleanup):
+    make_tree(export, 2, 1)
+    for name in "d0", "d1":
+        os.chown(export / name, 4001, 4001)
+        (export / name).chmod(0o700)
+    relay = cleanup.enter_context(Relay(scratch, serve(squash_root=True)))
+    top = mount(relay, "allow_other").path
+    name = fetch_ahead(relay, top, talk.as_user(4001))
+    with fails_with(errno.EACCES):
+        os.listdir(top / name)
+    assert run(*talk.as_user(4001), "ls", top / name).stdout.split() == ["f0", "link"]
 
 
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
