@@ -24,10 +24,9 @@ static uint8_t lacking(const struct mount *mount, const struct inode *inode)
     /* Unlike a directory's times, its ACL is reported to its parent's watch. */
     uint64_t lifetime = cache_lifetime(mount, name ? name->directory : inode, asked);
     bool distrusted = name && name->directory->distrusted_at > asked;
+    bool changed = MAX(inode->changed_at, inode->ctime_moved_at) > asked;
 
-    return distrusted || inode->changed_at > asked || asked + lifetime < clock_now()
-               ? 0
-               : inode->absence.lacking;
+    return distrusted || changed || asked + lifetime < clock_now() ? 0 : inode->absence.lacking;
 }
 
 bool absence_is_known(const struct mount *mount, const struct inode *inode, const char *name)

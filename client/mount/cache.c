@@ -75,6 +75,8 @@ void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attri
 
     if (known->size != size || !same_time(known->mtime, attributes->mtime))
         inode->data_changed_at = clock_now();
+    if (!same_time(known->ctime, attributes->ctime))
+        inode->ctime_moved_at = MAX(inode->ctime_moved_at, asked);
     /* A listing has no timeout in the kernel, but it has the directory's attributes checked. */
     if (inode_is_directory(inode) && inode->listing_expires < asked)
         cache_drop_data(mount, inode);

@@ -44,7 +44,8 @@ struct inode {
     /* The cache: see cache.h. */
     struct p9_attributes attributes;
     uint64_t expires;
-    uint64_t learned_at; /* when the latest attributes were asked for */
+    uint64_t learned_at;     /* when the latest attributes were asked for */
+    uint64_t ctime_moved_at; /* likewise, those that last showed another ctime */
     uint64_t changed_at, data_changed_at, written_at;
     struct page_stamp pages;
     bool has_pages;        /* the kernel may have some, or of a directory its listing */

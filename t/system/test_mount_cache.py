@@ -225,6 +225,17 @@ def test_a_listing_is_fetched_ahead_for_one_user_only(root, scratch, serve, expo
     assert run(*talk.as_user(4001), "ls", top / name).stdout.split() == ["f0", "link"]
 
 
+def test_an_acl_shows_no_later_than_the_attributes_that_it_changed(serve, scratch, export, mount):
+    (export / "file").touch(0o600)
+    os.link(export / "file", scratch / "link")  # changes made through it go unreported
+    top = mount(serve()).path
+    assert os.listdir(top) == ["file"]
+    os.setxattr(scratch / "link", "system.posix_acl_access", ACL)
+    with opened(top / "file", os.O_RDONLY) as fd:
+        assert os.fstat(fd).st_mode == 0o100640
+        assert os.getxattr(fd, "system.posix_acl_access") == ACL
+
+
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
     with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
