@@ -7,7 +7,7 @@
 enum {
     /* Of a directory's children, and of its siblings: this bounds the waste for each listing. */
     SCOUTS_AT_ONCE = 8,
-    HORIZON = MOUNT_LISTERS / 2, /* in names */
+    HORIZON = MOUNT_LISTERS, /* in names */
 };
 
 /* Most of them end here, and the rest open the directory again. */
@@ -62,8 +62,10 @@ static bool is_worth_it(const struct request *cause, const struct name *name)
            name->directory->watch != WATCH_REFUSED;
 }
 
-static void scout_from(struct request *cause, const struct name *name)
+/* Goes round to the names before `first` as well, since a program may sort them. */
+static void scout_from(struct request *cause, const struct name *first)
 {
+    const struct name *name = first;
     unsigned sent = 0;
 
     for (unsigned seen = 0; name && seen < HORIZON && sent < SCOUTS_AT_ONCE; seen++) {
@@ -71,7 +73,10 @@ static void scout_from(struct request *cause, const struct name *name)
             send_scout(cause, name->inode);
             sent++;
         }
-        name = TAILQ_NEXT(name, sibling);
+        const struct name *next = TAILQ_NEXT(name, sibling);
+        name = next ? next : TAILQ_FIRST(&name->directory->children);
+        if (name == first)
+            break;
     }
 }
 
@@ -85,5 +90,5 @@ void scout_around(struct request *request)
         request->handle != directory->lister)
         return;
     scout_from(request, TAILQ_FIRST(&directory->children));
-    scout_from(request, TAILQ_NEXT(name, sibling));
+    scout_from(request, name);
 }

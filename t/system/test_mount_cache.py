@@ -156,6 +156,13 @@ def test_listings_are_fetched_ahead_only_of_a_program_that_descends(relay, expor
     assert listings_fetched(relay) == 0
 
 
+def test_listings_are_fetched_ahead_of_a_walk_that_starts_at_the_end(relay, export, mount):
+    make_tree(export, 30, 2)
+    top = mount(relay).path
+    os.listdir(top / os.listdir(top)[-1])
+    wait_for(lambda: listings_fetched(relay) == 10, "eight more listings")
+
+
 @pytest.mark.parametrize("where", ["host", "this mount"])
 def test_a_listing_that_was_fetched_ahead_is_dropped_with_a_change(where, relay, export, mount):
     for name in "first", *CHANGES, "last":
