@@ -33,7 +33,7 @@ static uint32_t payload_limit(const struct p9_message *request)
 bool rpc_receives_separately(const struct rpc *rpc, const struct rpc_call *call)
 {
     return call->destination &&
-           p9_place(rpc->thresholds.receive, payload_limit(&call->request)) == P9_SEPARATE;
+           p9_place(rpc->thresholds.receive_reply, payload_limit(&call->request)) == P9_SEPARATE;
 }
 
 static struct slot *slot_of(struct rpc *rpc, uint16_t tag)

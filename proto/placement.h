@@ -19,7 +19,8 @@ enum p9_payload_mode {
 /* The smallest payloads that are placed separately. */
 struct p9_thresholds {
     uint32_t send;
-    uint32_t receive;
+    uint32_t receive_request;
+    uint32_t receive_reply;
 };
 
 /* Takes "auto", "inline" or "separate". Returns 0 or -EINVAL. */

@@ -138,7 +138,8 @@ static void await_rest(struct connection *connection, const struct p9_header *he
     if (header->type != P9_TWRITE && header->type != P9_TAPPEND)
         return;
     int length = p9_decode_head(&head, stream_input(stream), stream_available(stream));
-    if (length < 0 || p9_place(connection->thresholds.receive, head.payload.count) == P9_INLINE)
+    if (length < 0 ||
+        p9_place(connection->thresholds.receive_request, head.payload.count) == P9_INLINE)
         return;
     struct buffer *payload = buffer_get(&connection->shard->buffers, head.payload.count);
     if (payload && (connection->receiving = request_new(connection, payload))) {

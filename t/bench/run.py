@@ -13,7 +13,8 @@ BENCH_DISK           a directory on a disk (/var/tmp)
 BENCH_SERVER_FLAGS   for ninepind, and BENCH_MOUNT_OPTIONS for ninepin-mount (none)
 
 A figure is a median. Its spread is half the range of the samples, as a share of the median.
-`./quickstart install bench` installs the peers."""
+`./quickstart install bench` installs the peers; the guest section also needs the emulator and the
+kernels that `./quickstart check` brings."""
 import os
 import platform
 import signal

@@ -231,9 +231,11 @@ START_TEST(a_forced_mode_holds_at_every_size_and_auto_goes_by_size)
         ck_assert_int_eq(p9_payload_mode_parse(words[i], &mode), 0);
         struct p9_thresholds thresholds = p9_thresholds_for(mode, _i ? AF_INET : AF_UNIX);
         ck_assert_int_eq(p9_place(thresholds.send, 1), expected[i][0]);
-        ck_assert_int_eq(p9_place(thresholds.receive, 1), expected[i][0]);
+        ck_assert_int_eq(p9_place(thresholds.receive_request, 1), expected[i][0]);
+        ck_assert_int_eq(p9_place(thresholds.receive_reply, 1), expected[i][0]);
         ck_assert_int_eq(p9_place(thresholds.send, LARGEST), expected[i][1]);
-        ck_assert_int_eq(p9_place(thresholds.receive, LARGEST), expected[i][1]);
+        ck_assert_int_eq(p9_place(thresholds.receive_request, LARGEST), expected[i][1]);
+        ck_assert_int_eq(p9_place(thresholds.receive_reply, LARGEST), expected[i][1]);
     }
     ck_assert_int_eq(p9_payload_mode_parse("zero-copy", &mode), -EINVAL);
 }
