@@ -178,7 +178,7 @@ class Setting:
                                   row.target if self.has_targets else None))
 
 
-# The slow settings have less data or fewer rounds, to keep the whole benchmark near ten minutes.
+# The slow settings have less data or fewer rounds, to keep the whole benchmark short.
 IN_MEMORY = Setting(ways=tuple(WAYS), has_targets=True)
 DELAYED = Setting(size=64 * MIB, files=200, delay=0.002)
 ON_DISK = Setting(rig.DISK, size=256 * MIB, files=1000)
