@@ -44,7 +44,8 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     want(connection, FUSE_CAP_READDIRPLUS_AUTO, false);
     want(connection, FUSE_CAP_READDIRPLUS, dialect && caching);
     /* Other servers cannot tell a link from an earlier one with the same inode number. */
-    want(connection, FUSE_CAP_CACHE_SYMLINKS, dialect && caching);
+    mount->device.keeps_targets = dialect && caching;
+    want(connection, FUSE_CAP_CACHE_SYMLINKS, mount->device.keeps_targets);
     want(connection, FUSE_CAP_POSIX_ACL, mount->options->shared && mount->options->acls);
 }
 

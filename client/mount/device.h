@@ -13,7 +13,8 @@ struct device {
     struct fuse_session *session;
     bool can_map_direct; /* direct_io handles can be mapped, and are coherent with the page cache */
     bool can_skip_opendir;
-    bool can_expire; /* a name can be made to expire without being dropped */
+    bool can_expire;    /* a name can be made to expire without being dropped */
+    bool keeps_targets; /* of symbolic links, for as long as their inodes last */
 
     /* Private. */
     struct event *readable;

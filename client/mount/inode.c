@@ -137,6 +137,7 @@ static void free_inode(struct mount *mount, struct inode *inode)
     reach_drop(mount, inode);
     inode_unlist(mount, inode);
     LIST_REMOVE(inode, link);
+    free(inode->target);
     free(inode);
     /* By itself malloc returns only the top of the heap. */
     if (--mount->inode_count <= mount->inode_peak / 4 && mount->inode_peak >= INODES_WORTH_A_TRIM) {

@@ -51,6 +51,7 @@ struct inode {
     bool has_pages;        /* the kernel may have some, or of a directory its listing */
     bool lacks_capability; /* known only while the file is open for writing */
     struct absence absence;
+    char *target; /* of a link, or NULL: the kernel's copy takes a page, which it may evict */
 
     /* Of a directory. */
     enum watch_state watch;

@@ -80,6 +80,8 @@ static void finish_readlink(struct request *request, int error)
         } else {
             memcpy(text, target.data, target.length);
             text[target.length] = '\0';
+            if (request->mount->device.keeps_targets && !request->inode->target)
+                request->inode->target = strdup(text);
             fuse_reply_readlink(request_answer(request), text);
         }
     }
@@ -88,8 +90,12 @@ static void finish_readlink(struct request *request, int error)
 
 static void start_readlink(struct request *request)
 {
+    if (request->inode->target) {
+        fuse_reply_readlink(request_answer(request), request->inode->target);
+        request_end(request, 0);
+        return;
+    }
     const struct fid *fid = reach(request, request->inode);
-
     if (fid) {
         request_step(request, P9_TREADLINK, fid);
         request_send(request, finish_readlink);

@@ -16,6 +16,7 @@ from processes import run, wait_for
 
 NOREPLACE, EXCHANGE = 1, 2
 KEEP_SIZE, PUNCH_HOLE = 1, 2
+SYS_CACHESTAT = 451
 # User 4002 may read; the owner may read and write.
 ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 4002, 4, 0, -1, 0x10, 4, -1, 0x20, 0, -1)
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -32,6 +33,14 @@ def rename_with(flags, old, new):
 
 def fallocate(fd, mode, offset, length):
     checked(LIBC.fallocate64(fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length)))
+
+
+def evicted_pages(path):
+    """How many the kernel reclaimed unasked, by cachestat(2). Invalidated ones do not count."""
+    whole, counts = (ctypes.c_uint64 * 2)(), (ctypes.c_uint64 * 5)()
+    with opened(path, os.O_RDONLY) as fd:
+        LIBC.syscall(SYS_CACHESTAT, fd, whole, counts, 0)  # leaves zeroes before Linux 6.5
+    return counts[3]
 
 
 @contextlib.contextmanager

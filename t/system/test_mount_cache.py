@@ -9,7 +9,7 @@ import pytest
 
 import talk
 import wire
-from mounted import ACL, background, fails_with, noise, opened, python
+from mounted import ACL, background, evicted_pages, fails_with, noise, opened, python
 from processes import run, wait_for
 from relay import Relay
 
@@ -313,10 +313,28 @@ def test_a_second_find_sends_nothing(relay, export, mount):
 
     def requests_of_another():
         time.sleep(5)  # the requirement itself: well past any short timeout
+        # Some kernels evict idle pages with memory to spare, and must then ask for them.
+        evicted = list(filter(evicted_pages, [top, *(top / name for name in os.listdir(export))]))
+        requests = relay.round_trips()
+        for directory in evicted:
+            os.listdir(directory)
+        relay.round_trips()
         assert run("find", top, "-ls").stdout == first
-        return relay.round_trips()
-    # The kernel is free to evict a page at any time, and must then ask for it.
+        requests += relay.round_trips()
+        print(len(evicted), "listings evicted; then", requests)
+        return requests
+    # A page can also go while find runs.
     assert not all(requests_of_another() for _ in range(6))
+
+
+@pytest.mark.parametrize("mode", ["auto", "none"])
+def test_a_replaced_link_has_its_new_target(mode, serve, export, mount):
+    top = mount(serve(), f"cache={mode}").path
+    for target in "one", "two", "three":
+        (export / "new").symlink_to(target)
+        (export / "new").rename(export / "link")
+        wait_for(lambda: (top / "link").is_symlink() and os.readlink(top / "link") == target,
+                 f"the link to lead to {target}", PROMPTLY)
 
 
 def test_our_own_changes_do_not_cut_off_a_working_directory(serve, export, mount):
