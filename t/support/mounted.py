@@ -51,14 +51,17 @@ def fails_with(number):
 
 
 @contextlib.contextmanager
-def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644):
-    """A descriptor whose close may fail."""
+def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644, close_fails_with=None):
+    """A descriptor whose close must succeed, or else fail with the errno that is named."""
     fd = os.open(path, flags, mode)
     try:
         yield fd
-    finally:
-        with contextlib.suppress(OSError):
+    except BaseException:
+        with contextlib.suppress(OSError):  # it would hide the first failure
             os.close(fd)
+        raise
+    with fails_with(close_fails_with) if close_fails_with else contextlib.nullcontext():
+        os.close(fd)
 
 
 def noise(size, seed=1):

@@ -167,7 +167,8 @@ def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
     mounted = mount(server)
     data = noise(3 << 20)
     (export / "mapped").write_bytes(bytes(4096))
-    with opened(mounted.path / "written") as fd, opened(mounted.path / "mapped") as other, \
+    with opened(mounted.path / "written", close_fails_with=errno.ENOTCONN) as fd, \
+            opened(mounted.path / "mapped", close_fails_with=errno.ENOTCONN) as other, \
             mmap.mmap(other, 4096) as pages:
         pages[:5] = b"dirty"
         freeze(server)
@@ -183,7 +184,7 @@ def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
 def test_it_says_so_when_it_ends_with_writes_unsent(serve, mount):
     server = serve()
     mounted = mount(server, "reconnect_timeout=2")
-    with opened(mounted.path / "file") as fd:
+    with opened(mounted.path / "file", close_fails_with=errno.ENOTCONN) as fd:
         freeze(server)
         os.write(fd, b"data")
         mounted.process.terminate()

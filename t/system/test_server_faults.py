@@ -1,5 +1,4 @@
 """Disks that are full or fail, and memory that runs out: the program gets the right errno."""
-import contextlib
 import errno
 import itertools
 import mmap
@@ -11,6 +10,7 @@ import pytest
 
 import processes
 import wire
+from mounted import opened
 from processes import program, run
 from talk import BOTH, ROOT, Talk, errno_of
 from trouble import (MIB, WRITE_LOCK, Faulty, await_nothing_left, descriptors, is_unlocked,
@@ -115,15 +115,11 @@ def test_a_failed_fsync_through_verify(disk, serve):
 
 def test_a_failed_fsync_through_the_mount(disk, serve, mount):
     disk.fail("fsync", errno.EDQUOT)
-    fd = os.open(mount(serve()).path / "f", os.O_CREAT | os.O_WRONLY)
-    try:
+    with opened(mount(serve()).path / "f", os.O_CREAT | os.O_WRONLY) as fd:
         os.write(fd, b"data")
         assert errno_of(os.fsync, fd) == errno.EDQUOT
         disk.mend("fsync")
         assert errno_of(os.fsync, fd) == errno.EDQUOT
-    finally:
-        with contextlib.suppress(OSError):
-            os.close(fd)
 
 
 @pytest.fixture
