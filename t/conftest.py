@@ -83,8 +83,11 @@ def scratch():
 
 @pytest.fixture
 def export(scratch):
+    """It belongs to the user that a default server acts as. What a test puts there does not, until
+    processes.hand_over()."""
     path = scratch / "export"
     path.mkdir()
+    processes.hand_over(path)
     return path
 
 

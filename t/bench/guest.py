@@ -52,7 +52,8 @@ def boot(stack: contextlib.ExitStack) -> Guest:
     export = scratch / "export"
     fill(export)
     servers = []
-    for server in (processes.Server(scratch, [export], ["--handshake-timeout", "0"], "tcp"),
+    for server in (processes.Server(scratch, [export], ["--handshake-timeout", "0"], "tcp",
+                                    squash_root=False),
                    processes.Diod(scratch, export)):
         server.start()  # not as a context manager, which would print its log
         stack.callback(server.stop)

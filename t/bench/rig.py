@@ -84,8 +84,7 @@ def running(daemon: AnyDaemon) -> Iterator[AnyDaemon]:
 
 
 def ninepind(export: Path, *flags: str, listen: str = "tcp") -> processes.Server:
-    return processes.Server(export.parent, [export], [*SERVER_FLAGS, *flags], listen=listen,
-                            squash_root=True)
+    return processes.Server(export.parent, [export], [*SERVER_FLAGS, *flags], listen=listen)
 
 
 def diod(export: Path) -> processes.Diod:

@@ -16,6 +16,9 @@ BUILD = pathlib.Path(os.environ.get("NINEPIN_BUILD", SOURCE / "build")).resolve(
 SANITIZER = os.environ.get("NINEPIN_SANITIZER", "")
 # The sanitizers make system calls that the server's sandbox forbids.
 SANDBOX_FLAGS = ["--no-sandbox"] if SANITIZER else []
+NOBODY = 65534
+# The uid and gid with which a default server acts for the tests.
+SERVED = (NOBODY, NOBODY) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
 
 
 def program(name):
@@ -37,6 +40,16 @@ def run(*command, status=0, timeout=300, **options):
     assert status in (None, result.returncode), \
         f"{command} exited with {result.returncode}\n{result.stdout}{result.stderr}"
     return result
+
+
+def hand_over(*paths):
+    """Gives trees that a test has made on the host to the user that a default server acts as.
+
+    Like any chown, this clears setuid bits and is reported as a change."""
+    if os.geteuid() == 0:
+        for top in paths:
+            for path in [top, *top.rglob("*")]:
+                os.lchown(path, NOBODY, NOBODY)
 
 
 def wait_for(condition, what, seconds=30):
@@ -130,11 +143,11 @@ class Daemon:
 class Server(Daemon):
     """ninepind. `listen` is "unix", "tcp" or an address; start() after kill() keeps the address.
 
-    Root is not squashed unless squash_root is set. `prefix` is a command to run it under, such as
-    setpriv, and further options go to Popen."""
+    squash_root=False is --no-root-squash, for tests that need root's powers. `prefix` is a command
+    to run it under, such as setpriv, and further options go to Popen."""
     aname = ""
 
-    def __init__(self, scratch, exports, flags=(), listen="unix", squash_root=False, prefix=(),
+    def __init__(self, scratch, exports, flags=(), listen="unix", squash_root=True, prefix=(),
                  **options):
         super().__init__(scratch)
         shorthands = {"unix": f"unix:{self.home}/socket", "tcp": "127.0.0.1:0"}

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from processes import SANDBOX_FLAGS, program, run, tool
+from processes import SANDBOX_FLAGS, hand_over, program, run, tool
 from terminal import on_terminal
 
 SIZES = [0, 1, 4096, 65511, 65512, 65513, 256 << 10, (256 << 10) + 1, 5_000_003]
@@ -66,6 +66,7 @@ def snapshot(top, link_times=True):
 @pytest.mark.parametrize("payload", ["auto", "inline", "separate"])
 def test_get_keeps_data_modes_times_and_links(ninepin, export, local, payload):
     make_tree(export / "tree")
+    hand_over(export)
     ninepin("get", "-r", "tree", "--payload", payload)
     assert snapshot(local / "tree") == snapshot(export / "tree")
 
@@ -91,11 +92,12 @@ def names(top):
     return sorted(str(path.relative_to(top)) for path in top.rglob("*"))
 
 
-def test_destinations_are_read_as_cp_reads_them(copy):
+def test_destinations_are_read_as_cp_reads_them(copy, export):
     (copy.source / "d").mkdir()
     (copy.source / "d/f").write_text("f")
     (copy.source / "g").write_text("g")
     (copy.target / "into").mkdir(0o711)
+    hand_over(export)
     copy("d/f", "renamed")
     copy("g", "renamed", "--sync")
     copy("d/f", "g", "into")
@@ -109,12 +111,13 @@ def test_destinations_are_read_as_cp_reads_them(copy):
     assert not (copy.target / "absent").exists()
 
 
-def test_what_cannot_be_copied_is_named_and_the_rest_arrives(copy):
+def test_what_cannot_be_copied_is_named_and_the_rest_arrives(copy, export):
     (copy.source / "d/in").mkdir(parents=True)
     os.mkfifo(copy.source / "d/in/pipe")
     (copy.source / "d/ok").write_text("ok")
     (copy.source / "d/clash").write_text("file")
     (copy.target / "d/clash").mkdir(parents=True)
+    hand_over(export)
     assert "d: it is a directory; add -r" in copy("d", status=1).stderr
     lines = copy("-r", "missing", "d", ".", status=1).stderr.splitlines()
     assert sorted(line.split()[3] for line in lines) == ["d/clash:", "d/in/pipe:", "missing:"]
@@ -129,7 +132,7 @@ def test_setuid_is_dropped_and_a_named_link_is_followed_without_r(copy):
     assert (copy.target / "link").lstat().st_mode == stat.S_IFREG | 0o755
 
 
-def test_a_link_in_the_destination_is_not_written_through(copy, scratch):
+def test_a_link_in_the_destination_is_not_written_through(copy, export, scratch):
     (scratch / "outside").mkdir()
     (copy.source / "top/d").mkdir(parents=True)
     (copy.source / "top/d/f").write_text("new")
@@ -137,17 +140,19 @@ def test_a_link_in_the_destination_is_not_written_through(copy, scratch):
     (copy.target / "top").mkdir()
     (copy.target / "top/d").symlink_to(scratch / "outside")
     (copy.target / "top/f").symlink_to(scratch / "outside/f")
+    hand_over(export, scratch / "outside")
     assert "top/d: Not a directory" in copy("-r", "top", status=1).stderr
     assert names(scratch / "outside") == []
     assert (copy.target / "top/f").read_text() == "new"
 
 
-def test_a_named_destination_that_is_no_file_is_not_replaced(copy):
+def test_a_named_destination_that_is_no_file_is_not_replaced(copy, export):
     (copy.source / "f").write_text("new")
     (copy.source / "l").symlink_to("f")
     (copy.target / "old").write_text("old")
     (copy.target / "link").symlink_to("old")
     os.mkfifo(copy.target / "pipe")
+    hand_over(export)
     assert "destination is a device, FIFO or socket" in copy("f", "pipe", status=1).stderr
     assert "destination is a symbolic link" in copy("f", "link", status=1).stderr
     assert names(copy.target) == ["link", "old", "pipe"] and (copy.target / "pipe").is_fifo()
@@ -165,6 +170,7 @@ def obeying_modes():
 def test_get_refreshes_its_copy_of_a_directory_that_was_read_only(serve, export, local):
     (export / "d").mkdir(0o750)
     (export / "d/f").write_text("new")
+    hand_over(export)
     (local / "d").mkdir(0o555)
     run(*obeying_modes(), program("ninepin"), "get", "-r", serve().address, "d", local)
     assert snapshot(local / "d") == snapshot(export / "d")
@@ -175,7 +181,7 @@ def test_a_refusal_says_whose_it_is(serve, export, local):
     (local / "secret").touch(0)
     (local / "closed").mkdir(0o555)
     (export / "d").mkdir(0o555)
-    address = serve(squash_root=True).address
+    address = serve().address
 
     def complaint(*words):
         return run(*obeying_modes(), program("ninepin"), *words, status=1, cwd=local).stderr
@@ -222,6 +228,7 @@ def test_a_put_to_a_full_disk_leaves_the_old_file(root, cleanup, serve, export, 
     run("mount", "-t", "tmpfs", "-o", "size=1m", "full", export)
     cleanup.callback(run, "umount", export)
     (export / "f").write_text("old")
+    hand_over(export)
     (local / "f").write_bytes(bytes(3 << 20))
     result = run(program("ninepin"), "put", serve().address, local / "f", status=1)
     assert result.stderr.endswith("f: No space left on device\n")

@@ -33,9 +33,10 @@ def guest(request):
         def serve(name, *flags, **options):
             return stack.enter_context(Server(scratch, [f"share={scratch / name}"],
                                               [*PATIENT, *flags], "tcp", **options)).address
-        servers = {**dict.fromkeys([*MODES, "kmount"], serve("export")),
-                   "mapped": serve("mapped", "--map-owners"),
-                   "squashed": serve("squashed", squash_root=True)}
+        # The guest works as root, and sets owners and makes devices.
+        servers = {**dict.fromkeys([*MODES, "kmount"], serve("export", squash_root=False)),
+                   "mapped": serve("mapped", "--map-owners", squash_root=False),
+                   "squashed": serve("squashed")}
         guest = stack.enter_context(Guest(scratch, request.param, BUILD, list(servers.values()), {
             "qemu": f"path={scratch}/mapped,security_model=mapped-xattr"}))
         guest.top, guest.ports = scratch, {name: at for at, name in enumerate(servers, FIRST_PORT)}

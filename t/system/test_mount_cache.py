@@ -10,7 +10,7 @@ import pytest
 import talk
 import wire
 from mounted import ACL, background, evicted_pages, fails_with, noise, opened, python
-from processes import run, wait_for
+from processes import hand_over, run, wait_for
 from relay import Relay
 
 # Far below the minute for which the mount trusts what it has been told.
@@ -28,6 +28,7 @@ def make_tree(top, directories, files):
         (top / f"d{directory}/link").symlink_to("f0")
         for file in range(files):
             os.mknod(top / f"d{directory}/f{file}")
+    hand_over(top)
 
 
 def observe(top, fd):
@@ -59,6 +60,7 @@ def test_changes_show_in_stat_ls_and_open_files(where, serve, export, mount):
     for name in CHANGES:
         (export / name).mkdir()
         (export / name / "file").write_text("old text")
+    hand_over(export)
     top = mount(server).path
     other = export if where == "host" else mount(server).path
     for name, script in CHANGES.items():
@@ -77,6 +79,7 @@ def test_a_listing_that_overtakes_the_report_still_updates_the_replaced_file(ser
         (export / str(number)).mkdir()
         for name in "file", "new":
             (export / str(number) / name).write_text(name)
+    hand_over(export)
     top = mount(serve()).path
     for name in map(str, range(30)):
         with opened(top / name / "file", os.O_RDONLY) as fd:
@@ -168,6 +171,7 @@ def test_a_listing_that_was_fetched_ahead_is_dropped_with_a_change(where, relay,
     for name in "first", *CHANGES, "last":
         (export / name).mkdir()
         (export / name / "file").write_text("old text")
+    hand_over(export)
     top = mount(relay).path
     names = os.listdir(top)
     os.listdir(top / names[0])
@@ -194,6 +198,7 @@ def test_a_listing_that_was_fetched_ahead_does_not_undo_an_open(relay, scratch, 
     make_tree(export, 2, 1)
     for name in "d0", "d1":
         os.link(export / name / "f0", scratch / name)  # changes made through it go unreported
+    hand_over(export)
     top = mount(relay).path
     name = fetch_ahead(relay, top)
     (scratch / name).write_text("closed before the open")
@@ -208,6 +213,7 @@ def test_a_listing_that_was_fetched_ahead_does_not_undo_a_write_to_a_forgotten_f
     make_tree(export, 2, 1)
     os.link(export / "d0/f0", export / "d1/other")
     os.link(export / "d1/f0", export / "d0/other")
+    hand_over(export)
     top = mount(relay, option).path
     name = fetch_ahead(relay, top)
     link = top / {"d0": "d1", "d1": "d0"}[name] / "other"
@@ -224,7 +230,7 @@ def test_a_listing_is_fetched_ahead_for_one_user_only(root, scratch, serve, expo
     for name in "d0", "d1":
         os.chown(export / name, 4001, 4001)
         (export / name).chmod(0o700)
-    relay = cleanup.enter_context(Relay(scratch, serve(squash_root=True)))
+    relay = cleanup.enter_context(Relay(scratch, serve()))
     top = mount(relay, "allow_other").path
     name = fetch_ahead(relay, top, talk.as_user(4001))
     with fails_with(errno.EACCES):
@@ -235,6 +241,7 @@ def test_a_listing_is_fetched_ahead_for_one_user_only(root, scratch, serve, expo
 def test_an_acl_shows_no_later_than_the_attributes_that_it_changed(serve, scratch, export, mount):
     (export / "file").touch(0o600)
     os.link(export / "file", scratch / "link")  # changes made through it go unreported
+    hand_over(export)
     top = mount(serve()).path
     assert os.listdir(top) == ["file"]
     os.setxattr(scratch / "link", "system.posix_acl_access", ACL)
@@ -245,6 +252,7 @@ def test_an_acl_shows_no_later_than_the_attributes_that_it_changed(serve, scratc
 
 def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
+    hand_over(export)
     with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
         for _ in range(8):
             os.read(fd, 1 << 17)
@@ -347,6 +355,7 @@ def test_our_own_changes_do_not_cut_off_a_working_directory(serve, export, mount
 def test_two_mounts_append_without_loss(serve, export, mount):
     server = serve()
     (export / "log").touch()
+    hand_over(export)
     script = ("import os, sys; fd = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND)\n"
               "for n in range(500): os.write(fd, f'{sys.argv[2]} {n} {\"x\" * 300}\\n'.encode())")
     first, second = mount(server).path, mount(server).path

@@ -15,13 +15,14 @@ import processes
 from mounted import (ACL, EXCHANGE, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, background, can_lock,
                      fails_with, fallocate, noise, opened, python, rename_with, snapshot,
                      wait_until_blocked)
-from processes import run, tool, wait_for
+from processes import SERVED, hand_over, run, tool, wait_for
 from talk import as_user
 
 HEADERS = "/usr/include/linux/netfilter"
+MODES = ["cache=auto", "cache=none", "nodialect"]
 
 
-@pytest.fixture(params=["cache=auto", "cache=none", "nodialect"])
+@pytest.fixture(params=MODES)
 def top(request, serve, mount):
     return mount(serve(), request.param).path
 
@@ -37,7 +38,9 @@ def test_cp_and_tar(request, peer, payload, serve, export, mount, scratch):
     server = serve("--payload", payload, listen="tcp") if peer == "ninepind" else \
         request.getfixturevalue("diod")
     top = mount(server, f"payload={payload}").path
-    run("cp", "-a", HEADERS, top / "copy")
+    run("cp", "-a", HEADERS, scratch / "headers")
+    hand_over(scratch / "headers")  # cp and tar keep owners
+    run("cp", "-a", scratch / "headers", top / "copy")
     (top / "copy/large").write_bytes(noise(5_000_000))
     assert snapshot(export / "copy") == {**snapshot(HEADERS), "large": snapshot(top)["copy/large"]}
     assert (top / "copy/large").read_bytes() == noise(5_000_000)
@@ -49,7 +52,10 @@ def test_cp_and_tar(request, peer, payload, serve, export, mount, scratch):
 
 
 @pytest.mark.parametrize("peer", ["ninepind", "diod"])
-def test_git_and_make(request, peer, serve, mount):
+def test_git_and_make(request, peer, serve, mount, scratch, monkeypatch):
+    # Git distrusts a repository of another user, and a squashed root's files are nobody's.
+    (scratch / "gitconfig").write_text("[safe]\ndirectory = *\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(scratch / "gitconfig"))
     top = mount(serve() if peer == "ninepind" else request.getfixturevalue("diod")).path
     git = [tool("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
     (top / "origin").mkdir()
@@ -96,7 +102,9 @@ def test_a_renamed_directory_keeps_its_inhabitants(top):
     assert run("sh", "-ec", script, "-", top, cwd=top).stdout == f"old\n{top}/c/b\nf\ng\n"
 
 
-def test_special_files_links_times_and_odd_names(root, top, export):
+@pytest.mark.parametrize("option", MODES)
+def test_special_files_links_times_and_odd_names(root, option, serve, export, mount):
+    top = mount(serve(squash_root=False), option).path
     os.mkfifo(top / "fifo")
     os.mknod(top / "device", stat.S_IFCHR | 0o600, os.makedev(300, 70000))
     with socket.socket(socket.AF_UNIX) as listener:
@@ -311,7 +319,7 @@ def test_users_act_as_themselves_without_the_dialect(root, diod, export, mount):
 
 
 def test_acls_setuid_and_noatime(root, serve, export, mount):
-    top = mount(serve(), "allow_other").path
+    top = mount(serve(squash_root=False), "allow_other").path
     (top / "secret").write_text("text")
     os.setxattr(top / "secret", "system.posix_acl_access", ACL)
     assert (top / "secret").stat().st_mode == 0o100640
@@ -332,7 +340,7 @@ def test_uid_and_gid_only_change_what_is_shown(serve, export, mount):
     (top / "file").touch()
     assert ((top / "file").stat().st_uid, top.stat().st_gid) == (os.geteuid() or 1234, 5678)
     os.chown(top / "file", os.geteuid() or 1234, 5678)
-    assert (export / "file").stat().st_gid == os.getegid()
+    assert (export / "file").stat().st_gid == SERVED[1]
 
 
 @pytest.mark.parametrize("reported_by", ["write", "fsync", "close"])

@@ -11,7 +11,7 @@ import processes
 import wire
 from mounted import (EXCHANGE, background, can_lock, fails_with, freeze, noise, opened,
                      rename_with, snapshot, wait_until_blocked)
-from processes import run, wait_for
+from processes import hand_over, run, wait_for
 from relay import Relay
 
 VERIFY = [processes.program("ninepin-verify"), "--rw=randrw", "--size=1m", "--bsrange=4k-32k",
@@ -33,6 +33,7 @@ def archive(scratch):
         if number % 5 == 0:
             (directory / f"symlink{number}").symlink_to(f"../f{number}")
             os.link(directory / f"f{number}", directory / f"twin{number}")
+    hand_over(scratch / "source")
     run("tar", "-cf", scratch / "source.tar", "-C", scratch / "source", ".")
     return scratch / "source.tar"
 
@@ -54,6 +55,7 @@ def test_fifty_kills_harm_neither_the_verify_writer_nor_tar(serve, export, mount
     server = serve()
     for name in "verify", "tar":
         (export / name).mkdir()
+    hand_over(export)
     mounts = [mount(server, f"aname={export / name}") for name in ("verify", "tar")]
     with repeating(mounts[0].path, "sh", "-c", '"$@" data >/dev/null', "-", *VERIFY) as verify, \
             repeating(mounts[1].path, "tar", "-xf", archive) as tar:
@@ -173,6 +175,7 @@ def test_open_files_come_back_or_are_stale(relay, export, mount):
         (top / "removed").unlink()
         with relay.outage():
             (export / "new").write_text("another's data")
+            hand_over(export / "new")
             (export / "new").rename(export / "replaced")
         os.write(kept, b"data")
         os.fsync(kept)

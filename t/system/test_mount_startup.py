@@ -12,7 +12,7 @@ import pytest
 import processes
 from machine import Machine
 from mounted import fails_with, freeze, noise, opened
-from processes import is_mounted, program, run, wait_for
+from processes import hand_over, is_mounted, program, run, wait_for
 
 MOUNT = program("ninepin-mount")
 
@@ -96,7 +96,7 @@ def test_in_the_background_a_command_runs_again_in_the_same_directory(scratch, e
     (export / "inner").mkdir()
     (export / "inner/file").write_text("text")
     command = " ".join([f"exec:echo $$ >{scratch}/pid; exec", program("ninepind"),
-                        *processes.SANDBOX_FLAGS, "--no-root-squash --listen stdio inner"])
+                        *processes.SANDBOX_FLAGS, "--listen stdio inner"])
     run(MOUNT, command, place, "-o", "reconnect_timeout=10", cwd=export, preexec_fn=silence)
     first = int((scratch / "pid").read_text())
     os.kill(first, signal.SIGKILL)
@@ -127,7 +127,7 @@ def test_a_command_as_the_address(export, mount):
     class Command:
         aname = ""
         address = " ".join(["exec:" + program("ninepind"), *processes.SANDBOX_FLAGS,
-                            "--no-root-squash --listen stdio", str(export)])
+                            "--listen stdio", str(export)])
     (mount(Command).path / "file").write_text("text")
     assert (export / "file").read_text() == "text"
 
@@ -167,6 +167,7 @@ def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
     mounted = mount(server)
     data = noise(3 << 20)
     (export / "mapped").write_bytes(bytes(4096))
+    hand_over(export)
     with opened(mounted.path / "written", close_fails_with=errno.ENOTCONN) as fd, \
             opened(mounted.path / "mapped", close_fails_with=errno.ENOTCONN) as other, \
             mmap.mmap(other, 4096) as pages:

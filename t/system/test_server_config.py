@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from processes import SOURCE, program, run, wait_for
+from processes import SOURCE, hand_over, program, run, wait_for
 from talk import BOTH, ROOT, Talk, errno_of
 
 CLEAN = """[server]
@@ -23,6 +23,7 @@ path = {base}/export
 @pytest.fixture
 def config(scratch):
     (scratch / "naïve dir").mkdir()
+    hand_over(scratch / "naïve dir")
     return scratch / "ninepind.conf"
 
 

@@ -3,6 +3,7 @@
 The servers run without their sandbox, which would hide a fault in their own checks."""
 import contextlib
 import errno
+import functools
 import os
 import stat
 import threading
@@ -26,6 +27,12 @@ def snapshot(top):
     return {path: (status.st_ino, status.st_mode, status.st_nlink, status.st_size, status.st_uid,
                    status.st_ctime_ns, os.listxattr(path, follow_symlinks=False))
             for path in [top, *top.rglob("*")] for status in [path.lstat()]}
+
+
+@pytest.fixture
+def serve(serve):
+    """With root's powers, or the host's permissions would stop an escape, and so hide it."""
+    return functools.partial(serve, squash_root=False)
 
 
 @pytest.fixture(autouse=True)

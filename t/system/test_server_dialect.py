@@ -7,7 +7,7 @@ import pathlib
 import pytest
 
 import wire
-from processes import wait_for
+from processes import hand_over, wait_for
 from talk import BOTH, READ, ROOT, Talk, errno_of
 
 NAME, ATTRIBUTES, DATA, ABSENT, UNWATCHED, OVERFLOW = (1 << bit for bit in range(6))
@@ -38,6 +38,7 @@ def test_a_chain_opens_and_reads(client, export):
 
 def test_a_chain_stops_at_the_first_failure(client, export):
     (export / "d").mkdir()
+    hand_over(export)
     after = ("Tmkdir", ROOT, "not-made", 0o755)
     for failing, kind in [(("Twalk", ROOT, 9, ["d", "none"]), "Rwalk"), (("Tclunk", 9), "Rlerror"),
                           (("Tversion", 8192, wire.PLAIN), "Rlerror"), (("Tflush", 0), "Rlerror")]:
@@ -73,6 +74,7 @@ def test_a_file_settles_only_after_its_change(client, export):
 
 def test_changes_are_reported(client, export):
     (export / "d").mkdir()
+    hand_over(export)
     fid = client.find("d")
     assert client.watch(fid, 77).vouched == 1
     client.send("Tchanges", 1, 4072)
@@ -151,6 +153,7 @@ def test_append_holes_and_copies(client, export):
 def test_rename_flags(client, export):
     for name in "ab":
         (export / name).write_text(name)
+    hand_over(export)
     fid = client.find("a")
     assert errno_of(client.renameat2, ROOT, "a", ROOT, "b", 1) == errno.EEXIST
     client.renameat2(ROOT, "a", ROOT, "b", 2)

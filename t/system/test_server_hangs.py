@@ -7,7 +7,7 @@ import pytest
 
 import processes
 import wire
-from processes import wait_for
+from processes import hand_over, wait_for
 from talk import BOTH, READ, ROOT, Talk, errno_of
 from trouble import (ONE_CPU, WRITE_LOCK, Faulty, await_nothing_left, chain_of, clients,
                      descriptors, figure, is_unlocked, receive_all, send_all, stopped)
@@ -17,6 +17,7 @@ from trouble import (ONE_CPU, WRITE_LOCK, Faulty, await_nothing_left, chain_of, 
 def disk(scratch, export, cleanup):
     """export/sick, with the files 0 to 199, beside export/well."""
     (export / "well").write_text("well")
+    hand_over(export)
     faulty = cleanup.enter_context(Faulty(scratch, export / "sick"))
     for number in range(200):
         (faulty.store / str(number)).write_text(f"file {number}")

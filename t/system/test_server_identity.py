@@ -11,9 +11,9 @@ import struct
 import pytest
 
 import wire
+from processes import NOBODY
 from talk import GID, MODE, ROOT, SIZE, UID, WRITE, Talk, as_user, errno_of
 
-NOBODY = 65534
 STRANGER = 4001  # in no user database
 
 
@@ -34,7 +34,7 @@ def make(path, mode, uid=0, gid=0):
 
 def test_root_is_squashed_by_default(serve, export):
     make(export / "secret", 0o640)
-    server = serve(squash_root=True)
+    server = serve()
     with Talk(server, wire.DIALECT, uid=0) as client:
         client.create("f", gid=0)
         assert errno_of(client.open, "secret") == errno.EACCES
@@ -55,7 +55,7 @@ def test_root_is_squashed_by_default(serve, export):
 
 def test_the_first_attach_of_linux_goes_by_name(serve, export):
     daemon = pwd.getpwnam("daemon")
-    with Talk(serve(squash_root=True)) as client:
+    with Talk(serve()) as client:
         for fid, name in (50, "daemon"), (51, "no-such-user"), (52, "nobody"):
             client.attach(fid, wire.NOFID, name, "", wire.NONUNAME)
             client.mkdir(fid, name, 0o755, wire.NONUNAME)
@@ -65,7 +65,7 @@ def test_the_first_attach_of_linux_goes_by_name(serve, export):
 
 def test_a_chain_carries_groups(serve, export):
     make(export / "f", 0o060, gid=4500)
-    with Talk(serve(squash_root=True), wire.DIALECT) as client:
+    with Talk(serve(), wire.DIALECT) as client:
         outcomes = [client.run_chain(("Twalk", ROOT, fid, ["f"]), ("Tlopen", fid, WRITE),
                                      uid=STRANGER, gid=STRANGER, groups=groups)[1].kind
                     for fid, groups in ((50, [7, 4500]), (51, [7]), (52, [4500]), (53, []))]
@@ -79,7 +79,7 @@ def test_unsquashed_ids_only_set_ownership(serve, export):
     (export / "shared").mkdir()
     os.chown(export / "shared", 0, 4500)
     (export / "shared").chmod(0o2770)
-    server = serve()
+    server = serve(squash_root=False)
     with Talk(server, uid=STRANGER) as client:
         assert client.read(client.open("secret"), 0, 9).data == b"data"
         client.mkdir(client.find("shared"), "d", 0o755, STRANGER)
@@ -96,7 +96,7 @@ def test_unsquashed_ids_only_set_ownership(serve, export):
 
 def test_a_writer_may_announce_that_setuid_goes(serve, export):
     make(export / "f", 0o4777, uid=4002)
-    with Talk(serve(squash_root=True), uid=STRANGER) as client:
+    with Talk(serve(), uid=STRANGER) as client:
         fid = client.open("f", WRITE)
         assert errno_of(client.setattr, fid, MODE, 0o666) == errno.EPERM
         client.setattr(fid, MODE | SIZE, 0o777, size=1)
@@ -104,7 +104,7 @@ def test_a_writer_may_announce_that_setuid_goes(serve, export):
 
 
 def test_squash_makes_everyone_one_user(serve, export):
-    server = serve("--squash", "4100:daemon", squash_root=True)
+    server = serve("--squash", "4100:daemon")
     for uid in 0, STRANGER:
         with Talk(server, uid=uid) as client:
             client.create(str(uid), gid=4500)

@@ -10,7 +10,7 @@ import pytest
 
 import processes
 import wire
-from processes import wait_for
+from processes import hand_over, wait_for
 from talk import BOTH, ROOT, Talk, errno_of
 from trouble import (MIB, ONE_CPU, READ_LOCK, UNLOCK, WRITE_LOCK, await_log, await_nothing_left,
                      chain_of, clients, descriptors, figure, mount_tmpfs, pipeline, receive_all,
@@ -85,6 +85,7 @@ def test_lock_owners_are_bounded_too(serve):
 def test_max_xattr_and_max_memory(serve, export):
     (export / "f").touch()
     os.setxattr(export / "f", "user.big", bytes(1025))
+    hand_over(export)
     server = serve("--max-xattr", "1K", "--max-memory", "2K")
     with Talk(server) as client:
         assert errno_of(client.xattrcreate, client.find("f"), "user.a", 1025) == errno.E2BIG

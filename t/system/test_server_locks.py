@@ -7,7 +7,7 @@ import struct
 import pytest
 
 import wire
-from processes import wait_for
+from processes import hand_over, wait_for
 from talk import BOTH, READ, Talk
 
 SHARED, EXCLUSIVE, UNLOCK = range(3)
@@ -20,6 +20,7 @@ def join(serve, export, cleanup):
     """join() gives a new client, and its fid for the one file."""
     server = serve()
     (export / "f").touch()
+    hand_over(export)
 
     def start(flags=BOTH):
         client = cleanup.enter_context(Talk(server, wire.DIALECT))

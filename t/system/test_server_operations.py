@@ -9,7 +9,7 @@ import struct
 import pytest
 
 import wire
-from processes import connect, run, tool
+from processes import connect, hand_over, run, tool
 from talk import (APPEND, ATIME, ATIME_SET, BOTH, CTIME, EXCLUSIVE, MODE, MTIME, MTIME_SET, READ,
                   ROOT, SIZE, TRUNCATE, WRITE, Talk, errno_of)
 
@@ -126,6 +126,7 @@ def test_create(client, export):
 
 def test_append_only_on_write_only_opens(client, export):
     (export / "f").write_text("12345")
+    hand_over(export)
     client.write(client.open("f", WRITE | APPEND), 0, b"a")
     client.write(client.open("f", BOTH | APPEND), 0, b"b")
     assert (export / "f").read_text() == "b2345a"
@@ -133,6 +134,7 @@ def test_append_only_on_write_only_opens(client, export):
 
 def test_attributes(client, export):
     (export / "f").write_text("abc")
+    hand_over(export)
     fid = client.find("f")
     client.setattr(fid, MODE | SIZE | ATIME | ATIME_SET | MTIME | MTIME_SET, 0o100640, size=7,
                    atime=5, atime_ns=6, mtime=(-86400) % (1 << 64), mtime_ns=999999999)
@@ -175,7 +177,8 @@ def test_links_and_special_files(client, export):
         assert errno_of(client.open, name) == errno_of(client.create, name) == errno.ENXIO
 
 
-def test_devices_are_made_but_never_opened(root, client, export):
+def test_devices_are_made_but_never_opened(root, serve, export, cleanup):
+    client = cleanup.enter_context(Talk(serve(squash_root=False)))
     client.mknod(ROOT, "d", stat.S_IFCHR | 0o600, 300, 70000)
     assert os.stat(export / "d").st_rdev == client.stat("d").rdev == os.makedev(300, 70000)
     client.mknod(ROOT, "null", stat.S_IFCHR | 0o666, 1, 3)
@@ -194,6 +197,7 @@ def test_names_of_any_bytes(client, export):
 def test_fids_follow_renames_and_unlinks_by_anyone(client, export):
     (export / "a").mkdir()
     (export / "a/f").write_text("old")
+    hand_over(export)
     directory, path, opened = client.find("a"), client.find("a/f"), client.open("a/f", BOTH)
     os.rename(export / "a", export / "b")
     client.mkdir(directory, "made", 0o750, os.getegid())
@@ -212,6 +216,7 @@ def test_rename_and_remove(client, export):
     (export / "d").mkdir()
     (export / "f").touch()
     os.link(export / "f", export / "twin")
+    hand_over(export)
     fid, twin = client.find("f"), client.find("twin")
     client.rename(fid, client.find("d"), "g")
     client.renameat(client.find("d"), "g", ROOT, "h")
@@ -230,6 +235,7 @@ def test_evicted_fids_are_found_again_or_stale(serve, export):
         (export / "a/b" / name).write_text(name)
     for number in range(300):
         (export / f"d{number}").mkdir()
+    hand_over(export)
     with Talk(serve(preexec_fn=few_descriptors)) as client:
         kept, moved, replaced = map(client.find, ("a/b/kept", "a/b/moved", "a/b/replaced"))
         for number in range(300):

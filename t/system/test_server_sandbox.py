@@ -9,6 +9,7 @@ import types
 import pytest
 
 import wire
+from processes import hand_over
 from talk import BOTH, READ, ROOT, Talk, errno_of
 from trouble import await_log, figure
 
@@ -50,6 +51,7 @@ def test_no_sandbox_turns_it_off(serve):
 
 def test_a_file_that_left_the_export_cannot_be_opened(confined, scratch, export):
     (export / "f").write_text("data")
+    hand_over(export)
     with Talk(confined()) as client:
         file = client.find("f")
         (export / "f").rename(scratch / "f")
@@ -65,8 +67,7 @@ def test_groups_are_looked_up(root, confined, scratch, export):
     (export / "f").chmod(0o040)
     (scratch / "group").touch()
     script = 'mount --bind "$0" /etc/group && exec "$@"'
-    server = confined(squash_root=True, prefix=["unshare", "--mount", "sh", "-c", script,
-                                                scratch / "group"])
+    server = confined(prefix=["unshare", "--mount", "sh", "-c", script, scratch / "group"])
     with Talk(server, uid=user.pw_uid) as client:
         assert errno_of(client.open, "f") == errno.EACCES
     (scratch / "group").write_text(f"club:x:{club}:daemon\n")
@@ -78,6 +79,7 @@ def test_rename_and_link_across_directories(confined, export):
     (export / "a/d").mkdir(parents=True)
     (export / "b").mkdir()
     (export / "a/f").write_text("data")
+    hand_over(export)
     with Talk(confined(), wire.DIALECT) as client:
         here, there = client.find("a"), client.find("b")
         client.link(there, client.find("a/f"), "link")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from processes import SANDBOX_FLAGS, Server, program, run, tool, wait_for
+from processes import SANDBOX_FLAGS, Server, hand_over, program, run, tool, wait_for
 from talk import ROOT, Talk, errno_of
 
 NINEPIND = [program("ninepind"), *SANDBOX_FLAGS]
@@ -51,6 +51,7 @@ def test_socket_activation_and_readiness(scratch, export, cleanup):
 def test_anames(serve, scratch, export):
     (export / "inner/deep").mkdir(parents=True)
     (scratch / "a=b").mkdir()
+    hand_over(export)
     server = serve(exports=[f"home={export}", f"in={export}/inner", scratch / "a=b"])
     for aname, path in [("home", export), ("/home/", export), (export, export),
                         ("home/inner/./deep", export / "inner/deep"), ("in", export / "inner"),
@@ -119,7 +120,7 @@ def test_mistakes_get_one_line(arguments, status, words):
 def test_the_printed_command_survives_a_shell(root, scratch, cleanup):
     shared = scratch / "it's a share"
     shared.mkdir()
-    server = cleanup.enter_context(Server(scratch, [shared], squash_root=True))
+    server = cleanup.enter_context(Server(scratch, [shared]))
     assert "cache=none" in server.log()
     command = server.log().partition("with FUSE:")[2].splitlines()[0]
     words = run("sh", "-c", f"printf '%s\\n' {command}").stdout.splitlines()
@@ -130,7 +131,7 @@ def test_the_printed_commands_survive_a_comma(serve, mount, scratch, export):
     shared = scratch / "a,ro\\b"
     shared.mkdir()
     (shared / "file").touch()
-    assert "cache=mmap /" in serve(exports=[shared]).log()
+    assert "cache=mmap /" in serve(exports=[shared], squash_root=False).log()
     server = serve(exports=[shared, export])
     assert f"comma in {shared}; serve it as NAME=DIR" in server.log()
     option = shlex.split(server.log().partition("with FUSE:")[2].splitlines()[0])[-1]

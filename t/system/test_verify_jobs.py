@@ -7,7 +7,7 @@ import time
 
 import pytest
 import verifier
-from processes import SOURCE, run, tool
+from processes import SOURCE, hand_over, run, tool
 from terminal import on_terminal
 from verifier import checked, command, damage, errors, flip, refusal, total, verify
 
@@ -46,6 +46,7 @@ def test_clean_runs_on_each_engine(scratch, engine):
 @pytest.mark.parametrize("payload", ["auto", "inline", "separate"])
 def test_clean_runs_over_9p(serve, scratch, export, payload):
     (export / "sub").mkdir()
+    hand_over(export)
     clean_matrix(["--server", serve().address, "--payload", payload], scratch, "sub/", payload)
 
 
