@@ -39,6 +39,7 @@ MOUNT_TESTS = \
 	t/system/test_mount_lies.py \
 	t/system/test_mount_model.py \
 	t/system/test_mount_recovery.py \
-	t/system/test_mount_startup.py
+	t/system/test_mount_startup.py \
+	t/system/test_mount_unprivileged.py
 TESTS += $(MOUNT_TESTS)
-EXTRA_DIST += $(MOUNT_TESTS) t/support/mounted.py t/support/relay.py
+EXTRA_DIST += $(MOUNT_TESTS) t/support/mounted.py t/support/ordinary.py t/support/relay.py
