@@ -71,6 +71,20 @@ def deadline():
     signal.alarm(0)
 
 
+@pytest.fixture(autouse=True)
+def races(monkeypatch):
+    """Fails on any report of ThreadSanitizer, also from a daemon that is killed or detaches."""
+    if processes.SANITIZER != "thread":
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="ninepin-") as reports:
+        os.chmod(reports, 0o1777)
+        monkeypatch.setenv("TSAN_OPTIONS", f"{os.environ['TSAN_OPTIONS']} log_path={reports}/race")
+        yield
+        text = "".join(path.read_text() for path in pathlib.Path(reports).iterdir())
+    assert not text, text
+
+
 @pytest.fixture
 def scratch():
     """A directory that every user can enter, with a path short enough for sockets."""

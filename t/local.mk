@@ -17,7 +17,7 @@ EXTRA_DIST += t/conftest.py t/pytest.ini t/support/processes.py t/support/wire.p
 EXTRA_DIST += quickstart
 
 # The tests that `make check-threads` runs, for a build with --with-sanitizer=thread.
-THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep /test_server_ | xargs)
+THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep -E '/test_(server|mount)_' | xargs)
 # Enough to show that a tarball builds and works: make distcheck TESTS='$(SMOKE_TESTS)'
 SMOKE_TESTS = $(PROTO_TESTS)
 

@@ -138,6 +138,7 @@ def test_trace_prints_each_message_with_names_escaped(serve, mount):
     assert re.search(r'->   Tmkdir .*name="new\\x1b\[2J".*<-   Rmkdir', mounted.log(), re.S)
 
 
+@pytest.mark.unsanitized  # ThreadSanitizer has a thread of its own that keeps waking
 def test_idle_daemons_do_not_run_at_all(serve, mount):
     server = serve("--busy-poll", "10000")
     mounted = mount(server, "busy_poll=10000")
