@@ -102,6 +102,11 @@ void fid_release(struct fid *fid)
     free(fid);
 }
 
+bool fid_has_other_holders(const struct fid *fid)
+{
+    return fid->references > 1;
+}
+
 bool fid_is_current(const struct fid *fid)
 {
     return fid && fid->epoch == fid->pool->link->epoch && fid->pool->link->state == LINK_UP;

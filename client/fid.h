@@ -36,5 +36,6 @@ struct fid *fid_new(struct fid_pool *pool);
 struct fid *fid_hold(struct fid *fid);
 /* Accepts NULL. */
 void fid_release(struct fid *fid);
+bool fid_has_other_holders(const struct fid *fid);
 /* Whether it is of the connection that is up now. Accepts NULL. */
 bool fid_is_current(const struct fid *fid);

@@ -23,6 +23,7 @@ struct link_attempt {
     struct event_base *base;
     struct session_options options;
     struct session session;
+    int error;
     char problem[SESSION_PROBLEM_SIZE];
 };
 
@@ -45,6 +46,8 @@ static void on_lost(void *context, const char *reason)
     struct link *link = context;
     struct timeval timeout = clock_timeval(link->options.timeout);
 
+    link->lost_at = clock_now();
+    link->was_refused = false;
     log_line("lost %s: %s%s", link->options.session.address.text, reason,
              link->options.reconnect ? "; reconnecting" : "");
     if (link->options.reconnect) {
@@ -66,6 +69,23 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     enter(link, LINK_FAILED);
 }
 
+/* Whether nothing that was sent on the link's last connection can still be carried out. */
+static bool has_ended_last(const struct link *link, const struct session *next)
+{
+    const struct session *last = &link->session;
+
+    if (last->dialect >= 2 && next->dialect >= 2)
+        return next->identity.predecessor == P9_PREDECESSOR_GONE ||
+               next->identity.predecessor == P9_PREDECESSOR_ENDED;
+    if (!last->dialect || !next->dialect)
+        return false;
+    /* Version 1 does not say. It ends the sessions of its own process, whose ids count up. Another
+     * process, at an address where nobody listened for a while, is a restart. */
+    bool same_process = last->dialect == next->dialect && link->same_boot &&
+                        next->identity.id - last->identity.id < UINT32_MAX;
+    return same_process || link->was_refused;
+}
+
 static void adopt(struct link *link, const struct session *session)
 {
     static const uint8_t unknown[P9_BOOT_ID_SIZE];
@@ -74,6 +94,8 @@ static void adopt(struct link *link, const struct session *session)
 
     link->same_boot = memcmp(boot_id, unknown, sizeof unknown) != 0 &&
                       memcmp(boot_id, link->session.identity.boot_id, sizeof unknown) == 0;
+    if (!has_ended_last(link, session))
+        link->lingering_epoch = link->epoch;
     session_close(&link->session);
     link->session = *session;
     link->session.base = link->base;
@@ -101,7 +123,7 @@ static void *run_attempt(void *context)
 {
     struct link_attempt *attempt = context;
 
-    session_open(&attempt->session, attempt->base, &attempt->options);
+    attempt->error = session_open(&attempt->session, attempt->base, &attempt->options);
     eventfd_write(attempt->finished_fd, 1);
     return NULL;
 }
@@ -121,6 +143,7 @@ static void on_attempt_finished(evutil_socket_t fd, short what, void *context)
         enter(link, LINK_UP);
     } else {
         session_close(&attempt->session);
+        link->was_refused |= attempt->error == -ECONNREFUSED || attempt->error == -ENOENT;
         if (attempt->problem[0] && strcmp(attempt->problem, link->last_problem) != 0)
             log_line("%s", attempt->problem);
         memcpy(link->last_problem, attempt->problem, sizeof link->last_problem);
@@ -135,7 +158,7 @@ static bool start_attempt(struct link *link, struct link_attempt *attempt)
     sigset_t before;
 
     attempt->options = link->options.session;
-    attempt->options.previous = link->session.identity.id;
+    attempt->options.previous = link->session.identity;
     attempt->options.problem = attempt->problem;
     attempt->base = event_base_new();
     attempt->finished_fd = eventfd(0, EFD_CLOEXEC);
@@ -188,6 +211,11 @@ int link_open(struct link *link, struct event_base *base, const struct link_opti
     adopt(link, &session);
     link->state = LINK_UP;
     return 0;
+}
+
+uint64_t link_silence(const struct link *link)
+{
+    return link->state == LINK_UP ? rpc_silence(link->session.rpc) : clock_now() - link->lost_at;
 }
 
 void link_close(struct link *link)

@@ -28,18 +28,25 @@ struct link {
     /* The host has not rebooted since the connection before this one, so it still has every write
      * that it acknowledged. */
     bool same_boot;
+    /* The epoch of the latest lost connection that was not shown to have ended, or 0. What was sent
+     * on it may be carried out at any time. */
+    uint64_t lingering_epoch;
+    uint64_t lost_at; /* by clock_now() */
 
     /* Private. */
     struct event_base *base;
     struct link_options options;
     struct event *retry, *deadline;
     uint64_t delay;
+    bool was_refused; /* nobody listened at the address, at some time since the loss */
     struct link_attempt *attempt;
     char last_problem[SESSION_PROBLEM_SIZE];
 };
 
 /* Makes the first connection, as session_open does. */
 int link_open(struct link *link, struct event_base *base, const struct link_options *options);
+/* For how many nanoseconds the server has been away, or has owed an answer and sent nothing. */
+uint64_t link_silence(const struct link *link);
 /* Fails the link for good, and the calls in flight with it. Not for use in their callbacks. May be
  * repeated. */
 void link_close(struct link *link);

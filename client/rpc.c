@@ -48,6 +48,11 @@ const char *rpc_failure(const struct rpc *rpc)
     return rpc->failure[0] ? rpc->failure : NULL;
 }
 
+uint64_t rpc_silence(const struct rpc *rpc)
+{
+    return rpc->due_calls > 0 ? clock_now() - rpc->silent_since : 0;
+}
+
 void rpc_trace(const struct rpc *rpc, const char *arrow, const struct p9_message *message)
 {
     char line[1024];
@@ -116,6 +121,8 @@ static void send_call(struct rpc *rpc, struct rpc_call *call)
     rpc->free_count -= !is_version;
     rpc->slots[slot].call = call;
     rpc->separate_calls += rpc_receives_separately(rpc, call);
+    if (rpc->due_calls == 0)
+        rpc->silent_since = clock_now();
     rpc->due_calls += call->request.type != P9_TCHANGES;
     watch_for_silence(rpc);
 }

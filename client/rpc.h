@@ -81,5 +81,8 @@ const char *rpc_judge(const struct p9_message *request, const struct p9_message 
 /* The error that an Rlerror stands for. */
 int rpc_error_of(const struct p9_message *reply);
 
+/* For how many nanoseconds calls have been due with no byte from the server. */
+uint64_t rpc_silence(const struct rpc *rpc);
+
 /* Why the connection ended, or NULL if it has not. */
 const char *rpc_failure(const struct rpc *rpc);

@@ -1,6 +1,7 @@
 /* Frames what the server sends, and believes none of it before it is checked against its call. */
 #include "client/rpc_state.h"
 
+#include "common/base.h"
 #include "proto/codec.h"
 #include "proto/host.h"
 
@@ -169,6 +170,7 @@ void rpc_on_readable(evutil_socket_t fd, short what, void *context)
 
     (void)what;
     rpc->silent_ticks = 0;
+    rpc->silent_since = clock_now();
     for (unsigned i = 0; i < READS_PER_PASS && !rpc->failure[0]; i++) {
         int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
         if (error && error != -EAGAIN)

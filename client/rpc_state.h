@@ -37,7 +37,8 @@ struct rpc {
     struct p9_message arriving; /* the reply whose payload is being diverted */
     bool diverting;
 
-    unsigned due_calls; /* in flight, less those that the server may hold for ever */
+    unsigned due_calls;    /* in flight, less those that the server may hold for ever */
+    uint64_t silent_since; /* the last input, or the start of the oldest run of due calls */
     unsigned silent_ticks;
     uint64_t sent_at_last_tick;
     struct rpc_call ping;

@@ -33,6 +33,18 @@ __attribute__((format(printf, 2, 3))) static void complain(const struct session_
         log_line("%s", line);
 }
 
+static const char *const versions[] = {P9_VERSION, P9_DIALECT_1, P9_DIALECT_2};
+
+/* The index in `versions`, or -1. */
+static int dialect_of(struct p9_string version)
+{
+    int dialect = ARRAY_LENGTH(versions) - 1;
+
+    while (dialect >= 0 && !p9_string_is(version, versions[dialect]))
+        dialect--;
+    return dialect;
+}
+
 static void on_reply(struct rpc_call *call, int error, const struct p9_message *reply)
 {
     struct blocking_call *blocking = CONTAINER_OF(call, struct blocking_call, call);
@@ -44,11 +56,9 @@ static void on_reply(struct rpc_call *call, int error, const struct p9_message *
     *blocking->reply = *reply;
     /* The string dies with the callback, so it is replaced by a constant that equals it. */
     if (reply->type == P9_RVERSION) {
-        struct p9_string version = reply->version.version;
+        int dialect = dialect_of(reply->version.version);
         blocking->reply->version.version =
-            p9_string_of(p9_string_is(version, P9_DIALECT)   ? P9_DIALECT
-                         : p9_string_is(version, P9_VERSION) ? P9_VERSION
-                                                             : "unknown");
+            p9_string_of(dialect < 0 ? "unknown" : versions[dialect]);
     }
 }
 
@@ -77,9 +87,10 @@ static int offer(struct session *session, const char *version, uint32_t msize)
 
     if (error)
         return error;
-    session->dialect = p9_string_is(reply.version.version, P9_DIALECT);
-    if (!session->dialect && !p9_string_is(reply.version.version, P9_VERSION))
+    int dialect = dialect_of(reply.version.version);
+    if (dialect < 0)
         return -EPROTONOSUPPORT;
+    session->dialect = (unsigned)dialect;
     if (reply.version.msize < P9_MSIZE_MIN)
         return -EMSGSIZE;
     session->msize = MIN(msize, reply.version.msize);
@@ -90,7 +101,7 @@ static int offer(struct session *session, const char *version, uint32_t msize)
 static int negotiate(struct session *session, const struct session_options *options)
 {
     uint32_t msize = options->msize ? options->msize : P9_MSIZE_MAX;
-    int error = options->plain ? -EPROTONOSUPPORT : offer(session, P9_DIALECT, msize);
+    int error = options->plain ? -EPROTONOSUPPORT : offer(session, P9_DIALECT_2, msize);
 
     /* Other servers answer the dialect with "unknown" or, as diod does, with an error. */
     if (error && error != -ENOTCONN)
@@ -140,17 +151,35 @@ static int attach(struct session *session, const struct session_options *options
     return error;
 }
 
+/* Decoding leaves alone the fields that a message lacks. */
+static struct p9_session identity_in(const struct p9_message *reply)
+{
+    struct p9_session identity = reply->session;
+
+    if (reply->type == P9_RRESUME) {
+        identity.id = 0;
+        return identity;
+    }
+    identity = (struct p9_session){.id = reply->session.id, .flags = reply->session.flags};
+    memcpy(identity.boot_id, reply->session.boot_id, sizeof identity.boot_id);
+    return identity;
+}
+
 static int resume(struct session *session, const struct session_options *options)
 {
-    struct p9_message request = {.type = P9_TSESSION, .session.id = options->previous};
+    struct p9_message request = {.type = session->dialect == 1 ? P9_TSESSION : P9_TRESUME,
+                                 .fid = session->root,
+                                 .session = options->previous};
     struct p9_message reply;
-    int error = session_call(session, &request, &reply);
 
+    request.session.features = P9_FEATURES;
+    session->identity_asked = clock_now();
+    int error = session_call(session, &request, &reply);
     if (error)
         complain(options, "cannot start a session with %s: %s", options->address.text,
                  cause(session, error));
     else
-        session->identity = reply.session;
+        session->identity = identity_in(&reply);
     return error;
 }
 

@@ -17,21 +17,22 @@ struct session_options {
     uint32_t msize;    /* to offer; 0 for the largest */
     bool plain;        /* do not offer the dialect */
     struct rpc_options rpc;
-    /* Under the dialect, asks for an identity, and first has the server end the session with the id
-     * `previous`, unless that is 0. */
+    /* Under the dialect, asks for an identity, and first has the server end the session whose
+     * identity was `previous`, unless that is all zero. */
     bool resumable;
-    uint64_t previous;
+    struct p9_session previous;
     char *problem; /* optional: SESSION_PROBLEM_SIZE bytes that get a failure's line, unlogged */
 };
 
 struct session {
     struct event_base *base;
     struct rpc *rpc;
-    bool dialect;
+    unsigned dialect; /* its version, or 0 for plain 9P2000.L */
     uint32_t msize;
     uint32_t root; /* the attached fid */
     struct p9_qid root_qid;
     struct p9_session identity; /* zero unless resumable and under the dialect */
+    uint64_t identity_asked;    /* by clock_now(); identity.host_time is no earlier */
 
     /* Private. */
     uint32_t next_fid;

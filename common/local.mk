@@ -5,6 +5,7 @@ libcommon_a_SOURCES = \
 	common/buffer.c common/buffer.h \
 	common/crew.c common/crew.h \
 	common/dial.c common/dial.h \
+	common/hash.h \
 	common/log.c common/log.h \
 	common/loop.c common/loop.h \
 	common/stream.c common/stream.h \

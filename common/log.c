@@ -7,12 +7,22 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <syslog.h>
 
 enum {
     LINE_SIZE = 2048,
     LINES_PER_WINDOW = 10,
 };
 #define WINDOW (5 * SECOND)
+
+/* Belongs to the process, as standard error does. */
+static bool uses_syslog;
+
+void log_to_syslog(void)
+{
+    openlog(program_invocation_short_name, LOG_PID, LOG_DAEMON);
+    uses_syslog = true;
+}
 
 /* The length of the printable UTF-8 character at `text`, or 0. The locale has no say: a daemon
  * usually runs in "C", and its log is read elsewhere. */
@@ -65,7 +75,10 @@ __attribute__((format(printf, 2, 0))) static void print(const char *suffix, cons
 
     vsnprintf(line, sizeof line, format, arguments);
     log_escape(escaped, sizeof escaped, line, strlen(line));
-    fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, escaped, suffix);
+    if (uses_syslog)
+        syslog(LOG_WARNING, "%s%s", escaped, suffix);
+    else
+        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, escaped, suffix);
 }
 
 void log_line(const char *format, ...)

@@ -1,4 +1,4 @@
-/* One-line messages on standard error, from any thread.
+/* One-line messages on standard error or in syslog, from any thread.
  *
  * Every line is escaped as a whole, so names from peers and users may be passed as they are. */
 #pragma once
@@ -9,6 +9,10 @@
 
 /* Prints "PROGRAM: MESSAGE". */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sends all further lines to syslog, for a daemon that has left its terminal. Must come before any
+ * thread. */
+void log_to_syslog(void);
 
 /* Bounds the lines that peers can cause. Starts zeroed; belongs to one thread at a time. */
 struct log_limit {

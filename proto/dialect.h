@@ -1,14 +1,26 @@
 /* The constants and message bodies that Ninepin's dialect adds to 9P2000.L. A connection has them
- * only if both sides named P9_DIALECT in Tversion. ninepin-protocol(7) is the specification. */
+ * only if both sides named a version of it in Tversion. ninepin-protocol(7) is the specification.
+ */
 #pragma once
 
 #include <stdint.h>
 
-#define P9_DIALECT "9P2000.L.ninepin.1"
+#define P9_DIALECT_1 "9P2000.L.ninepin.1"
+#define P9_DIALECT_2 "9P2000.L.ninepin.2" /* adds Tresume, which agrees on features */
 
 enum {
     P9_CHAIN_MAX_STEPS = 32,
     P9_BOOT_ID_SIZE = 16,
+    P9_SECRET_SIZE = 16,
+};
+
+/* A connection has the features that both Tresume and Rresume name. */
+enum p9_feature {
+    P9_FEATURE_ACCESS = 0x1,  /* Taccess */
+    P9_FEATURE_FFLUSH = 0x2,  /* Tfflush, and the host's own file system type in Rstatfs */
+    P9_FEATURE_BARRIER = 0x4, /* Tbarrier */
+    P9_FEATURE_UMASK = 0x8,   /* a new file's mode carries the umask: see P9_UMASK_SHIFT */
+    P9_FEATURES = 0xf,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
@@ -20,6 +32,7 @@ enum {
 enum {
     P9_LOCK_FLOCK = 0x100,  /* Tlock: flock(2) on the fid's open file; range and owner are unused */
     P9_XATTR_EMPTY = 0x100, /* Txattrcreate: size 0 is an empty value, never a removal */
+    P9_UMASK_SHIFT = 16,    /* Tlcreate, Tmkdir, Tmknod: where in the mode the umask is */
 };
 
 /* Whom a chain acts for. With uid P9_NONUNAME, each step acts for its fid's user. */
@@ -33,10 +46,22 @@ enum p9_session_flag {
     P9_SESSION_WANTS_GROUPS = 1, /* the server checks permissions as the caller */
 };
 
-/* Tsession names the session to end, or 0, and has no other field. Rsession names the new one. */
+/* What has become of the session that a Tresume names. */
+enum p9_predecessor {
+    P9_PREDECESSOR_UNKNOWN, /* it may still hold locks, and still carry out requests */
+    P9_PREDECESSOR_GONE,    /* it had ended already */
+    P9_PREDECESSOR_ENDED,   /* the server has ended it, and waited for that */
+};
+
+/* Tsession (id) and Tresume (features, secret, boot_id) name the session to end, or have zeros.
+ * Rsession (id, flags, boot_id) and Rresume (all but id) describe the new one. */
 struct p9_session {
     uint64_t id;
+    uint64_t features;
     uint32_t flags;
+    uint8_t predecessor; /* enum p9_predecessor */
+    uint64_t host_time;  /* when the Tresume arrived, in nanoseconds since 1970 */
+    uint8_t secret[P9_SECRET_SIZE];
     uint8_t boot_id[P9_BOOT_ID_SIZE]; /* all zero if the server cannot say */
 };
 

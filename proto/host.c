@@ -4,6 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+
+#define ZFS_MAGIC 0x2fc12fc1
+#define BCACHEFS_MAGIC 0xca451a4e
 
 static const struct {
     uint32_t wire;
@@ -88,4 +92,19 @@ int p9_name_check(struct p9_string name)
         memchr(name.data, '/', name.length) || memchr(name.data, '\0', name.length))
         return -EINVAL;
     return name.length > P9_NAME_MAX ? -ENAMETOOLONG : 0;
+}
+
+bool p9_filesystem_is_local(uint32_t type)
+{
+    static const uint32_t local[] = {
+        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
+        TMPFS_MAGIC,      RAMFS_MAGIC,     OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,
+        ZFS_MAGIC,        BCACHEFS_MAGIC,  EROFS_SUPER_MAGIC_V1,
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(local); i++) {
+        if (local[i] == type)
+            return true;
+    }
+    return false;
 }

@@ -288,6 +288,26 @@ static void tsession(struct wire *w, struct p9_message *m)
     wire_u64(w, "id", &m->session.id);
 }
 
+static void tresume(struct wire *w, struct p9_message *m)
+{
+    wire_u64(w, "features", &m->session.features);
+    wire_bytes(w, m->session.secret, sizeof m->session.secret);
+    wire_bytes(w, m->session.boot_id, sizeof m->session.boot_id);
+}
+
+static void rresume(struct wire *w, struct p9_message *m)
+{
+    wire_u32(w, "flags", &m->session.flags);
+    wire_u8(w, "predecessor", &m->session.predecessor);
+    wire_u64(w, "time", &m->session.host_time);
+    tresume(w, m);
+}
+
+static void taccess(struct wire *w, struct p9_message *m)
+{
+    wire_u32(w, "mode", &m->access_mode);
+}
+
 static void twatch(struct wire *w, struct p9_message *m)
 {
     wire_u64(w, "cookie", &m->cookie);
@@ -404,6 +424,14 @@ static const struct layout layouts[UINT8_MAX + 1] = {
     [P9_RRENAMEAT2] = {"Rrenameat2", false, NULL},
     [P9_TSTATUS] = {"Tstatus", false, count_only},
     [P9_RSTATUS] = {"Rstatus", false, payload},
+    [P9_TRESUME] = {"Tresume", true, tresume},
+    [P9_RRESUME] = {"Rresume", false, rresume},
+    [P9_TACCESS] = {"Taccess", true, taccess},
+    [P9_RACCESS] = {"Raccess", false, NULL},
+    [P9_TFFLUSH] = {"Tfflush", true, NULL},
+    [P9_RFFLUSH] = {"Rfflush", false, NULL},
+    [P9_TBARRIER] = {"Tbarrier", false, NULL},
+    [P9_RBARRIER] = {"Rbarrier", false, NULL},
 };
 
 const struct layout *layout_of(uint8_t type)

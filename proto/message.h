@@ -70,6 +70,10 @@ enum p9_type {
     P9_TCOPY = 216, P9_RCOPY,
     P9_TRENAMEAT2 = 218, P9_RRENAMEAT2,
     P9_TSTATUS = 220, P9_RSTATUS,
+    P9_TRESUME = 222, P9_RRESUME,
+    P9_TACCESS = 224, P9_RACCESS,
+    P9_TFFLUSH = 226, P9_RFFLUSH,
+    P9_TBARRIER = 228, P9_RBARRIER,
 };
 /* clang-format on */
 
@@ -272,6 +276,7 @@ struct p9_message {
         uint32_t ecode;                  /* Rlerror */
         uint16_t oldtag;                 /* Tflush */
         uint32_t open_flags;             /* Tlopen */
+        uint32_t access_mode;            /* Taccess: R_OK, W_OK and X_OK */
         uint64_t getattr_mask;           /* Tgetattr */
         uint32_t datasync;               /* Tfsync */
         uint32_t count;                  /* Rwrite, Rappend; the most wanted in Tchanges, Tstatus */

@@ -1,5 +1,6 @@
 #include "server/attributes.h"
 
+#include "common/hash.h"
 #include "server/mapped.h"
 
 #include <errno.h>
@@ -10,27 +11,20 @@
 /* After the C library's, whose constants it would define again. */
 #include <linux/xattr.h>
 
-#define FOREIGN (UINT64_C(1) << 63)
-
-static uint64_t mix(uint64_t value)
-{
-    value = (value ^ value >> 33) * UINT64_C(0xff51afd7ed558ccd);
-    value = (value ^ value >> 33) * UINT64_C(0xc4ceb9fe1a85ec53);
-    return value ^ value >> 33;
-}
+/* JavaScript keeps st_ino in a double, which is exact only below 2^53. */
+#define FOREIGN_BITS 52
+#define FOREIGN (UINT64_C(1) << FOREIGN_BITS)
 
 /* A function of the file alone, so that it needs no table and survives a restart. The export's own
- * file system keeps its inode numbers. Another's are packed with its device number where both fit,
- * as they nearly always do, and hashed where not. */
+ * file system keeps its inode numbers. Another's are shifted to a place among 2^52 that depends on
+ * the device, so they stay distinct, and meet a third's only if two such ranges happen to overlap.
+ */
 static uint64_t qid_path(const struct view *view, dev_t device, uint64_t inode)
 {
     if (device == view->root_device)
         return inode;
-    uint64_t high = major(device);
-    uint64_t low = minor(device);
-    if (high < 1 << 9 && low < 1 << 14 && inode < UINT64_C(1) << 40)
-        return FOREIGN | high << 54 | low << 40 | inode;
-    return FOREIGN | mix(mix(device) ^ inode);
+    uint64_t shift = hash_number(hash_number(device) + (inode >> FOREIGN_BITS));
+    return FOREIGN | (inode + shift) % FOREIGN;
 }
 
 struct p9_qid attributes_qid(const struct view *view, dev_t device, uint64_t inode, mode_t type)
@@ -57,8 +51,9 @@ static bool has_settled(struct statx_timestamp changed, struct timespec now)
     return now.tv_sec > ready || (now.tv_sec == ready && now.tv_nsec > changed.tv_nsec);
 }
 
+/* Returns -EXDEV if the file is not on `mount`. */
 static int fetch(const struct view *view, int fd, const char *name, int flags,
-                 struct p9_attributes *attributes, dev_t *device)
+                 const struct host_mount *mount, struct p9_attributes *attributes)
 {
     struct timespec now = {0};
     struct statx status;
@@ -66,12 +61,14 @@ static int fetch(const struct view *view, int fd, const char *name, int flags,
     if (view->dialect)
         clock_gettime(CLOCK_REALTIME_COARSE, &now);
     if (statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-              STATX_BASIC_STATS | STATX_BTIME, &status) != 0)
+              STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &status) != 0)
         return -errno;
-    *device = host_id_of(&status).device;
+    struct file_id id = host_id_of(&status);
+    if (id.mount.id != mount->id)
+        return -EXDEV;
     *attributes = (struct p9_attributes){
         .valid = P9_GETATTR_BASIC,
-        .qid = attributes_qid(view, *device, status.stx_ino, status.stx_mode),
+        .qid = attributes_qid(view, id.device, id.inode, status.stx_mode),
         .mode = status.stx_mode,
         .uid = status.stx_uid,
         .gid = status.stx_gid,
@@ -84,9 +81,15 @@ static int fetch(const struct view *view, int fd, const char *name, int flags,
         .mtime = time_of(status.stx_mtime),
         .ctime = time_of(status.stx_ctime),
     };
-    if (status.stx_mask & STATX_BTIME) {
+    /* Clients take a new birth time for a new file. After a copy-up that is wrong, but does no harm
+     * to a symbolic link, whose target they keep for as long as it seems the same link. */
+    if (status.stx_mask & STATX_BTIME && (!mount->is_overlay || S_ISLNK(status.stx_mode))) {
         attributes->valid |= P9_GETATTR_BTIME;
         attributes->btime = time_of(status.stx_btime);
+    }
+    if (view->tags_mounts) {
+        attributes->valid |= P9_GETATTR_GEN;
+        attributes->gen = mount->tag;
     }
     if (view->dialect && has_settled(status.stx_ctime, now))
         attributes->valid |= P9_GETATTR_SETTLED;
@@ -113,26 +116,22 @@ static void overlay_mapped(int fd, const char *name, int directory,
     attributes->gid = owner.gid;
 }
 
-int attributes_of_file(const struct view *view, int fd, int directory,
+int attributes_of_file(const struct view *view, int fd, const struct file_id *id, int directory,
                        struct p9_attributes *attributes)
 {
-    dev_t device;
-    int error = fetch(view, fd, "", 0, attributes, &device);
+    int error = fetch(view, fd, "", 0, &id->mount, attributes);
 
     if (!error && view->mapped)
         overlay_mapped(fd, "", directory, attributes);
     return error;
 }
 
-int attributes_of_entry(const struct view *view, int directory, dev_t device, const char *name,
-                        struct p9_attributes *attributes)
+int attributes_of_entry(const struct view *view, int directory, const struct file_id *directory_id,
+                        const char *name, struct p9_attributes *attributes)
 {
-    dev_t actual = device;
     /* Looking up the name has already made a network file system refresh what it knows. */
-    int error = fetch(view, directory, name, AT_STATX_DONT_SYNC, attributes, &actual);
+    int error = fetch(view, directory, name, AT_STATX_DONT_SYNC, &directory_id->mount, attributes);
 
-    if (!error && actual != device)
-        error = -EXDEV;
     if (error)
         *attributes = (struct p9_attributes){0};
     else if (view->mapped)
@@ -157,11 +156,15 @@ void attributes_note_acl(const struct view *view, int directory, const char *nam
         attributes->valid |= P9_GETATTR_NO_ACL;
 }
 
-int attributes_find(const struct view *view, int directory, const char *name, struct found *found)
+int attributes_find(const struct view *view, int directory, const struct file_id *directory_id,
+                    const char *name, struct found *found)
 {
     int error = host_find(directory, name, found);
 
-    if (!error && view->mapped && S_ISREG(found->type))
+    if (error)
+        return error;
+    mount_table_describe(view->mounts, directory_id, name, &found->id.mount);
+    if (view->mapped && S_ISREG(found->type))
         found->type = mapped_mode(found->fd, "", found->type) & S_IFMT;
-    return error;
+    return 0;
 }

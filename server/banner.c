@@ -1,6 +1,7 @@
 #include "server/banner.h"
 
 #include <limits.h>
+#include <sys/statvfs.h>
 
 #define KERNEL_OPTIONS "version=9p2000.L,msize=1048576,access=client,uname=root,locktimeout=1"
 
@@ -118,6 +119,33 @@ void banner_print(const struct listeners *listeners)
         for (size_t i = 0; i < server->export_count; i++) {
             print_kernel_command(server, &server->exports[i], &at->endpoint, text);
             print_fuse_command(&server->exports[i], &at->endpoint, text);
+        }
+    }
+}
+
+static bool is_writable_through(const struct export *inner, const struct export *outer)
+{
+    const struct rules *inner_rules = inner->rules;
+    const struct rules *outer_rules = outer->rules;
+    struct statvfs filesystem;
+
+    if (!inner_rules->read_only || outer_rules->read_only ||
+        !export_contains(outer, inner->real_path))
+        return false;
+    return fstatvfs(inner->root.fd, &filesystem) != 0 || !(filesystem.f_flag & ST_RDONLY);
+}
+
+void banner_warn_of_nesting(const struct server *server)
+{
+    const struct export *end = server->exports + server->export_count;
+
+    for (const struct export *inner = server->exports; inner < end; inner++) {
+        for (const struct export *outer = server->exports; outer < end; outer++) {
+            if (is_writable_through(inner, outer))
+                log_line(
+                    "warning: %s is read-only, but clients of %s can write to it; move it out, "
+                    "or bind-mount it read-only on itself",
+                    inner->real_path, outer->real_path);
         }
     }
 }

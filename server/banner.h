@@ -4,3 +4,5 @@
 #include "server/listener.h"
 
 void banner_print(const struct listeners *listeners);
+/* A read-only export inside a writable one is not protected, since clients can walk into it. */
+void banner_warn_of_nesting(const struct server *server);

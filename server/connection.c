@@ -303,6 +303,13 @@ static void wind_down(struct connection *connection)
     if (connection->requests.count > 0)
         return;
     watcher_stop(&connection->fids.watcher, &connection->disposal, &connection->shard->chores);
+    if (connection->disposal.pending > 0)
+        return;
+    /* This goes last, since it tells other servers that all the rest has gone. */
+    if (connection->presence >= 0)
+        disposal_close(&connection->disposal, &connection->shard->chores, connection->presence,
+                       false);
+    connection->presence = -1;
     if (connection->disposal.pending == 0)
         destroy(connection);
 }
@@ -392,6 +399,7 @@ int connection_open(struct shard *shard, int input_fd, int output_fd, const stru
         .peer = *peer,
         .id = ++server->connections_total,
         .opened_at = clock_now(),
+        .presence = -1,
         .nodes = {.cache = &shard->nodes, .disposal = &connection->disposal},
         .lock_quota = {.max_descriptors = server->limits.open_files / 2 + 1,
                        .max_ranges = server->limits.locks},

@@ -15,8 +15,11 @@ struct connection {
     struct peer peer;
     uint64_t id;
     uint64_t opened_at;
-    uint32_t msize; /* 0 before Tversion */
-    bool dialect;
+    uint32_t msize;                 /* 0 before Tversion */
+    unsigned dialect;               /* its version, or 0 for plain 9P2000.L */
+    uint64_t features;              /* enum p9_feature */
+    uint8_t secret[P9_SECRET_SIZE]; /* by which its successor names it; all zero before Tresume */
+    int presence;                   /* see presence.h; -1 if it has none */
     bool warned_of_limit;
     bool closed; /* it lingers until its work has ended */
     struct request_table requests;

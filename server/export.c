@@ -37,6 +37,13 @@ void export_close(struct export *export)
     free(export->real_path);
 }
 
+bool export_contains(const struct export *export, const char *path)
+{
+    size_t length = strcmp(export->real_path, "/") == 0 ? 0 : strlen(export->real_path);
+
+    return strncmp(path, export->real_path, length) == 0 && path[length] == '/' && path[length + 1];
+}
+
 const char *export_label(const struct export *export)
 {
     return export->name ? export->name : export->real_path;

@@ -29,5 +29,8 @@ const struct export *export_find(const struct export *exports, size_t count, str
 /* Takes the next name off the front of a path. The result is empty at the end. */
 struct p9_string export_next_name(struct p9_string *path);
 
+/* Whether a canonical path of the host lies strictly below the export's directory. */
+bool export_contains(const struct export *export, const char *path);
+
 /* What clients should give as their aname. */
 const char *export_label(const struct export *export);

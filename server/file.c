@@ -4,24 +4,31 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static void close_work(struct job *job, void *thread_state)
 {
+    struct file *file = CONTAINER_OF(job, struct file, closing);
+
     (void)thread_state;
-    file_close(CONTAINER_OF(job, struct file, closing));
+    file->close_error = file_close(file);
 }
 
 static void close_finish(struct job *job)
 {
     struct file *file = CONTAINER_OF(job, struct file, closing);
 
+    if (file->close_error)
+        log_limited(file->log_limit, "closing inode %" PRIu64 " failed, so writes may be lost: %s",
+                    file->locks.id.inode, strerror(-file->close_error));
     disposal_done(file->disposal);
     free(file);
 }
 
-struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct disposal *disposal)
+struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct disposal *disposal,
+                      struct log_limit *log_limit)
 {
     struct file *file = malloc(sizeof *file);
 
@@ -30,7 +37,8 @@ struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct
                               .locks = {.table = table, .quota = quota},
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .closing = {.work = close_work, .finish = close_finish},
-                              .disposal = disposal};
+                              .disposal = disposal,
+                              .log_limit = log_limit};
     return file;
 }
 
@@ -59,6 +67,13 @@ int file_close(struct file *file)
     int error = close(file->fd) == 0 ? 0 : -errno;
     file->fd = -1;
     return error;
+}
+
+int file_flush(const struct file *file)
+{
+    int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+
+    return copy >= 0 && close(copy) == 0 ? 0 : -errno;
 }
 
 int file_sync(struct file *file, bool data_only)

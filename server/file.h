@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "common/log.h"
 #include "server/lock.h"
 #include "server/node.h"
 
@@ -17,12 +18,14 @@ struct file {
 
     /* Private. */
     struct job closing;
+    int close_error;
     struct disposal *disposal;
+    struct log_limit *log_limit;
 };
 
 /* Returns a file that work is to open by setting `fd`, or NULL. */
-struct file *file_new(struct lock_table *table, struct lock_quota *quota,
-                      struct disposal *disposal);
+struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct disposal *disposal,
+                      struct log_limit *log_limit);
 /* Says which node the file is, or until that is known, which it will be in. */
 void file_set_node(struct file *file, const struct node *node);
 /* Closes it by a job, unless file_close has. Accepts NULL. */
@@ -32,5 +35,7 @@ bool file_is_writable(const struct file *file);
 
 /* Work, by the only user left. Drops the locks. Returns what close does. */
 int file_close(struct file *file);
+/* Work. Returns what closing would, and leaves it open. NFS and FUSE report write errors there. */
+int file_flush(const struct file *file);
 /* Work. Once data has been lost, every later call fails too. */
 int file_sync(struct file *file, bool data_only);

@@ -39,6 +39,11 @@ int host_reopen(int proc, int fd, int flags)
     return open_at(proc, number, flags, 0);
 }
 
+int host_access_mode(int fd)
+{
+    return fcntl(fd, F_GETFL) & O_ACCMODE;
+}
+
 int host_create(int directory, const char *name, int flags, mode_t mode)
 {
     return open_at(directory, name, flags | O_CREAT | O_EXCL | O_NOFOLLOW, mode);
@@ -49,14 +54,21 @@ struct file_id host_id_of(const struct statx *status)
     const struct statx_timestamp *birth = &status->stx_btime;
 
     return (struct file_id){
-        makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino,
-        status->stx_mask & STATX_BTIME ? (uint64_t)birth->tv_sec * SECOND + birth->tv_nsec : 0};
+        .device = makedev(status->stx_dev_major, status->stx_dev_minor),
+        .inode = status->stx_ino,
+        .birth =
+            status->stx_mask & STATX_BTIME ? (uint64_t)birth->tv_sec * SECOND + birth->tv_nsec : 0,
+        .mount.id = status->stx_mask & STATX_MNT_ID ? status->stx_mnt_id : 0,
+    };
 }
 
 bool host_same_file(const struct file_id *one, const struct file_id *other)
 {
-    return one->device == other->device && one->inode == other->inode &&
-           (one->birth == other->birth || !one->birth || !other->birth);
+    bool births_tell =
+        one->birth && other->birth && !one->mount.is_overlay && !other->mount.is_overlay;
+
+    return one->mount.id == other->mount.id && one->device == other->device &&
+           one->inode == other->inode && (!births_tell || one->birth == other->birth);
 }
 
 int host_peek(int directory, const char *name, struct found *found)
@@ -65,7 +77,7 @@ int host_peek(int directory, const char *name, struct found *found)
 
     if (statx(directory, name,
               AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
-              STATX_TYPE | STATX_INO | STATX_BTIME, &status) != 0)
+              STATX_TYPE | STATX_INO | STATX_BTIME | STATX_MNT_ID, &status) != 0)
         return -errno;
     *found = (struct found){-1, status.stx_mode & S_IFMT, host_id_of(&status)};
     return 0;

@@ -9,11 +9,21 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+/* The mount through which a file was reached. Bind mounts show one file several times, each with
+ * its own flags, such as read-only. */
+struct host_mount {
+    uint64_t id; /* the kernel's, which differs between mount namespaces */
+    /* The next two are filled in by mount_table_describe. */
+    uint32_t tag;    /* 0 for an export's own mount; the same after a restart */
+    bool is_overlay; /* where a file's first change (copy-up) gives it a new birth time */
+};
+
 /* Tells a file from every other, and from a later one that got its inode number. */
 struct file_id {
     dev_t device;
     uint64_t inode;
     uint64_t birth; /* 0 if the file system does not say */
+    struct host_mount mount;
 };
 
 struct found {
@@ -36,6 +46,9 @@ int host_open_proc(void);
 /* Opens the file of `fd` anew. Returns the descriptor or a negative errno. */
 int host_reopen(int proc, int fd, int flags);
 
+/* O_RDONLY, O_WRONLY or O_RDWR. */
+int host_access_mode(int fd);
+
 int host_find_root(const char *path, struct found *found);
 /* Does not wait for the file system of what it finds, which may be another than the directory's. */
 int host_find(int directory, const char *name, struct found *found);
@@ -46,5 +59,6 @@ int host_peek(int directory, const char *name, struct found *found);
 /* Makes a regular file that did not exist. Returns the descriptor or a negative errno. */
 int host_create(int directory, const char *name, int flags, mode_t mode);
 
+/* `status` should have been asked for STATX_INO, STATX_BTIME and STATX_MNT_ID. */
 struct file_id host_id_of(const struct statx *status);
 bool host_same_file(const struct file_id *one, const struct file_id *other);

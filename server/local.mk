@@ -13,10 +13,12 @@ libserver_a_SOURCES = \
 	server/fid.c server/fid.h \
 	server/file.c server/file.h \
 	server/host.c server/host.h \
+	server/host_lock.c server/host_lock.h \
 	server/identity.c server/identity.h \
 	server/listener.c server/listener.h \
 	server/lock.c server/lock.h \
 	server/mapped.c server/mapped.h \
+	server/mount_table.c server/mount_table.h \
 	server/node.c server/node.h \
 	server/op_attribute.c \
 	server/op_data.c \
@@ -32,6 +34,7 @@ libserver_a_SOURCES = \
 	server/operation.c server/operation.h \
 	server/options.c server/options.h \
 	server/peer.c server/peer.h \
+	server/presence.c server/presence.h \
 	server/reload.c server/reload.h \
 	server/request.c server/request.h \
 	server/rules.c server/rules.h \

@@ -1,19 +1,13 @@
 #include "server/lock.h"
 
 #include "common/base.h"
-#include "proto/host.h"
+#include "server/host_lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <unistd.h>
-
-#define END_OF_ANY_FILE ((uint64_t)INT64_MAX)
-
-struct span {
-    uint64_t first, last;
-};
 
 struct range {
     LIST_ENTRY(range) link;
@@ -27,6 +21,7 @@ struct owner {
     LIST_HEAD(, range) ranges; /* never overlapping */
     struct lock_quota *quota;
     int fd;
+    uint8_t flock_type; /* of the flock(2) on `fd` */
     uint32_t proc_id;
     uint16_t client_id_length;
     char client_id[];
@@ -86,35 +81,36 @@ static int span_of(const struct p9_lock *lock, struct span *span)
     return 0;
 }
 
-static uint64_t length_of(struct span span)
-{
-    return span.last == END_OF_ANY_FILE ? 0 : span.last - span.first + 1;
-}
-
 static bool overlap(struct span one, struct span other)
 {
     return one.first <= other.last && other.first <= one.last;
 }
 
-static struct flock host_lock(uint8_t type, struct span span)
+static int mirror_flock(struct owner *owner, uint8_t type)
 {
-    return (struct flock){.l_type = (short)p9_lock_type_to_host(type),
-                          .l_start = (off_t)span.first,
-                          .l_len = (off_t)length_of(span)};
+    if (type == owner->flock_type)
+        return 0;
+    int error = host_lock_flock(owner->fd, type);
+    /* flock(2) gives up the old lock before it tries for the new. */
+    if (!error)
+        owner->flock_type = type;
+    else if (host_lock_flock(owner->fd, owner->flock_type) != 0)
+        owner->flock_type = P9_LOCK_UNLOCK;
+    return error;
 }
 
-static int mirror(const struct owner *owner, uint8_t type, struct span span)
+static bool is_whole(struct span span)
 {
-    struct flock lock = host_lock(type, span);
+    return span.first == 0 && span.last == END_OF_ANY_FILE;
+}
 
-    if (fcntl(owner->fd, F_OFD_SETLK, &lock) == 0)
-        return 0;
-    /* flock(2) arrives as a lock like any other, and may be exclusive on what cannot be written, or
-     * shared on what cannot be read. The table still gives it its real strength between clients. */
-    lock.l_type = type == P9_LOCK_WRITE ? F_RDLCK : F_WRLCK;
-    if (errno == EBADF && fcntl(owner->fd, F_OFD_SETLK, &lock) == 0)
-        return 0;
-    return errno == EACCES ? -EAGAIN : -errno;
+/* Makes the flock agree with the owner's ranges, after they have changed or failed to. */
+static void settle_flock(struct owner *owner)
+{
+    const struct range *only = LIST_FIRST(&owner->ranges);
+
+    if (owner->flock_type != P9_LOCK_UNLOCK)
+        mirror_flock(owner, only && is_whole(only->span) ? only->type : P9_LOCK_UNLOCK);
 }
 
 static struct owner *find_owner(const struct locked_file *file, const struct lock_handle *handle,
@@ -131,6 +127,34 @@ static struct owner *find_owner(const struct locked_file *file, const struct loc
     return owner;
 }
 
+/* Moves the owner's locks, all of which the host has as read locks, to a description that can take
+ * write locks. The two overlap meanwhile, so nobody gets in between. */
+static int make_writable(struct owner *owner, int fd, int proc)
+{
+    const struct range *range;
+    int writable = host_lock_open(fd, proc, true, P9_LOCK_WRITE);
+    int error = MIN(writable, 0);
+
+    if (error)
+        return error;
+    /* The file cannot be written, or has a write lock already that host_lock_set() had to weaken.
+     */
+    if (host_access_mode(writable) != O_RDWR || owner->flock_type == P9_LOCK_WRITE) {
+        close(writable);
+        return 0;
+    }
+    LIST_FOREACH (range, &owner->ranges, link) {
+        if (!error)
+            error = host_lock_set(writable, P9_LOCK_READ, range->span);
+    }
+    if (!error)
+        error = host_lock_flock(writable, owner->flock_type);
+    close(error ? writable : owner->fd);
+    if (!error)
+        owner->fd = writable;
+    return error;
+}
+
 static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd, int proc,
                      bool may_write, const struct p9_lock *lock, struct owner **added)
 {
@@ -139,19 +163,14 @@ static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd,
     struct owner *owner = malloc(sizeof *owner + lock->client_id.length);
     if (!owner)
         return -ENOMEM;
-    /* The owner may go on to take either type of lock, through any of its fids. */
-    int own = may_write ? host_reopen(proc, fd, O_RDWR) : -EROFS;
-    if (own < 0 && own != -EMFILE)
-        own = host_reopen(proc, fd, fcntl(fd, F_GETFL) & O_ACCMODE);
-    /* A file that was created without permissions cannot be opened a second time. */
-    if (own == -EACCES && (own = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        own = -errno;
+    int own = host_lock_open(fd, proc, may_write, lock->type);
     if (own < 0) {
         free(owner);
         return own;
     }
     *owner = (struct owner){.quota = quota,
                             .fd = own,
+                            .flock_type = P9_LOCK_UNLOCK,
                             .proc_id = lock->proc_id,
                             .client_id_length = lock->client_id.length};
     memcpy(owner->client_id, lock->client_id.data, lock->client_id.length);
@@ -254,10 +273,13 @@ static int change(struct owner *owner, struct range wanted)
     if (quota->ranges >= quota->max_ranges &&
         (wanted.type != P9_LOCK_UNLOCK || would_split(owner, wanted.span)))
         error = -ENOLCK;
+    if (!error && wanted.taken_through->may_mean_flock && is_whole(wanted.span))
+        error = mirror_flock(owner, wanted.type);
     if (!error)
-        error = mirror(owner, wanted.type, wanted.span);
+        error = host_lock_set(owner->fd, wanted.type, wanted.span);
     if (!error)
         record(owner, wanted, spare);
+    settle_flock(owner);
     free(spare[0]);
     free(spare[1]);
     retire_if_empty(owner);
@@ -280,26 +302,14 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
             error = -EAGAIN;
         else if (!owner)
             error = add_owner(file, handle->quota, fd, proc, may_write, lock, &owner);
+        else if (lock->type == P9_LOCK_WRITE && may_write &&
+                 host_access_mode(owner->fd) == O_RDONLY)
+            error = make_writable(owner, fd, proc);
     }
     if (!error && owner)
         error = change(owner, wanted);
     pthread_mutex_unlock(&file->mutex);
     return error;
-}
-
-static int test_host(int fd, uint8_t type, struct span span, struct p9_lock *answer)
-{
-    struct flock lock = host_lock(type, span);
-
-    if (fcntl(fd, F_OFD_GETLK, &lock) != 0)
-        return -errno;
-    if (lock.l_type != F_UNLCK)
-        *answer = (struct p9_lock){.type = p9_lock_type_from_host(lock.l_type),
-                                   .start = (uint64_t)lock.l_start,
-                                   .length = (uint64_t)lock.l_len,
-                                   .proc_id = (uint32_t)MAX(lock.l_pid, 0),
-                                   .client_id = p9_string_of("host")};
-    return 0;
 }
 
 int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
@@ -320,13 +330,13 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
         memcpy(client_id, holder->client_id, holder->client_id_length);
         *answer = (struct p9_lock){.type = range->type,
                                    .start = range->span.first,
-                                   .length = length_of(range->span),
+                                   .length = span_length(range->span),
                                    .proc_id = holder->proc_id,
                                    .client_id = {client_id, holder->client_id_length}};
     } else {
         *answer = *lock;
         answer->type = P9_LOCK_UNLOCK;
-        error = test_host(asker ? asker->fd : fd, type, span, answer);
+        error = host_lock_test(asker ? asker->fd : fd, type, span, answer);
     }
     pthread_mutex_unlock(&file->mutex);
     return error;
@@ -337,10 +347,11 @@ static void drop_ranges(struct owner *owner, const struct lock_handle *handle)
     for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
         next = LIST_NEXT(range, link);
         if (range->taken_through == handle) {
-            mirror(owner, P9_LOCK_UNLOCK, range->span);
+            host_lock_set(owner->fd, P9_LOCK_UNLOCK, range->span);
             remove_range(owner, range);
         }
     }
+    settle_flock(owner);
     retire_if_empty(owner);
 }
 

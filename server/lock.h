@@ -3,6 +3,9 @@
  * The table decides between clients and knows who holds what. Each owner also mirrors its locks on
  * an open file description of its own, which makes them conflict with the host's fcntl locks.
  *
+ * Plain 9P2000.L sends flock(2) as a lock on the whole file. Such a lock is therefore mirrored with
+ * flock(2) as well, and so conflicts with the flocks of the host and of the dialect's clients.
+ *
  * Work only, from any thread. A file system that hangs holds up the locks of its own files alone.
  */
 #pragma once
@@ -34,6 +37,7 @@ struct lock_handle {
     struct lock_table *table;
     struct lock_quota *quota;
     struct file_id id;
+    bool may_mean_flock;      /* its client speaks plain 9P2000.L */
     struct locked_file *file; /* private; starts NULL */
 };
 

@@ -55,6 +55,12 @@ static void on_vacancy(evutil_socket_t fd, short what, void *context)
         event_base_loopbreak(daemon->base);
 }
 
+static void on_mounts(evutil_socket_t fd, short what, void *server)
+{
+    (void)fd, (void)what;
+    server_check_mounts(server);
+}
+
 /* Blocked in every thread, and in the steward, so that none interrupts work. */
 static int open_signals(void)
 {
@@ -119,11 +125,15 @@ static int serve(struct daemon *daemon, int signals)
     struct event *events[] = {
         event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, daemon),
         event_new(daemon->base, daemon->server.vacancy, EV_READ | EV_PERSIST, on_vacancy, daemon),
+        event_new(daemon->base, daemon->server.mounts.alarm, EV_READ | EV_ET | EV_PERSIST,
+                  on_mounts, &daemon->server),
     };
     int status = EXIT_FAILURE;
+    bool ready = true;
 
-    if (events[0] && events[1] && event_add(events[0], NULL) == 0 &&
-        event_add(events[1], NULL) == 0)
+    for (size_t i = 0; ready && i < ARRAY_LENGTH(events); i++)
+        ready = events[i] && event_add(events[i], NULL) == 0;
+    if (ready)
         status = run(daemon);
     else
         log_line("out of memory or descriptors");
@@ -143,8 +153,14 @@ static int listen_and_serve(struct daemon *daemon)
     if (status == EXIT_SUCCESS && daemon->options.check) {
         log_line("the settings are valid");
     } else if (status == EXIT_SUCCESS) {
+        server->has_one_client =
+            daemon->listeners.count == 1 && !listeners_are_listening(&daemon->listeners);
         server->steward = steward_start(&(struct steward_duties){
-            daemon->settings->config_path, listeners_remove_sockets, &daemon->listeners});
+            .config_path = daemon->settings->config_path,
+            .may_kill = server->has_one_client,
+            .clean_up = listeners_remove_sockets,
+            .context = &daemon->listeners,
+        });
         daemon->base = server->steward && signals >= 0 ? event_base_new() : NULL;
         if (!daemon->base) {
             log_line("cannot start: %s", strerror(errno));
@@ -180,6 +196,8 @@ static int open_and_serve(struct daemon *daemon)
 
     for (size_t i = 0; usable && i < daemon->settings->export_count; i++)
         usable = reload_rules_are_possible(&daemon->server, &daemon->settings->exports[i]);
+    if (usable)
+        banner_warn_of_nesting(&daemon->server);
     daemon->listeners.server = &daemon->server;
     int status = usable ? listen_and_serve(daemon) : EXIT_FAILURE;
     server_close(&daemon->server);

@@ -7,15 +7,26 @@
 #include <string.h>
 #include <unistd.h>
 
-void node_cache_init(struct node_cache *cache, size_t limit)
+#define SWEEP_INTERVAL (500 * MILLISECOND)
+
+enum {
+    IDLE_SWEEPS = 5, /* after which a descriptor on a submount is closed */
+};
+
+static void on_sweep(evutil_socket_t fd, short what, void *context);
+
+int node_cache_init(struct node_cache *cache, struct event_base *base, size_t limit)
 {
-    *cache = (struct node_cache){.limit = limit};
+    *cache = (struct node_cache){.limit = limit, .sweep = evtimer_new(base, on_sweep, cache)};
     TAILQ_INIT(&cache->files);
     TAILQ_INIT(&cache->directories);
+    TAILQ_INIT(&cache->on_submounts);
+    return cache->sweep ? 0 : -ENOMEM;
 }
 
 void node_cache_destroy(struct node_cache *cache)
 {
+    event_free(cache->sweep);
     for (struct table_entry *entry; (entry = table_first(&cache->filesystems));) {
         table_remove(&cache->filesystems, entry);
         free(CONTAINER_OF(entry, struct filesystem, entry));
@@ -42,13 +53,29 @@ static struct filesystem *filesystem_of(struct node_cache *cache, dev_t device)
 
 static struct node_queue *queue_of(const struct node *node)
 {
-    return S_ISDIR(node->type) ? &node->tree->cache->directories : &node->tree->cache->files;
+    struct node_cache *cache = node->tree->cache;
+
+    if (node->id.mount.tag)
+        return &cache->on_submounts;
+    return S_ISDIR(node->type) ? &cache->directories : &cache->files;
+}
+
+static void sweep_later(struct node_cache *cache)
+{
+    struct timeval interval = clock_timeval(SWEEP_INTERVAL);
+
+    if (!TAILQ_EMPTY(&cache->on_submounts) && !evtimer_pending(cache->sweep, NULL))
+        evtimer_add(cache->sweep, &interval);
 }
 
 static void enter_cache(struct node *node)
 {
+    struct node_cache *cache = node->tree->cache;
+
     TAILQ_INSERT_TAIL(queue_of(node), node, age);
-    node->tree->cache->count++;
+    cache->count++;
+    node->idle_since = cache->sweeps;
+    sweep_later(cache);
 }
 
 static void leave_cache(struct node *node)
@@ -88,8 +115,24 @@ static void evict(struct node *node)
 
 void node_cache_trim(struct node_cache *cache, size_t count)
 {
-    while (cache->count > count)
-        evict(TAILQ_FIRST(TAILQ_EMPTY(&cache->files) ? &cache->directories : &cache->files));
+    struct node_queue *queues[] = {&cache->files, &cache->on_submounts, &cache->directories};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(queues); i++) {
+        while (cache->count > count && !TAILQ_EMPTY(queues[i]))
+            evict(TAILQ_FIRST(queues[i]));
+    }
+}
+
+static void on_sweep(evutil_socket_t fd, short what, void *context)
+{
+    struct node_cache *cache = context;
+    struct node_queue *queue = &cache->on_submounts;
+
+    (void)fd, (void)what;
+    cache->sweeps++;
+    while (!TAILQ_EMPTY(queue) && cache->sweeps - TAILQ_FIRST(queue)->idle_since >= IDLE_SWEEPS)
+        evict(TAILQ_FIRST(queue));
+    sweep_later(cache);
 }
 
 static size_t place_size(const char *name)

@@ -3,7 +3,7 @@
  * A node holds an O_PATH descriptor, so it follows its file through renames and unlinks by anyone.
  * It also records the parent and name that it was reached by: that is what ".." means, and how the
  * file is found again if its descriptor had to go. Descriptors of unpinned nodes are a bounded
- * cache.
+ * cache. Those on a mount inside an export also go when idle, so that the host can unmount it.
  *
  * On the loop. Work may read `fd`, `type` and `id` of a node that is pinned for it. */
 #pragma once
@@ -24,8 +24,11 @@ struct filesystem {
 
 /* One for each loop. */
 struct node_cache {
-    struct node_queue files, directories; /* unpinned and with a descriptor, oldest first */
+    /* Unpinned and with a descriptor, oldest first. */
+    struct node_queue files, directories, on_submounts;
     size_t count, limit;
+    struct event *sweep; /* of on_submounts */
+    uint64_t sweeps;
     struct table filesystems;
 };
 
@@ -53,12 +56,14 @@ struct node {
     /* Private. */
     struct node_tree *tree;
     unsigned references, pins;
+    uint64_t idle_since; /* in sweeps */
     bool listed;
     struct table_entry entry;
     TAILQ_ENTRY(node) age;
 };
 
-void node_cache_init(struct node_cache *cache, size_t limit);
+/* Returns 0 or -ENOMEM. */
+int node_cache_init(struct node_cache *cache, struct event_base *base, size_t limit);
 void node_cache_destroy(struct node_cache *cache);
 /* Evicts down to `count` descriptors. Directories go last, since they are the way to the rest. */
 void node_cache_trim(struct node_cache *cache, size_t count);

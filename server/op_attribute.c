@@ -1,4 +1,4 @@
-/* Tgetattr, Tsetattr, Treadlink and Tstatfs. */
+/* Tgetattr, Tsetattr, Taccess, Treadlink and Tstatfs. */
 #include "proto/host.h"
 #include "server/mapped.h"
 #include "server/operation.h"
@@ -23,7 +23,7 @@ static int getattr_work(struct request *request)
 {
     const struct step *step = &request->step;
 
-    return attributes_of_file(&step->view, step->main.node->fd,
+    return attributes_of_file(&step->view, step->main.node->fd, &step->main.node->id,
                               step->other.node ? step->other.node->fd : -1,
                               &request->out.attributes);
 }
@@ -133,6 +133,25 @@ static int setattr_work(struct request *request)
 const struct operation op_setattr = {
     .flags = MODIFIES, .prepare = setattr_prepare, .work = setattr_work};
 
+_Static_assert(R_OK == 4 && W_OK == 2 && X_OK == 1, "the wire has the values of Linux");
+
+static bool access_modifies(const struct request *request)
+{
+    return request->in.access_mode & W_OK;
+}
+
+static int access_work(struct request *request)
+{
+    int mode = (int)request->in.access_mode;
+
+    return faccessat(request->step.main.node->fd, "", mode, AT_EMPTY_PATH | AT_EACCESS) == 0
+               ? 0
+               : -errno;
+}
+
+const struct operation op_access = {
+    .feature = P9_FEATURE_ACCESS, .modifies = access_modifies, .work = access_work};
+
 static int readlink_prepare(struct request *request)
 {
     step_want_room(request, PATH_MAX);
@@ -177,7 +196,9 @@ static int statfs_work(struct request *request)
     if (fstatfs(request->step.main.node->fd, &host) != 0)
         return -errno;
     request->out.statfs = (struct p9_rstatfs){
-        .type = V9FS_MAGIC, /* programs use it to tell that the file system is remote */
+        /* The kernel's client shows this to programs, which tell by it that the files are remote.
+         */
+        .type = request->step.features & P9_FEATURE_FFLUSH ? (uint32_t)host.f_type : V9FS_MAGIC,
         .bsize = (uint32_t)host.f_frsize,
         .blocks = host.f_blocks,
         .bfree = host.f_bfree,

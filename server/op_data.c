@@ -41,8 +41,10 @@ static int read_work(struct request *request)
     while (step->progress < step->room) {
         struct iovec rest = {step->buffer->data + step->progress, step->room - step->progress};
         off_t offset = (off_t)(request->in.io.offset + step->progress);
-        ssize_t count = step->flag ? preadv2(step->file->fd, &rest, 1, offset, RWF_NOWAIT)
-                                   : pread(step->file->fd, rest.iov_base, rest.iov_len, offset);
+        ssize_t count = step->flag ? preadv2(step->file->fd, &rest, 1, offset, RWF_NOWAIT) : 0;
+        /* In Linux 5.9 and 5.10, RWF_NOWAIT can give 0 before the end: see BUGS in readv(2). */
+        if (count == 0)
+            count = pread(step->file->fd, rest.iov_base, rest.iov_len, offset);
         if (count < 0)
             return -errno;
         step->progress += (size_t)count;

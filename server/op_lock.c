@@ -1,20 +1,25 @@
 /* Tlock and Tgetlock. */
+#include "server/host_lock.h"
 #include "server/operation.h"
+#include "server/presence.h"
 #include "server/step.h"
-
-#include <sys/file.h>
 
 /* Only a fatal signal frees a Linux caller that waits for a reply, but one that is told "blocked"
  * sleeps 30 seconds by default. So short waits are sat out here, by trying again. */
 #define PATIENCE SECOND
 
-static int whole_file_lock(const struct file *file, uint8_t type)
+/* Keeps clients from seeing or forging the signs of presence.h. */
+static int lock_prepare(struct request *request)
 {
-    int operation = type == P9_LOCK_READ ? LOCK_SH : type == P9_LOCK_WRITE ? LOCK_EX : LOCK_UN;
+    struct p9_lock *in = &request->in.lock;
 
-    if (type > P9_LOCK_UNLOCK)
+    if (!S_ISDIR(request->step.main.node->type))
+        return NEXT_WORK;
+    if (in->start >= PRESENCE_FIRST_BYTE)
         return -EINVAL;
-    return flock(file->fd, operation | LOCK_NB) == 0 ? 0 : -errno;
+    if (in->length == 0 || in->length > PRESENCE_FIRST_BYTE - in->start)
+        in->length = PRESENCE_FIRST_BYTE - in->start;
+    return NEXT_WORK;
 }
 
 static int lock_work(struct request *request)
@@ -23,7 +28,7 @@ static int lock_work(struct request *request)
     const struct step *step = &request->step;
 
     if (step->view.dialect && (in->flags & P9_LOCK_FLOCK))
-        return whole_file_lock(step->file, in->type);
+        return host_lock_flock(step->file->fd, in->type);
     return lock_set(&step->file->locks, step->file->fd, request->connection->shard->server->proc,
                     !step->rules->read_only, in);
 }
@@ -40,7 +45,8 @@ static int lock_finish(struct request *request, int error)
     return error == -EAGAIN ? NEXT_REPLY : error;
 }
 
-const struct operation op_lock = {.flags = ON_OPENED, .work = lock_work, .finish = lock_finish};
+const struct operation op_lock = {
+    .flags = ON_OPENED, .prepare = lock_prepare, .work = lock_work, .finish = lock_finish};
 
 static int getlock_work(struct request *request)
 {
@@ -49,4 +55,5 @@ static int getlock_work(struct request *request)
     return lock_test(&file->locks, file->fd, &request->in.lock, &request->out.lock, request->name);
 }
 
-const struct operation op_getlock = {.flags = ON_OPENED, .work = getlock_work};
+const struct operation op_getlock = {
+    .flags = ON_OPENED, .prepare = lock_prepare, .work = getlock_work};

@@ -7,7 +7,24 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+
+/* The kernel ignores the umask in a directory with a default ACL, and applies the ACL instead. The
+ * ACLs of mapped owners mean nothing to it. */
+mode_t name_new_permissions(const struct request *request)
+{
+    const struct step *step = &request->step;
+    mode_t permissions = request->in.create.mode & ALLPERMS;
+    mode_t mask = step->features & P9_FEATURE_UMASK
+                      ? request->in.create.mode >> P9_UMASK_SHIFT & ACCESSPERMS
+                      : 0;
+
+    if (permissions & mask && !step->view.mapped &&
+        getxattr(host_path(step->main.node->fd, "").text, "system.posix_acl_default", NULL, 0) > 0)
+        return permissions;
+    return permissions & ~mask;
+}
 
 int name_adopt(struct request *request, mode_t mode, dev_t device)
 {
@@ -42,7 +59,7 @@ static int report_made(struct request *request, mode_t type)
 
 static int mkdir_work(struct request *request)
 {
-    mode_t mode = S_IFDIR | (request->in.create.mode & ALLPERMS);
+    mode_t mode = S_IFDIR | name_new_permissions(request);
 
     if (mkdirat(request->step.main.node->fd, request->name,
                 request->step.view.mapped ? mapped_real_permissions(mode) : mode & ALLPERMS) != 0)
@@ -57,7 +74,7 @@ const struct operation op_mkdir = {
 static int mknod_work(struct request *request)
 {
     const struct p9_tcreate *in = &request->in.create;
-    mode_t mode = (in->mode & ALLPERMS) | (in->mode & S_IFMT ? in->mode & S_IFMT : S_IFREG);
+    mode_t mode = name_new_permissions(request) | (in->mode & S_IFMT ? in->mode & S_IFMT : S_IFREG);
     dev_t device = makedev(in->major, in->minor);
 
     if (!S_ISREG(mode) && !S_ISCHR(mode) && !S_ISBLK(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))

@@ -1,4 +1,4 @@
-/* Tlopen, Tlcreate and Tclunk. */
+/* Tlopen, Tlcreate, Tfflush and Tclunk. */
 #include "proto/host.h"
 #include "server/mapped.h"
 #include "server/operation.h"
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    CREATE_ATTEMPTS = 8, /* against somebody who keeps making and removing the name */
+    CREATE_ATTEMPTS = 64, /* against somebody who keeps making and removing the name */
 };
 
 static bool open_modifies(const struct request *request)
@@ -41,10 +41,12 @@ static int prepare_file(struct request *request, uint32_t wire_flags)
         return error;
     if (connection->fids.open_files + connection->fids.opening >= server->limits.open_files)
         return step_refuse(request, -EMFILE, "--max-open-files");
-    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->disposal);
+    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->disposal,
+                                 &connection->shard->log_limit);
     if (!file)
         return -ENOMEM;
     file->flags = host_flags(wire_flags);
+    file->locks.may_mean_flock = !connection->dialect;
     file_set_node(file, request->step.main.node);
     request->step.state = file;
     connection->fids.opening++;
@@ -91,7 +93,17 @@ static int lopen_prepare(struct request *request)
 
 static int lopen_work(struct request *request)
 {
-    return reopen(request, request->step.main.node->fd);
+    struct step *step = &request->step;
+    struct file *file = step->state;
+    int error = reopen(request, step->main.node->fd);
+
+    /* An append-only file (chattr +a) opens with nothing less, also for reading and writing. A
+     * client of the dialect asks for that knowing that every write will be an append. */
+    if (error == -EPERM && step->view.dialect && request->in.open_flags & P9_OPEN_APPEND) {
+        file->flags |= O_APPEND;
+        error = reopen(request, step->main.node->fd);
+    }
+    return error;
 }
 
 const struct operation op_lopen = {
@@ -110,7 +122,7 @@ static int create_new(struct request *request)
 {
     struct step *step = &request->step;
     struct file *file = step->state;
-    mode_t mode = S_IFREG | (request->in.create.mode & ALLPERMS);
+    mode_t mode = S_IFREG | name_new_permissions(request);
     int fd = host_create(step->main.node->fd, request->name, file->flags,
                          step->view.mapped ? mapped_real_permissions(mode) : mode & ALLPERMS);
 
@@ -123,7 +135,8 @@ static int create_new(struct request *request)
 static int open_existing(struct request *request)
 {
     struct step *step = &request->step;
-    int error = attributes_find(&step->view, step->main.node->fd, request->name, &step->found);
+    int error = attributes_find(&step->view, step->main.node->fd, &step->main.node->id,
+                                request->name, &step->found);
 
     if (error)
         return error;
@@ -155,7 +168,9 @@ static int lcreate_work(struct request *request)
             return error;
         }
     }
-    return host_find_open(request->connection->shard->server->proc, file->fd, &step->found);
+    int error = host_find_open(request->connection->shard->server->proc, file->fd, &step->found);
+    step->found.id.mount = step->main.node->id.mount;
+    return error;
 }
 
 static int lcreate_finish(struct request *request, int error)
@@ -173,6 +188,14 @@ const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
                                      .prepare = lcreate_prepare,
                                      .work = lcreate_work,
                                      .finish = lcreate_finish};
+
+static int fflush_work(struct request *request)
+{
+    return file_flush(request->step.file);
+}
+
+const struct operation op_fflush = {
+    .flags = ON_OPENED | WAITS, .feature = P9_FEATURE_FFLUSH, .work = fflush_work};
 
 static bool clunk_modifies(const struct request *request)
 {
@@ -192,7 +215,17 @@ static int clunk_work(struct request *request)
     return request->step.file ? file_close(request->step.file) : xattr_commit(request);
 }
 
+/* Clients seldom wait for a clunk, so its error may reach nobody else. */
+static int clunk_finish(struct request *request, int error)
+{
+    if (error && request->step.file && request->step.file->fd < 0)
+        connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
+                       request->step.fid->node->place->name, strerror(-error));
+    return error;
+}
+
 const struct operation op_clunk = {.flags = CLUNKS | ON_XATTR_TOO,
                                    .modifies = clunk_modifies,
                                    .prepare = clunk_prepare,
-                                   .work = clunk_work};
+                                   .work = clunk_work,
+                                   .finish = clunk_finish};

@@ -32,7 +32,7 @@ static bool add_entry(struct request *request, const struct dirent64 *host)
     const struct node *directory = step->main.node;
     bool plus = request->in.type == P9_TREADDIRPLUS;
     uint32_t *used = &request->out.payload.count;
-    struct file_id id = {directory->id.device, host->d_ino, 0};
+    struct file_id id = {.device = directory->id.device, .inode = host->d_ino};
     struct p9_entry entry = {
         .offset = (uint64_t)host->d_off, .type = host->d_type, .name = p9_string_of(host->d_name)};
 
@@ -41,7 +41,7 @@ static bool add_entry(struct request *request, const struct dirent64 *host)
     if (p9_string_is(entry.name, ".."))
         id = step->found.id;
     else if (plus && !p9_string_is(entry.name, ".") &&
-             attributes_of_entry(&step->view, directory->fd, id.device, host->d_name,
+             attributes_of_entry(&step->view, directory->fd, &directory->id, host->d_name,
                                  &entry.attributes) == 0)
         attributes_note_acl(&step->view, directory->fd, host->d_name, &entry.attributes);
 

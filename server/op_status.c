@@ -61,7 +61,7 @@ static json_t *client_json(const struct connection *connection, uint64_t now)
         }
     }
     return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)connection->id, "peer",
-                     connection->peer.text, "dialect", connection->dialect, "age_ns",
+                     connection->peer.text, "dialect", connection->dialect > 0, "age_ns",
                      (json_int_t)(now - connection->opened_at), "fids",
                      (json_int_t)table_count(&connection->fids.fids), "open_files",
                      (json_int_t)connection->fids.open_files, "in_flight",

@@ -10,7 +10,8 @@ static int descend_work(struct request *request)
 {
     struct step *step = &request->step;
 
-    return attributes_find(&step->view, step->main.node->fd, request->name, &step->found);
+    return attributes_find(&step->view, step->main.node->fd, &step->main.node->id, request->name,
+                           &step->found);
 }
 
 static int descend_finish(struct request *request)

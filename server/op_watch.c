@@ -1,4 +1,4 @@
-/* Twatch and Tchanges. */
+/* Twatch, Tchanges and Tbarrier. */
 #include "proto/codec.h"
 #include "server/operation.h"
 #include "server/step.h"
@@ -90,6 +90,21 @@ static void add_news(struct request *request, struct bulletin *bulletin,
     }
 }
 
+/* A Tbarrier's reply takes a job, and so leaves after an Rchanges that is being finished. */
+static void note_reported(struct connection *connection)
+{
+    struct watcher *watcher = &connection->fids.watcher;
+    struct request *request = TAILQ_FIRST(&connection->requests.sleeping);
+
+    watcher->reported = watcher->taken;
+    while (request) {
+        struct request *next = TAILQ_NEXT(request, queue_link);
+        if (request->step.operation == &op_barrier && request->step.progress <= watcher->reported)
+            request_proceed(request, NEXT_WORK);
+        request = next;
+    }
+}
+
 /* Takes from the kernel as many events as the reply is sure to have room for. */
 static int collect(struct request *request)
 {
@@ -105,7 +120,7 @@ static int collect(struct request *request)
         return -ENOMEM;
     }
     bulletin->count = 0;
-    ssize_t length = read(watcher->fd, bulletin->events, most * sizeof(struct inotify_event));
+    ssize_t length = watcher_take(watcher, bulletin->events, most * sizeof(struct inotify_event));
     for (ssize_t at = 0; at < length;) {
         const struct inotify_event *event = (const void *)(bulletin->events + at);
         add_news(request, bulletin, event);
@@ -115,6 +130,7 @@ static int collect(struct request *request)
         free(bulletin);
         step_give_back_room(step);
         watcher_await(watcher);
+        note_reported(request->connection);
         return NEXT_SLEEP;
     }
     step->state = bulletin;
@@ -156,7 +172,7 @@ static void look(struct request *request, const struct news *news, struct p9_cha
 
     if (credentials_assume(request->step.credentials, &request->connection->shard->server->powers,
                            &news->identity) == 0 &&
-        attributes_of_entry(&news->view, directory->fd, directory->id.device, name_of(news->event),
+        attributes_of_entry(&news->view, directory->fd, &directory->id, name_of(news->event),
                             &change->attributes) == -ENOENT)
         change->what |= P9_CHANGE_ABSENT;
 }
@@ -193,6 +209,8 @@ static int changes_finish(struct request *request, int error)
         node_release(news->directory);
         account_release(news->account);
     }
+    if (bulletin)
+        note_reported(request->connection);
     free(bulletin);
     request->started = clock_now(); /* waiting for news is not latency */
     return error;
@@ -200,6 +218,24 @@ static int changes_finish(struct request *request, int error)
 
 const struct operation op_changes = {
     .flags = UNCHAINED, .prepare = changes_prepare, .work = changes_work, .finish = changes_finish};
+
+/* step.progress: the events that must have been reported, as watcher.taken counts them. */
+static int barrier_prepare(struct request *request)
+{
+    const struct watcher *watcher = &request->connection->fids.watcher;
+
+    request->step.progress = watcher_end_of_queue(watcher);
+    return request->step.progress > watcher->reported ? NEXT_SLEEP : NEXT_REPLY;
+}
+
+static int barrier_work(struct request *request)
+{
+    (void)request;
+    return 0;
+}
+
+const struct operation op_barrier = {
+    .feature = P9_FEATURE_BARRIER, .prepare = barrier_prepare, .work = barrier_work};
 
 /* step.progress: how many watches had ended when the work began. step.found.fd: the descriptor. */
 static int watch_prepare(struct request *request)
@@ -241,7 +277,8 @@ static int watch_finish(struct request *request, int error)
     if (descriptor == -ENOSPC)
         connection_log(request->connection,
                        "gets fewer invalidations: raise fs.inotify.max_user_watches");
-    *watch = (struct watch){.fid = step->fid, .cookie = request->in.cookie};
+    *watch = (struct watch){
+        .fid = step->fid, .cookie = request->in.cookie, .mount = step->main.node->id.mount.id};
     request->out.vouched = !error && descriptor >= 0 && step->fid->node == step->main.node &&
                            watcher_add(watcher, watch, descriptor) == 0;
     if (request->out.vouched) {

@@ -39,6 +39,10 @@ static const struct operation *const operations[UINT8_MAX + 1] = {
     [P9_TCOPY] = &op_copy,
     [P9_TRENAMEAT2] = &op_renameat,
     [P9_TSTATUS] = &op_status,
+    [P9_TRESUME] = &op_resume,
+    [P9_TACCESS] = &op_access,
+    [P9_TFFLUSH] = &op_fflush,
+    [P9_TBARRIER] = &op_barrier,
 };
 
 const struct operation *operation_of(uint8_t type)

@@ -28,11 +28,12 @@ enum operation_flag {
 
 struct operation {
     unsigned flags;
+    uint64_t feature; /* that the connection must have, or 0 */
     /* Stands in for MODIFIES where that depends on the request. */
     bool (*modifies)(const struct request *request);
     int (*prepare)(struct request *request);
     int (*work)(struct request *request);
-    /* Stands in for work: called on the loop of each shard in turn. */
+    /* Stands in for work until step.has_visited: called on the loop of each shard in turn. */
     void (*visit)(struct request *request, struct shard *shard);
     int (*finish)(struct request *request, int error);
 };
@@ -41,11 +42,11 @@ struct operation {
 const struct operation *operation_of(uint8_t type);
 
 /* op_session.c */
-extern const struct operation op_version, op_auth, op_session;
+extern const struct operation op_version, op_auth, op_session, op_resume;
 /* op_walk.c */
 extern const struct operation op_attach, op_walk;
 /* op_open.c */
-extern const struct operation op_lopen, op_lcreate, op_clunk;
+extern const struct operation op_lopen, op_lcreate, op_fflush, op_clunk;
 /* op_data.c */
 extern const struct operation op_read, op_write, op_fsync, op_fallocate, op_seek, op_copy;
 /* op_readdir.c */
@@ -54,13 +55,13 @@ extern const struct operation op_readdir;
 extern const struct operation op_mkdir, op_mknod, op_symlink, op_link, op_unlinkat, op_remove,
     op_rename, op_renameat;
 /* op_attribute.c */
-extern const struct operation op_getattr, op_setattr, op_readlink, op_statfs;
+extern const struct operation op_getattr, op_setattr, op_access, op_readlink, op_statfs;
 /* op_xattr.c */
 extern const struct operation op_xattrwalk, op_xattrcreate;
 /* op_lock.c */
 extern const struct operation op_lock, op_getlock;
 /* op_watch.c */
-extern const struct operation op_watch, op_changes;
+extern const struct operation op_watch, op_changes, op_barrier;
 /* op_status.c */
 extern const struct operation op_status;
 
@@ -68,6 +69,9 @@ extern const struct operation op_status;
 int xattr_read(struct request *request);
 int xattr_write(struct request *request);
 int xattr_commit(struct request *request);
+
+/* Work. The permissions that a Tlcreate, Tmkdir or Tmknod asks for, less any umask. */
+mode_t name_new_permissions(const struct request *request);
 
 /* Work. With --map-owners, records the owner of the entry `name` that has just been made in the
  * main node, and removes it again if that fails. */

@@ -1,5 +1,7 @@
 #include "server/reload.h"
 
+#include "server/banner.h"
+
 bool reload_rules_are_possible(const struct server *server, const struct export_settings *export)
 {
     const struct account *squash = export->rules.squash;
@@ -89,6 +91,7 @@ void reload_settings(struct server *server, const struct options *options,
     name_what_stays(server->settings, wanted);
     for (size_t i = 0; i < server->export_count; i++)
         replace_rules(server, &server->exports[i], wanted);
+    banner_warn_of_nesting(server);
     wanted->superseded = *settings;
     *settings = wanted;
     log_line("reloaded %s", options->config_path);

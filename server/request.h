@@ -41,17 +41,19 @@ struct step {
     struct account *account; /* held */
     struct identity identity;
     struct view view;
+    uint64_t features;     /* the connection's, for work to read */
     uint32_t room;         /* for the reply's payload; the buffer comes just before the work */
     struct buffer *buffer; /* held */
     struct credentials *credentials; /* of the thread at work */
     int result;
     bool prepared;    /* so finish is due */
     bool changes_fid; /* it has set fid->changing */
+    bool has_visited; /* set by an operation with both visit and work, to go on to the work */
     bool shed;        /* cached descriptors have been given up for it */
 
     /* The operation's own. */
     struct found found;
-    size_t progress;
+    uint64_t progress;
     bool flag;
     void *state;
 };

@@ -47,6 +47,32 @@ static void close_connections(struct job *job)
     }
 }
 
+/* inotify has no event for a new mount, so clients are told that they have missed something. */
+static void report_mounts(struct job *job)
+{
+    struct shard *shard = CONTAINER_OF(job, struct shard, mounts_changed);
+    struct connection *connection;
+
+    shard->mounts_change_posted = false;
+    LIST_FOREACH (connection, &shard->connections, link) {
+        watcher_report_overflow(&connection->fids.watcher);
+    }
+}
+
+void server_check_mounts(struct server *server)
+{
+    uint64_t fingerprint = mount_table_fingerprint(&server->mounts);
+
+    if (fingerprint == server->mounts_fingerprint)
+        return;
+    server->mounts_fingerprint = fingerprint;
+    for (size_t i = 0; i < server->shard_count; i++) {
+        struct shard *shard = &server->shards[i];
+        if (!atomic_exchange(&shard->mounts_change_posted, true))
+            loop_post(&shard->loop, &shard->mounts_changed);
+    }
+}
+
 static int open_shards(struct server *server, size_t descriptors)
 {
     cpu_set_t cpus;
@@ -64,12 +90,14 @@ static int open_shards(struct server *server, size_t descriptors)
         shard->server = server;
         shard->last_call.finish = close_connections;
         shard->stop.finish = stop_loop;
-        node_cache_init(&shard->nodes,
-                        MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
+        shard->mounts_changed.finish = report_mounts;
         lane_init(&shard->chores);
         lane_init(&shard->lookups);
         TAILQ_INIT(&shard->touched);
         int error = loop_init(&shard->loop, service_connections);
+        if (!error)
+            error = node_cache_init(&shard->nodes, shard->loop.base,
+                                    MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
         if (error)
             return error;
         shard->loop.vigil.length = server->settings->poll_microseconds * MICROSECOND;
@@ -97,6 +125,20 @@ static int open_exports(struct server *server)
     return 0;
 }
 
+static int open_mounts(struct server *server)
+{
+    int error = mount_table_open(&server->mounts, server->exports, server->export_count);
+
+    if (error) {
+        log_line("cannot open /proc/self/mountinfo: %s", strerror(-error));
+        return error;
+    }
+    for (size_t i = 0; i < server->export_count; i++)
+        mount_table_describe(&server->mounts, NULL, "", &server->exports[i].root.id.mount);
+    server->mounts_fingerprint = mount_table_fingerprint(&server->mounts);
+    return 0;
+}
+
 int server_open(struct server *server, const struct settings *settings)
 {
     size_t descriptors = raise_descriptor_limit();
@@ -114,13 +156,15 @@ int server_open(struct server *server, const struct settings *settings)
         server->limits.open_files = descriptors / 4;
     sd_id128_get_boot(&boot);
     memcpy(server->boot_id, boot.bytes, sizeof server->boot_id);
-    umask(0); /* clients have applied their own */
+    umask(0); /* only the clients' own count */
 
     if (server->proc < 0) {
         log_line("cannot open /proc/self/fd: %s; is /proc mounted?", strerror(-server->proc));
         return server->proc;
     }
     int error = open_exports(server);
+    if (!error)
+        error = open_mounts(server);
     if (error)
         return error;
     error = server->vacancy < 0 ? -EMFILE : open_shards(server, descriptors);
@@ -241,6 +285,7 @@ void server_close(struct server *server)
         loop_destroy(&shard->loop);
     }
     free(server->shards);
+    mount_table_close(&server->mounts);
     for (size_t i = 0; i < server->export_count; i++)
         export_close(&server->exports[i]);
     free(server->exports);

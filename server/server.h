@@ -1,7 +1,7 @@
 /* What all connections share, and the loops that serve them: one shard for each CPU.
  *
  * The functions belong to the thread that accepts connections. Shards only read the server, apart
- * from its atomics and its lock table. */
+ * from its atomics and its lock and mount tables. */
 #pragma once
 
 #include "common/buffer.h"
@@ -10,6 +10,7 @@
 #include "server/credentials.h"
 #include "server/export.h"
 #include "server/lock.h"
+#include "server/mount_table.h"
 #include "server/node.h"
 #include "server/settings.h"
 
@@ -28,7 +29,8 @@ struct shard {
     struct log_limit log_limit;
     struct counters departed; /* of the connections that have ended */
     uint64_t operations[UINT8_MAX + 1];
-    struct job last_call, stop;
+    struct job last_call, stop, mounts_changed;
+    atomic_bool mounts_change_posted;
     atomic_size_t load; /* its connections */
 };
 
@@ -41,7 +43,10 @@ struct server {
     struct powers powers;
     bool can_unsquash;       /* the capabilities for --no-root-squash were kept */
     struct steward *steward; /* borrowed; may be NULL */
+    bool has_one_client;     /* it was started for one connection, as by ssh */
     struct lock_table locks;
+    struct mount_table mounts;
+    uint64_t mounts_fingerprint; /* as clients were last told */
     int proc;
     int vacancy; /* an eventfd that counts the connections that have ended */
     uint8_t boot_id[P9_BOOT_ID_SIZE];
@@ -71,4 +76,6 @@ void server_close(struct server *server);
 
 /* Serves a connection, or refuses it. Takes the descriptors and the peer's account. */
 void server_adopt(struct server *server, int input_fd, int output_fd, const struct peer *peer);
+/* Call it when the host's mounts may have changed. Clients are told if that was in an export. */
+void server_check_mounts(struct server *server);
 size_t server_connection_count(const struct server *server);

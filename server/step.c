@@ -114,8 +114,14 @@ int step_act_for(struct request *request, const struct export *export, struct ac
     account_release(step->account);
     step->account = account;
     step->rules = export->rules;
-    step->view = (struct view){export->root.id.device, step->rules->map_owners,
-                               request->connection->dialect};
+    step->view = (struct view){
+        .mounts = &server_of(request)->mounts,
+        .root_device = export->root.id.device,
+        .mapped = step->rules->map_owners,
+        .dialect = request->connection->dialect > 0,
+        /* Clients of version 1 take a second gen for a file that has replaced the first. */
+        .tags_mounts = request->connection->dialect != 1,
+    };
     return identity_resolve(&step->identity, &server_of(request)->privilege, step->rules,
                             &request->connection->peer, account);
 }
@@ -170,6 +176,7 @@ int step_prepare(struct request *request)
     const struct operation *operation = step->operation = operation_of(type);
 
     if (!operation || (type >= P9_FIRST_DIALECT_TYPE && !connection->dialect) ||
+        (operation->feature & ~connection->features) ||
         (request->chain.active && (operation->flags & UNCHAINED)))
         return -EOPNOTSUPP;
     if (!connection->msize && type != P9_TVERSION)
@@ -179,6 +186,7 @@ int step_prepare(struct request *request)
     request->out.payload = (struct p9_payload){0};
     request->job.waits = operation->flags & WAITS;
     request->job.lane = &connection->shard->chores;
+    step->features = connection->features;
     step->found.fd = -1;
 
     int next = p9_type_has_fid(type) && type != P9_TATTACH ? take_fid(request) : 0;
@@ -317,7 +325,7 @@ static void visit_next_shard(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
     struct server *server = server_of(request);
-    size_t *visited = &request->step.progress;
+    uint64_t *visited = &request->step.progress;
 
     if (*visited == server->shard_count) {
         request_proceed(request, run_finish(request, 0));
@@ -335,7 +343,7 @@ void step_submit(struct request *request)
     struct shard *shard = request->connection->shard;
     struct use *uses[] = {&step->main, &step->other};
 
-    if (step->operation->visit) {
+    if (step->operation->visit && !step->has_visited) {
         step->progress = 0;
         request->job.finish = visit_next_shard;
         loop_post(&shard->server->shards[0].loop, &request->job);

@@ -16,12 +16,14 @@
 enum chore {
     FIND_ACCOUNT,
     READ_CONFIG,
+    KILL_PREDECESSOR,
     CLEAN_UP,
 };
 
 struct question {
     enum chore chore;
     char name[2 * LOGIN_NAME_MAX];
+    struct presence presence;
 };
 
 struct steward {
@@ -67,6 +69,9 @@ static _Noreturn void serve(int channel, const struct steward_duties *duties)
             account_release(account);
         } else if (question.chore == READ_CONFIG) {
             answer(channel, read_config(duties->config_path, text), text);
+        } else if (question.chore == KILL_PREDECESSOR) {
+            answer(channel, duties->may_kill ? presence_kill_holder(question.presence) : -EPERM,
+                   NULL);
         } else {
             duties->clean_up(duties->context);
             break;
@@ -153,6 +158,13 @@ int steward_find_account(struct steward *steward, const char *name, struct accou
     struct account *shrunk = realloc(found, (size_t)size);
     *account = shrunk ? shrunk : found;
     return 0;
+}
+
+int steward_kill_predecessor(struct steward *steward, struct presence presence)
+{
+    struct question question = {.chore = KILL_PREDECESSOR, .presence = presence};
+
+    return steward ? (int)ask(steward, &question, NULL, 0) : -EPERM;
 }
 
 ssize_t steward_read_config(struct steward *steward, const char *path, char *text)

@@ -1,16 +1,14 @@
 #include "server/watcher.h"
 
 #include "common/base.h"
+#include "proto/host.h"
 #include "server/host.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-#define ZFS_MAGIC 0x2fc12fc1
-#define BCACHEFS_MAGIC 0xca451a4e
 
 int watcher_start(struct watcher *watcher, struct event_base *base, event_callback_fn wake)
 {
@@ -44,20 +42,35 @@ void watcher_await(struct watcher *watcher)
         event_add(watcher->readable, NULL);
 }
 
-/* Whether every change must pass through this kernel. */
-static bool is_local(uint32_t type)
+ssize_t watcher_take(struct watcher *watcher, void *events, size_t size)
 {
-    static const uint32_t local[] = {
-        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
-        TMPFS_MAGIC,      RAMFS_MAGIC,     OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,
-        ZFS_MAGIC,        BCACHEFS_MAGIC,  EROFS_SUPER_MAGIC_V1,
-    };
+    const struct inotify_event overflow = {.wd = -1, .mask = IN_Q_OVERFLOW};
 
-    for (size_t i = 0; i < ARRAY_LENGTH(local); i++) {
-        if (local[i] == type)
-            return true;
+    if (watcher->overflowed) {
+        watcher->overflowed = false;
+        memcpy(events, &overflow, sizeof overflow);
+        return sizeof overflow;
     }
-    return false;
+    ssize_t length = read(watcher->fd, events, size);
+    watcher->taken += (uint64_t)MAX(length, 0);
+    return length;
+}
+
+uint64_t watcher_end_of_queue(const struct watcher *watcher)
+{
+    int queued = 0;
+
+    if (watcher->readable)
+        ioctl(watcher->fd, FIONREAD, &queued);
+    return watcher->taken + (uint64_t)queued;
+}
+
+void watcher_report_overflow(struct watcher *watcher)
+{
+    if (!watcher->readable)
+        return;
+    watcher->overflowed = true;
+    event_active(watcher->readable, EV_READ, 0);
 }
 
 int watcher_subscribe(int watcher_fd, int directory)
@@ -67,7 +80,7 @@ int watcher_subscribe(int watcher_fd, int directory)
 
     if (fstatfs(directory, &filesystem) != 0)
         return -errno;
-    if (!is_local((uint32_t)filesystem.f_type))
+    if (!p9_filesystem_is_local((uint32_t)filesystem.f_type))
         return -EREMOTE;
     /* inotify checks for read permission, and the "." adds search permission. */
     int descriptor = inotify_add_watch(watcher_fd, host_path(directory, ".").text,
@@ -92,6 +105,8 @@ int watcher_add(struct watcher *watcher, struct watch *watch, int descriptor)
 {
     struct watch *previous = watcher_find(watcher, descriptor);
 
+    if (previous && previous->mount != watch->mount)
+        return -EBUSY;
     if (previous)
         unlist(watcher, previous);
     watch->descriptor = descriptor;

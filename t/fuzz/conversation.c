@@ -273,7 +273,7 @@ static void greet(struct client *client, struct server *server)
     client->filled = 0;
     server_adopt(server, ends[1], ends[1], &(struct peer){.kind = PEER_CHOSEN, .text = "a client"});
     say_message(client, &(struct p9_message){.type = P9_TVERSION,
-                                             .version = {MSIZE, p9_string_of(P9_DIALECT)}});
+                                             .version = {MSIZE, p9_string_of(P9_DIALECT_2)}});
     for (size_t i = 0; i < ARRAY_LENGTH(offers); i++)
         say_message(client, &(struct p9_message){
                                 .type = P9_TATTACH,

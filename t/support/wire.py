@@ -7,6 +7,7 @@ NOTAG = 0xFFFF
 NOFID = NONUNAME = 0xFFFFFFFF
 PLAIN = "9P2000.L"
 DIALECT = "9P2000.L.ninepin.1"
+DIALECT_2 = "9P2000.L.ninepin.2"
 RLERROR = 7
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
@@ -60,6 +61,11 @@ MESSAGES = {  # name: (type, request, reply)
     "copy": (216, "fid:4 offset:8 target:4 target_offset:8 length:8", "size:8"),
     "renameat2": (218, "fid:4 oldname:s newdfid:4 newname:s flags:4", ""),
     "status": (220, "count:4", "data:d"),
+    "resume": (222, "fid:4 features:8 secret:u boot_id:u",
+               "flags:4 predecessor:1 time:8 features:8 secret:u boot_id:u"),
+    "access": (224, "fid:4 mode:4", ""),
+    "fflush": (226, "fid:4", ""),
+    "barrier": (228, "", ""),
 }
 TYPES = {RLERROR: ("Rlerror", "ecode:4")}
 for _name, (_type, _request, _reply) in MESSAGES.items():

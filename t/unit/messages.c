@@ -144,6 +144,20 @@ const struct example examples[] = {
     {"Rrenameat2", 219, {0}, ""},
     {"Tstatus", 220, {.count = 65536}, "00000100"},
     {"Rstatus", 221, {DATA}, DATA_HEX},
+    {"Tresume", 222,
+     {FID, .session = {.features = BIG, .secret = "ABCDEFGHIJKLMNOP", .boot_id = "0123456789abcdef"}},
+     FID_HEX BIG_HEX "4142434445464748494a4b4c4d4e4f50 30313233343536373839616263646566"},
+    {"Rresume", 223,
+     {.session = {.flags = 1, .predecessor = 2, .host_time = BIG, .features = 15,
+                  .secret = "ABCDEFGHIJKLMNOP", .boot_id = "0123456789abcdef"}},
+     "01000000 02 " BIG_HEX "0f00000000000000 "
+     "4142434445464748494a4b4c4d4e4f50 30313233343536373839616263646566"},
+    {"Taccess", 224, {FID, .access_mode = 6}, FID_HEX "06000000"},
+    {"Raccess", 225, {0}, ""},
+    {"Tfflush", 226, {FID}, FID_HEX},
+    {"Rfflush", 227, {0}, ""},
+    {"Tbarrier", 228, {0}, ""},
+    {"Rbarrier", 229, {0}, ""},
 };
 /* clang-format on */
 
