@@ -2,6 +2,8 @@
 
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/kernel_size.h"
+#include "client/mount/reply.h"
 
 #include <stdlib.h>
 
@@ -182,7 +184,8 @@ bool ahead_serve(struct request *request, uint64_t offset, size_t size)
 
     prune(request->mount, handle, offset);
     top_up(request->mount, handle, offset, size);
-    for (uint64_t at = offset; at < offset + size;) {
+    uint64_t at = offset;
+    while (at < offset + size) {
         struct chunk *chunk = chunk_at(handle, at);
         if (!chunk || count == CHUNKS_PER_READ)
             return false;
@@ -198,7 +201,9 @@ bool ahead_serve(struct request *request, uint64_t offset, size_t size)
         if (chunk->count < chunk->length)
             break;
     }
-    fuse_reply_iov(request_answer(request), vectors, count);
+    if (at < offset + size)
+        kernel_size_note_end(request->inode, at);
+    reply_vectors(request, vectors, count);
     for (int i = 0; i < count; i++) {
         chunks[i]->served += vectors[i].iov_len;
         if (chunks[i]->served >= chunks[i]->count)

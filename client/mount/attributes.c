@@ -1,14 +1,13 @@
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/kernel_size.h"
+#include "client/mount/late_error.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 #include "proto/host.h"
 
 #include <errno.h>
-#include <unistd.h>
-
-/* Ends sooner with any change that we make or hear of. */
-#define STATFS_LIFETIME (20 * SECOND)
 
 struct attribute_request {
     struct request request;
@@ -20,7 +19,12 @@ static void answer_attributes(struct request *request)
 {
     struct stat status = cache_stat(request->mount, request->inode);
 
-    fuse_reply_attr(request_answer(request), &status, cache_timeout(request->inode->expires));
+    /* The kernel always takes the size in the reply to a setattr. */
+    if (request->kernel && request->kind->changes)
+        kernel_size_note_exactly(request->inode, request->inode->attributes.size);
+    else if (request->kernel)
+        kernel_size_note_attributes(request->inode, request->arrived);
+    reply_attributes(request, &status, cache_timeout(request->inode->expires));
     request_end(request, 0);
 }
 
@@ -73,10 +77,22 @@ static void start_getattr(struct request *request)
     }
 }
 
+/* umount and df stat the mount point, and must not hang with the server. */
+static bool answer_root_from_memory(struct request *request)
+{
+    struct stat status = cache_stat(request->mount, request->inode);
+
+    if (request->inode != request->mount->root)
+        return false;
+    reply_attributes(request, &status, 0);
+    return true;
+}
+
 void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct attribute_request),
-                                             .start = start_getattr};
+                                             .start = start_getattr,
+                                             .answer_from_memory = answer_root_from_memory};
     struct request *request = request_new(kernel, &kind, id);
 
     (void)file;
@@ -94,6 +110,8 @@ static void finish_setattr(struct request *request, int error)
         inode->data_changed_at = clock_now();
         inode->pages.expires = 0;
         inode->unsynced = true;
+        if (!error && setting->change.size == 0)
+            late_error_forget(request->mount, inode);
     }
     cache_note_result(request, inode, setting->fid);
     if (error)
@@ -144,8 +162,8 @@ static uint32_t change_bits(const struct options *options, const struct stat *st
 void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
                        struct fuse_file_info *file)
 {
-    static const struct request_kind kind = {.size = sizeof(struct attribute_request),
-                                             .start = start_setattr};
+    static const struct request_kind kind = {
+        .size = sizeof(struct attribute_request), .start = start_setattr, .changes = true};
     struct attribute_request *setting = request_new(kernel, &kind, id);
 
     if (!setting)
@@ -162,63 +180,4 @@ void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, in
         .mtime = p9_time_from_host(status->st_mtim),
     };
     request_start(&setting->request);
-}
-
-/* The kernel asks only if it checks nothing itself, and then the only user is root. */
-void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask)
-{
-    const struct inode *inode = inode_of(fuse_req_userdata(kernel), id);
-    bool runnable =
-        inode_is_directory(inode) || inode->attributes.mode & (S_IXUSR | S_IXGRP | S_IXOTH);
-
-    fuse_reply_err(kernel, mask & X_OK && !runnable ? EACCES : 0);
-}
-
-static void finish_statfs(struct request *request, int error)
-{
-    struct mount *mount = request->mount;
-
-    if (!error) {
-        const struct p9_rstatfs *figures = &request_reply(request, P9_TSTATFS)->statfs;
-        uint64_t lifetime = cache_lifetime(mount, request->inode, request->asked);
-        mount->statfs.path = request->inode->key;
-        mount->statfs.expires = request->asked + MIN(lifetime, STATFS_LIFETIME);
-        mount->statfs.figures = (struct statvfs){.f_bsize = figures->bsize,
-                                                 .f_frsize = figures->bsize,
-                                                 .f_blocks = figures->blocks,
-                                                 .f_bfree = figures->bfree,
-                                                 .f_bavail = figures->bavail,
-                                                 .f_files = figures->files,
-                                                 .f_ffree = figures->ffree,
-                                                 .f_namemax = MIN(figures->namelen, P9_NAME_MAX)};
-        fuse_reply_statfs(request_answer(request), &mount->statfs.figures);
-    }
-    request_end(request, error);
-}
-
-static void start_statfs(struct request *request)
-{
-    const struct mount *mount = request->mount;
-
-    if (mount->statfs.path == request->inode->key && mount->statfs.expires > request->arrived) {
-        fuse_reply_statfs(request_answer(request), &mount->statfs.figures);
-        request_end(request, 0);
-        return;
-    }
-    const struct fid *fid = reach(request, request->inode);
-    if (fid) {
-        if (inode_is_directory(request->inode))
-            watch_add_step(request, request->inode, fid);
-        request_step(request, P9_TSTATFS, fid);
-        request_send(request, finish_statfs);
-    }
-}
-
-void operation_statfs(fuse_req_t kernel, fuse_ino_t id)
-{
-    static const struct request_kind kind = {.size = sizeof(struct request), .start = start_statfs};
-    struct request *request = request_new(kernel, &kind, id);
-
-    if (request)
-        request_start(request);
 }

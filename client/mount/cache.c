@@ -1,15 +1,16 @@
 #include "client/mount/cache.h"
 
+#include "client/mount/kernel_size.h"
+#include "client/mount/lease.h"
+#include "client/mount/lock_stamp.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 #include "proto/host.h"
 
 #include <errno.h>
 #include <sys/sysmacros.h>
 
 #define LOOSE_LIFETIME (3600 * SECOND)
-/* Some changes raise no event, so even what is vouched for expires. */
-#define VOUCHED_LIFETIME (60 * SECOND)
-#define UNVOUCHED_LIFETIME SECOND
 /* For a directory that could be watched but is not yet: asking again starts the watch. */
 #define GLANCE_LIFETIME (30 * MILLISECOND)
 
@@ -20,11 +21,13 @@ static uint64_t lifetime_in(const struct mount *mount, const struct inode *direc
 {
     if (mount->options->cache != CACHE_AUTO)
         return mount->options->cache == CACHE_LOOSE ? LOOSE_LIFETIME : 0;
+    if (asked < mount->leases_revoked_at && !(directory && lease_is_covered(mount, directory)))
+        return 0;
     if (!mount_has_dialect(mount) || (directory && directory->watch == WATCH_REFUSED))
-        return UNVOUCHED_LIFETIME;
+        return CACHE_UNVOUCHED_LIFETIME;
     bool vouched =
         directory && directory->watch == WATCH_VOUCHED && directory->watch_asked <= asked;
-    return vouched ? VOUCHED_LIFETIME : GLANCE_LIFETIME;
+    return vouched ? CACHE_VOUCHED_LIFETIME : GLANCE_LIFETIME;
 }
 
 uint64_t cache_lifetime(const struct mount *mount, const struct inode *inode, uint64_t asked)
@@ -50,19 +53,14 @@ double cache_timeout(uint64_t expires)
     return expires > now ? (double)(expires - now) / (double)SECOND : 0;
 }
 
-static bool same_time(struct p9_time a, struct p9_time b)
-{
-    return a.seconds == b.seconds && a.nanoseconds == b.nanoseconds;
-}
-
 bool cache_matches(const struct inode *inode, const struct p9_attributes *attributes)
 {
     const struct p9_attributes *known = &inode->attributes;
 
     return known->mode == attributes->mode && known->uid == attributes->uid &&
            known->gid == attributes->gid && known->nlink == attributes->nlink &&
-           known->size == attributes->size && same_time(known->mtime, attributes->mtime) &&
-           same_time(known->ctime, attributes->ctime);
+           known->size == attributes->size && p9_time_equals(known->mtime, attributes->mtime) &&
+           p9_time_equals(known->ctime, attributes->ctime);
 }
 
 void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes,
@@ -73,13 +71,15 @@ void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attri
     /* The kernel would take a size from before our writes for a truncation. */
     uint64_t size = behind_writes ? MAX(known->size, attributes->size) : attributes->size;
 
-    if (known->size != size || !same_time(known->mtime, attributes->mtime))
+    if (known->size != size || !p9_time_equals(known->mtime, attributes->mtime))
         inode->data_changed_at = clock_now();
-    if (!same_time(known->ctime, attributes->ctime))
+    if (!p9_time_equals(known->ctime, attributes->ctime))
         inode->ctime_moved_at = MAX(inode->ctime_moved_at, asked);
     /* A listing has no timeout in the kernel, but it has the directory's attributes checked. */
     if (inode_is_directory(inode) && inode->listing_expires < asked)
         cache_drop_data(mount, inode);
+    lock_stamp_learn(inode, attributes, asked);
+    lease_note(mount, TAILQ_FIRST(&inode->names));
     *known = *attributes;
     known->size = size;
     inode->learned_at = MAX(inode->learned_at, asked);
@@ -95,7 +95,7 @@ struct stat cache_stat(const struct mount *mount, const struct inode *inode)
     const struct p9_attributes *attributes = &inode->attributes;
 
     return (struct stat){
-        .st_ino = inode->key,
+        .st_ino = attributes->qid.path,
         .st_mode = attributes->mode,
         .st_nlink = (nlink_t)attributes->nlink,
         .st_uid = options->uid == OPTIONS_NO_ID ? attributes->uid : options->uid,
@@ -139,6 +139,7 @@ int cache_enter(struct mount *mount, struct inode *directory, const char *name,
             cache_learn(mount, inode, attributes, asked);
         if (!expires)
             inode->expires = 0;
+        kernel_size_note_attributes(inode, asked);
         inode->lookups++;
         *entry = (struct fuse_entry_param){.ino = inode_id(mount, inode),
                                            .attr = cache_stat(mount, inode),
@@ -158,11 +159,9 @@ void cache_answer_entry(struct request *request, const char *name, struct fid *f
 
     if (!error) {
         struct inode *inode = inode_of(mount, entry.ino);
-        struct retry *retry = mount_retry_slot(mount, request->caller.pid);
-        if (retry->pid == request->caller.pid && retry->inode)
-            retry->inode = inode;
+        retry_note_lookup(request, inode);
         reach_adopt(request, inode, fid);
-        if (fuse_reply_entry(request_answer(request), &entry) != 0)
+        if (reply_entry(request, &entry) != 0)
             inode_forget(mount, inode, 1);
     }
     request_end(request, error);
@@ -173,6 +172,7 @@ void cache_note_change(struct mount *mount, struct inode *inode)
     inode->expires = 0;
     inode->changed_at = clock_now();
     mount->statfs.expires = 0;
+    lock_stamp_refresh(mount, inode);
 }
 
 void cache_note_write(struct mount *mount, struct inode *inode)
@@ -181,6 +181,10 @@ void cache_note_write(struct mount *mount, struct inode *inode)
     inode->data_changed_at = inode->written_at = inode->changed_at;
     inode->pages.expires = 0;
     inode->written = true;
+    /* The server may clear these bits, and after a write the kernel asks only for size and times.
+     */
+    if (inode->attributes.mode & (S_ISUID | S_ISGID))
+        notifier_drop_attributes(&mount->notifier, inode_id(mount, inode));
 }
 
 /* A kernel that checks permissions asks for a directory's attributes after each change in it. */
@@ -214,7 +218,7 @@ bool cache_revalidate(struct mount *mount, struct inode *inode,
 {
     struct page_stamp *pages = &inode->pages;
     bool unchanged = pages->expires > asked && pages->size == attributes->size &&
-                     same_time(pages->ctime, attributes->ctime);
+                     p9_time_equals(pages->ctime, attributes->ctime);
 
     if (!cache_matches(inode, attributes))
         notifier_drop_attributes(&mount->notifier, inode_id(mount, inode));
@@ -223,7 +227,7 @@ bool cache_revalidate(struct mount *mount, struct inode *inode,
         return true;
     bool provable = attributes->valid & P9_GETATTR_SETTLED && mount->options->cache != CACHE_NONE;
     *pages = (struct page_stamp){attributes->ctime, attributes->size,
-                                 provable ? asked + VOUCHED_LIFETIME : 0};
+                                 provable ? asked + CACHE_VOUCHED_LIFETIME : 0};
     inode->data_changed_at = clock_now();
     return false;
 }
@@ -238,10 +242,8 @@ void cache_drop_data(struct mount *mount, struct inode *inode)
 {
     inode->data_changed_at = clock_now();
     inode->pages.expires = inode->listing_expires = 0;
-    if (inode->has_pages && inode_is_directory(inode))
-        notifier_drop_listing(&mount->notifier, inode_id(mount, inode));
-    else if (inode->has_pages)
-        notifier_drop_pages(&mount->notifier, inode_id(mount, inode), NULL);
+    if (inode->has_pages)
+        notifier_drop_pages(&mount->notifier, inode_id(mount, inode));
     inode->has_pages = false;
 }
 
@@ -255,16 +257,24 @@ void cache_drop_name(struct mount *mount, struct name *name)
     name_remove(mount, name);
 }
 
-static void distrust_name(struct mount *mount, struct name *name)
+void cache_expire_name(struct mount *mount, const struct name *name)
 {
-    struct inode *inode = name->inode;
+    const struct inode *inode = name->inode;
 
     /* Dropping a directory's name would cut off the processes inside it. */
     if (!inode || !inode_is_directory(inode) || mount->device.can_expire)
         notifier_drop_name(&mount->notifier, inode_id(mount, name->directory), name->text,
                            mount->device.can_expire);
-    if (!inode || inode_is_directory(inode))
-        return;
+}
+
+void cache_expire_text(struct mount *mount, struct inode *directory, const char *text)
+{
+    notifier_drop_name(&mount->notifier, inode_id(mount, directory), text,
+                       mount->device.can_expire);
+}
+
+void cache_distrust_file(struct mount *mount, struct inode *inode)
+{
     cache_drop_attributes(mount, inode);
     /* The pages of a closed file are checked at its next open. */
     if (!LIST_EMPTY(&inode->handles))
@@ -280,6 +290,9 @@ void cache_distrust(struct mount *mount, struct inode *directory)
     directory->news_at = directory->distrusted_at = clock_now();
     cache_drop_attributes(mount, directory);
     cache_drop_data(mount, directory);
-    TAILQ_FOREACH (name, &directory->children, sibling)
-        distrust_name(mount, name);
+    TAILQ_FOREACH (name, &directory->children, sibling) {
+        cache_expire_name(mount, name);
+        if (name->inode && !inode_is_directory(name->inode))
+            cache_distrust_file(mount, name->inode);
+    }
 }

@@ -6,6 +6,10 @@
 
 #include "client/mount/request.h"
 
+/* Some changes raise no event, so even what is vouched for expires. */
+#define CACHE_VOUCHED_LIFETIME (60 * SECOND)
+#define CACHE_UNVOUCHED_LIFETIME SECOND
+
 /* How long a fact about the inode, asked for at that time, may be kept. */
 uint64_t cache_lifetime(const struct mount *mount, const struct inode *inode, uint64_t asked);
 /* Until when an entry of the directory may be kept; 0 if not at all. */
@@ -53,5 +57,11 @@ void cache_drop_attributes(struct mount *mount, struct inode *inode);
 void cache_drop_data(struct mount *mount, struct inode *inode);
 /* Frees `name`. */
 void cache_drop_name(struct mount *mount, struct name *name);
+/* Has the kernel look the name up again, where that can be done without harm. */
+void cache_expire_name(struct mount *mount, const struct name *name);
+/* The same after a request has made, moved or removed a name without the kernel's knowledge. */
+void cache_expire_text(struct mount *mount, struct inode *directory, const char *text);
+/* The file may have changed. */
+void cache_distrust_file(struct mount *mount, struct inode *inode);
 /* Drops all that rested on the server's vouching for a directory. Frees no inode. */
 void cache_distrust(struct mount *mount, struct inode *directory);

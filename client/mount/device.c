@@ -41,6 +41,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->max_background = BACKGROUND_REQUESTS;
     /* An open learns which file it got only afterwards, so it must not truncate. */
     want(connection, FUSE_CAP_ATOMIC_O_TRUNC, false);
+    want(connection, FUSE_CAP_DONT_MASK, true);
     want(connection, FUSE_CAP_READDIRPLUS_AUTO, false);
     want(connection, FUSE_CAP_READDIRPLUS, dialect && caching);
     /* Other servers cannot tell a link from an earlier one with the same inode number. */

@@ -2,8 +2,10 @@
  * while the kernel has the listing. */
 #include "client/mount/absence.h"
 #include "client/mount/cache.h"
+#include "client/mount/cookie.h"
 #include "client/mount/listing.h"
 #include "client/mount/operations.h"
+#include "client/mount/reply.h"
 #include "client/mount/scout.h"
 #include "proto/codec.h"
 
@@ -60,7 +62,7 @@ static struct listing_request *new_request(fuse_req_t kernel, const struct reque
 /* The kernel would take old attributes over those that it has, even those of an open. */
 static bool is_outdated(const struct mount *mount, const struct p9_entry *entry, uint64_t asked)
 {
-    const struct inode *inode = inode_with_key(mount, entry->attributes.qid.path);
+    const struct inode *inode = inode_with_key(mount, inode_key(&entry->attributes));
 
     if (!inode)
         return mount->forgotten_change_at > asked;
@@ -91,16 +93,15 @@ static size_t add_entry(struct listing_request *listing, const struct p9_entry *
     struct fuse_entry_param described = {
         .attr = {.st_ino = entry->qid.path, .st_mode = DTTOIF(entry->type)}};
     char name[P9_NAME_MAX + 1];
+    off_t cookie = (off_t)cookie_from_offset(request->inode, entry->offset);
 
     memcpy(name, entry->name.data, entry->name.length);
     name[entry->name.length] = '\0';
     if (!listing->plus)
-        return fuse_add_direntry(request->kernel, to, room, name, &described.attr,
-                                 (off_t)entry->offset);
+        return fuse_add_direntry(request->kernel, to, room, name, &described.attr, cookie);
     if (fuse_add_direntry_plus(request->kernel, NULL, 0, name, NULL, 0) <= room)
         describe(request, name, entry, &described);
-    return fuse_add_direntry_plus(request->kernel, to, room, name, &described,
-                                  (off_t)entry->offset);
+    return fuse_add_direntry_plus(request->kernel, to, room, name, &described, cookie);
 }
 
 /* The kernel may take only some of the entries, so the listing stays where it is. */
@@ -129,7 +130,7 @@ static void answer_entries(struct listing_request *listing)
         handle_end_listing(request->mount, request->inode);
     if (listing->offset == 0)
         scout_around(request);
-    fuse_reply_buf(request_answer(request), (char *)buffer->data, used);
+    reply_data(request, buffer->data, used);
     buffer_release(buffer);
     request_end(request, 0);
 }
@@ -138,7 +139,8 @@ static void finish_readdir(struct request *request, int error)
 {
     struct listing_request *listing = (struct listing_request *)request;
 
-    if ((error = listing_keep(listing, error)))
+    error = listing_keep(listing, error);
+    if (error || request->abandoned)
         request_end(request, error);
     else
         answer_entries(listing);
@@ -163,12 +165,17 @@ static void begin_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t o
                                              .start = start_readdir};
     struct listing_request *listing = new_request(kernel, &kind, id, file);
 
-    if (listing) {
-        listing->offset = (uint64_t)offset;
-        ((struct directory_request *)listing)->size = size;
-        listing->plus = plus;
+    if (!listing)
+        return;
+    ((struct directory_request *)listing)->size = size;
+    listing->plus = plus;
+    if (offset == 0)
+        cookie_prune(listing->request.inode);
+    int error = cookie_to_offset(listing->request.inode, (uint64_t)offset, &listing->offset);
+    if (error)
+        request_end(&listing->request, error);
+    else
         request_start(&listing->request);
-    }
 }
 
 void operation_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,

@@ -2,7 +2,9 @@
  * kernel or the program do without. */
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/kernel_size.h"
 #include "client/mount/operations.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,6 +17,16 @@ struct extent_request {
     struct handle *source; /* held, or NULL */
 };
 
+/* How far the kernel takes the file to reach, once it hears of this success. */
+static uint64_t end_of(const struct p9_message *step, const struct p9_message *reply)
+{
+    if (step->type == P9_TCOPY)
+        return reply->size > 0 ? step->copy.target_offset + reply->size : 0;
+    if (step->type == P9_TFALLOCATE && !(step->fallocate.mode & P9_FALLOCATE_KEEP_SIZE))
+        return step->fallocate.offset + step->fallocate.length;
+    return 0;
+}
+
 static void finish_extent(struct request *request, int error)
 {
     const struct p9_message *reply = &request->chain.replies[0];
@@ -24,10 +36,13 @@ static void finish_extent(struct request *request, int error)
         return;
     }
     request->inode->unsynced |= reply->type != P9_RSEEK;
+    request->handle->unflushed |= reply->type != P9_RSEEK;
+    if (request->kernel)
+        kernel_size_note_write(request->inode, end_of(&request->chain.steps[0], reply));
     if (reply->type == P9_RCOPY)
-        fuse_reply_write(request_answer(request), (size_t)reply->size);
+        reply_written(request, (size_t)reply->size);
     else if (reply->type == P9_RSEEK && reply->offset <= INT64_MAX)
-        fuse_reply_lseek(request_answer(request), (off_t)reply->offset);
+        reply_offset(request, reply->offset);
     request_end(request, reply->type == P9_RFALLOCATE ? 0 : -EIO);
 }
 
@@ -36,6 +51,9 @@ static void start_extent(struct request *request)
     struct extent_request *extent = (struct extent_request *)request;
     const struct fid *source = NULL;
 
+    /* The kernel writes dirty pages out before the other two, but not before it asks for holes. */
+    if (extent->step.type == P9_TSEEK && !request_follows_mappings(request))
+        return;
     if (!request_follows_writes(request, request->inode) ||
         (extent->source && (!request_follows_writes(request, extent->source->inode) ||
                             !(source = handle_fid(request, extent->source)))))
@@ -45,7 +63,7 @@ static void start_extent(struct request *request)
         return;
     if (!mount_has_dialect(request->mount)) {
         if (extent->step.type == P9_TSEEK)
-            fuse_reply_err(request_answer(request), ENOSYS); /* the kernel then sees no holes */
+            reply_error(request, -ENOSYS); /* the kernel then sees no holes */
         request_end(request, -EOPNOTSUPP);
         return;
     }
@@ -56,26 +74,26 @@ static void start_extent(struct request *request)
     request_send(request, finish_extent);
 }
 
-static void end_extent(struct request *request, int error)
+static void end_change(struct request *request, int error)
 {
-    struct extent_request *extent = (struct extent_request *)request;
-
     (void)error;
-    if (extent->step.type != P9_TSEEK) {
-        request_leave_writes(request);
-        cache_note_write(request->mount, request->inode);
-    }
-    handle_release(request->mount, extent->source);
+    request_leave_writes(request);
+    cache_note_write(request->mount, request->inode);
+    handle_release(request->mount, ((struct extent_request *)request)->source);
 }
 
 static void begin(fuse_req_t kernel, const struct fuse_file_info *file,
                   const struct fuse_file_info *source, const struct p9_message *step)
 {
-    static const struct request_kind kind = {.size = sizeof(struct extent_request),
-                                             .start = start_extent,
-                                             .ended = end_extent,
-                                             .by_handle = true};
-    struct extent_request *extent = handle_new_request(kernel, &kind, file);
+    static const struct request_kind seek_kind = {
+        .size = sizeof(struct extent_request), .start = start_extent, .by_handle = true};
+    static const struct request_kind change_kind = {.size = sizeof(struct extent_request),
+                                                    .start = start_extent,
+                                                    .ended = end_change,
+                                                    .changes = true,
+                                                    .by_handle = true};
+    struct extent_request *extent =
+        handle_new_request(kernel, step->type == P9_TSEEK ? &seek_kind : &change_kind, file);
 
     if (!extent)
         return;

@@ -1,12 +1,15 @@
 #include "client/mount/handle.h"
 
-#include "client/mount/cache.h"
-#include "client/mount/held.h"
-#include "client/mount/reach.h"
+#include "client/mount/lost_lock.h"
+#include "client/mount/restore.h"
 #include "proto/host.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+/* With less free space than this, a write that has been acknowledged could well fail. */
+#define LEAST_ROOM (16 * MIB)
+#define LISTER_IDLE_TIME SECOND
 
 uint32_t handle_wire_flags(const struct mount *mount, int flags)
 {
@@ -50,6 +53,30 @@ struct handle *handle_new(struct mount *mount, const struct caller *opener, stru
     return handle;
 }
 
+void handle_step_statfs(struct request *request, const struct fid *fid, int flags)
+{
+    if ((flags & O_ACCMODE) != O_RDONLY && mount_has_dialect(request->mount))
+        request_step(request, P9_TSTATFS, fid);
+}
+
+struct filesystem_traits handle_traits_of(const struct request *request, const struct inode *inode)
+{
+    const struct p9_message *reply = request_reply(request, P9_TSTATFS);
+    const struct name *name = TAILQ_FIRST(&inode->names);
+    /* Only local file systems are vouched for. */
+    struct filesystem_traits traits = {.close_may_fail =
+                                           !name || name->directory->watch != WATCH_VOUCHED};
+
+    if (!reply)
+        return traits;
+    const struct p9_rstatfs *figures = &reply->statfs;
+    if (mount_has_feature(request->mount, P9_FEATURE_FFLUSH))
+        traits.close_may_fail = !p9_filesystem_is_local(figures->type);
+    traits.is_nearly_full =
+        figures->blocks > 0 && figures->bavail < LEAST_ROOM / MAX(figures->bsize, 1);
+    return traits;
+}
+
 struct handle *handle_hold(struct handle *handle)
 {
     handle->references++;
@@ -61,7 +88,8 @@ static void free_handle(struct mount *mount, struct handle *handle)
     struct inode *inode = handle->inode;
 
     ahead_drop(handle);
-    held_forget(inode, handle, NULL);
+    held_remove(&inode->locks, handle, NULL);
+    lost_lock_close(mount, handle);
     LIST_REMOVE(handle, link);
     inode->lacks_capability &= handle_has_writer(inode);
     buffer_release(handle->listing.buffer);
@@ -85,10 +113,48 @@ void handle_free_all(struct mount *mount, struct inode *inode)
     }
 }
 
+/* Nothing tells us of a listing that was left unfinished, and its open fid would keep the host from
+ * unmounting. Elsewhere the fid stays, since some file systems' offsets hold for one open only. */
+static bool is_on_submount(const struct mount *mount, const struct inode *directory)
+{
+    return mount_has_dialect(mount) && directory->attributes.gen != 0;
+}
+
+static void close_idle_listers_later(struct mount *mount)
+{
+    struct timeval delay = clock_timeval(LISTER_IDLE_TIME);
+
+    if (!evtimer_pending(mount->lister_timer, NULL))
+        evtimer_add(mount->lister_timer, &delay);
+}
+
+void handle_close_idle_listers(evutil_socket_t fd, short what, void *context)
+{
+    struct mount *mount = context;
+    struct handle *lister;
+
+    (void)fd, (void)what;
+    TAILQ_FOREACH (lister, &mount->listers, lister_link) {
+        if (!is_on_submount(mount, lister->inode))
+            continue;
+        if (lister->was_used || lister->references > 1) {
+            close_idle_listers_later(mount);
+        } else {
+            fid_release(lister->fid);
+            lister->fid = NULL;
+        }
+        lister->was_used = false;
+    }
+}
+
 struct handle *handle_for_listing(struct mount *mount, struct inode *directory)
 {
-    if (directory->lister)
+    if (is_on_submount(mount, directory))
+        close_idle_listers_later(mount);
+    if (directory->lister) {
+        directory->lister->was_used = true;
         return directory->lister;
+    }
     if (mount->lister_count == MOUNT_LISTERS)
         handle_end_listing(mount, TAILQ_FIRST(&mount->listers)->inode);
     directory->lister =
@@ -96,6 +162,7 @@ struct handle *handle_for_listing(struct mount *mount, struct inode *directory)
     if (directory->lister) {
         TAILQ_INSERT_TAIL(&mount->listers, directory->lister, lister_link);
         mount->lister_count++;
+        directory->lister->was_used = true;
     }
     return directory->lister;
 }
@@ -123,6 +190,17 @@ bool handle_has_writer(const struct inode *inode)
     return false;
 }
 
+bool handle_allows_dirty_pages(const struct inode *inode)
+{
+    const struct handle *handle;
+
+    LIST_FOREACH (handle, &inode->handles, link) {
+        if ((handle->flags & P9_OPEN_ACCESS_MASK) == P9_OPEN_READ_WRITE)
+            return true;
+    }
+    return false;
+}
+
 void *handle_new_request(fuse_req_t kernel, const struct request_kind *kind,
                          const struct fuse_file_info *file)
 {
@@ -135,164 +213,19 @@ void *handle_new_request(fuse_req_t kernel, const struct request_kind *kind,
     return request;
 }
 
-struct restore {
-    struct request request;
-    struct fid *fid; /* the request holds it; the handle gets it once it has all the locks */
-    struct held_lock *lock;
-    /* The inode's, before anything was learned on the new connection. */
-    struct p9_time mtime;
-    bool written;
-};
-
-static void lose_locks(struct request *request)
-{
-    struct handle *handle = request->handle;
-    const struct name *name = TAILQ_FIRST(&handle->inode->names);
-
-    log_limited(&request->mount->log_limit, "lost a lock on %s: its descriptor fails from now on",
-                name ? name->text : "a removed file");
-    handle->lost_lock = true;
-    held_forget(handle->inode, handle, NULL);
-    cache_drop_data(request->mount, handle->inode);
-}
-
-static void regain_locks(struct restore *restore);
-
-static void finish_lock(struct request *request, int error)
-{
-    struct restore *restore = (struct restore *)request;
-
-    if (error || request_reply(request, P9_TLOCK)->lock_status != P9_LOCK_SUCCESS) {
-        request_end(request, -EIO);
-        return;
-    }
-    restore->lock->epoch = request->mount->link.epoch;
-    regain_locks(restore);
-}
-
-/* Nothing changes a file's locks while one of its handles is being restored. */
-static void regain_locks(struct restore *restore)
-{
-    struct request *request = &restore->request;
-    struct handle *handle = request->handle;
-    struct held_lock *lock;
-
-    LIST_FOREACH (lock, &handle->inode->locks, link) {
-        if (lock->handle == handle && lock->epoch != request->mount->link.epoch) {
-            restore->lock = lock;
-            chain_reset(&request->chain);
-            held_add_step(request, restore->fid, lock);
-            request_send(request, finish_lock);
-            return;
-        }
-    }
-    fid_release(handle->fid);
-    handle->fid = fid_hold(restore->fid);
-    request_end(request, 0);
-}
-
-/* Where the server gives neither birth time nor generation, a new file may have the old one's
- * number. Only times that we moved ourselves can then be excused. */
-static bool may_be_another(const struct restore *restore)
-{
-    const struct p9_attributes *found = request_attributes(&restore->request, restore->fid);
-    /* diod calls both fields valid, and leaves them 0. */
-    bool has_birth = (found->valid & P9_GETATTR_BTIME && found->btime.seconds != 0) ||
-                     (found->valid & P9_GETATTR_GEN && found->gen != 0);
-
-    return !has_birth && !restore->written &&
-           memcmp(&found->mtime, &restore->mtime, sizeof found->mtime) != 0;
-}
-
-static void finish_reopen(struct request *request, int error)
-{
-    struct restore *restore = (struct restore *)request;
-    int confirmed = reach_confirm(request, restore->fid, error);
-
-    if (confirmed == -ESTALE && error != -ESTALE) {
-        request_start(request); /* with its next name */
-    } else if (confirmed || error) {
-        request_end(request, -ESTALE);
-    } else if (may_be_another(restore)) {
-        inode_unlist(request->mount, request->inode);
-        while (!TAILQ_EMPTY(&request->inode->names))
-            cache_drop_name(request->mount, TAILQ_FIRST(&request->inode->names));
-        request_end(request, -ESTALE);
-    } else {
-        request->handle->iounit = request_reply(request, P9_TLOPEN)->opened.iounit;
-        regain_locks(restore);
-    }
-}
-
-static void start_restore(struct request *request)
-{
-    struct restore *restore = (struct restore *)request;
-
-    if (TAILQ_EMPTY(&request->inode->names)) {
-        request_end(request, -ESTALE);
-    } else if ((restore->fid = reach_by_name(request, request->inode))) {
-        request_step(request, P9_TLOPEN, restore->fid)->open_flags = request->handle->flags;
-        request_send(request, finish_reopen);
-    }
-}
-
-static void end_restore(struct request *request, int error)
-{
-    struct handle *handle = request->handle;
-
-    handle->restoring = false;
-    if (error) {
-        handle->restore_error = error;
-        handle->restore_failed_at = clock_now();
-        if (held_find(handle->inode, handle, NULL))
-            lose_locks(request);
-    }
-    request_wake(&handle->inode->waiters);
-}
-
-static int begin_restore(struct mount *mount, struct handle *handle)
-{
-    static const struct request_kind kind = {
-        .size = sizeof(struct restore), .start = start_restore, .ended = end_restore};
-
-    if (handle->restoring)
-        return 0;
-    struct restore *restore = request_new_errand(mount, &kind, handle->inode);
-    if (!restore)
-        return -ENOMEM;
-    struct request *request = &restore->request;
-    restore->mtime = handle->inode->attributes.mtime;
-    restore->written = handle->inode->written;
-    request->handle = handle_hold(handle);
-    handle->restoring = true;
-    int error = caller_copy(&request->caller, &handle->opener);
-    if (error)
-        request_end(request, error);
-    else
-        request_start_soon(request);
-    return error;
-}
-
-void handle_restore_all(struct mount *mount, struct inode *inode)
-{
-    struct handle *handle;
-
-    LIST_FOREACH (handle, &inode->handles, link) {
-        if (!inode_is_directory(inode) && !handle->lost_lock)
-            begin_restore(mount, handle); /* if this fails, its next use tries again */
-    }
-}
-
 struct fid *handle_fid(struct request *request, struct handle *handle)
 {
     if (!request_is_online(request))
         return NULL;
     if (fid_is_current(handle->fid))
         return request_hold_fid(request, handle->fid);
-    int error = handle->lost_lock ? -EIO
-                : handle->restore_failed_at > request->arrived
-                    ? handle->restore_error
-                    : begin_restore(request->mount, handle);
+    int error;
+    if (handle->lost_lock)
+        error = -EIO;
+    else if (handle->restore_failed_at > request->arrived)
+        error = handle->restore_error;
+    else
+        error = restore_handle(request->mount, handle);
     if (error)
         request_end(request, error);
     else

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bool matches(const struct held_lock *lock, const struct handle *handle,
-                    const struct lock_owner *owner)
+bool held_matches(const struct held_lock *lock, const struct handle *handle,
+                  const struct lock_owner *owner)
 {
     return (!handle || lock->handle == handle) &&
            (!owner || (lock->owner.id == owner->id && lock->owner.is_flock == owner->is_flock));
@@ -18,16 +18,17 @@ struct held_lock *held_find(const struct inode *inode, const struct handle *hand
 {
     struct held_lock *lock = LIST_FIRST(&inode->locks);
 
-    while (lock && !matches(lock, handle, owner))
+    while (lock && !held_matches(lock, handle, owner))
         lock = LIST_NEXT(lock, link);
     return lock;
 }
 
-void held_forget(struct inode *inode, const struct handle *handle, const struct lock_owner *owner)
+void held_remove(struct lock_list *locks, const struct handle *handle,
+                 const struct lock_owner *owner)
 {
-    for (struct held_lock *next, *lock = LIST_FIRST(&inode->locks); lock; lock = next) {
+    for (struct held_lock *next, *lock = LIST_FIRST(locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (matches(lock, handle, owner)) {
+        if (held_matches(lock, handle, owner)) {
             LIST_REMOVE(lock, link);
             free(lock);
         }
@@ -49,7 +50,7 @@ void held_record(struct inode *inode, const struct held_lock *change, struct hel
 {
     for (struct held_lock *next, *lock = LIST_FIRST(&inode->locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (!matches(lock, NULL, &change->owner) || lock->last < change->first ||
+        if (!held_matches(lock, NULL, &change->owner) || lock->last < change->first ||
             lock->first > change->last)
             continue;
         /* An owner's ranges do not overlap, so one that is split is the only one touched. */
@@ -110,7 +111,7 @@ bool held_are_released(struct request *request, const struct handle *handle,
                                    .pid = lock->pid,
                                    .type = P9_LOCK_UNLOCK,
                                    .last = HELD_TO_THE_END};
-        held_forget(request->inode, unlock.handle, &unlock.owner);
+        held_remove(&request->inode->locks, unlock.handle, &unlock.owner);
         /* The locks of an earlier connection went with it. */
         if (fid_is_current(unlock.handle->fid)) {
             held_add_step(request, request_hold_fid(request, unlock.handle->fid), &unlock);

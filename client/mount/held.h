@@ -21,11 +21,15 @@ struct held_lock {
     uint64_t epoch; /* of the connection that has it */
 };
 
-/* A lock of the inode that was taken through `handle` by `owner`; either may be NULL for any. */
+/* Whether the lock was taken through `handle` by `owner`; either may be NULL for any. */
+bool held_matches(const struct held_lock *lock, const struct handle *handle,
+                  const struct lock_owner *owner);
+/* Such a lock of the inode, or NULL. */
 struct held_lock *held_find(const struct inode *inode, const struct handle *handle,
                             const struct lock_owner *owner);
 /* Removes all such. */
-void held_forget(struct inode *inode, const struct handle *handle, const struct lock_owner *owner);
+void held_remove(struct lock_list *locks, const struct handle *handle,
+                 const struct lock_owner *owner);
 /* Records that a range was locked or unlocked. That can take two records, which must not fail once
  * the server has agreed, so they come from `spares`; those used are set to NULL. */
 void held_record(struct inode *inode, const struct held_lock *change, struct held_lock *spares[2]);

@@ -1,6 +1,9 @@
 #include "client/mount/inode.h"
 
+#include "client/mount/cookie.h"
+#include "client/mount/lease.h"
 #include "client/mount/reach.h"
+#include "common/hash.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -25,15 +28,22 @@ fuse_ino_t inode_id(const struct mount *mount, const struct inode *inode)
     return inode == mount->root ? FUSE_ROOT_ID : (uintptr_t)inode;
 }
 
+/* ninepind gives a tag of the mount as gen. */
+uint64_t inode_key(const struct p9_attributes *attributes)
+{
+    uint64_t gen = attributes->valid & P9_GETATTR_GEN ? attributes->gen : 0;
+
+    return attributes->qid.path ^ hash_number(gen);
+}
+
 /* File systems reuse inode numbers at once, so the number alone proves little. */
 bool inode_is(const struct inode *inode, const struct p9_attributes *attributes)
 {
     const struct p9_attributes *known = &inode->attributes;
     uint64_t both = known->valid & attributes->valid;
 
-    return attributes->qid.path == inode->key && attributes->size <= INT64_MAX &&
+    return inode_key(attributes) == inode->key && attributes->size <= INT64_MAX &&
            ((known->mode ^ attributes->mode) & S_IFMT) == 0 &&
-           (!(both & P9_GETATTR_GEN) || known->gen == attributes->gen) &&
            (!(both & P9_GETATTR_BTIME) ||
             memcmp(&known->btime, &attributes->btime, sizeof known->btime) == 0);
 }
@@ -47,7 +57,7 @@ struct inode *inode_with_key(const struct mount *mount, uint64_t key)
 
 struct inode *inode_find(const struct mount *mount, const struct p9_attributes *attributes)
 {
-    struct inode *inode = inode_with_key(mount, attributes->qid.path);
+    struct inode *inode = inode_with_key(mount, inode_key(attributes));
 
     return inode && inode_is(inode, attributes) ? inode : NULL;
 }
@@ -61,12 +71,12 @@ void inode_unlist(struct mount *mount, struct inode *inode)
 
 void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes)
 {
-    struct inode *earlier = inode_with_key(mount, attributes->qid.path);
+    struct inode *earlier = inode_with_key(mount, inode_key(attributes));
 
     if (earlier)
         inode_unlist(mount, earlier);
     inode_unlist(mount, inode);
-    inode->key = attributes->qid.path;
+    inode->key = inode_key(attributes);
     inode->attributes = *attributes;
     inode->listed = table_add(&mount->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
 }
@@ -105,6 +115,13 @@ int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, st
     return 0;
 }
 
+const char *inode_label(const struct inode *inode)
+{
+    if (!TAILQ_EMPTY(&inode->names))
+        return TAILQ_FIRST(&inode->names)->text;
+    return inode_is_directory(inode) ? "a directory" : "a removed file";
+}
+
 struct inode *inode_hold(struct inode *inode)
 {
     inode->references++;
@@ -117,6 +134,7 @@ static struct inode *free_name(struct mount *mount, struct name *name)
     struct inode *held = name->inode ? name->directory : NULL;
     struct name_queue *queue = name->inode ? &name->inode->names : &mount->absent_names;
 
+    lease_forget(mount, name);
     mount->absent_count -= !name->inode;
     TAILQ_REMOVE(queue, name, link);
     TAILQ_REMOVE(&name->directory->children, name, sibling);
@@ -137,6 +155,8 @@ static void free_inode(struct mount *mount, struct inode *inode)
     reach_drop(mount, inode);
     inode_unlist(mount, inode);
     LIST_REMOVE(inode, link);
+    cookie_jar_free(inode->cookies);
+    free(inode->lock_stamp);
     free(inode->target);
     free(inode);
     /* By itself malloc returns only the top of the heap. */
@@ -234,6 +254,7 @@ int name_set(struct mount *mount, struct inode *directory, const char *text, str
     size_t length = strlen(text);
 
     if (name && name->inode == inode) {
+        lease_note(mount, name);
         if (inode) {
             TAILQ_REMOVE(&inode->names, name, link);
             TAILQ_INSERT_HEAD(&inode->names, name, link);
@@ -257,6 +278,7 @@ int name_set(struct mount *mount, struct inode *directory, const char *text, str
         return -ENOMEM;
     }
     TAILQ_INSERT_TAIL(&directory->children, name, sibling);
+    lease_note(mount, name);
     if (inode) {
         inode_hold(directory);
         TAILQ_INSERT_HEAD(&inode->names, name, link);

@@ -28,10 +28,16 @@ struct absence {
     uint8_t lacking; /* a bit for each name */
 };
 
+/* The kernel's i_size lies between these: see kernel_size.h. */
+struct size_bounds {
+    uint64_t least, most;
+    uint64_t told_at;
+};
+
 struct inode {
     struct table_entry entry;
     LIST_ENTRY(inode) link;
-    uint64_t key; /* qid.path */
+    uint64_t key; /* see inode_key */
     uint64_t lookups;
     unsigned references;
     bool listed; /* in the table: its number has not passed to another file */
@@ -48,6 +54,7 @@ struct inode {
     uint64_t ctime_moved_at; /* likewise, those that last showed another ctime */
     uint64_t changed_at, data_changed_at, written_at;
     struct page_stamp pages;
+    struct size_bounds kernel_size;
     bool has_pages;        /* the kernel may have some, or of a directory its listing */
     bool lacks_capability; /* known only while the file is open for writing */
     struct absence absence;
@@ -60,14 +67,18 @@ struct inode {
     uint64_t listing_expires, distrusted_at;
     struct handle *lister; /* see handle_for_listing */
     pid_t listed_by;
+    struct cookie_jar *cookies; /* see cookie.h; may be NULL */
 
     /* Of an open file. */
     LIST_HEAD(, handle) handles;
-    LIST_HEAD(, held_lock) locks;
-    struct request_queue writes;  /* unfinished, in their order of arrival */
-    struct request_queue waiters; /* woken whenever something of this file's finishes */
+    struct lock_list locks;
+    struct lock_stamp *lock_stamp; /* NULL until its first lock */
+    struct request_queue writes;   /* unfinished, in their order of arrival */
+    struct request_queue waiters;  /* woken whenever something of this file's finishes */
+    int late_error;                /* see late_error.h */
     bool unsynced, lost_writes;
-    bool written; /* by us, since the attributes were fetched */
+    bool mode_is_lent; /* see restore.c */
+    bool written;      /* by us, since the attributes were fetched */
 };
 
 struct name {
@@ -75,6 +86,8 @@ struct name {
     struct inode *inode;    /* NULL if the kernel was told that there is no such name */
     TAILQ_ENTRY(name) link; /* among the inode's names, or the mount's absent ones */
     TAILQ_ENTRY(name) sibling;
+    TAILQ_ENTRY(name) lease_link;
+    uint64_t leased_at;      /* 0 unless it is among the mount's leased names */
     struct inode *directory; /* held, unless the name is absent; with `text`, the key */
     char text[];
 };
@@ -89,6 +102,8 @@ static inline bool inode_is_directory(const struct inode *inode)
 
 /* Whether these are attributes of that very file, as far as the server lets us tell. */
 bool inode_is(const struct inode *inode, const struct p9_attributes *attributes);
+/* qid.path, made to differ for each bind mount that shows the file. */
+uint64_t inode_key(const struct p9_attributes *attributes);
 struct inode *inode_with_key(const struct mount *mount, uint64_t key);
 /* The inode that has these attributes, or NULL. */
 struct inode *inode_find(const struct mount *mount, const struct p9_attributes *attributes);
@@ -98,6 +113,9 @@ int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, st
 void inode_unlist(struct mount *mount, struct inode *inode);
 /* Makes the inode stand for another file. Only the root may. */
 void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes);
+
+/* What to call it in the log. Borrowed. */
+const char *inode_label(const struct inode *inode);
 
 struct inode *inode_hold(struct inode *inode);
 /* Accepts NULL. */

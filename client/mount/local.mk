@@ -1,31 +1,47 @@
 bin_PROGRAMS += ninepin-mount
 ninepin_mount_SOURCES = \
 	client/mount/absence.c client/mount/absence.h \
+	client/mount/access.c \
 	client/mount/ahead.c client/mount/ahead.h \
 	client/mount/attributes.c \
 	client/mount/cache.c client/mount/cache.h \
+	client/mount/close.c \
+	client/mount/cookie.c client/mount/cookie.h \
 	client/mount/device.c client/mount/device.h \
 	client/mount/directory.c \
 	client/mount/extent.c \
 	client/mount/handle.c client/mount/handle.h \
 	client/mount/held.c client/mount/held.h \
 	client/mount/inode.c client/mount/inode.h \
+	client/mount/interrupt.c client/mount/interrupt.h \
+	client/mount/kernel_size.c client/mount/kernel_size.h \
+	client/mount/late_error.c client/mount/late_error.h \
+	client/mount/lease.c client/mount/lease.h \
 	client/mount/libfuse.h \
 	client/mount/listing.c client/mount/listing.h \
 	client/mount/lock.c \
+	client/mount/lock_stamp.c client/mount/lock_stamp.h \
 	client/mount/lookup.c \
+	client/mount/lost_lock.c client/mount/lost_lock.h \
 	client/mount/main.c \
 	client/mount/make.c \
 	client/mount/mount.c client/mount/mount.h \
+	client/mount/mountpoint.c client/mount/mountpoint.h \
 	client/mount/move.c \
 	client/mount/notifier.c client/mount/notifier.h \
 	client/mount/open.c \
 	client/mount/operations.h \
 	client/mount/options.c client/mount/options.h \
+	client/mount/process.c client/mount/process.h \
 	client/mount/reach.c client/mount/reach.h \
 	client/mount/read.c \
-	client/mount/request.c client/mount/request.h client/mount/request_send.c \
+	client/mount/reply.c client/mount/reply.h \
+	client/mount/request.c client/mount/request.h \
+	client/mount/request_send.c \
+	client/mount/restore.c client/mount/restore.h \
+	client/mount/retry.c client/mount/retry.h \
 	client/mount/scout.c client/mount/scout.h \
+	client/mount/statfs.c client/mount/statfs.h \
 	client/mount/watch.c client/mount/watch.h \
 	client/mount/write.c \
 	client/mount/xattr.c

@@ -1,7 +1,11 @@
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
-#include "client/mount/held.h"
+#include "client/mount/kernel_size.h"
+#include "client/mount/lease.h"
+#include "client/mount/lock_stamp.h"
+#include "client/mount/lost_lock.h"
 #include "client/mount/operations.h"
+#include "client/mount/reply.h"
 #include "proto/host.h"
 
 #include <errno.h>
@@ -18,29 +22,70 @@ struct locking {
     struct held_lock *spares[2];
     struct fid *fid;
     bool may_wait;
+    bool is_undoing; /* it was granted after its caller had died */
     uint64_t pause;
 };
 
-/* Programs lock in order to see each other's writes, so nothing older may be read from now on. */
+static void finish_refresh(struct request *request, int error)
+{
+    request_end(request, error);
+}
+
+static void finish_last_byte(struct request *request, int error)
+{
+    (void)error;
+    kernel_size_extend(request);
+    request_await_notices(request, finish_refresh);
+}
+
+/* Programs lock in order to see each other's work, so nothing older may be read from now on. */
 static void refresh_and_end(struct locking *locking)
 {
     struct request *request = &locking->request;
     struct mount *mount = request->mount;
     struct inode *inode = request->inode;
     const struct p9_attributes *attributes = request_attributes(request, locking->fid);
+    bool unchanged = false;
 
-    if (!attributes || !inode_is(inode, attributes)) {
+    if (attributes && inode_is(inode, attributes)) {
+        unchanged = cache_revalidate(mount, inode, attributes, request->asked);
+    } else {
         cache_drop_attributes(mount, inode);
         inode->data_changed_at = inode->changed_at;
-    } else if (cache_revalidate(mount, inode, attributes, request->asked)) {
-        request_end(request, 0);
+    }
+    if (!unchanged && inode->has_pages)
+        notifier_drop_pages(&mount->notifier, inode_id(mount, inode));
+    if (watch_has_barrier(mount) && !request_reply(request, P9_TBARRIER))
+        watch_distrust_all(mount);
+    lease_revoke_all(mount, inode);
+    if (!kernel_size_may_be_short(inode) ||
+        (request->handle->flags & P9_OPEN_ACCESS_MASK) == P9_OPEN_WRITE) {
+        request_await_notices(request, finish_refresh);
         return;
     }
-    if (inode->has_pages || !notifier_is_idle(&mount->notifier)) {
-        fuse_req_interrupt_func(request->kernel, NULL, NULL);
-        notifier_drop_pages(&mount->notifier, inode_id(mount, inode), request_answer(request));
+    chain_reset(&request->chain);
+    kernel_size_add_step(request, locking->fid);
+    request_send(request, finish_last_byte);
+}
+
+static void note_granted(struct locking *locking)
+{
+    struct request *request = &locking->request;
+
+    request->is_past_recall = true;
+    request->interrupted = false;
+    locking->wanted.epoch = request->mount->link.epoch;
+    held_record(request->inode, &locking->wanted, locking->spares);
+    if (!request->abandoned) {
+        refresh_and_end(locking);
+        return;
     }
-    request_end(request, 0);
+    /* Its exit has come and gone. A flock stays, as it belongs to the open file. */
+    locking->is_undoing = true;
+    if (locking->wanted.owner.is_flock)
+        request_end(request, 0);
+    else
+        request_start(request);
 }
 
 static void finish_lock(struct request *request, int error)
@@ -50,17 +95,12 @@ static void finish_lock(struct request *request, int error)
     const struct p9_message *reply = request_reply(request, P9_TLOCK);
 
     if (reply && reply->lock_status == P9_LOCK_SUCCESS) {
-        wanted->epoch = request->mount->link.epoch;
-        held_record(request->inode, wanted, locking->spares);
-        if (wanted->type == P9_LOCK_UNLOCK)
-            request_end(request, 0);
-        else
-            refresh_and_end(locking);
+        note_granted(locking);
         return;
     }
     /* flock(2) gives up the old lock before it tries for the new. */
     if (reply && wanted->owner.is_flock && mount_has_dialect(request->mount))
-        held_forget(request->inode, NULL, &wanted->owner);
+        held_remove(&request->inode->locks, NULL, &wanted->owner);
     if (!reply || reply->lock_status != P9_LOCK_BLOCKED) {
         request_end(request, reply ? -ENOLCK : error);
     } else if (!locking->may_wait) {
@@ -87,35 +127,106 @@ static bool is_ready(struct locking *locking)
     return true;
 }
 
+static bool has_memory(struct locking *locking)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(locking->spares); i++) {
+        if (!locking->spares[i])
+            locking->spares[i] = malloc(sizeof(struct held_lock));
+    }
+    if (locking->spares[0] && locking->spares[1] && lock_stamp_prepare(locking->request.inode) == 0)
+        return true;
+    request_end(&locking->request, -ENOLCK);
+    return false;
+}
+
+/* A check: if the request weakens a write lock, what was written through mappings has been sent. */
+static bool follows_mappings(struct locking *locking)
+{
+    const struct held_lock *wanted = &locking->wanted;
+    const struct held_lock *lock;
+
+    if (wanted->type == P9_LOCK_WRITE)
+        return true;
+    LIST_FOREACH (lock, &locking->request.inode->locks, link) {
+        if (lock->type == P9_LOCK_WRITE && held_matches(lock, NULL, &wanted->owner) &&
+            lock->first <= wanted->last && wanted->first <= lock->last)
+            return request_follows_mappings(&locking->request);
+    }
+    return true;
+}
+
 static void start_lock(struct request *request)
 {
     struct locking *locking = (struct locking *)request;
-    bool unlocking = locking->wanted.type == P9_LOCK_UNLOCK;
 
-    for (size_t i = 0; i < ARRAY_LENGTH(locking->spares); i++) {
-        if (!locking->spares[i] && !(locking->spares[i] = malloc(sizeof(struct held_lock)))) {
-            request_end(request, -ENOLCK);
-            return;
-        }
+    if (locking->is_undoing) {
+        if (held_are_released(request, NULL, &locking->wanted.owner))
+            request_end(request, 0);
+        return;
     }
-    if (unlocking && !held_find(request->inode, NULL, &locking->wanted.owner)) {
+    request->is_past_recall = false;
+    if (!has_memory(locking) || !follows_mappings(locking) || !is_ready(locking))
+        return;
+    held_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
+        locking->may_wait ? P9_LOCK_BLOCK : 0;
+    request_step_getattr(request, locking->fid);
+    if (watch_has_barrier(request->mount))
+        chain_add(&request->chain, P9_TBARRIER, P9_NOFID);
+    request_send(request, finish_lock);
+}
+
+static void finish_unlock(struct request *request, int error)
+{
+    const struct p9_message *reply = request_reply(request, P9_TLOCK);
+
+    request_end(request, reply && reply->lock_status != P9_LOCK_SUCCESS ? -ENOLCK : error);
+}
+
+/* An unlock counts from the moment that it is sent: if the connection ends, the lock is gone either
+ * way, and must not be regained. */
+static void start_unlock(struct request *request)
+{
+    struct locking *locking = (struct locking *)request;
+    const struct held_lock *wanted = &locking->wanted;
+
+    if (!held_find(request->inode, NULL, &wanted->owner)) {
+        request_end(request, 0);
+        return;
+    }
+    if (!has_memory(locking) || !follows_mappings(locking) ||
+        !request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
+        return;
+    if (request->mount->link.state != LINK_UP) {
+        held_record(request->inode, wanted, locking->spares);
         request_end(request, 0);
     } else if (is_ready(locking)) {
-        held_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
-            locking->may_wait && !unlocking ? P9_LOCK_BLOCK : 0;
-        if (!unlocking)
-            request_step_getattr(request, locking->fid);
-        request_send(request, finish_lock);
+        held_record(request->inode, wanted, locking->spares);
+        held_add_step(request, locking->fid, wanted);
+        request->is_past_recall = true;
+        request_send(request, finish_unlock);
     }
+}
+
+static void free_spares(struct locking *locking)
+{
+    free(locking->spares[0]);
+    free(locking->spares[1]);
 }
 
 static void end_lock(struct request *request, int error)
 {
+    (void)error;
+    watcher_relax(request->mount);
+    free_spares((struct locking *)request);
+}
+
+static void end_unlock(struct request *request, int error)
+{
     struct locking *locking = (struct locking *)request;
 
-    (void)error;
-    free(locking->spares[0]);
-    free(locking->spares[1]);
+    if (!error)
+        lost_lock_unlock(request->mount, request->inode, &locking->wanted);
+    free_spares(locking);
 }
 
 static void finish_test(struct request *request, int error)
@@ -130,7 +241,7 @@ static void finish_test(struct request *request, int error)
                               .l_start = (off_t)holder->start,
                               .l_len = endless ? 0 : (off_t)holder->length,
                               .l_pid = (pid_t)holder->proc_id};
-        fuse_reply_lock(request_answer(request), &range);
+        reply_lock(request, &range);
     }
     request_end(request, error);
 }
@@ -145,8 +256,16 @@ static void start_test(struct request *request)
     }
 }
 
-static const struct request_kind lock_kind = {
-    .size = sizeof(struct locking), .start = start_lock, .ended = end_lock, .by_handle = true};
+static const struct request_kind lock_kind = {.size = sizeof(struct locking),
+                                              .start = start_lock,
+                                              .ended = end_lock,
+                                              .locks = true,
+                                              .by_handle = true};
+static const struct request_kind unlock_kind = {.size = sizeof(struct locking),
+                                                .start = start_unlock,
+                                                .ended = end_unlock,
+                                                .locks = true,
+                                                .by_handle = true};
 static const struct request_kind test_kind = {
     .size = sizeof(struct locking), .start = start_test, .by_handle = true};
 
@@ -167,7 +286,9 @@ static void begin(fuse_req_t kernel, const struct request_kind *kind, struct fus
             range->l_len ? (uint64_t)range->l_start + (uint64_t)range->l_len - 1 : HELD_TO_THE_END,
     };
     locking->may_wait = may_wait;
-    locking->request.eager = may_wait && range->l_type != F_UNLCK;
+    locking->request.waits_for_lock = may_wait && kind == &lock_kind;
+    if (kind == &lock_kind)
+        watcher_hurry(locking->request.mount);
     request_start(&locking->request);
 }
 
@@ -182,7 +303,8 @@ void operation_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *fi
                      struct flock *range, int may_wait)
 {
     (void)id;
-    begin(kernel, &lock_kind, file, range, false, may_wait);
+    begin(kernel, range->l_type == F_UNLCK ? &unlock_kind : &lock_kind, file, range, false,
+          may_wait);
 }
 
 void operation_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how)
@@ -192,5 +314,6 @@ void operation_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *fi
                                                             : F_UNLCK)};
 
     (void)id;
-    begin(kernel, &lock_kind, file, &range, true, !(how & LOCK_NB));
+    begin(kernel, range.l_type == F_UNLCK ? &unlock_kind : &lock_kind, file, &range, true,
+          !(how & LOCK_NB));
 }

@@ -2,6 +2,7 @@
 #include "client/mount/handle.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 
@@ -22,17 +23,16 @@ static void answer_absent(struct lookup *lookup)
     if (entry.entry_timeout == 0)
         name_remove(mount, name_find(mount, request->inode, lookup->name));
     else if (name_set(mount, request->inode, lookup->name, NULL) == 0)
-        fuse_reply_entry(request_answer(request), &entry);
+        reply_entry(request, &entry);
     request_end(request, -ENOENT);
 }
 
 static void finish_lookup(struct request *request, int error)
 {
     struct lookup *lookup = (struct lookup *)request;
-    struct retry *retry = mount_retry_slot(request->mount, request->caller.pid);
 
-    if (error && retry->pid == request->caller.pid)
-        *retry = (struct retry){0};
+    if (error)
+        retry_note_lookup(request, NULL);
     if (!error)
         cache_answer_entry(request, lookup->name, lookup->fid);
     else if (error == -ENOENT)
@@ -82,7 +82,7 @@ static void finish_readlink(struct request *request, int error)
             text[target.length] = '\0';
             if (request->mount->device.keeps_targets && !request->inode->target)
                 request->inode->target = strdup(text);
-            fuse_reply_readlink(request_answer(request), text);
+            reply_target(request, text);
         }
     }
     request_end(request, error);
@@ -91,7 +91,7 @@ static void finish_readlink(struct request *request, int error)
 static void start_readlink(struct request *request)
 {
     if (request->inode->target) {
-        fuse_reply_readlink(request_answer(request), request->inode->target);
+        reply_target(request, request->inode->target);
         request_end(request, 0);
         return;
     }

@@ -1,6 +1,8 @@
 #include "client/mount/mount.h"
+#include "client/mount/mountpoint.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 int main(int argc, char *argv[])
 {
@@ -8,7 +10,9 @@ int main(int argc, char *argv[])
     int status = options_parse(&options, argc, argv);
 
     signal(SIGPIPE, SIG_IGN);
-    if (status == OPTIONS_PROCEED)
+    if (status == OPTIONS_PROCEED && options.remount)
+        status = mountpoint_remount(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+    else if (status == OPTIONS_PROCEED)
         status = mount_run(&options);
     options_free(&options);
     return status;

@@ -4,25 +4,31 @@
 #include "client/mount/handle.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
+#include <linux/xattr.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
 struct making {
     struct request request; /* its inode is the directory, its subject what is linked to */
     uint8_t type;           /* of the message that does it */
-    mode_t mode;
+    mode_t mode, umask;
     dev_t device;
     char *target;
     struct fuse_file_info file;
     struct fid *directory_fid, *fid;
+    bool name_is_taken; /* since the kernel looked, and that file is to be opened instead */
     char name[P9_NAME_MAX + 1];
 };
 
-static void answer_create(struct making *making, const struct p9_message *opened)
+/* If the chain could not open the file, the handle does so at its first use: see restore.h. */
+static void answer_create(struct making *making)
 {
     struct request *request = &making->request;
+    const struct p9_message *created = request_reply(request, P9_TLCREATE);
+    const struct p9_message *opened = created ? created : request_reply(request, P9_TLOPEN);
     struct mount *mount = request->mount;
     const struct p9_attributes *attributes = request_attributes(request, making->fid);
     struct fuse_entry_param entry;
@@ -32,13 +38,14 @@ static void answer_create(struct making *making, const struct p9_message *opened
 
     if (!error) {
         struct inode *inode = inode_of(mount, entry.ino);
-        struct handle *handle =
-            handle_new(request->mount, &request->caller, inode, making->fid, &making->file);
+        struct handle *handle = handle_new(request->mount, &request->caller, inode,
+                                           opened ? making->fid : NULL, &making->file);
         if (handle) {
-            handle->iounit = opened->opened.iounit;
+            handle->iounit = opened ? opened->opened.iounit : 0;
+            handle->traits = handle_traits_of(request, inode);
             inode->lacks_capability = attributes->size == 0 && handle_is_writable(handle);
         }
-        if (!handle || fuse_reply_create(request_answer(request), &entry, &making->file) != 0) {
+        if (!handle || reply_create(request, &entry, &making->file) != 0) {
             handle_release(mount, handle);
             inode_forget(mount, inode, 1);
             error = -ENOMEM;
@@ -47,14 +54,18 @@ static void answer_create(struct making *making, const struct p9_message *opened
     request_end(request, error);
 }
 
-static void answer(struct making *making, uint8_t opening_type)
+static void answer(struct making *making)
 {
-    struct request *request = &making->request;
-
     if (making->type == P9_TLCREATE)
-        answer_create(making, request_reply(request, opening_type));
+        answer_create(making);
     else
-        cache_answer_entry(request, making->name, making->fid);
+        cache_answer_entry(&making->request, making->name, making->fid);
+}
+
+/* Whether it is an open(2) that would as gladly take a file that is there. */
+static bool takes_existing(const struct making *making)
+{
+    return making->type == P9_TLCREATE && !(making->file.flags & O_EXCL);
 }
 
 static void finish_make(struct request *request, int error)
@@ -65,20 +76,95 @@ static void finish_make(struct request *request, int error)
     if (request->subject)
         cache_note_change(request->mount, request->subject);
     if (request_attributes(request, making->fid)) {
-        answer(making, P9_TLCREATE);
+        answer(making);
         return;
     }
-    /* The name has appeared since the kernel looked. ESTALE has it look again, and open that. */
-    bool appeared = error == -EEXIST || error == -ELOOP || error == -EISDIR;
-    if (appeared && making->type == P9_TLCREATE && !(making->file.flags & O_EXCL)) {
-        pid_t pid = request->caller.pid;
-        *mount_retry_slot(request->mount, pid) = (struct retry){pid, request->inode};
-        error = -ESTALE;
+    if (error == -EEXIST && takes_existing(making)) {
+        making->name_is_taken = true;
+        request_start(request);
+        return;
     }
+    bool appeared = error == -EEXIST || error == -ELOOP || error == -EISDIR;
     struct name *name = name_find(request->mount, request->inode, making->name);
     if (appeared && name && !name->inode)
         cache_drop_name(request->mount, name);
-    request_end(request, error);
+    /* ESTALE has the kernel look again, and open what it finds. */
+    request_end(request, appeared && takes_existing(making) ? -ESTALE : error);
+}
+
+/* The kernel's check of a file without an ACL, with fs.protected_regular set. */
+static bool may_open(struct making *making, const struct p9_attributes *found)
+{
+    struct request *request = &making->request;
+    const struct options *options = request->mount->options;
+    uint32_t uid = options->uid == OPTIONS_NO_ID ? found->uid : options->uid;
+    uint32_t gid = options->gid == OPTIONS_NO_ID ? found->gid : options->gid;
+    int access = making->file.flags & O_ACCMODE;
+    mode_t needed = (access != O_WRONLY ? S_IROTH : 0) |
+                    (access != O_RDONLY || making->file.flags & O_TRUNC ? S_IWOTH : 0);
+
+    if (request->caller.uid != uid && request->inode->attributes.mode & S_ISVTX)
+        return false;
+    if (request->caller.uid == 0)
+        return true;
+    if (request->caller.uid == uid)
+        needed <<= 6;
+    else if (request_caller_is_in(request, gid))
+        needed <<= 3;
+    return (found->mode & needed) == needed;
+}
+
+static void finish_opening_existing(struct request *request, int error)
+{
+    struct making *making = (struct making *)request;
+
+    if (request_attributes(request, making->fid))
+        answer_create(making);
+    else
+        request_end(request, error);
+}
+
+static void finish_checking_existing(struct request *request, int error)
+{
+    struct making *making = (struct making *)request;
+    const struct p9_attributes *found = request_attributes(request, making->fid);
+    int flags = making->file.flags;
+
+    making->name_is_taken = false;
+    if (!found && error == -ENOENT) {
+        request_start(request);
+        return;
+    }
+    if (!found) {
+        request_end(request, error);
+        return;
+    }
+    bool acl_may_apply = error != -ENODATA && error != -EOPNOTSUPP && request->caller.uid != 0;
+    if (!S_ISREG(found->mode) || acl_may_apply || !may_open(making, found)) {
+        request_end(request, -ESTALE); /* for the kernel to decide */
+        return;
+    }
+    chain_reset(&request->chain);
+    request_step(request, P9_TLOPEN, making->fid)->open_flags =
+        handle_wire_flags(request->mount, flags) | (flags & O_TRUNC ? P9_OPEN_TRUNCATE : 0);
+    request_step_getattr(request, making->fid);
+    handle_step_statfs(request, making->fid, flags);
+    request_send(request, finish_opening_existing);
+}
+
+/* Leaving this to the kernel takes an ESTALE, and it retries only once, while the host may make and
+ * remove the name any number of times. */
+static void open_existing(struct making *making)
+{
+    struct request *request = &making->request;
+
+    making->fid = reach_name(request, request->inode, making->name);
+    const struct fid *acl = making->fid ? request_new_fid(request) : NULL;
+    if (!acl)
+        return;
+    request_step(request, P9_TXATTRWALK, making->fid)->xattr = (struct p9_txattr){
+        .newfid = acl->number, .name = p9_string_of(XATTR_NAME_POSIX_ACL_ACCESS)};
+    request_send(request, finish_checking_existing);
 }
 
 static bool is_as_asked(const struct making *making, const struct p9_attributes *found)
@@ -97,6 +183,11 @@ static bool is_as_asked(const struct making *making, const struct p9_attributes 
     case P9_TMKDIR:
         return like && found->nlink <= 2;
     default:
+        /* The handle will not be checked against the file's mode, so the file must be the caller's.
+         */
+        if (request->mount->options->shared && takes_existing(making) &&
+            found->uid != request->caller.uid)
+            return false;
         return like && found->nlink == 1 && found->size == 0 &&
                (!(S_ISCHR(found->mode) || S_ISBLK(found->mode)) || found->rdev == making->device);
     }
@@ -108,15 +199,16 @@ static void finish_look(struct request *request, int error)
     const struct p9_attributes *found = request_attributes(request, making->fid);
 
     cache_note_entries(request, request->inode, making->fid);
-    if (error == -ENOENT) {
+    bool is_ours = found && is_as_asked(making, found);
+    if (error == -ENOENT || (found && !is_ours && takes_existing(making))) {
         request->in_doubt = false;
         request_start(request);
-    } else if (!found || !is_as_asked(making, found)) {
+    } else if (!is_ours) {
         request_end(request, -EIO);
-    } else if (error) {
+    } else if (error && error != -EACCES) {
         request_end(request, -ESTALE);
     } else {
-        answer(making, P9_TLOPEN);
+        answer(making);
     }
 }
 
@@ -145,6 +237,17 @@ static uint32_t create_flags(const struct making *making)
            (flags & O_TRUNC ? P9_OPEN_TRUNCATE : 0);
 }
 
+/* A default ACL beats the umask, and only the server knows at no cost whether there is one. */
+static uint32_t wire_mode(const struct making *making)
+{
+    const struct mount *mount = making->request.mount;
+    uint32_t mode = making->type == P9_TMKNOD ? making->mode : making->mode & ALLPERMS;
+
+    if (mount_has_feature(mount, P9_FEATURE_UMASK) && mount->options->acls)
+        return mode | making->umask << P9_UMASK_SHIFT;
+    return mode & ~making->umask;
+}
+
 static struct p9_tcreate describe(const struct making *making)
 {
     const struct request *request = &making->request;
@@ -155,7 +258,7 @@ static struct p9_tcreate describe(const struct making *making)
         .name = p9_string_of(making->name),
         .target = p9_string_of(making->target ? making->target : ""),
         .flags = create_flags(making),
-        .mode = making->type == P9_TMKNOD ? making->mode : making->mode & ALLPERMS,
+        .mode = wire_mode(making),
         .major = major(making->device),
         .minor = minor(making->device),
         .gid = by_us ? directory->gid : request->caller.gid,
@@ -187,12 +290,18 @@ static void start_make(struct request *request)
 {
     struct making *making = (struct making *)request;
     const struct fid *source = NULL;
-    bool repeatable = making->type == P9_TLCREATE && !(making->file.flags & O_EXCL);
 
-    if (request->in_doubt && !repeatable) {
+    if (request->in_doubt) {
         look(making);
         return;
     }
+    if (making->name_is_taken) {
+        open_existing(making);
+        return;
+    }
+    /* A directory's writes are its abandoned changes. */
+    if (!request_follows_writes(request, request->inode))
+        return;
     if (request->subject && (!request_follows_writes(request, request->subject) ||
                              !(source = reach(request, request->subject))))
         return;
@@ -200,26 +309,36 @@ static void start_make(struct request *request)
         return;
     request_step_getattr(request, making->fid);
     cache_step_refresh(request, making->directory_fid);
+    if (making->type == P9_TLCREATE)
+        handle_step_statfs(request, making->fid, making->file.flags);
     request_send(request, finish_make);
 }
 
 static void end_make(struct request *request, int error)
 {
+    struct making *making = (struct making *)request;
+
     (void)error;
-    free(((struct making *)request)->target);
+    if (request->abandoned)
+        cache_expire_text(request->mount, request->inode, making->name);
+    free(making->target);
 }
 
 static struct making *new_making(fuse_req_t kernel, fuse_ino_t parent, const char *name,
                                  uint8_t type, mode_t mode)
 {
-    static const struct request_kind kind = {
-        .size = sizeof(struct making), .start = start_make, .ended = end_make, .only_once = true};
+    static const struct request_kind kind = {.size = sizeof(struct making),
+                                             .start = start_make,
+                                             .ended = end_make,
+                                             .changes = true,
+                                             .only_once = true};
     struct making *making = request_new(kernel, &kind, parent);
 
     if (!making || !request_keep_name(&making->request, making->name, name))
         return NULL;
     making->type = type;
     making->mode = mode;
+    making->umask = fuse_req_ctx(kernel)->umask & ACCESSPERMS;
     return making;
 }
 
@@ -230,6 +349,8 @@ void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mo
 
     if (making) {
         making->file = *file;
+        retry_take(&making->request);
+        making->request.is_first_open = true;
         request_start(&making->request);
     }
 }

@@ -2,13 +2,15 @@
 
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/mountpoint.h"
+#include "client/mount/restore.h"
+#include "client/mount/statfs.h"
 #include "common/vigil.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define STOP_POLL (2 * MILLISECOND)
@@ -21,12 +23,14 @@ static void on_link_changed(void *context)
     struct mount *mount = context;
     struct inode *inode;
 
+    if (mount->link.state == LINK_DOWN && mount->regaining_count == 0)
+        mount->locks_lost_at = mount->link.lost_at;
     if (mount->link.state == LINK_UP) {
         LIST_FOREACH (inode, &mount->all_inodes, link) {
             inode->lost_writes |= inode->unsynced && !mount->link.same_boot;
             cache_distrust(mount, inode);
             inode->watch = WATCH_NONE;
-            handle_restore_all(mount, inode);
+            restore_all_handles(mount, inode);
         }
         watcher_listen(mount);
     }
@@ -61,7 +65,7 @@ void mount_stop(struct mount *mount)
     /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
     LIST_FOREACH (inode, &mount->all_inodes, link) {
         if (handle_has_writer(inode))
-            notifier_drop_pages(&mount->notifier, inode_id(mount, inode), NULL);
+            notifier_drop_pages(&mount->notifier, inode_id(mount, inode));
     }
     event_active(mount->stop_timer, 0, 0);
 }
@@ -74,46 +78,6 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     if (mount->stopping)
         mount->stop_deadline = 0;
     mount_stop(mount);
-}
-
-/* mount.fuse3 may have mounted already, and then names the device's descriptor. */
-static bool is_descriptor(const char *mountpoint)
-{
-    return strncmp(mountpoint, "/dev/fd/", strlen("/dev/fd/")) == 0;
-}
-
-static bool find_mountpoint(const char *given, char path[PATH_MAX])
-{
-    struct stat status;
-
-    if (is_descriptor(given))
-        return snprintf(path, PATH_MAX, "%s", given) > 0;
-    int error = !realpath(given, path) || stat(path, &status) != 0 ? errno
-                : S_ISDIR(status.st_mode)                          ? 0
-                                                                   : ENOTDIR;
-    if (error)
-        log_line("cannot mount on %s: %s%s", given, strerror(error),
-                 error == ENOENT     ? "; make the directory first"
-                 : error == ENOTCONN ? "; remove the dead mount with fusermount3 -u"
-                                     : "");
-    return !error;
-}
-
-/* libfuse would fail in the same way, but without saying what to do. */
-static bool check_device(const char *mountpoint)
-{
-    if (is_descriptor(mountpoint))
-        return true;
-    int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        log_line("cannot open /dev/fuse: %s; %s, or use ninepin get and put, which need no mount",
-                 strerror(errno),
-                 errno == EACCES
-                     ? "have root give it the usual mode, 666"
-                     : "have root run modprobe fuse or pass the device to this container");
-    else
-        close(fd);
-    return fd >= 0;
 }
 
 static bool find_root(struct mount *mount)
@@ -131,6 +95,8 @@ static bool find_root(struct mount *mount)
     if (error)
         log_line("cannot use export \"%s\" of %s: %s", mount->options->session.aname,
                  mount->options->source, strerror(-error));
+    else
+        statfs_fetch_first(mount);
     return !error;
 }
 
@@ -147,8 +113,10 @@ static bool connect_to_server(struct mount *mount)
     if (mount->base) {
         mount->run = event_new(mount->base, -1, 0, request_run_queue, mount);
         mount->stop_timer = evtimer_new(mount->base, on_stop_timer, mount);
+        mount->lister_timer = evtimer_new(mount->base, handle_close_idle_listers, mount);
     }
-    bool has_memory = mount->run && mount->stop_timer;
+    bool has_memory =
+        mount->run && mount->stop_timer && mount->lister_timer && interrupts_open(mount) == 0;
     if (has_memory && link_open(&mount->link, mount->base, &link) != 0)
         return false;
     if (has_memory && fid_pool_open(&mount->fids, &mount->link) == 0 && watcher_open(mount) == 0)
@@ -174,6 +142,8 @@ static bool go_to_background(const struct options *options)
     if (trace_fd >= 0) {
         dup2(trace_fd, STDERR_FILENO);
         close(trace_fd);
+    } else if (done) {
+        log_to_syslog();
     }
     return done;
 }
@@ -190,8 +160,9 @@ static bool serve(struct mount *mount, const char *mountpoint)
         ready = ready && signals[i] && evsignal_add(signals[i], NULL) == 0;
     }
     ready = ready && device_open(mount, mountpoint) == 0 &&
+            mountpoint_add_flags(mountpoint, mount->options) &&
             (mount->options->foreground || go_to_background(mount->options)) &&
-            notifier_start(&mount->notifier, mount->device.session) == 0;
+            notifier_start(&mount->notifier, mount->device.session, mount->base) == 0;
     if (ready) {
         watcher_listen(mount);
         struct vigil vigil = {.length = mount->options->busy_poll};
@@ -221,12 +192,15 @@ static void tear_down(struct mount *mount)
     inode_free_all(mount);
     free(mount->last_ended);
     watcher_close(&mount->watcher);
+    interrupts_close(&mount->interrupts);
     fid_pool_close(&mount->fids);
     buffer_pool_empty(&mount->buffers);
     if (mount->run)
         event_free(mount->run);
     if (mount->stop_timer)
         event_free(mount->stop_timer);
+    if (mount->lister_timer)
+        event_free(mount->lister_timer);
     if (mount->base)
         event_base_free(mount->base);
 }
@@ -237,12 +211,14 @@ int mount_run(const struct options *options)
     char mountpoint[PATH_MAX];
 
     TAILQ_INIT(&mount.absent_names);
+    TAILQ_INIT(&mount.leased_names);
     TAILQ_INIT(&mount.walked_files);
     TAILQ_INIT(&mount.listers);
     TAILQ_INIT(&mount.runnable);
     TAILQ_INIT(&mount.offline);
-    bool served = find_mountpoint(options->mountpoint, mountpoint) && connect_to_server(&mount) &&
-                  check_device(mountpoint) && serve(&mount, mountpoint);
+    bool served = mountpoint_find(options->mountpoint, mountpoint) && connect_to_server(&mount) &&
+                  mountpoint_check_outside(mountpoint, &mount.root->attributes) &&
+                  mountpoint_check_device(mountpoint) && serve(&mount, mountpoint);
     tear_down(&mount);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

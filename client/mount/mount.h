@@ -1,13 +1,15 @@
 /* One mount, from connecting to unmounting, and the state that its handlers share.
  *
  * Everything in client/mount belongs to the thread of the one event loop; only the notifier has
- * another. Times are those of clock_now(). */
+ * others. Times are those of clock_now(). */
 #pragma once
 
 #include "client/fid.h"
 #include "client/mount/device.h"
+#include "client/mount/interrupt.h"
 #include "client/mount/notifier.h"
 #include "client/mount/options.h"
+#include "client/mount/retry.h"
 #include "client/mount/watch.h"
 #include "common/base.h"
 #include "common/buffer.h"
@@ -18,16 +20,10 @@
 
 TAILQ_HEAD(request_queue, request);
 TAILQ_HEAD(name_queue, name);
+LIST_HEAD(lock_list, held_lock);
 
 enum {
-    MOUNT_RETRIES = 64,
     MOUNT_LISTERS = 256,
-};
-
-/* A process whose open got ESTALE, on which the kernel looks the path up and opens once more. */
-struct retry {
-    pid_t pid;
-    const struct inode *inode; /* what it will open; only compared */
 };
 
 struct mount {
@@ -39,10 +35,11 @@ struct mount {
     struct device device;
     struct notifier notifier;
     struct watcher watcher;
+    struct interrupts interrupts;
     struct log_limit log_limit;
 
     struct inode *root;
-    struct table inodes; /* by qid.path */
+    struct table inodes; /* by inode_key */
     struct table names;  /* by directory and text */
     LIST_HEAD(, inode) all_inodes;
     size_t inode_count, inode_peak;
@@ -50,12 +47,20 @@ struct mount {
     uint64_t forgotten_change_at;
     struct name_queue absent_names; /* oldest first */
     size_t absent_count;
+    struct name_queue leased_names; /* see lease.h */
+    uint64_t leases_revoked_at;
     TAILQ_HEAD(, inode) walked_files; /* those with a path fid, oldest first */
     size_t walked_count;
     uint64_t directory_moves;
-    struct retry retries[MOUNT_RETRIES];
+    struct retry retries[RETRY_SLOTS];
     TAILQ_HEAD(, handle) listers; /* oldest first: see handle_for_listing */
     unsigned lister_count;
+    struct event *lister_timer;
+
+    /* After a reconnection. */
+    unsigned regaining_count; /* handles of locked files that are being opened again */
+    uint64_t locks_lost_at;   /* when the connection that last had all the locks was seen to end */
+    struct lock_list lost_locks;
 
     struct request_queue runnable;
     struct request_queue offline; /* waiting for the link */
@@ -65,6 +70,7 @@ struct mount {
 
     size_t behind_bytes; /* acknowledged to the kernel, but not yet by the server */
     size_t ahead_bytes;  /* read before the kernel asked */
+    uint64_t write_refused_at;
     bool stopping;
     bool lost_writes; /* while stopping, when no program will hear of it */
     uint64_t stop_deadline;
@@ -72,18 +78,18 @@ struct mount {
 
     struct {
         uint64_t path, expires;
-        struct statvfs figures;
+        struct statvfs figures; /* the last ones, also when they have expired */
     } statfs;
 };
 
 static inline bool mount_has_dialect(const struct mount *mount)
 {
-    return mount->link.session.dialect;
+    return mount->link.session.dialect > 0;
 }
 
-static inline struct retry *mount_retry_slot(struct mount *mount, pid_t pid)
+static inline bool mount_has_feature(const struct mount *mount, enum p9_feature feature)
 {
-    return &mount->retries[(unsigned)pid % MOUNT_RETRIES];
+    return mount->link.session.identity.features & feature;
 }
 
 /* Returns the status to exit with. */

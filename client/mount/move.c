@@ -1,6 +1,7 @@
 /* The requests that remove or move a name. If a connection ends before the answer, the names are
  * looked at, and the request is repeated only if the very same file is still where it was. */
 #include "client/mount/cache.h"
+#include "client/mount/late_error.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
 
@@ -26,6 +27,7 @@ static void note_unlinked(struct mount *mount, struct inode *inode)
     if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
         inode_unlist(mount, inode);
         inode->attributes.nlink = 0;
+        late_error_forget(mount, inode);
     } else {
         inode->attributes.nlink--;
     }
@@ -139,8 +141,36 @@ static bool add_steps(struct moving *moving)
     return true;
 }
 
+/* A check: a file that has lost a write does not take the place of another. */
+static bool replaces_safely(struct moving *moving)
+{
+    struct request *request = &moving->request;
+    const struct inode *subject = request->subject;
+    const struct inode *victim = request->victim;
+    int error = subject && victim ? subject->late_error : 0;
+
+    if (!error && victim && moving->flags & P9_RENAME_EXCHANGE)
+        error = victim->late_error;
+    if (!error)
+        return true;
+    log_limited(&request->mount->log_limit, "refused to rename %s over %s, as a write was lost: %s",
+                moving->name, moving->new_name, strerror(-error));
+    request_end(request, error);
+    return false;
+}
+
 /* Whoever sees the new name must find the data there, and a write that has to be repeated needs a
- * name to open the file by. */
+ * name to open the file by. A directory's writes are its abandoned changes. */
+static bool follows_writes(struct moving *moving)
+{
+    struct request *request = &moving->request;
+    struct inode *exchanged = moving->flags & P9_RENAME_EXCHANGE ? request->victim : NULL;
+
+    return request_follows_writes(request, request->subject) &&
+           request_follows_writes(request, exchanged) &&
+           request_follows_writes(request, request->inode);
+}
+
 static void start_move(struct request *request)
 {
     struct moving *moving = (struct moving *)request;
@@ -149,13 +179,24 @@ static void start_move(struct request *request)
         look(moving);
     } else if (request->other && moving->flags && !mount_has_dialect(request->mount)) {
         request_end(request, -EINVAL);
-    } else if (request_follows_writes(request, request->subject) &&
+    } else if (follows_writes(moving) && replaces_safely(moving) &&
                (moving->from = reach(request, request->inode)) &&
                (!request->other || (moving->to = reach(request, request->other))) &&
                add_steps(moving)) {
         cache_step_refresh(request, moving->from);
         request_send(request, finish_move);
     }
+}
+
+static void end_move(struct request *request, int error)
+{
+    const struct moving *moving = (struct moving *)request;
+
+    (void)error;
+    if (request->abandoned)
+        cache_expire_text(request->mount, request->inode, moving->name);
+    if (request->abandoned && request->other)
+        cache_expire_text(request->mount, request->other, moving->new_name);
 }
 
 static struct inode *hold_named(struct mount *mount, struct inode *directory, const char *text)
@@ -168,8 +209,11 @@ static struct inode *hold_named(struct mount *mount, struct inode *directory, co
 static struct moving *new_moving(fuse_req_t kernel, fuse_ino_t parent, const char *name,
                                  uint32_t flags)
 {
-    static const struct request_kind kind = {
-        .size = sizeof(struct moving), .start = start_move, .only_once = true};
+    static const struct request_kind kind = {.size = sizeof(struct moving),
+                                             .start = start_move,
+                                             .ended = end_move,
+                                             .changes = true,
+                                             .only_once = true};
     struct moving *moving = request_new(kernel, &kind, parent);
 
     if (!moving || !request_keep_name(&moving->request, moving->name, name))

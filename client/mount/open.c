@@ -1,8 +1,9 @@
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
-#include "client/mount/held.h"
+#include "client/mount/kernel_size.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 
@@ -13,72 +14,145 @@ struct opening {
     struct fuse_file_info file;
     struct fid *fid;
     bool is_retry;
+    bool is_append_only; /* or so it seems, since the server refused the open without O_APPEND */
     uint32_t first_data; /* how much the chain reads */
+    uint32_t iounit;
+    struct filesystem_traits traits;
 };
+
+static uint32_t wire_flags(const struct opening *opening)
+{
+    return handle_wire_flags(opening->request.mount, opening->file.flags) |
+           (opening->is_append_only ? P9_OPEN_APPEND : 0);
+}
+
+static bool is_readable(const struct opening *opening)
+{
+    return (opening->file.flags & O_ACCMODE) != O_WRONLY;
+}
 
 /* Puts a whole small file straight into the page cache, which saves the kernel asking for it. That
  * locks pages, so it is done only when no read can be holding one. */
-static bool store_pages(struct request *request, const struct handle *handle,
-                        struct p9_payload data)
+static bool store_pages(struct request *request, struct p9_payload data)
 {
     struct mount *mount = request->mount;
     struct inode *inode = request->inode;
     struct fuse_bufvec vector = FUSE_BUFVEC_INIT(data.count);
 
     vector.buf[0].mem = unconst(data.data);
-    if (data.count != inode->attributes.size || LIST_NEXT(handle, link) ||
+    if (data.count != inode->attributes.size || !LIST_EMPTY(&inode->handles) ||
+        kernel_size_may_be_long(inode) ||
         fuse_lowlevel_notify_store(mount->device.session, inode_id(mount, inode), 0, &vector, 0))
         return false;
     inode->has_pages = true;
+    kernel_size_note_write(inode, data.count);
     return true;
 }
 
-static void answer_open(struct opening *opening, struct handle *handle)
+/* `first` is the reply with the start of the file, or NULL. */
+static void answer_open(struct opening *opening, const struct p9_message *first)
 {
     struct request *request = &opening->request;
     struct mount *mount = request->mount;
     struct inode *inode = request->inode;
-    const struct p9_attributes *attributes = request_attributes(request, opening->fid);
-    const struct p9_message *first = request_reply(request, P9_TREAD);
+    struct handle *handle =
+        handle_new(mount, &request->caller, inode, opening->fid, &opening->file);
 
-    handle->iounit = request_reply(request, P9_TLOPEN)->opened.iounit;
-    if (inode->data_changed_at > request->asked || !TAILQ_EMPTY(&inode->writes))
-        first = NULL;
-    opening->file.keep_cache = cache_revalidate(mount, inode, attributes, request->asked) ||
-                               mount->options->cache == CACHE_LOOSE;
-    if (first && store_pages(request, handle, first->payload))
-        opening->file.keep_cache = true;
-    else if (first)
+    if (!handle) {
+        request_end(request, -ENOMEM);
+        return;
+    }
+    handle->flags = wire_flags(opening);
+    handle->iounit = opening->iounit;
+    handle->traits = opening->traits;
+    /* Nothing lowers i_size for certain, and the page cache would make up zeros as far as that. */
+    if (kernel_size_may_be_long(inode) && mount->device.can_map_direct)
+        opening->file.direct_io = handle->bypasses_pages = true;
+    if (first)
         ahead_keep_start(mount, handle, first->payload, opening->first_data);
     /* The kernel drops nothing for a handle that bypasses its pages. */
     if (handle->bypasses_pages && !opening->file.keep_cache)
         cache_drop_data(mount, inode);
-    if (fuse_reply_open(request_answer(request), &opening->file) != 0)
+    if (reply_open(request, &opening->file) != 0)
         handle_release(mount, handle);
+    request_end(request, 0);
+}
+
+static void finish_extending(struct request *request, int error)
+{
+    (void)error;
+    answer_open((struct opening *)request, NULL);
+}
+
+static void finish_last_byte(struct request *request, int error)
+{
+    if (error == -EINTR) {
+        request_end(request, error);
+        return;
+    }
+    kernel_size_extend(request);
+    request_await_pages(request, finish_extending);
+}
+
+/* Close-to-open: whatever the kernel has of the file is brought up to what the open found. */
+static void revalidate(struct opening *opening)
+{
+    struct request *request = &opening->request;
+    struct mount *mount = request->mount;
+    struct inode *inode = request->inode;
+    const struct p9_message *first = request_reply(request, P9_TREAD);
+
+    if (inode->data_changed_at > request->asked || !TAILQ_EMPTY(&inode->writes))
+        first = NULL;
+    bool unchanged =
+        cache_revalidate(mount, inode, request_attributes(request, opening->fid), request->asked);
+    opening->file.keep_cache = unchanged || mount->options->cache == CACHE_LOOSE;
+    if (kernel_size_may_be_long(inode) || kernel_size_may_be_short(inode))
+        notifier_drop_attributes(&mount->notifier, inode_id(mount, inode));
+    if (first && store_pages(request, first->payload)) {
+        opening->file.keep_cache = true;
+        answer_open(opening, NULL);
+    } else if (is_readable(opening) && kernel_size_may_be_short(inode)) {
+        chain_reset(&request->chain);
+        kernel_size_add_step(request, opening->fid);
+        request_send(request, finish_last_byte);
+    } else {
+        answer_open(opening, first);
+    }
+}
+
+static int confirm(const struct opening *opening, struct request *request, int error)
+{
+    const struct p9_attributes *attributes = request_attributes(request, opening->fid);
+
+    if (request->walking)
+        return reach_confirm(request, opening->fid, error);
+    return attributes && !inode_is(request->inode, attributes) ? -ESTALE : 0;
 }
 
 static void finish_open(struct request *request, int error)
 {
     struct opening *opening = (struct opening *)request;
-    const struct p9_attributes *attributes = request_attributes(request, opening->fid);
-    int confirmed = request->walking ? reach_confirm(request, opening->fid, error)
-                    : attributes && !inode_is(request->inode, attributes) ? -ESTALE
-                                                                          : 0;
+    const struct p9_message *opened = request_reply(request, P9_TLOPEN);
+    int confirmed = confirm(opening, request, error);
 
-    if (confirmed || !request_reply(request, P9_TLOPEN)) {
+    /* The dialect appends write by write, and so leaves O_APPEND out unless the file insists. */
+    if (!confirmed && !opened && error == -EPERM && opening->file.flags & O_APPEND &&
+        mount_has_dialect(request->mount) && !opening->is_append_only) {
+        opening->is_append_only = true;
+        request_start(request);
+    } else if (confirmed || !opened) {
         request_end(request, confirmed ? confirmed : error);
-        return;
+    } else {
+        opening->iounit = opened->opened.iounit;
+        opening->traits = handle_traits_of(request, request->inode);
+        revalidate(opening);
     }
-    struct handle *handle =
-        handle_new(request->mount, &request->caller, request->inode, opening->fid, &opening->file);
-    if (handle)
-        answer_open(opening, handle);
-    request_end(request, handle ? 0 : -ENOMEM);
 }
 
 /* The first try goes by name, since a file that was put in this one's place just now must be the
- * one read. There is only one more, so that takes the file that was looked up in between, whatever
- * has become of it, or the one without a name that /proc leads to. */
+ * one read. The VFS retries an open once after ESTALE. The retry opens by fid, so it cannot fail
+ * the same way if the name has changed again, and it reaches a removed file that /proc leads to. */
 static struct fid *add_walk(struct opening *opening)
 {
     struct request *request = &opening->request;
@@ -121,103 +195,23 @@ static void start_open(struct request *request)
         return;
     opening->fid = fid;
     opening->first_data = first_data_of(opening);
-    request_step(request, P9_TLOPEN, fid)->open_flags =
-        handle_wire_flags(request->mount, opening->file.flags);
+    request_step(request, P9_TLOPEN, fid)->open_flags = wire_flags(opening);
+    handle_step_statfs(request, fid, opening->file.flags);
     if (opening->first_data)
         request_step(request, P9_TREAD, fid)->io.count = opening->first_data;
     request_send(request, finish_open);
 }
 
-static void end_open(struct request *request, int error)
-{
-    pid_t pid = request->caller.pid;
-
-    if (error == -ESTALE && !((struct opening *)request)->is_retry)
-        *mount_retry_slot(request->mount, pid) = (struct retry){pid, request->inode};
-}
-
 void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
-    static const struct request_kind kind = {
-        .size = sizeof(struct opening), .start = start_open, .ended = end_open};
+    static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
     struct opening *opening = request_new(kernel, &kind, id);
 
     if (!opening)
         return;
     struct request *request = &opening->request;
-    struct retry *retry = mount_retry_slot(request->mount, request->caller.pid);
-    if (retry->pid == request->caller.pid) {
-        opening->is_retry = retry->inode == request->inode;
-        *retry = (struct retry){0};
-    }
+    opening->is_retry = retry_take(request);
+    request->is_first_open = !opening->is_retry;
     opening->file = *file;
-    request_start(request);
-}
-
-struct flushing {
-    struct request request;
-    struct lock_owner owner;
-};
-
-static void start_flush(struct request *request)
-{
-    const struct lock_owner *owner = &((struct flushing *)request)->owner;
-    const struct handle *handle = request->handle;
-    bool writable = handle_is_writable(handle);
-
-    if ((writable || held_find(request->inode, NULL, owner)) &&
-        !request_follows_writes(request, request->inode))
-        return;
-    if (held_are_released(request, NULL, owner))
-        request_end(request, writable ? handle->sync_error : 0);
-}
-
-void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
-{
-    static const struct request_kind kind = {
-        .size = sizeof(struct flushing), .start = start_flush, .by_handle = true};
-    struct flushing *flushing = handle_new_request(kernel, &kind, file);
-
-    (void)id;
-    if (flushing) {
-        flushing->owner.id = file->lock_owner;
-        request_start(&flushing->request);
-    }
-}
-
-static void start_release(struct request *request)
-{
-    if (request_follows_writes(request, request->inode) &&
-        held_are_released(request, request->handle, NULL))
-        request_end(request, 0);
-}
-
-static void end_release(struct request *request, int error)
-{
-    (void)error;
-    request_leave_writes(request);
-}
-
-void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
-{
-    static const struct request_kind kind = {.size = sizeof(struct request),
-                                             .start = start_release,
-                                             .ended = end_release,
-                                             .by_handle = true};
-    struct mount *mount = fuse_req_userdata(kernel);
-    struct handle *handle = handle_of(file);
-    struct request *request = NULL;
-
-    (void)id;
-    fuse_reply_err(kernel, 0);
-    if (held_find(handle->inode, handle, NULL))
-        request = request_new_errand(mount, &kind, handle->inode);
-    if (!request) {
-        handle_release(mount, handle);
-        return;
-    }
-    /* close() has returned, so the next lock must find these gone. It follows writes. */
-    request->handle = handle;
-    request_enter_writes(request);
     request_start(request);
 }

@@ -13,7 +13,11 @@ void operation_readlink(fuse_req_t kernel, fuse_ino_t id);
 void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
 void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
                        struct fuse_file_info *file);
+
+/* access.c */
 void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask);
+
+/* statfs.c */
 void operation_statfs(fuse_req_t kernel, fuse_ino_t id);
 
 /* make.c */
@@ -33,6 +37,8 @@ void operation_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fu
 
 /* open.c */
 void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+
+/* close.c */
 void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
 void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
 

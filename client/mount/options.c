@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #define SMALLEST_MSIZE (8 * KIB) /* a chain must hold a symbolic link's target */
@@ -42,6 +43,7 @@ static const char help[] =
     "  busy_poll=MICROSECONDS     stay awake between quick requests; 0 for never (default 200)\n"
     "  nodialect                  speak plain 9P2000.L, even to ninepind\n"
     "  trace                      as --trace\n"
+    "  remount                    change ro, noexec and the like of a mount that is there\n"
     "  ro, noexec, auto_unmount and the like, as in mount.fuse3(8)\n"
     "\n"
     "Examples:\n"
@@ -50,17 +52,55 @@ static const char help[] =
     "  ninepin-mount 'exec:ssh host ninepind --listen stdio src' ~/src -o uid=$(id -u)\n"
     "  fusermount3 -u /mnt\n";
 
+/* mount(8)'s words for the flags of mount(2). */
+static const struct flag_word {
+    const char *name;
+    unsigned long flag;
+    bool sets;
+    bool libfuse_knows;
+} flag_words[] = {
+    {"ro", MS_RDONLY, true, true},
+    {"rw", MS_RDONLY, false, true},
+    {"nosuid", MS_NOSUID, true, true},
+    {"suid", MS_NOSUID, false, true},
+    {"nodev", MS_NODEV, true, true},
+    {"dev", MS_NODEV, false, true},
+    {"noexec", MS_NOEXEC, true, true},
+    {"exec", MS_NOEXEC, false, true},
+    {"noatime", MS_NOATIME, true, true},
+    {"atime", MS_NOATIME, false, true},
+    {"sync", MS_SYNCHRONOUS, true, true},
+    {"async", MS_SYNCHRONOUS, false, true},
+    {"dirsync", MS_DIRSYNC, true, true},
+    {"nosymfollow", MS_NOSYMFOLLOW, true, false},
+    {"symfollow", MS_NOSYMFOLLOW, false, false},
+};
+
 /* A name that ends in '=' or '-' stands for all that begin with it. */
-static const char *const passed_to_fuse[] = {
-    "ro",       "rw",           "suid",     "nosuid",     "dev",         "nodev",        "exec",
-    "noexec",   "atime",        "noatime",  "sync",       "async",       "dirsync",      "fsname=",
-    "subtype=", "auto_unmount", "context=", "fscontext=", "defcontext=", "rootcontext=", NULL};
-/* What mount(8) and fstab may pass along, and that means nothing here. */
-static const char *const ignored[] = {"defaults",   "_netdev",     "auto",       "noauto",
-                                      "nofail",     "user",        "user=",      "users",
-                                      "nouser",     "owner",       "group",      "relatime",
-                                      "norelatime", "strictatime", "nodiratime", "lazytime",
-                                      "comment=",   "x-",          NULL};
+static const char *const passed_to_fuse[] = {"fsname=",      "subtype=",   "auto_unmount",
+                                             "context=",     "fscontext=", "defcontext=",
+                                             "rootcontext=", NULL};
+/* What mount(8) and fstab may pass along, and that means nothing here. Access times are the host's
+ * business. A remount also gets back what the kernel lists for the mount. */
+static const char *const ignored[] = {"defaults",   "_netdev",     "auto",          "noauto",
+                                      "nofail",     "user",        "user=",         "users",
+                                      "nouser",     "nousers",     "owner",         "noowner",
+                                      "group",      "nogroup",     "comment=",      "x-",
+                                      "X-",         "helper=",     "uhelper=",      "relatime",
+                                      "norelatime", "strictatime", "nostrictatime", "diratime",
+                                      "nodiratime", "lazytime",    "nolazytime",    "iversion",
+                                      "noiversion", "mand",        "nomand",        "silent",
+                                      "loud",       "seclabel",    "user_id=",      "group_id=",
+                                      NULL};
+
+static const struct flag_word *find_flag_word(const char *option)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(flag_words); i++) {
+        if (strcmp(option, flag_words[i].name) == 0)
+            return &flag_words[i];
+    }
+    return NULL;
+}
 
 static bool is_among(const char *option, const char *const names[])
 {
@@ -149,8 +189,13 @@ static bool pass_to_fuse(struct options *options, const char *option)
 
 static bool take_option(struct options *options, const char *option)
 {
+    const struct flag_word *word = find_flag_word(option);
     const char *wanted = NULL;
 
+    if (word) {
+        options->mount_flags = (options->mount_flags & ~word->flag) | (word->sets ? word->flag : 0);
+        return !word->libfuse_knows || pass_to_fuse(options, option);
+    }
     if (take_value(options, option, &wanted)) {
         if (wanted)
             log_line("bad mount option %s: the value must be %s", option, wanted);
@@ -164,6 +209,8 @@ static bool take_option(struct options *options, const char *option)
         options->session.plain = true;
     } else if (strcasecmp(option, "reconnect") == 0 || strcasecmp(option, "noreconnect") == 0) {
         options->reconnect = strcasecmp(option, "reconnect") == 0;
+    } else if (strcmp(option, "remount") == 0) {
+        options->remount = true;
     } else if (strcmp(option, "default_permissions") == 0) {
         options->kernel_checks = true;
     } else if (strcmp(option, "allow_other") == 0 || strcmp(option, "allow_root") == 0) {
@@ -261,6 +308,7 @@ int options_parse(struct options *options, int argc, char *argv[])
     *options = (struct options){.session.aname = "",
                                 .reconnect = true,
                                 .acls = true,
+                                .mount_flags = MS_NOSUID | MS_NODEV,
                                 .reconnect_timeout = 60 * SECOND,
                                 .busy_poll = VIGIL_DEFAULT_MICROSECONDS * MICROSECOND,
                                 .uid = OPTIONS_NO_ID,

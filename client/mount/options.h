@@ -27,7 +27,9 @@ struct options {
     bool acls;
     bool shared;        /* other users may enter */
     bool kernel_checks; /* default_permissions */
-    char *for_fuse;     /* the options that libfuse gets, joined by commas */
+    bool remount;
+    unsigned long mount_flags; /* for mount(2), as libfuse would make them and more */
+    char *for_fuse;            /* the options that libfuse gets, joined by commas */
     char *absolute_address;
 };
 

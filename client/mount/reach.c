@@ -252,3 +252,27 @@ struct fid *reach_by_name(struct request *request, struct inode *inode)
 
     return from ? add_walk_by_name(request, inode, from) : NULL;
 }
+
+static void finish_check(struct request *request, int error)
+{
+    request_end(request, reach_confirm(request, newest_fid(request), error));
+}
+
+static void start_check(struct request *request)
+{
+    if (TAILQ_EMPTY(&request->inode->names))
+        request_end(request, 0);
+    else if (reach_by_name(request, request->inode))
+        request_send(request, finish_check);
+}
+
+void reach_check_name(struct mount *mount, struct inode *inode)
+{
+    static const struct request_kind kind = {.size = sizeof(struct request), .start = start_check};
+    struct request *request = request_new_errand(mount, &kind, inode);
+
+    if (!request)
+        return;
+    request->caller = (struct caller){.uid = geteuid(), .gid = getegid()};
+    request_start_soon(request);
+}

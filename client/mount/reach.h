@@ -16,6 +16,10 @@ struct fid *reach_by_name(struct request *request, struct inode *inode);
  * something else or nothing (it is then dropped), or else `error`. */
 int reach_confirm(struct request *request, const struct fid *fid, int error);
 
+/* Walks to the inode's latest name in the background, and drops the name if that leads elsewhere.
+ */
+void reach_check_name(struct mount *mount, struct inode *inode);
+
 /* Offers an unopened fid that the request has made for `inode`. */
 void reach_adopt(struct request *request, struct inode *inode, struct fid *fid);
 void reach_drop(struct mount *mount, struct inode *inode);

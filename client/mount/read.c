@@ -1,5 +1,7 @@
 #include "client/mount/handle.h"
+#include "client/mount/kernel_size.h"
 #include "client/mount/operations.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 
@@ -16,8 +18,10 @@ static void finish_read(struct request *request, int error)
 {
     const struct transfer *transfer = &request->transfer;
 
+    if (!error && transfer->moved < transfer->length)
+        kernel_size_note_end(request->inode, transfer->offset + transfer->moved);
     if (!error)
-        fuse_reply_buf(request_answer(request), (const char *)transfer->data, transfer->moved);
+        reply_data(request, transfer->data, transfer->moved);
     request_end(request, error);
 }
 

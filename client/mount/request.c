@@ -1,14 +1,13 @@
 #include "client/mount/request.h"
 
+#include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/lost_lock.h"
+#include "client/mount/reply.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
-
-/* The kernel reports every signal, handled or not, and few programs expect EINTR from a file
- * system. So a request that is about to finish is left to do so. */
-#define INTERRUPT_GRACE (500 * MILLISECOND)
 
 static void leave_queue(struct request *request)
 {
@@ -17,32 +16,34 @@ static void leave_queue(struct request *request)
     request->queue = NULL;
 }
 
-static void on_interrupted(evutil_socket_t fd, short what, void *context)
+void request_interrupt(struct request *request)
 {
-    struct request *request = context;
-
-    (void)fd, (void)what;
-    if (!request->kernel)
+    if (request->is_past_recall)
         return;
     request->interrupted = true;
     if (request->flight == REQUEST_CHAIN)
         chain_cancel(&request->chain);
     else if (request->flight == REQUEST_TRANSFER)
         transfer_cancel(&request->transfer);
-    else
+    else if (request->flight == REQUEST_IDLE)
         request_end(request, -EINTR);
 }
 
-/* libfuse forbids answering from here. */
-static void on_signal(fuse_req_t kernel, void *context)
+void request_abandon(struct request *request)
 {
-    struct request *request = context;
-    struct timeval grace = clock_timeval(request->eager ? 0 : INTERRUPT_GRACE);
-
-    (void)kernel;
-    if (!request->interrupt &&
-        (request->interrupt = evtimer_new(request->mount->base, on_interrupted, request)))
-        evtimer_add(request->interrupt, &grace);
+    request->abandoned = true;
+    /* Programs take EINTR from close(2) for success, and cannot ask again. */
+    if (request->kind->closes) {
+        reply_error(request, request->handle->sync_error ? request->handle->sync_error : -EIO);
+        return;
+    }
+    reply_error(request, -EINTR);
+    /* The kernel now lets the next change of this inode through, which must not overtake. */
+    if (request->kind->changes && request->flight == REQUEST_CHAIN && !request->among_writes) {
+        TAILQ_INSERT_HEAD(&request->inode->writes, request, write_link);
+        request->among_writes = request->holds_back = true;
+    }
+    request_interrupt(request);
 }
 
 void *request_new_errand(struct mount *mount, const struct request_kind *kind, struct inode *inode)
@@ -75,7 +76,7 @@ void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t
     request->kernel = kernel;
     request->caller =
         (struct caller){.uid = context->uid, .gid = context->gid, .pid = context->pid};
-    fuse_req_interrupt_func(kernel, on_signal, request);
+    interrupts_add(request);
     return request;
 }
 
@@ -97,18 +98,23 @@ static void let_go(struct request *request)
 void request_start(struct request *request)
 {
     let_go(request);
-    if (request->interrupted && request->kernel)
+    if (request->interrupted)
         request_end(request, -EINTR);
     else
         request->kind->start(request);
 }
 
-fuse_req_t request_answer(struct request *request)
+/* The kernel was told EINTR, and so knows nothing of what the request went on to do. */
+static void drop_abandoned_change(struct request *request)
 {
-    fuse_req_t kernel = request->kernel;
+    struct inode *inodes[] = {request->inode, request->other, request->subject, request->victim};
 
-    request->kernel = NULL;
-    return kernel;
+    for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
+        if (inodes[i]) {
+            cache_drop_attributes(request->mount, inodes[i]);
+            cache_drop_data(request->mount, inodes[i]);
+        }
+    }
 }
 
 void request_end(struct request *request, int error)
@@ -121,13 +127,14 @@ void request_end(struct request *request, int error)
         error = -EOPNOTSUPP; /* or the kernel would never ask again, and call some things done */
     if (request->kind->ended)
         request->kind->ended(request, error);
-    if (request->kernel)
-        fuse_reply_err(request->kernel, -error);
+    if (request->abandoned && request->kind->changes)
+        drop_abandoned_change(request);
+    if (error == -ESTALE && request->kernel && !request->handle)
+        retry_expect(request);
+    reply_error(request, error);
     let_go(request);
     if (request->timer)
         event_free(request->timer);
-    if (request->interrupt)
-        event_free(request->interrupt);
     handle_release(mount, request->handle);
     inode_release(mount, request->victim);
     inode_release(mount, request->subject);
@@ -196,15 +203,92 @@ void request_run_queue(evutil_socket_t fd, short what, void *mount)
         request_start(TAILQ_FIRST(runnable));
 }
 
+static bool is_safe_to_change(struct request *request)
+{
+    struct mount *mount = request->mount;
+
+    if (request->in_doubt && request->doubt_epoch <= mount->link.lingering_epoch) {
+        log_limited(&mount->log_limit,
+                    "a change to %s is in doubt: the lost connection may still carry it out",
+                    inode_label(request->inode));
+        return false;
+    }
+    return !lost_lock_forbids(request);
+}
+
 bool request_is_online(struct request *request)
 {
-    enum link_state state = request->mount->link.state;
+    struct mount *mount = request->mount;
+    bool held_back = mount->regaining_count > 0 && !request->regains_locks;
 
-    if (state == LINK_DOWN)
-        request_wait(request, &request->mount->offline);
-    else if (state == LINK_FAILED)
+    if (mount->link.state == LINK_FAILED) {
         request_end(request, -EIO);
-    return state == LINK_UP;
+        return false;
+    }
+    if (mount->link.state == LINK_DOWN || held_back) {
+        request_wait(request, &mount->offline);
+        return false;
+    }
+    if (request->kind->changes && !is_safe_to_change(request)) {
+        request_end(request, -EIO);
+        return false;
+    }
+    return true;
+}
+
+static void on_notices(struct notice_waiter *waiter)
+{
+    struct request *request = CONTAINER_OF(waiter, struct request, notices);
+
+    request->flight = REQUEST_IDLE;
+    request->finish(request, 0);
+}
+
+static struct notice_waiter *prepare_to_await(struct request *request, request_finish_fn *finish)
+{
+    request->finish = finish;
+    request->flight = REQUEST_NOTICES;
+    request->notices.done = on_notices;
+    return &request->notices;
+}
+
+void request_await_pages(struct request *request, request_finish_fn *finish)
+{
+    struct mount *mount = request->mount;
+    struct notice_waiter *waiter = prepare_to_await(request, finish);
+
+    if (!notifier_await_pages(&mount->notifier, inode_id(mount, request->inode), waiter))
+        on_notices(waiter);
+}
+
+void request_await_notices(struct request *request, request_finish_fn *finish)
+{
+    struct notice_waiter *waiter = prepare_to_await(request, finish);
+
+    if (!notifier_await_all(&request->mount->notifier, waiter))
+        on_notices(waiter);
+}
+
+static void finish_flushing_mappings(struct request *request, int error)
+{
+    (void)error;
+    request->arrived = clock_now();
+    request_start(request);
+}
+
+/* The kernel tells us neither of mappings nor of dirty pages, and dropping a file's pages is the
+ * only way to have them written. */
+bool request_follows_mappings(struct request *request)
+{
+    struct mount *mount = request->mount;
+
+    if (request->has_flushed_mappings || !handle_allows_dirty_pages(request->inode))
+        return true;
+    request->has_flushed_mappings = true;
+    if (request->inode->has_pages)
+        notifier_drop_pages(&mount->notifier, inode_id(mount, request->inode));
+    request_await_pages(request, finish_flushing_mappings);
+    return false;
 }
 
 bool request_follows_writes(struct request *request, struct inode *inode)
@@ -220,10 +304,12 @@ bool request_follows_writes(struct request *request, struct inode *inode)
 void request_enter_writes(struct request *request)
 {
     TAILQ_INSERT_TAIL(&request->inode->writes, request, write_link);
+    request->among_writes = true;
 }
 
 void request_leave_writes(struct request *request)
 {
     TAILQ_REMOVE(&request->inode->writes, request, write_link);
+    request->among_writes = request->holds_back = false;
     request_wake(&request->inode->waiters);
 }

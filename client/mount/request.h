@@ -33,6 +33,13 @@ struct request_kind {
     void (*start)(struct request *request);
     /* Optional. Runs in request_end, before an unanswered request gets its error. */
     void (*ended)(struct request *request, int error);
+    /* Optional. Answers with what was last known, for a server that is silent, or returns false. */
+    bool (*answer_from_memory)(struct request *request);
+    /* Optional. Runs when the connection has ended with the request on it. */
+    void (*lost)(struct request *request);
+    bool changes;   /* it alters files or names on the server */
+    bool locks;     /* it takes or drops a lock */
+    bool closes;    /* it is part of close(2), so it goes on if its caller stops waiting */
     bool only_once; /* it must not be done twice: see in_doubt */
     bool by_handle; /* it uses only open fids, which act for whoever opened them */
 };
@@ -45,22 +52,38 @@ struct request {
     struct inode *inode, *other, *subject, *victim; /* all held; the last three may be NULL */
     struct handle *handle;                          /* held, or NULL */
     uint64_t arrived;
-    uint64_t asked; /* when its last chain was sent: the answer is no older than that */
-    bool in_doubt;  /* it was sent on a connection that ended before the answer */
-    bool eager;     /* a signal ends it at once */
+    uint64_t asked;       /* when its last chain was sent: the answer is no older than that */
+    bool in_doubt;        /* it was sent on a connection that ended before the answer */
+    uint64_t doubt_epoch; /* of that connection */
+    bool waits_for_lock;  /* so any signal interrupts it */
+    bool regains_locks;   /* so it does not wait for that: see request_is_online */
+    bool under_lost_lock; /* see lost_lock.h */
+    bool is_first_open;   /* after ESTALE, the caller's next open is sure to be its retry */
+    bool is_past_recall;  /* it has taken effect, so it runs to its end whatever the signal */
+    bool abandoned;       /* its caller has stopped waiting */
     TAILQ_ENTRY(request) write_link;
+
+    /* For interrupt.c. */
+    TAILQ_ENTRY(request) awaited_link;
+    uint64_t checked_in_round;
+    bool signalled;
 
     /* For this module, reach.c and watch.c. */
     request_finish_fn *finish;
     struct request_queue *queue;
     TAILQ_ENTRY(request) link;
-    struct event *timer, *interrupt;
+    struct event *timer;
+    struct notice_waiter notices;
     enum {
         REQUEST_IDLE,
         REQUEST_CHAIN,
-        REQUEST_TRANSFER
+        REQUEST_TRANSFER,
+        REQUEST_NOTICES
     } flight;
     bool interrupted, preparing;
+    bool among_writes;
+    bool holds_back; /* it is among the writes only because it was abandoned in flight */
+    bool has_flushed_mappings;
     uint64_t first_loss;
     struct fid *fids[REQUEST_MAX_FIDS];
     unsigned fid_count;
@@ -80,17 +103,25 @@ void *request_new_errand(struct mount *mount, const struct request_kind *kind, s
 void request_start(struct request *request);
 /* The same, from the loop. */
 void request_start_soon(struct request *request);
-/* Takes the kernel's request, for a reply other than an errno. */
-fuse_req_t request_answer(struct request *request);
+/* Ends the request with EINTR as soon as it is known to have had no effect, or with its result. */
+void request_interrupt(struct request *request);
+/* As request_interrupt, but answers the caller now. */
+void request_abandon(struct request *request);
 /* Ends the request, first answering with `error`, which may be 0, if nobody has. */
 void request_end(struct request *request, int error);
 /* Copies a name from the kernel, or ends the request and returns false. */
 bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name);
 
 /* Checks, as described above. */
+
+/* The link is up, and the locks of the last connection have been regained or given up. This also
+ * fails a change that a lost connection or a lost lock has made unsafe. */
 bool request_is_online(struct request *request);
 /* The writes to `inode`, which may be NULL, that arrived before the request have finished. */
 bool request_follows_writes(struct request *request, struct inode *inode);
+/* The kernel has sent the pages of the request's inode that shared mappings had dirtied. They then
+ * count as writes that arrived before the request. */
+bool request_follows_mappings(struct request *request);
 /* A fid that is the request's until it starts again or ends. */
 struct fid *request_new_fid(struct request *request);
 struct fid *request_hold_fid(struct request *request, struct fid *fid);
@@ -115,6 +146,11 @@ struct fid *request_step_walk(struct request *request, const struct fid *from, c
 void request_send(struct request *request, request_finish_fn *finish);
 void request_transfer(struct request *request, request_finish_fn *finish);
 
+/* Calls `finish`, with 0 and perhaps at once, when the kernel has had the notices so far: those
+ * about the pages of the request's inode, or all. */
+void request_await_pages(struct request *request, request_finish_fn *finish);
+void request_await_notices(struct request *request, request_finish_fn *finish);
+
 /* For `finish`: the reply to the first step of that type, if it succeeded. */
 const struct p9_message *request_reply(const struct request *request, uint8_t type);
 const struct p9_attributes *request_attributes(const struct request *request,
@@ -122,5 +158,7 @@ const struct p9_attributes *request_attributes(const struct request *request,
 
 /* The request's caller, with its groups where the server wants them. */
 const struct caller *request_caller(struct request *request);
+/* By its own group or a supplementary one. */
+bool request_caller_is_in(struct request *request, uint32_t gid);
 /* Returns 0 or -ENOMEM. */
 int caller_copy(struct caller *copy, const struct caller *caller);

@@ -105,13 +105,18 @@ static void survive_loss(struct request *request, bool sent)
     const struct mount *mount = request->mount;
     uint64_t now = clock_now();
 
-    request->in_doubt |= sent && !request->preparing;
+    if (sent && !request->preparing) {
+        request->in_doubt = true;
+        request->doubt_epoch = mount->link.epoch;
+        if (request->kind->lost)
+            request->kind->lost(request);
+    }
     if (!request->first_loss)
         request->first_loss = now;
     if (mount->link.state == LINK_FAILED || (sent && rpc_was_rejected(mount->link.session.rpc)) ||
         now - request->first_loss > mount->options->reconnect_timeout)
         request_end(request, -EIO);
-    else if (request->interrupted && request->kernel)
+    else if (request->interrupted)
         request_end(request, -EINTR);
     else
         request_wait(request, &request->mount->offline);
@@ -120,6 +125,8 @@ static void survive_loss(struct request *request, bool sent)
 static void land(struct request *request, int error, bool sent)
 {
     request->flight = REQUEST_IDLE;
+    if (request->holds_back)
+        request_leave_writes(request);
     if (error == -ENOTCONN) {
         survive_loss(request, sent);
         return;
@@ -160,7 +167,7 @@ static void fetch_groups(struct request *request)
     struct caller *caller = &request->caller;
     gid_t groups[MOST_GROUPS];
 
-    if (caller->complete || !request->kernel || !wants_groups(request))
+    if (caller->complete || !request->kernel)
         return;
     caller->complete = true;
     int count = fuse_req_getgroups(request->kernel, MOST_GROUPS, groups);
@@ -173,8 +180,21 @@ static void fetch_groups(struct request *request)
 
 const struct caller *request_caller(struct request *request)
 {
-    fetch_groups(request);
+    if (wants_groups(request))
+        fetch_groups(request);
     return &request->caller;
+}
+
+bool request_caller_is_in(struct request *request, uint32_t gid)
+{
+    const struct caller *caller = &request->caller;
+
+    fetch_groups(request);
+    for (unsigned i = 0; i < caller->group_count; i++) {
+        if (le32toh(caller->groups[i]) == gid)
+            return true;
+    }
+    return caller->gid == gid;
 }
 
 int caller_copy(struct caller *copy, const struct caller *caller)

@@ -1,6 +1,7 @@
 #include "client/mount/watch.h"
 
 #include "client/mount/cache.h"
+#include "client/mount/reach.h"
 #include "proto/codec.h"
 #include "proto/host.h"
 
@@ -40,12 +41,22 @@ void watch_note_reply(struct request *request)
     directory->watch_asked = request->asked;
 }
 
-static void distrust_all(struct mount *mount)
+bool watch_has_barrier(const struct mount *mount)
+{
+    return is_wanted(mount) && mount_has_feature(mount, P9_FEATURE_BARRIER);
+}
+
+void watch_distrust_all(struct mount *mount)
 {
     struct inode *inode;
 
-    LIST_FOREACH (inode, &mount->all_inodes, link)
+    LIST_FOREACH (inode, &mount->all_inodes, link) {
         cache_distrust(mount, inode);
+        /* Before Linux 6.2 a directory's name can only be dropped, which is for those that are
+         * wrong. */
+        if (!mount->device.can_expire && inode_is_directory(inode))
+            reach_check_name(mount, inode);
+    }
 }
 
 static void apply_to_inode(struct mount *mount, struct inode *inode, const struct p9_change *change)
@@ -95,7 +106,7 @@ static void apply(struct mount *mount, const struct p9_change *change)
     char text[P9_NAME_MAX + 1];
 
     if (change->what & P9_CHANGE_OVERFLOW)
-        distrust_all(mount);
+        watch_distrust_all(mount);
     if (change->what & P9_CHANGE_OVERFLOW || !directory || !inode_is_directory(directory))
         return;
     inode_hold(directory);
@@ -130,9 +141,9 @@ static void on_changes(struct rpc_call *call, int error, const struct p9_message
             apply(mount, &change);
     }
     if (error)
-        distrust_all(mount);
+        watch_distrust_all(mount);
     /* A batch that is nearly full has more behind it. */
-    if (!error && reply->payload.count > call->request.count / 2)
+    if (!error && (reply->payload.count > call->request.count / 2 || mount->watcher.hurried > 0))
         watcher_listen(mount);
     else
         evtimer_add(mount->watcher.pause, &pause);
@@ -151,6 +162,17 @@ void watcher_listen(struct mount *mount)
                     .count = (uint32_t)MIN(BATCH_SIZE, session_io_size(session, 0))},
         .done = on_changes};
     rpc_submit(session->rpc, &watcher->call);
+}
+
+void watcher_hurry(struct mount *mount)
+{
+    mount->watcher.hurried++;
+    watcher_listen(mount);
+}
+
+void watcher_relax(struct mount *mount)
+{
+    mount->watcher.hurried--;
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *context)

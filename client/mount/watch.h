@@ -12,6 +12,7 @@ struct watcher {
     struct rpc_call call;
     struct event *pause;
     bool listening;
+    unsigned hurried; /* by requests that may be waiting at a Tbarrier */
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -20,6 +21,15 @@ int watcher_open(struct mount *mount);
 void watcher_listen(struct mount *mount);
 /* Accepts a zeroed watcher. */
 void watcher_close(struct watcher *watcher);
+
+/* Between these two, changes are fetched without a pause. */
+void watcher_hurry(struct mount *mount);
+void watcher_relax(struct mount *mount);
+
+/* Whether a Tbarrier is needed, and possible, to be sure of having heard of all changes so far. */
+bool watch_has_barrier(const struct mount *mount);
+/* For when changes may have been missed. */
+void watch_distrust_all(struct mount *mount);
 
 /* Adds a Twatch if the directory needs one. `fid` is the one that reach() gave for it. */
 void watch_add_step(struct request *request, struct inode *directory, const struct fid *fid);

@@ -1,13 +1,20 @@
 /* Writing behind defers only the wait: a write is sent at once, and the kernel is told of success
- * while the bytes in flight stay within a bound. */
+ * while the bytes in flight stay within a bound. Shells ignore errors from close, so a write that
+ * is at all likely to fail waits for its reply. */
 #include "client/mount/cache.h"
 #include "client/mount/handle.h"
+#include "client/mount/kernel_size.h"
+#include "client/mount/late_error.h"
+#include "client/mount/lock_stamp.h"
+#include "client/mount/lost_lock.h"
 #include "client/mount/operations.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 
 #define BEHIND_LIMIT (6 * MIB)
 #define LEAST_CHARGE (32 * KIB) /* bounds the number of small writes too */
+#define WARINESS (5 * SECOND)   /* for which nothing is deferred after a write has failed */
 
 struct writing {
     struct request request;
@@ -26,6 +33,20 @@ static struct writing *as_writing(struct request *request)
     return request->kind->start == start_write ? (struct writing *)request : NULL;
 }
 
+static void acknowledge(struct writing *writing, size_t count)
+{
+    if (reply_written(&writing->request, count) == 0)
+        kernel_size_note_write(writing->request.inode, writing->offset + count);
+}
+
+static bool is_likely_to_fail(const struct request *request)
+{
+    uint64_t refused_at = request->mount->write_refused_at;
+
+    return request->handle->traits.is_nearly_full ||
+           (refused_at && request->arrived < refused_at + WARINESS) || lost_lock_forbids(request);
+}
+
 static void defer_if_room(struct writing *writing)
 {
     struct request *request = &writing->request;
@@ -33,13 +54,14 @@ static void defer_if_room(struct writing *writing)
     size_t charge = MAX(writing->size, LEAST_CHARGE);
 
     if (!writing->may_defer || !request->kernel || request->interrupted || mount->stopping ||
-        mount->behind_bytes + charge > BEHIND_LIMIT || !fid_is_current(request->handle->fid))
+        mount->behind_bytes + charge > BEHIND_LIMIT || !fid_is_current(request->handle->fid) ||
+        is_likely_to_fail(request))
         return;
     writing->charge = charge;
     mount->behind_bytes += charge;
     request->inode->attributes.size =
         MAX(request->inode->attributes.size, writing->offset + writing->size);
-    fuse_reply_write(request_answer(request), writing->size);
+    acknowledge(writing, writing->size);
 }
 
 static bool follows_overlapping_writes(struct writing *writing)
@@ -61,16 +83,21 @@ static bool follows_overlapping_writes(struct writing *writing)
 
 static void finish_write(struct request *request, int error)
 {
-    const struct writing *writing = (struct writing *)request;
+    struct writing *writing = (struct writing *)request;
     struct inode *inode = request->inode;
     size_t moved = request->transfer.moved;
 
     inode->unsynced |= moved > 0;
-    if (moved > 0)
+    if (moved > 0) {
         inode->attributes.size = MAX(inode->attributes.size, writing->offset + moved);
+        request->handle->unflushed = true;
+        lock_stamp_note_write(request, SAMPLE_ACKNOWLEDGED);
+    }
+    if (error && error != -EINTR)
+        request->mount->write_refused_at = clock_now();
     /* The kernel does not continue a short write of a mapping's pages. */
-    if (request->kernel && moved > 0 && (!error || !writing->from_mapping))
-        fuse_reply_write(request_answer(request), moved);
+    if (moved > 0 && (!error || !writing->from_mapping))
+        acknowledge(writing, moved);
     request_end(request, error);
 }
 
@@ -80,6 +107,8 @@ static void start_write(struct request *request)
     struct handle *handle = request->handle;
 
     if (writing->appends && request->in_doubt) {
+        log_limited(&request->mount->log_limit, "an append to %s is in doubt: the connection ended",
+                    inode_label(request->inode));
         request_end(request, -EIO);
         return;
     }
@@ -98,21 +127,9 @@ static void start_write(struct request *request)
     request_transfer(request, finish_write);
 }
 
-static void report_later(struct request *request, int error)
+static void note_lost_write(struct request *request)
 {
-    struct mount *mount = request->mount;
-    const struct name *name = TAILQ_FIRST(&request->inode->names);
-    struct handle *handle;
-
-    log_limited(&mount->log_limit, "a write to %s failed after it was acknowledged: %s",
-                name ? name->text : "a removed file", strerror(-error));
-    mount->lost_writes |= mount->stopping;
-    request->handle->write_error = error;
-    LIST_FOREACH (handle, &request->inode->handles, link)
-        handle->sync_error = error;
-    /* The kernel has the bytes, and the size, that the file did not get. */
-    cache_drop_attributes(mount, request->inode);
-    cache_drop_data(mount, request->inode);
+    lock_stamp_note_write(request, SAMPLE_IN_DOUBT);
 }
 
 static void end_write(struct request *request, int error)
@@ -123,11 +140,14 @@ static void end_write(struct request *request, int error)
     buffer_release(writing->buffer);
     request_leave_writes(request);
     cache_note_write(request->mount, request->inode);
+    /* Nobody is waiting for a mapping's pages either. */
+    if (error && (writing->charge || writing->from_mapping))
+        late_error_record(request->mount, request->inode, error);
     if (!writing->charge)
         return;
     request->mount->behind_bytes -= writing->charge;
     if (error) {
-        report_later(request, error);
+        request->handle->write_error = error;
         return;
     }
     TAILQ_FOREACH (other, &request->inode->writes, write_link) {
@@ -142,6 +162,8 @@ void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t 
     static const struct request_kind kind = {.size = sizeof(struct writing),
                                              .start = start_write,
                                              .ended = end_write,
+                                             .lost = note_lost_write,
+                                             .changes = true,
                                              .only_once = true};
     struct handle *handle = handle_of(file);
 
@@ -149,6 +171,12 @@ void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t 
     if (handle->write_error && !file->writepage) {
         fuse_reply_err(kernel, -handle->write_error);
         handle->write_error = 0;
+        return;
+    }
+    /* Under the dialect only an append-only file has that flag: see open.c. */
+    if (handle->flags & P9_OPEN_APPEND && mount_has_dialect(fuse_req_userdata(kernel)) &&
+        (file->writepage || !(file->flags & O_APPEND))) {
+        fuse_reply_err(kernel, EPERM);
         return;
     }
     struct writing *writing = handle_new_request(kernel, &kind, file);
@@ -163,6 +191,9 @@ void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t 
     writing->from_mapping = file->writepage;
     writing->appends =
         !file->writepage && (file->flags & O_APPEND || handle->flags & P9_OPEN_APPEND);
+    /* Whoever set off the writeback of these pages need not be who dirtied them. */
+    if (file->writepage)
+        request->caller.pid = 0;
     writing->may_defer = !writing->appends && !file->writepage &&
                          !(file->flags & (O_DIRECT | O_DSYNC)) &&
                          mount->options->cache != CACHE_NONE;
@@ -185,14 +216,16 @@ struct syncing {
 static void finish_sync(struct request *request, int error)
 {
     struct inode *inode = request->inode;
-    struct handle *handle = request->handle;
 
     if (!error && inode->written_at < request->asked)
         inode->unsynced = false;
-    if (error != -EINTR) {
-        error = handle->sync_error ? handle->sync_error : inode->lost_writes ? -EIO : error;
-        handle->sync_error = handle->write_error = 0;
+    if (request->kernel) {
+        int earlier = late_error_take(request->mount, request->handle);
+        if (earlier || inode->lost_writes)
+            error = earlier ? earlier : -EIO;
         inode->lost_writes = false;
+    } else if (error && error != -EINTR) {
+        late_error_record(request->mount, inode, error); /* the host reports it only once */
     }
     request_end(request, error);
 }

@@ -3,6 +3,7 @@
 #include "client/mount/handle.h"
 #include "client/mount/operations.h"
 #include "client/mount/reach.h"
+#include "client/mount/reply.h"
 
 #include <errno.h>
 #include <linux/limits.h>
@@ -80,9 +81,9 @@ static void finish_get(struct request *request, int error)
         return;
     }
     if (!error && xattr->room)
-        fuse_reply_buf(request_answer(request), (char *)xattr->value->data, xattr->size);
+        reply_data(request, xattr->value->data, xattr->size);
     else if (!error)
-        fuse_reply_xattr(request_answer(request), xattr->size);
+        reply_xattr_size(request, xattr->size);
     request_end(request, error);
 }
 
@@ -182,6 +183,22 @@ static void finish_set(struct request *request, int error)
     request_end(request, error);
 }
 
+/* An ACL sets the mode, and so clears setgid unless the caller is in the file's group, as chmod(2)
+ * does. The kernel leaves that to us, and the server may be acting with more power than the caller.
+ */
+static void add_clearing_of_setgid(struct xattr_request *xattr)
+{
+    struct request *request = &xattr->request;
+    struct stat status = cache_stat(request->mount, request->inode);
+
+    if (xattr->removes || strcmp(xattr->name, ACL_PREFIX "access") != 0 ||
+        !(status.st_mode & S_ISGID) || request->caller.uid == 0 ||
+        request_caller_is_in(request, status.st_gid))
+        return;
+    request_step(request, P9_TSETATTR, xattr->fid)->setattr = (struct p9_tsetattr){
+        .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
+}
+
 /* A late write would take a new capability away. */
 static void start_set(struct request *request)
 {
@@ -192,6 +209,7 @@ static void start_set(struct request *request)
 
     if (!file || !(xattr->fid = request_step_walk(request, file, NULL)))
         return;
+    add_clearing_of_setgid(xattr);
     request_step(request, P9_TXATTRCREATE, xattr->fid)->xattr =
         (struct p9_txattr){.name = p9_string_of(xattr->name),
                            .size = xattr->size,
@@ -203,6 +221,7 @@ static void start_set(struct request *request)
 static const struct request_kind set_kind = {.size = sizeof(struct xattr_request),
                                              .start = start_set,
                                              .ended = end_xattr,
+                                             .changes = true,
                                              .only_once = true};
 
 void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,

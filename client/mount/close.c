@@ -1,0 +1,120 @@
+/* FUSE_FLUSH comes with each close(2) and gives its result. FUSE_RELEASE comes once, after the last
+ * close has returned. */
+#include "client/mount/late_error.h"
+#include "client/mount/lost_lock.h"
+#include "client/mount/operations.h"
+
+#include <errno.h>
+
+static bool needs_closing_on_server(const struct handle *handle)
+{
+    return handle->unflushed && handle->traits.close_may_fail && fid_is_current(handle->fid);
+}
+
+static void finish_closing_on_server(struct request *request, int error)
+{
+    if (error)
+        late_error_record(request->mount, request->inode, error);
+    request_start(request);
+}
+
+struct flushing {
+    struct request request;
+    struct lock_owner owner;
+};
+
+static void start_flush(struct request *request)
+{
+    const struct lock_owner *owner = &((struct flushing *)request)->owner;
+    struct mount *mount = request->mount;
+    struct handle *handle = request->handle;
+    bool writable = handle_is_writable(handle);
+
+    if ((writable || held_find(request->inode, NULL, owner)) &&
+        !request_follows_writes(request, request->inode))
+        return;
+    if (needs_closing_on_server(handle) && mount_has_feature(mount, P9_FEATURE_FFLUSH)) {
+        handle->unflushed = false;
+        request_step(request, P9_TFFLUSH, request_hold_fid(request, handle->fid));
+        request_send(request, finish_closing_on_server);
+        return;
+    }
+    if (held_are_released(request, NULL, owner))
+        request_end(request, writable ? handle->sync_error : 0);
+}
+
+static void end_flush(struct request *request, int error)
+{
+    struct held_lock unlock = {.owner = ((struct flushing *)request)->owner,
+                               .last = HELD_TO_THE_END};
+
+    (void)error;
+    lost_lock_unlock(request->mount, request->inode, &unlock);
+}
+
+void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+{
+    static const struct request_kind kind = {.size = sizeof(struct flushing),
+                                             .start = start_flush,
+                                             .ended = end_flush,
+                                             .closes = true,
+                                             .by_handle = true};
+    struct flushing *flushing = handle_new_request(kernel, &kind, file);
+
+    (void)id;
+    if (flushing) {
+        flushing->owner.id = file->lock_owner;
+        request_start(&flushing->request);
+    }
+}
+
+/* Without Tfflush, or after a mapping's writes, only the clunk can bring the error of the server's
+ * close. It is too late for close(2), but not for an fsync or a rename. */
+static void start_release(struct request *request)
+{
+    struct handle *handle = request->handle;
+
+    if (!request_follows_writes(request, request->inode) ||
+        !held_are_released(request, handle, NULL))
+        return;
+    if (!needs_closing_on_server(handle) || fid_has_other_holders(handle->fid)) {
+        request_end(request, 0);
+        return;
+    }
+    request_step(request, P9_TCLUNK, request_hold_fid(request, handle->fid));
+    fid_release(handle->fid);
+    handle->fid = NULL;
+    handle->released = true;
+    request_send(request, finish_closing_on_server);
+}
+
+static void end_release(struct request *request, int error)
+{
+    (void)error;
+    request_leave_writes(request);
+}
+
+void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+{
+    static const struct request_kind kind = {.size = sizeof(struct request),
+                                             .start = start_release,
+                                             .ended = end_release,
+                                             .by_handle = true};
+    struct mount *mount = fuse_req_userdata(kernel);
+    struct handle *handle = handle_of(file);
+    struct request *request = NULL;
+
+    (void)id;
+    fuse_reply_err(kernel, 0);
+    lost_lock_close(mount, handle);
+    if (held_find(handle->inode, handle, NULL) || needs_closing_on_server(handle))
+        request = request_new_errand(mount, &kind, handle->inode);
+    if (!request) {
+        handle_release(mount, handle);
+        return;
+    }
+    /* close() has returned, so the next lock must find these gone. It follows writes. */
+    request->handle = handle;
+    request_enter_writes(request);
+    request_start(request);
+}

@@ -1,0 +1,26 @@
+/* Keeps track of the kernel's i_size of each file.
+ *
+ * read(2) has the kernel refresh a file's attributes first. sendfile(2), splice(2),
+ * copy_file_range(2) and page faults do not: they trust i_size, which neither the reply to an open
+ * nor an invalidation can set. So an open or a lock that finds another size must do more. */
+#pragma once
+
+#include "client/mount/request.h"
+
+/* The inode's attributes, asked for at that time, are about to be sent to the kernel. */
+void kernel_size_note_attributes(struct inode *inode, uint64_t asked);
+/* The kernel is sure to have this size now. */
+void kernel_size_note_exactly(struct inode *inode, uint64_t size);
+/* The kernel is about to be told of a write that ends here. */
+void kernel_size_note_write(struct inode *inode, uint64_t end);
+/* The kernel is about to get a short read that ends here, which it may take for the size. */
+void kernel_size_note_end(struct inode *inode, uint64_t end);
+
+bool kernel_size_may_be_short(const struct inode *inode);
+bool kernel_size_may_be_long(const struct inode *inode);
+
+/* Cures a short size by storing the file's last byte in the page cache. This adds the step that
+ * reads it from an open fid. */
+void kernel_size_add_step(struct request *request, const struct fid *fid);
+/* For the finish of that chain. It posts notices about the inode's pages. */
+void kernel_size_extend(struct request *request);
