@@ -23,7 +23,7 @@ static void answer_attributes(struct request *request)
     if (request->kernel && request->kind->changes)
         kernel_size_note_exactly(request->inode, request->inode->attributes.size);
     else if (request->kernel)
-        kernel_size_note_attributes(request->inode, request->arrived);
+        kernel_size_note_attributes(request->mount, request->inode, request->arrived);
     reply_attributes(request, &status, cache_timeout(request->inode->expires));
     request_end(request, 0);
 }

@@ -139,7 +139,7 @@ int cache_enter(struct mount *mount, struct inode *directory, const char *name,
             cache_learn(mount, inode, attributes, asked);
         if (!expires)
             inode->expires = 0;
-        kernel_size_note_attributes(inode, asked);
+        kernel_size_note_attributes(mount, inode, asked);
         inode->lookups++;
         *entry = (struct fuse_entry_param){.ino = inode_id(mount, inode),
                                            .attr = cache_stat(mount, inode),
@@ -221,7 +221,7 @@ bool cache_revalidate(struct mount *mount, struct inode *inode,
                      p9_time_equals(pages->ctime, attributes->ctime);
 
     if (!cache_matches(inode, attributes))
-        notifier_drop_attributes(&mount->notifier, inode_id(mount, inode));
+        kernel_size_invalidate(mount, inode);
     cache_learn(mount, inode, attributes, asked);
     if (unchanged)
         return true;

@@ -75,6 +75,7 @@ struct inode {
     struct lock_stamp *lock_stamp; /* NULL until its first lock */
     struct request_queue writes;   /* unfinished, in their order of arrival */
     struct request_queue waiters;  /* woken whenever something of this file's finishes */
+    unsigned inner_reads;          /* unfinished reads that began within the file */
     int late_error;                /* see late_error.h */
     bool unsynced, lost_writes;
     bool mode_is_lent; /* see restore.c */

@@ -126,6 +126,8 @@ static void empty_lane(struct notifier *notifier, struct notice_lane *lane)
         pthread_mutex_unlock(&notifier->mutex);
         bool again = deliver(notifier->session, notice);
         pthread_mutex_lock(&notifier->mutex);
+        if (notice->kind == DROP_PAGES || notice->kind == STORE_BYTE)
+            notifier->pages_done_at = clock_now();
         if (again) {
             STAILQ_INSERT_TAIL(&lane->notices, notice, link);
         } else if (notice->kind == FENCE) {
@@ -325,6 +327,15 @@ void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id)
 
     if (send_attributes(notifier->session, &notice))
         post(notifier, LANE_RETRIES, &notice, "", 0);
+}
+
+bool notifier_touches_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since)
+{
+    pthread_mutex_lock(&notifier->mutex);
+    bool touches =
+        notifier->pages_done_at >= since || find_lane(notifier, (struct lane_key){id, LANE_PAGES});
+    pthread_mutex_unlock(&notifier->mutex);
+    return touches;
 }
 
 bool notifier_await_pages(struct notifier *notifier, fuse_ino_t id, struct notice_waiter *waiter)

@@ -35,6 +35,7 @@ struct notifier {
     STAILQ_HEAD(, notice_lane) unattended; /* of those, the ones that no thread has */
     unsigned unattended_count, idle_threads;
     struct notice_queue passed_fences;
+    uint64_t pages_done_at; /* when a notice about any inode's pages last took effect */
     bool stopping;
 };
 
@@ -63,6 +64,10 @@ void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id);
 void notifier_store_byte(struct notifier *notifier, fuse_ino_t id, uint64_t offset, char byte);
 /* Takes no lock that a caller could hold, and so has happened on return. */
 void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id);
+
+/* Whether a notice about the inode's pages may have taken effect after that time, or is still to.
+ */
+bool notifier_touches_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since);
 
 /* Wait for the notices so far: those about one inode's pages, or all. They return false, and make
  * no callback, if there are none. */

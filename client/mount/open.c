@@ -65,12 +65,12 @@ static void answer_open(struct opening *opening, const struct p9_message *first)
     handle->flags = wire_flags(opening);
     handle->iounit = opening->iounit;
     handle->traits = opening->traits;
-    /* Nothing lowers i_size for certain, and the page cache would make up zeros as far as that. */
+    /* If the file changes again, the page cache may yet make up zeros as far as the old size. */
     if (kernel_size_may_be_long(inode) && mount->device.can_map_direct)
         opening->file.direct_io = handle->bypasses_pages = true;
     if (first)
         ahead_keep_start(mount, handle, first->payload, opening->first_data);
-    /* The kernel drops nothing for a handle that bypasses its pages. */
+    /* The kernel may drop nothing for a handle that bypasses its pages. */
     if (handle->bypasses_pages && !opening->file.keep_cache)
         cache_drop_data(mount, inode);
     if (reply_open(request, &opening->file) != 0)
@@ -78,20 +78,38 @@ static void answer_open(struct opening *opening, const struct p9_message *first)
     request_end(request, 0);
 }
 
-static void finish_extending(struct request *request, int error)
+static void finish_notices(struct request *request, int error)
 {
     (void)error;
     answer_open((struct opening *)request, NULL);
 }
 
-static void finish_last_byte(struct request *request, int error)
+static void finish_resizing(struct request *request, int error)
 {
     if (error == -EINTR) {
         request_end(request, error);
         return;
     }
+    if (kernel_size_may_be_long(request->inode))
+        cache_drop_data(request->mount, request->inode);
     kernel_size_extend(request);
-    request_await_pages(request, finish_extending);
+    request_await_pages(request, finish_notices);
+}
+
+static void resize(struct opening *opening)
+{
+    struct request *request = &opening->request;
+
+    chain_reset(&request->chain);
+    /* The report of the truncation must not come during the first read. */
+    if (kernel_size_may_be_long(request->inode) && watch_has_barrier(request->mount))
+        chain_add(&request->chain, P9_TBARRIER, P9_NOFID);
+    if (kernel_size_may_be_short(request->inode))
+        kernel_size_add_step(request, opening->fid);
+    if (request->chain.count > 0)
+        request_send(request, finish_resizing);
+    else
+        finish_resizing(request, 0);
 }
 
 /* Close-to-open: whatever the kernel has of the file is brought up to what the open found. */
@@ -107,15 +125,14 @@ static void revalidate(struct opening *opening)
     bool unchanged =
         cache_revalidate(mount, inode, request_attributes(request, opening->fid), request->asked);
     opening->file.keep_cache = unchanged || mount->options->cache == CACHE_LOOSE;
-    if (kernel_size_may_be_long(inode) || kernel_size_may_be_short(inode))
-        notifier_drop_attributes(&mount->notifier, inode_id(mount, inode));
+    bool size_is_wrong = kernel_size_may_be_long(inode) || kernel_size_may_be_short(inode);
+    if (size_is_wrong)
+        kernel_size_invalidate(mount, inode);
     if (first && store_pages(request, first->payload)) {
         opening->file.keep_cache = true;
         answer_open(opening, NULL);
-    } else if (is_readable(opening) && kernel_size_may_be_short(inode)) {
-        chain_reset(&request->chain);
-        kernel_size_add_step(request, opening->fid);
-        request_send(request, finish_last_byte);
+    } else if (is_readable(opening) && size_is_wrong) {
+        resize(opening);
     } else {
         answer_open(opening, first);
     }

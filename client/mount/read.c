@@ -10,6 +10,7 @@ struct reading {
     uint64_t offset;
     size_t size;
     bool may_look_ahead;
+    bool is_inner; /* it began within the file, or at its very end */
     struct buffer *buffer;
 };
 
@@ -25,11 +26,22 @@ static void finish_read(struct request *request, int error)
     request_end(request, error);
 }
 
+/* A check: readahead beyond the end lets the read that finds the true end go first. */
+static bool follows_the_end(struct reading *reading)
+{
+    struct inode *inode = reading->request.inode;
+
+    if (reading->is_inner || inode->inner_reads == 0 || !kernel_size_may_be_long(inode))
+        return true;
+    request_wait(&reading->request, &inode->waiters);
+    return false;
+}
+
 static void start_read(struct request *request)
 {
     struct reading *reading = (struct reading *)request;
 
-    if (!request_follows_writes(request, request->inode) ||
+    if (!request_follows_writes(request, request->inode) || !follows_the_end(reading) ||
         (reading->may_look_ahead && ahead_serve(request, reading->offset, reading->size)))
         return;
     const struct fid *fid = handle_fid(request, request->handle);
@@ -52,8 +64,12 @@ static void start_read(struct request *request)
 
 static void end_read(struct request *request, int error)
 {
+    struct reading *reading = (struct reading *)request;
+
     (void)error;
-    buffer_release(((struct reading *)request)->buffer);
+    if (reading->is_inner && --request->inode->inner_reads == 0)
+        request_wake(&request->inode->waiters);
+    buffer_release(reading->buffer);
 }
 
 void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
@@ -71,6 +87,8 @@ void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
     reading->size = size;
     reading->may_look_ahead =
         !(file->flags & O_DIRECT) && request->mount->options->cache != CACHE_NONE;
+    reading->is_inner = reading->offset <= request->inode->attributes.size;
+    request->inode->inner_reads += reading->is_inner;
     request->inode->has_pages = true;
     if (reading->may_look_ahead)
         ahead_note_read(request->handle, reading->offset, size);
