@@ -4,6 +4,7 @@ import ctypes
 import os
 import pathlib
 import random
+import re
 import signal
 import stat
 import struct
@@ -110,6 +111,17 @@ def freeze(daemon):
     assert os.WIFSTOPPED(os.waitpid(daemon.pid, os.WUNTRACED)[1])
 
 
+def restart(server, *mounts, meanwhile=lambda: None):
+    """Kills the server, and waits until the mounts have the new one."""
+    counts = [mounted.log().count("reconnected") for mounted in mounts]
+    server.kill()
+    meanwhile()
+    server.start()
+    for mounted, count in zip(mounts, counts):
+        wait_for(lambda: mounted.log().count("reconnected") > count, "the reconnection")
+
+
 def wait_until_blocked(process):
     channel = pathlib.Path(f"/proc/{process.pid}/wchan")
-    wait_for(lambda: "request_wait_answer" in channel.read_text(), "a call to block")
+    wait_for(lambda: re.match("request_wait_answer|folio_wait_bit", channel.read_text()),
+             "a call to block")

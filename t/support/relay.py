@@ -21,9 +21,11 @@ class Relay:
     """Stands in for `server`. `requests` has the kinds in each request that it passed on.
 
     `budget`, if set, gives for each connection the bytes after which it is cut. `alter`, if set,
-    maps each reply's bytes to those that the client gets."""
+    maps each reply's bytes to those that the client gets. `offer`, if set, replaces the client's
+    offer of the dialect."""
 
-    def __init__(self, scratch, server, budget=None):
+    def __init__(self, scratch, server, budget=None, offer=None):
+        self.offer = offer
         self.server, self.aname, self.budget, self.alter = server, server.aname, budget, None
         self.address = f"unix:{scratch}/relay-{next(NUMBERS)}"
         self.requests, self.connections, self.cuts, self.trap = [], 0, 0, None
@@ -102,6 +104,8 @@ class Relay:
 
     def take_request(self, frame):
         kinds = kinds_in(frame)
+        if self.offer and kinds == ["Tversion"]:
+            frame = wire.encode("Tversion", wire.NOTAG, wire.decode(frame).msize, self.offer)
         if self.trap and self.trap[0] in kinds:
             done, self.trap = self.trap[1], None
             if not done:

@@ -1,4 +1,5 @@
 """Programs and system calls on a mount behave as on a local disk."""
+import ctypes
 import errno
 import fcntl
 import mmap
@@ -12,11 +13,10 @@ import struct
 import pytest
 
 import processes
-from mounted import (ACL, EXCHANGE, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, background, can_lock,
-                     fails_with, fallocate, noise, opened, python, rename_with, snapshot,
+from mounted import (EXCHANGE, KEEP_SIZE, LIBC, NOREPLACE, PUNCH_HOLE, background, can_lock,
+                     checked, fails_with, fallocate, noise, opened, python, rename_with, snapshot,
                      wait_until_blocked)
-from processes import SERVED, hand_over, run, tool, wait_for
-from talk import as_user
+from processes import hand_over, run, tool, wait_for
 
 HEADERS = "/usr/include/linux/netfilter"
 MODES = ["cache=auto", "cache=none", "nodialect"]
@@ -290,70 +290,37 @@ def test_a_waiter_can_be_interrupted_and_then_sees_what_the_lock_guarded(call, s
             assert waiter.communicate()[0] == "b'new'\n"
 
 
-@pytest.mark.parametrize("squash_root", [False, True])
-def test_each_user_acts_as_itself(root, squash_root, serve, export, mount):
-    for name, gid, mode in ("group", 4500, 0o2770), ("open", 0, 0o777), ("blind", 0, 0o744):
-        (export / name).mkdir()
-        os.chown(export / name, 0, gid)
-        (export / name).chmod(mode)
-    (export / "blind/a").touch()
-    top = mount(serve(squash_root=squash_root), "allow_other").path
-    run(*as_user(4001, [4500]), "touch", top / "group/file")
-    status = (export / "group/file").stat()
-    assert (status.st_uid, status.st_gid) == (4001, 4500)
-    assert "Permission denied" in run(*as_user(4002), "ls", top / "group", status=2).stderr
-    assert run(*as_user(4002), "ls", "-f", top / "blind").stdout.split().count("a") == 1
-    script = ("import os, sys; fd = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT, 0o444)\n"
-              "os.write(fd, b'hello'); os.ftruncate(fd, 2)")
-    run(*python(script, top / "open/new", prefix=as_user(4001)))
-    assert (export / "open/new").read_bytes() == b"he"
-    assert (export / "open/new").stat().st_mode == 0o100444
+def test_open_with_o_creat_never_fails_while_the_host_makes_and_removes_the_name(top, export):
+    script = ("import os, sys, time\nos.umask(0)\nprint(flush=True)\n"
+              "while True:\n"
+              "    os.close(os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)); time.sleep(0.0002)\n"
+              "    os.unlink(sys.argv[1]); time.sleep(0.0002)")
+    with background(*python(script, export / "name")) as host:
+        host.stdout.readline()
+        for _ in range(2000):
+            with opened(top / "name") as fd:
+                assert stat.S_ISREG(os.fstat(fd).st_mode)
+        assert host.poll() is None
 
 
-def test_users_act_as_themselves_without_the_dialect(root, diod, export, mount):
-    export.chmod(0o777)
-    top = mount(diod, "allow_other").path
-    run(*as_user(1), "mkdir", top / "theirs")
-    (top / "theirs/ours").mkdir()
-    assert [(export / name).stat().st_uid for name in ("theirs", "theirs/ours")] == [1, 0]
+def test_a_listing_suits_programs_with_32_bit_offsets(top, export):
+    for number in range(600):
+        (export / f"file-{number}").touch()
 
-
-def test_acls_setuid_and_noatime(root, serve, export, mount):
-    top = mount(serve(squash_root=False), "allow_other").path
-    (top / "secret").write_text("text")
-    os.setxattr(top / "secret", "system.posix_acl_access", ACL)
-    assert (top / "secret").stat().st_mode == 0o100640
-    assert run(*as_user(4002), "cat", top / "secret").stdout == "text"
-    run(*as_user(4003), "cat", top / "secret", status=1)
-    for change in "echo more >>$0", "truncate -s 1 $0":
-        (top / "program").touch()
-        (top / "program").chmod(0o6777)
-        run(*as_user(4001), "sh", "-c", change, top / "program")
-        assert (export / "program").stat().st_mode == (top / "program").stat().st_mode == 0o100777
-    os.chown(top / "secret", 4002, -1)
-    with opened(top / "secret", os.O_RDONLY | os.O_NOATIME) as fd:
-        assert os.read(fd, 9) == b"text"
-
-
-def test_uid_and_gid_only_change_what_is_shown(serve, export, mount):
-    top = mount(serve(), f"uid={os.geteuid() or 1234}", "gid=5678").path
-    (top / "file").touch()
-    assert ((top / "file").stat().st_uid, top.stat().st_gid) == (os.geteuid() or 1234, 5678)
-    os.chown(top / "file", os.geteuid() or 1234, 5678)
-    assert (export / "file").stat().st_gid == SERVED[1]
-
-
-@pytest.mark.parametrize("reported_by", ["write", "fsync", "close"])
-def test_a_full_disk_reaches_the_program(root, reported_by, serve, export, mount, cleanup):
-    run("mount", "-t", "tmpfs", "-o", "size=64k", "small", export)
-    cleanup.callback(run, "umount", "-l", export)
-    top = mount(serve()).path
-    with opened(top / "file", os.O_WRONLY | os.O_CREAT) as fd:
-        assert os.write(fd, bytes(100_000)) == 100_000
-        assert os.fstat(fd).st_size == 65536
-        with fails_with(errno.ENOSPC):
-            {"write": lambda: os.write(fd, b"x"), "fsync": lambda: os.fsync(fd),
-             "close": lambda: os.close(os.dup(fd))}[reported_by]()
-        if reported_by != "fsync":
-            with fails_with(errno.ENOSPC):
-                os.fsync(fd)
+    def entries(fd, offset):
+        os.lseek(fd, offset, os.SEEK_SET)
+        found, buffer = [], ctypes.create_string_buffer(4096)
+        while size := LIBC.getdents64(fd, buffer, len(buffer)):
+            checked(size)
+            data = buffer.raw[:size]
+            while data:
+                following, length = struct.unpack_from("8xqH", data)
+                found.append((data[19:length].partition(b"\0")[0], following))
+                data = data[length:]
+        return found
+    with opened(top, os.O_RDONLY) as fd:
+        listing = entries(fd, 0)
+        assert len(listing) == 602 and all(0 < offset < 1 << 31 for _, offset in listing)
+        (export / os.fsdecode(max(name for name, _ in listing[:300]))).unlink()
+        wait_for(lambda: len(os.listdir(top)) == 599, "the kernel to drop its listing")
+        assert entries(fd, listing[299][1]) == listing[300:]

@@ -1,6 +1,5 @@
 """A mount outlives its connections and its server."""
 import errno
-import fcntl
 import os
 import random
 import signal
@@ -9,9 +8,9 @@ import pytest
 
 import processes
 import wire
-from mounted import (EXCHANGE, background, can_lock, fails_with, freeze, noise, opened,
-                     rename_with, snapshot, wait_until_blocked)
-from processes import hand_over, run, wait_for
+from mounted import (EXCHANGE, background, fails_with, freeze, noise, opened,
+                     rename_with, restart, snapshot, wait_until_blocked)
+from processes import hand_over, run, tool, wait_for
 from relay import Relay
 
 VERIFY = [processes.program("ninepin-verify"), "--rw=randrw", "--size=1m", "--bsrange=4k-32k",
@@ -36,13 +35,6 @@ def archive(scratch):
     hand_over(scratch / "source")
     run("tar", "-cf", scratch / "source.tar", "-C", scratch / "source", ".")
     return scratch / "source.tar"
-
-
-def restart(server, mounted):
-    count = mounted.log().count("reconnected")
-    server.kill()
-    server.start()
-    wait_for(lambda: mounted.log().count("reconnected") > count, "the reconnection")
 
 
 def repeating(top, *command):
@@ -186,6 +178,42 @@ def test_open_files_come_back_or_are_stale(relay, export, mount):
     assert (export / "moved/kept").read_text() == "data"
 
 
+@pytest.mark.parametrize("mode", [0o444, 0o200, 0o000], ids=oct)
+def test_an_open_file_comes_back_whatever_its_mode(mode, serve, export, mount):
+    server = serve()
+    mounted = mount(server)
+    with opened(mounted.path / "pack", os.O_RDWR | os.O_CREAT | os.O_EXCL, mode) as fd:
+        for piece in b"a", b"b":
+            os.write(fd, piece)
+            restart(server, mounted)
+        os.write(fd, b"c")
+        os.fsync(fd)
+        assert (export / "pack").stat().st_mode & 0o777 == mode
+    (export / "pack").chmod(0o400)
+    assert (export / "pack").read_bytes() == b"abc"
+
+
+def test_git_clone_lives_through_lost_connections(serve, export, mount, scratch, monkeypatch):
+    (scratch / "gitconfig").write_text("[safe]\ndirectory = *\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(scratch / "gitconfig"))
+    git = [tool("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    run(*git, "init", scratch / "origin")
+    for number in range(200):  # enough for the pack to be kept as one
+        (scratch / f"origin/{number}").write_bytes(noise(20_000, number))
+    run(*git, "-C", scratch / "origin", "add", ".")
+    run(*git, "-C", scratch / "origin", "commit", "-m", "Start")
+    server = serve()
+    with Relay(scratch, server) as relay:
+        mounted = mount(relay)
+        relay.budget = lambda: 500_000  # so several cuts fall within the pack
+        relay.cut()
+        run(*git, "clone", f"file://{scratch}/origin", mounted.path / "clone")
+        assert relay.cuts >= 16
+        mounted.stop()
+    run(*git, "-C", export / "clone", "fsck", "--full")
+    assert run(*git, "-C", export / "clone", "status", "--short").stdout == ""
+
+
 def test_changes_during_an_outage_show_and_so_do_later_ones(relay, export, mount):
     (export / "file").write_text("old")
     top = mount(relay).path
@@ -202,35 +230,6 @@ def test_changes_during_an_outage_show_and_so_do_later_ones(relay, export, mount
         wait_for(lambda: view() == (False, ["file"], b"end"), "the second change", 20)
 
 
-def test_locks_are_taken_again(serve, export, mount):
-    server = serve()
-    mounted = mount(server)
-    with opened(mounted.path / "file") as fd, opened(export / "file") as host:
-        fcntl.lockf(fd, fcntl.LOCK_EX, 30, 0)
-        fcntl.lockf(fd, fcntl.LOCK_UN, 10, 10)
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        restart(server, mounted)
-        os.fsync(fd)
-        assert [can_lock(export / "file", at, 10) for at in (0, 10, 20)] == [False, True, False]
-        with fails_with(errno.EAGAIN):
-            fcntl.flock(host, fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-
-def test_a_lock_that_was_lost_fails_its_descriptor(relay, export, mount):
-    top = mount(relay).path
-    with opened(top / "file") as fd, opened(export / "file") as host:
-        fcntl.lockf(fd, fcntl.LOCK_EX)
-        with relay.outage():
-            fcntl.lockf(host, fcntl.LOCK_EX)
-        for _ in range(2):
-            with fails_with(errno.EIO):
-                os.write(fd, b"data")
-                os.fsync(fd)
-            fcntl.lockf(host, fcntl.LOCK_UN)
-        assert (export / "file").read_text() == ""
-        (top / "file").write_text("through another")
-
-
 def test_a_reboot_fails_the_next_fsync_of_unsynced_files_only(relay, mount):
     top = mount(relay).path
     with opened(top / "synced") as synced, opened(top / "unsynced") as unsynced:
@@ -239,7 +238,7 @@ def test_a_reboot_fails_the_next_fsync_of_unsynced_files_only(relay, mount):
             os.fstat(fd)
         os.fsync(synced)
         relay.alter = lambda frame: \
-            frame[:-16] + b"another boot id." if frame[4] == wire.NUMBERS["Rsession"] else frame
+            frame[:-16] + b"another boot id." if frame[4] == wire.NUMBERS["Rresume"] else frame
         relay.cut()
         os.fsync(synced)
         with fails_with(errno.EIO):

@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import signal
+import socket
 import time
 
 import pytest
@@ -115,6 +116,51 @@ def test_mount_fuse3_with_the_options_of_fstab(root, serve, export, place):
         (place / "new").touch()
     source, kind, options = run("findmnt", "-no", "SOURCE,FSTYPE,OPTIONS", place).stdout.split()
     assert (source, kind) == (address, "fuse.ninepin-mount") and "noexec" in options
+
+
+def test_the_generic_words_of_mount_are_accepted(root, serve, mount):
+    mounted = mount(serve(), "nouser,nomand,silent,lazytime,nodiratime,noiversion,X-mount.mkdir",
+                    "ro,rw,dirsync,nosymfollow")
+    options = run("findmnt", "-no", "OPTIONS", mounted.path).stdout.strip().split(",")
+    assert {"rw", "dirsync", "nosymfollow"} <= set(options)
+
+
+def test_remount_changes_the_mount_that_is_there(root, serve, export, mount, place):
+    server = serve()
+    top = mount(server).path
+    run(MOUNT, server.address, top, "-o", "remount,ro")
+    with fails_with(errno.EROFS):
+        (top / "new").touch()
+    run(MOUNT, server.address, top, "-o", "rw,nosuid,nodev,relatime,user_id=0,group_id=0,remount")
+    (top / "new").touch()
+    assert len(run("findmnt", "-n", top).stdout.splitlines()) == 1
+    assert "nothing is mounted there" in run(MOUNT, server.address, place, "-o", "remount",
+                                             status=1).stderr
+
+
+def test_a_mount_point_inside_the_export_is_refused(serve, scratch, export, cleanup):
+    inside = export / "deep/inside"
+    inside.mkdir(parents=True)
+    (scratch / "link").symlink_to(inside)
+    cleanup.callback(run, "fusermount3", "-u", "-z", inside, status=None)
+    address = serve().address
+    for path in inside, scratch / "link":
+        (line,) = run(MOUNT, address, path, status=1).stderr.splitlines()
+        assert f"it is inside the export, {export}; choose a directory outside" in line
+        assert not is_mounted(inside)
+
+
+def test_in_the_background_it_logs_to_syslog(root, serve, scratch, place):
+    server = serve()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog, Machine(scratch) as machine:
+        syslog.bind(str(scratch / "log"))
+        syslog.settimeout(30)
+        machine.run("""mkdir /run/dev; cp -a /dev/{null,fuse} /run/dev; ln -s "$1" /run/dev/log
+            mount --bind /run/dev /dev; shift; "$@"
+            """, scratch / "log", MOUNT, server.address, place)
+        server.kill()
+        assert re.fullmatch(rf"<\d+>.* ninepin-mount\[\d+]: lost {server.address}: .*",
+                            syslog.recv(4096).decode())
 
 
 def test_a_comma_in_an_option_is_escaped(serve, export, mount):

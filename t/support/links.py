@@ -1,0 +1,111 @@
+"""What lies between a mount and its server in real use: a delay, or something like sshd."""
+import contextlib
+import os
+import pathlib
+import queue
+import signal
+import socket
+import tempfile
+import threading
+import time
+
+import processes
+
+
+def hang_up(end):
+    with contextlib.suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+
+
+class SlowLink:
+    """An address that leads to `server`, and takes `delay` seconds each way."""
+
+    def __init__(self, scratch, server, delay):
+        self.server, self.aname, self.delay = server, server.aname, delay
+        path = tempfile.mkdtemp(dir=scratch, prefix="link-") + "/socket"
+        self.address = f"unix:{path}"
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(path)
+        self.listener.listen()
+        self.thread = threading.Thread(target=self.accept)
+        self.cleanup = contextlib.ExitStack()
+
+    def __enter__(self):
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.thread.join()
+        self.listener.close()
+        self.cleanup.close()
+
+    def accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                self.carry(self.listener.accept()[0])
+
+    def carry(self, near):
+        self.cleanup.enter_context(near)
+        far = self.cleanup.enter_context(processes.connect(self.server.address))
+        for source, target in (near, far), (far, near):
+            line = queue.SimpleQueue()
+            for job, end in (self.receive, source), (self.deliver, target):
+                thread = threading.Thread(target=job, args=(end, line))
+                thread.start()
+                self.cleanup.callback(thread.join)
+        self.cleanup.callback(hang_up, near)
+        self.cleanup.callback(hang_up, far)
+
+    def receive(self, source, line):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 20):
+                line.put((time.monotonic() + self.delay, data))
+        line.put(None)
+
+    def deliver(self, target, line):
+        with contextlib.suppress(OSError):
+            for due, data in iter(line.get, None):
+                time.sleep(max(0, due - time.monotonic()))
+                target.sendall(data)
+        hang_up(target)
+
+
+class ServerPerDial(processes.Daemon):
+    """Starts a ninepind for each connection, as sshd does."""
+    aname = ""
+    clean_exits = (-signal.SIGTERM,)
+
+    def __init__(self, scratch, export):
+        super().__init__(scratch)
+        self.address = f"unix:{self.home}/socket"
+        self.command = [processes.tool("systemd-socket-activate"), "--accept", "--inetd",
+                        "--listen", self.home / "socket",
+                        *(f"--setenv={name}" for name in os.environ if "SAN_OPTIONS" in name),
+                        processes.program("ninepind"), *processes.SANDBOX_FLAGS,
+                        "--listen", "stdio", export]
+
+    def start(self):
+        self.launch(self.command, lambda: "Listening on" in self.log())
+
+    def servers(self):
+        """The pids of those that are alive, oldest first."""
+        children = pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children")
+        return [int(word) for word in children.read_text().split()]
+
+    def freeze(self):
+        """The newest server stops, as if its link had, and what is sent to it stays queued."""
+        pid = self.servers()[-1]
+        os.kill(pid, signal.SIGSTOP)
+        status = pathlib.Path(f"/proc/{pid}/status")
+        processes.wait_for(lambda: "(stopped)" in status.read_text(), "the server to stop")
+        return pid
+
+    def await_end(self, pid):
+        processes.wait_for(lambda: pid not in self.servers(), "the old server to end")
+
+    def stop(self):
+        for pid in self.servers():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        super().stop()
