@@ -148,6 +148,7 @@ static int resume_prepare(struct request *request)
     describe_session(request);
     if (getrandom(session->secret, sizeof session->secret, 0) != sizeof session->secret)
         return -EIO;
+    session->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
     memcpy(connection->secret, session->secret, sizeof connection->secret);
     clock_gettime(CLOCK_REALTIME, &now);
     session->host_time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
@@ -219,9 +220,7 @@ static int resume_work(struct request *request)
     if (step->flag)
         return 0;
     struct presence own = {presence_byte(session->secret), server->has_one_client ? getpid() : 0};
-    if (presence_show(step->found.fd, own) == 0)
-        session->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
-    else
+    if (presence_show(step->found.fd, own) != 0)
         session->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
     return 0;
 }

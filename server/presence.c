@@ -1,5 +1,6 @@
 #include "server/presence.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -15,12 +16,43 @@ enum {
     DEATH_PATIENCE_MILLISECONDS = 3000,
 };
 
+static uint64_t rotate(uint64_t value, unsigned bits)
+{
+    return value << bits | value >> (64 - bits);
+}
+
+static void sip_rounds(uint64_t v[4], int count)
+{
+    for (int i = 0; i < count; i++) {
+        v[0] += v[1];
+        v[2] += v[3];
+        v[1] = rotate(v[1], 13) ^ v[0];
+        v[3] = rotate(v[3], 16) ^ v[2];
+        v[0] = rotate(v[0], 32) + v[3];
+        v[2] += v[1];
+        v[1] = rotate(v[1], 17) ^ v[2];
+        v[3] = rotate(v[3], 21) ^ v[0];
+        v[2] = rotate(v[2], 32);
+    }
+}
+
+/* SipHash-2-4 of the empty message, with the secret as its key. */
+static uint64_t hash_secret(const uint8_t secret[P9_SECRET_SIZE])
+{
+    uint64_t key[2];
+
+    memcpy(key, secret, sizeof key);
+    uint64_t v[] = {le64toh(key[0]) ^ 0x736f6d6570736575, le64toh(key[1]) ^ 0x646f72616e646f6d,
+                    le64toh(key[0]) ^ 0x6c7967656e657261, le64toh(key[1]) ^ 0x7465646279746573};
+    sip_rounds(v, 2);
+    v[2] ^= 0xff;
+    sip_rounds(v, 4);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
 uint64_t presence_byte(const uint8_t secret[P9_SECRET_SIZE])
 {
-    uint64_t number;
-
-    memcpy(&number, secret, sizeof number);
-    return PRESENCE_FIRST_BYTE + number % (PRESENCE_FIRST_BYTE / 2);
+    return PRESENCE_FIRST_BYTE + hash_secret(secret) % (PRESENCE_FIRST_BYTE / 2);
 }
 
 int presence_show(int directory, struct presence presence)

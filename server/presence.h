@@ -21,6 +21,8 @@ struct presence {
     pid_t pid; /* 0 if the holder must not be killed */
 };
 
+/* A one-way function, since /proc/locks shows the offset to every user. Servers of different
+ * releases must agree on it. */
 uint64_t presence_byte(const uint8_t secret[P9_SECRET_SIZE]);
 
 /* `directory` is open for reading, and carries the sign until it is closed. Returns 0 or a negative
