@@ -75,8 +75,17 @@ static int reopen(struct request *request, int path_fd)
 {
     struct step *step = &request->step;
     struct file *file = step->state;
-    int fd = host_reopen(request->connection->shard->server->proc, path_fd, file->flags);
+    int proc = request->connection->shard->server->proc;
+    uint32_t wire_flags =
+        request->in.type == P9_TLOPEN ? request->in.open_flags : request->in.create.flags;
+    int fd = host_reopen(proc, path_fd, file->flags);
 
+    /* An append-only file (chattr +a) needs O_APPEND, which host_flags() drops from a read-write
+     * open. A client of the dialect asks for that knowing that every write will be an append. */
+    if (fd == -EPERM && step->view.dialect && wire_flags & P9_OPEN_APPEND) {
+        file->flags |= O_APPEND;
+        fd = host_reopen(proc, path_fd, file->flags);
+    }
     if (fd < 0)
         return fd;
     file->fd = fd;
@@ -93,17 +102,7 @@ static int lopen_prepare(struct request *request)
 
 static int lopen_work(struct request *request)
 {
-    struct step *step = &request->step;
-    struct file *file = step->state;
-    int error = reopen(request, step->main.node->fd);
-
-    /* An append-only file (chattr +a) opens with nothing less, also for reading and writing. A
-     * client of the dialect asks for that knowing that every write will be an append. */
-    if (error == -EPERM && step->view.dialect && request->in.open_flags & P9_OPEN_APPEND) {
-        file->flags |= O_APPEND;
-        error = reopen(request, step->main.node->fd);
-    }
-    return error;
+    return reopen(request, request->step.main.node->fd);
 }
 
 const struct operation op_lopen = {
@@ -189,13 +188,33 @@ const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
                                      .work = lcreate_work,
                                      .finish = lcreate_finish};
 
-static int fflush_work(struct request *request)
+static void log_lost_writes(struct request *request, int error)
 {
-    return file_flush(request->step.file);
+    connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
+                   request->step.fid->node->place->name, strerror(-error));
 }
 
-const struct operation op_fflush = {
-    .flags = ON_OPENED | WAITS, .feature = P9_FEATURE_FFLUSH, .work = fflush_work};
+/* step.flag: the file system has been asked, so an error is its own. */
+static int fflush_work(struct request *request)
+{
+    int error = file_flush(request->step.file);
+
+    request->step.flag = error != -EMFILE;
+    return error;
+}
+
+/* NFS reports a write error once, so the clunk may have nothing left to log. */
+static int fflush_finish(struct request *request, int error)
+{
+    if (error && request->step.flag)
+        log_lost_writes(request, error);
+    return error;
+}
+
+const struct operation op_fflush = {.flags = ON_OPENED | WAITS,
+                                    .feature = P9_FEATURE_FFLUSH,
+                                    .work = fflush_work,
+                                    .finish = fflush_finish};
 
 static bool clunk_modifies(const struct request *request)
 {
@@ -219,8 +238,7 @@ static int clunk_work(struct request *request)
 static int clunk_finish(struct request *request, int error)
 {
     if (error && request->step.file && request->step.file->fd < 0)
-        connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
-                       request->step.fid->node->place->name, strerror(-error));
+        log_lost_writes(request, error);
     return error;
 }
 
