@@ -127,6 +127,20 @@ static struct owner *find_owner(const struct locked_file *file, const struct loc
     return owner;
 }
 
+/* close(2) alone would leave the locks in place where host_lock_open() has had to duplicate a fid's
+ * descriptor. */
+static void unlock_and_close(const struct owner *owner, int fd)
+{
+    const struct range *range;
+
+    LIST_FOREACH (range, &owner->ranges, link) {
+        host_lock_set(fd, P9_LOCK_UNLOCK, range->span);
+    }
+    if (owner->flock_type != P9_LOCK_UNLOCK)
+        host_lock_flock(fd, P9_LOCK_UNLOCK);
+    close(fd);
+}
+
 /* Moves the owner's locks, all of which the host has as read locks, to a description that can take
  * write locks. The two overlap meanwhile, so nobody gets in between. */
 static int make_writable(struct owner *owner, int fd, int proc)
@@ -147,9 +161,9 @@ static int make_writable(struct owner *owner, int fd, int proc)
         if (!error)
             error = host_lock_set(writable, P9_LOCK_READ, range->span);
     }
-    if (!error)
+    if (!error && owner->flock_type != P9_LOCK_UNLOCK)
         error = host_lock_flock(writable, owner->flock_type);
-    close(error ? writable : owner->fd);
+    unlock_and_close(owner, error ? writable : owner->fd);
     if (!error)
         owner->fd = writable;
     return error;

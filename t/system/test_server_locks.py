@@ -2,12 +2,13 @@
 import fcntl
 import os
 import random
+import shutil
 import struct
 
 import pytest
 
 import wire
-from processes import hand_over, wait_for
+from processes import hand_over, run, tool, wait_for
 from talk import BOTH, READ, Talk
 
 SHARED, EXCLUSIVE, UNLOCK = range(3)
@@ -22,8 +23,8 @@ def join(serve, export, cleanup):
     (export / "f").touch()
     hand_over(export)
 
-    def start(flags=BOTH):
-        client = cleanup.enter_context(Talk(server, wire.DIALECT))
+    def start(flags=BOTH, version=wire.DIALECT):
+        client = cleanup.enter_context(Talk(server, version))
         return client, client.open("f", flags)
     return start
 
@@ -131,3 +132,77 @@ def test_flock_is_the_hosts_flock(join, host_file):
     client.lock(fid, UNLOCK, FLOCK)
     fcntl.flock(host_file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     assert client.lock(fid, EXCLUSIVE, FLOCK).status == BLOCKED
+
+
+@pytest.mark.parametrize("access", [READ, BOTH], ids=["read", "both"])
+def test_flock_excludes_between_dialect_and_plain_clients(join, access):
+    """A plain client sends flock(2) as a lock on the whole file."""
+    (ours, fid), (plain, plain_fid) = join(access), join(access, wire.PLAIN)
+    sides = [lambda kind: ours.lock(fid, kind, FLOCK).status,
+             lambda kind: plain.lock(plain_fid, kind, 0, 0, 0, 1).status]
+    for holder, rival in sides, reversed(sides):
+        assert (holder(EXCLUSIVE), rival(SHARED), rival(EXCLUSIVE)) == (GRANTED, BLOCKED, BLOCKED)
+        assert (holder(SHARED), rival(EXCLUSIVE), rival(SHARED)) == (GRANTED, BLOCKED, GRANTED)
+        assert (holder(UNLOCK), rival(EXCLUSIVE), rival(UNLOCK)) == (GRANTED,) * 3
+
+
+def can_flock(file, operation=fcntl.LOCK_EX):
+    try:
+        fcntl.flock(file, operation | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return True
+
+
+def test_only_a_plain_lock_on_the_whole_file_is_a_flock(join, host_file):
+    (ours, fid), (plain, plain_fid) = join(), join(BOTH, wire.PLAIN)
+    assert ours.lock(fid, SHARED, 0, 0, 0, 1).status == GRANTED and can_flock(host_file)
+    assert plain.lock(plain_fid, SHARED, 0, 0, 9, 1).status == GRANTED and can_flock(host_file)
+    assert plain.lock(plain_fid, SHARED, 0, 0, 0, 1).status == GRANTED and not can_flock(host_file)
+    assert plain.lock(plain_fid, UNLOCK, 0, 0, 9, 1).status == GRANTED and can_flock(host_file)
+
+
+@pytest.mark.parametrize("obstacle", [fcntl.flock, fcntl.lockf])
+def test_a_plain_lock_that_cannot_become_exclusive_stays_shared(join, host_file, obstacle):
+    client, fid = join(BOTH, wire.PLAIN)
+    assert client.lock(fid, SHARED, 0, 0, 0, 1).status == GRANTED
+    obstacle(host_file, fcntl.LOCK_SH)
+    assert client.lock(fid, EXCLUSIVE, 0, 0, 0, 1).status == BLOCKED
+    obstacle(host_file, fcntl.LOCK_UN)
+    assert can_flock(host_file, fcntl.LOCK_SH) and not can_flock(host_file)
+    assert is_free(host_file, SHARED) and not is_free(host_file)
+    client.clunk(fid)
+    assert can_flock(host_file) and is_free(host_file)
+
+
+@pytest.mark.parametrize("version", [wire.PLAIN, wire.DIALECT])
+def test_a_read_lock_does_not_keep_the_host_from_running_the_file(join, export, version):
+    shutil.copy(tool("sh"), export / "f")
+    client, fid = join(READ, version)
+    assert client.lock(fid, SHARED, 0, 0, 0, 1).status == GRANTED
+    assert run(export / "f", "-c", "echo ran").stdout == "ran\n"
+
+
+@pytest.mark.parametrize("mode", [0o644, 0], ids=["readable", "unreadable"])
+def test_an_owner_of_read_locks_can_go_on_to_write_locks(join, host_file, export, mode):
+    """A file that cannot be opened again has its first lock on the fid's own description."""
+    client, reading = join(READ)
+    (export / "f").chmod(mode)
+    assert client.lock(reading, SHARED, 0, 0, 20, 1).status == GRANTED
+    (export / "f").chmod(0o644)
+    assert client.lock(client.open("f", BOTH), EXCLUSIVE, 0, 10, 20, 1).status == GRANTED
+    assert is_free(host_file, SHARED, 0, 10) and not is_free(host_file, EXCLUSIVE, 0, 10)
+    assert not is_free(host_file, SHARED, 10, 1)
+    assert client.lock(reading, UNLOCK, 0, 0, 0, 1).status == GRANTED
+    assert is_free(host_file)
+
+
+def test_going_on_to_a_write_lock_keeps_the_fids_flock(join, host_file, export):
+    client, reading = join(READ)
+    writing = client.open("f", BOTH)
+    assert client.lock(reading, SHARED, 0, 0, 20, 1).status == GRANTED
+    assert client.lock(writing, EXCLUSIVE, FLOCK).status == GRANTED
+    (export / "f").chmod(0)
+    assert client.lock(writing, EXCLUSIVE, 0, 0, 20, 1).status == GRANTED
+    assert not can_flock(host_file, fcntl.LOCK_SH) and not is_free(host_file, SHARED, 0, 20)
