@@ -210,9 +210,16 @@ struct node *node_root(struct node_tree *tree, const struct found *root)
     return node;
 }
 
+/* Without a birth time a reused inode number passes for the old file. The type must still match, or
+ * a FIFO or a device would be opened as a regular file. */
+static bool is_node_of(const struct node *node, const struct found *found)
+{
+    return node->type == found->type && host_same_file(&node->id, &found->id);
+}
+
 int node_restore(struct node *node, const struct found *found)
 {
-    bool same = host_same_file(&node->id, &found->id);
+    bool same = is_node_of(node, found);
 
     if (same && node->fd < 0) {
         node->fd = found->fd;
@@ -229,7 +236,7 @@ struct node *node_child(struct node *parent, const char *name, const struct foun
 {
     struct node *node = find(parent->tree, parent, name);
 
-    if (node && node->type == found->type && host_same_file(&node->id, &found->id)) {
+    if (node && is_node_of(node, found)) {
         node_restore(node, found);
         return node_hold(node);
     }

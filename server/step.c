@@ -276,16 +276,28 @@ static void finish(struct job *job)
         request_proceed(request, run_finish(request, request->step.result));
 }
 
+static int restore_as(struct request *request, struct credentials *credentials,
+                      const struct identity *identity)
+{
+    struct step *step = &request->step;
+    int error = credentials_assume(credentials, &server_of(request)->powers, identity);
+
+    if (error)
+        return error;
+    return attributes_find(&step->view, step->restoring_in->fd, &step->restoring_in->id,
+                           request->restore_name, &step->restored);
+}
+
 static void restore_work(struct job *job, void *thread_state)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
     struct step *step = &request->step;
-    const struct server *server = server_of(request);
-    struct identity identity = identity_of_server(&server->privilege);
+    struct identity itself = identity_of_server(&server_of(request)->privilege);
 
-    step->result = credentials_assume(thread_state, &server->powers, &identity);
-    if (step->result == 0)
-        step->result = host_find(step->restoring_in->fd, request->restore_name, &step->restored);
+    step->result = restore_as(request, thread_state, &itself);
+    /* NFS with root_squash refuses the server a directory that the fid's user may search. */
+    if (step->result == -EACCES)
+        step->result = restore_as(request, thread_state, &step->identity);
 }
 
 static void restore_finish(struct job *job)
