@@ -135,9 +135,12 @@ const struct operation op_setattr = {
 
 _Static_assert(R_OK == 4 && W_OK == 2 && X_OK == 1, "the wire has the values of Linux");
 
+/* As on a read-only mount, special files stay writable: their data is not the file system's. */
 static bool access_modifies(const struct request *request)
 {
-    return request->in.access_mode & W_OK;
+    mode_t type = request->step.fid->node->type;
+
+    return request->in.access_mode & W_OK && (S_ISREG(type) || S_ISDIR(type) || S_ISLNK(type));
 }
 
 static int access_work(struct request *request)
