@@ -2,16 +2,24 @@
 TROUBLE_TESTS = \
 	t/system/test_server_confinement.py \
 	t/system/test_server_faults.py \
+	t/system/test_server_features.py \
 	t/system/test_server_hangs.py \
+	t/system/test_server_host.py \
 	t/system/test_server_lies.py \
 	t/system/test_server_limits.py \
+	t/system/test_server_mounts.py \
+	t/system/test_server_resume.py \
 	t/system/test_server_sandbox.py \
-	t/system/test_server_scale.py
+	t/system/test_server_scale.py \
+	t/system/test_server_syslog.py
 TESTS += t/unit/sandbox $(TROUBLE_TESTS)
-EXTRA_DIST += $(TROUBLE_TESTS) t/support/trouble.py
+EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/trouble.py
 
-check_PROGRAMS += t/unit/sandbox t/support/faulty t/support/scarcity.so
+check_PROGRAMS += t/unit/sandbox t/support/false_end.so t/support/faulty t/support/scarcity.so
 t_unit_sandbox_LDADD = $(SERVER_LIBS) $(UNIT_LIBS)
+t_support_false_end_so_SOURCES = t/support/false_end.c
+t_support_false_end_so_CFLAGS = -std=c11 -fPIC $(WARNINGS)
+t_support_false_end_so_LDFLAGS = -shared
 t_support_faulty_LDADD = $(FUSE_LIBS)
 t_support_scarcity_so_SOURCES = t/support/scarcity.c
 t_support_scarcity_so_CFLAGS = -std=c11 -fPIC $(WARNINGS)

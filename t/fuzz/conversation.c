@@ -2,7 +2,8 @@
  *
  * The exports lie on a small tmpfs in a private mount namespace. An input is a row of records:
  * control[1] length[1] bytes[length], where the bytes are a message's type and body. Both clients
- * start with a fid on each export, numbered from 0. Whatever they say, every reply must decode,
+ * start with a fid on each export, numbered from 0. The first has every feature; the second has
+ * none, so that it can still send a Tresume of its own. Whatever they say, every reply must decode,
  * nothing outside the writable exports may change, and no descriptor may be left. */
 #include "proto/codec.h"
 #include "server/server.h"
@@ -52,7 +53,8 @@ struct world {
 };
 
 struct client {
-    int fd; /* -1 once either side has hung up */
+    int fd;            /* -1 once either side has hung up */
+    uint8_t last_type; /* of the replies so far */
     size_t filled;
     uint8_t input[P9_MSIZE_MAX];
 };
@@ -244,6 +246,7 @@ static unsigned listen_to(struct client *client, int milliseconds)
         REQUIRE_ZERO(p9_decode(&reply, client->input, header.size));
         FUZZ_REQUIRE(reply.type % 2 == 1);
         FUZZ_REQUIRE(reply.type != P9_RLERROR || (reply.ecode > 0 && reply.ecode <= EHWPOISON));
+        client->last_type = reply.type;
         client->filled -= header.size;
         memmove(client->input, client->input + header.size, client->filled);
     }
@@ -285,6 +288,14 @@ static void greet(struct client *client, struct server *server)
         FUZZ_REQUIRE(client->fd >= 0);
 }
 
+static void agree_on_features(struct client *client)
+{
+    say_message(client, &(struct p9_message){.type = P9_TRESUME, .session.features = P9_FEATURES});
+    while (listen_to(client, -1) == 0)
+        FUZZ_REQUIRE(client->fd >= 0);
+    FUZZ_REQUIRE(client->last_type == P9_RRESUME);
+}
+
 static void play(struct client *client, uint8_t control, const uint8_t *bytes, size_t length)
 {
     uint8_t message[6 + UINT8_MAX];
@@ -324,8 +335,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     refurnish(&world->server);
     for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
         size_t speaker = data[at] & SECOND_CLIENT ? 1 : 0;
-        while (greeted <= speaker)
-            greet(&clients[greeted++], &world->server);
+        for (; greeted <= speaker; greeted++) {
+            greet(&clients[greeted], &world->server);
+            if (greeted == 0)
+                agree_on_features(&clients[greeted]);
+        }
         length = MIN(data[at + 1], size - at - 2);
         play(&clients[speaker], data[at], data + at + 2, length);
     }

@@ -267,7 +267,8 @@ def test_a_read_only_export_refuses_every_change(serve, export):
     (export / "d").mkdir()
     (export / "d/f").write_text("inside")
     before = snapshot(export)
-    with Talk(serve("--no-sandbox", "--read-only"), wire.DIALECT) as client:
+    with Talk(serve("--no-sandbox", "--read-only"), wire.DIALECT_2) as client:
+        client.resume(ROOT, wire.FEATURES)
         file, opened = client.find("d/f"), client.open("d/f")
         requests = [
             *naming_requests(client, client.find("d"), "f")[1:],
@@ -276,15 +277,19 @@ def test_a_read_only_export_refuses_every_change(serve, export):
             ("Tlcreate", client.find("d"), "new", READ), ("Txattrcreate", file, "user.a", 0),
             ("Twrite", opened, 0, b"x"), ("Tappend", opened, b"x"),
             ("Tfallocate", opened, 0, 0, 99), ("Tcopy", opened, 0, opened, 9, 1),
+            ("Taccess", file, os.W_OK), ("Taccess", file, os.R_OK | os.W_OK),
             ("Tremove", client.find("d/f"))]
         harmless = {"statfs", "readlink", "getattr", "xattrwalk", "readdir", "fsync", "lock",
                     "getlock", "version", "auth", "attach", "flush", "walk", "read", "clunk",
-                    "chain", "session", "readdirplus", "watch", "changes", "seek", "status"}
+                    "chain", "session", "readdirplus", "watch", "changes", "seek", "status",
+                    "resume", "fflush", "barrier"}
         assert {request[0][1:] for request in requests} == set(wire.MESSAGES) - harmless
         assert errors(client, requests) == [errno.EROFS] * len(requests)
         for request in requests[:-1]:
             assert client.run_chain(request)[0].ecode == errno.EROFS
         assert client.read(opened, 0, 99).data == b"inside"
+        client.access(file, os.R_OK)
+        client.fflush(opened)
     assert snapshot(export) == before
 
 

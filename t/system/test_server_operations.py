@@ -27,7 +27,9 @@ def few_descriptors():
     (wire.PLAIN, 8192, wire.PLAIN, 8192),
     (wire.PLAIN, 1 << 30, wire.PLAIN, (1 << 20) + 24),
     (wire.DIALECT, 65536, wire.DIALECT, 65536),
-    ("9P2000.L.ninepin.7", 65536, wire.DIALECT, 65536),
+    (wire.DIALECT_2, 65536, wire.DIALECT_2, 65536),
+    ("9P2000.L.ninepin.7", 65536, wire.DIALECT_2, 65536),
+    ("9P2000.L.ninepin.10", 65536, wire.DIALECT_2, 65536),
     ("9P2000.L.Google.7", 65536, wire.PLAIN, 65536),
     ("9P2000.u", 65536, "unknown", 65536),
 ])
