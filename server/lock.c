@@ -109,8 +109,10 @@ static void settle_flock(struct owner *owner)
 {
     const struct range *only = LIST_FIRST(&owner->ranges);
 
-    if (owner->flock_type != P9_LOCK_UNLOCK)
-        mirror_flock(owner, only && is_whole(only->span) ? only->type : P9_LOCK_UNLOCK);
+    if (owner->flock_type == P9_LOCK_UNLOCK)
+        return;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE updates the head
+    mirror_flock(owner, only && is_whole(only->span) ? only->type : P9_LOCK_UNLOCK);
 }
 
 static struct owner *find_owner(const struct locked_file *file, const struct lock_handle *handle,
