@@ -185,6 +185,7 @@ def test_an_open_file_comes_back_whatever_its_mode(mode, serve, export, mount):
     with opened(mounted.path / "pack", os.O_RDWR | os.O_CREAT | os.O_EXCL, mode) as fd:
         for piece in b"a", b"b":
             os.write(fd, piece)
+            os.fsync(fd)  # or the start of a process would wait for it, in closing our descriptor
             restart(server, mounted)
         os.write(fd, b"c")
         os.fsync(fd)

@@ -13,10 +13,16 @@ KILLS = 25
 # Prints the number of each commit that was acknowledged. After an error it starts afresh, as an
 # application would. Every commit also counts itself, so that one built on stale pages shows.
 WRITER = """
-import itertools, os, random, sqlite3, sys, time
+import errno, itertools, os, random, sqlite3, sys, time
 path, journal, name, stop = sys.argv[1:]
 os.umask(0)
 seeded, database = random.Random(name), None
+def descriptor_fails():
+    (fd,) = [fd for fd in range(20) if os.path.realpath(f"/proc/self/fd/{fd}") == path]
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        return error.errno == errno.EIO
 for number in itertools.count():
     if os.path.exists(stop):
         break
@@ -29,7 +35,9 @@ for number in itertools.count():
         database.execute("update total set count = count + 1")
         database.execute("commit")
         print(number, flush=True)
-    except sqlite3.OperationalError:
+    except sqlite3.DatabaseError as error:
+        # SQLite calls a database malformed if a read of it gives EIO.
+        assert isinstance(error, sqlite3.OperationalError) or descriptor_fails()
         if database:
             database.close()
         database = None
