@@ -13,7 +13,8 @@ check_LIBRARIES = libunit.a
 libunit_a_SOURCES = t/unit/unit.c t/unit/unit.h
 UNIT_LIBS = libunit.a $(CHECK_LIBS)
 
-EXTRA_DIST += t/conftest.py t/pytest.ini t/support/processes.py t/support/wire.py
+EXTRA_DIST += t/conftest.py t/pytest.ini t/support/listener.py t/support/processes.py \
+	t/support/wire.py
 EXTRA_DIST += quickstart
 
 # The tests that `make check-threads` runs, for a build with --with-sanitizer=thread.

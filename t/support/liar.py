@@ -1,11 +1,10 @@
 """A small in-memory 9P server whose answers a test replaces with lies."""
 import contextlib
 import errno
-import socket
 import stat
-import threading
 
 import wire
+from listener import Listener
 
 
 class Link(str):
@@ -27,7 +26,7 @@ def entries(names, first_offset=1):
                     for offset, name in enumerate(names, first_offset))
 
 
-class Liar:
+class Liar(Listener):
     """Serves `tree` on a unix socket, to one client at a time.
 
     A lie such as read=f is called as f(request, honest_answer). An answer is a dict of the reply's
@@ -35,27 +34,13 @@ class Liar:
     batches of whatever has arrived, last first; `largest_batch` tells how many that was."""
 
     def __init__(self, path, tree, **lies):
-        self.address, self.tree, self.lies = f"unix:{path}", tree, lies
+        super().__init__(path)
+        self.tree, self.lies = tree, lies
         self.fids, self.requests, self.largest_batch = {}, [], 0
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(str(path))
-        self.listener.listen()
-        self.thread = threading.Thread(target=self.accept)
 
-    def __enter__(self):
-        self.thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.thread.join()
-        self.listener.close()
-
-    def accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                with self.listener.accept()[0] as self.peer, contextlib.suppress(ConnectionError):
-                    self.converse()
+    def take(self, peer):
+        with peer as self.peer, contextlib.suppress(ConnectionError):
+            self.converse()
 
     def converse(self):
         pending = b""

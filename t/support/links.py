@@ -4,48 +4,27 @@ import os
 import pathlib
 import queue
 import signal
-import socket
 import tempfile
 import threading
 import time
 
 import processes
+from listener import Listener, hang_up
 
 
-def hang_up(end):
-    with contextlib.suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
-
-
-class SlowLink:
+class SlowLink(Listener):
     """An address that leads to `server`, and takes `delay` seconds each way."""
 
     def __init__(self, scratch, server, delay):
+        super().__init__(tempfile.mkdtemp(dir=scratch, prefix="link-") + "/socket")
         self.server, self.aname, self.delay = server, server.aname, delay
-        path = tempfile.mkdtemp(dir=scratch, prefix="link-") + "/socket"
-        self.address = f"unix:{path}"
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(path)
-        self.listener.listen()
-        self.thread = threading.Thread(target=self.accept)
         self.cleanup = contextlib.ExitStack()
 
-    def __enter__(self):
-        self.thread.start()
-        return self
-
     def __exit__(self, *_):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.thread.join()
-        self.listener.close()
+        super().__exit__()
         self.cleanup.close()
 
-    def accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                self.carry(self.listener.accept()[0])
-
-    def carry(self, near):
+    def take(self, near):
         self.cleanup.enter_context(near)
         far = self.cleanup.enter_context(processes.connect(self.server.address))
         for source, target in (near, far), (far, near):

@@ -1,11 +1,11 @@
 """A relay between a mount and its server that watches, alters and cuts the conversation."""
 import contextlib
 import itertools
-import socket
 import threading
 
 import processes
 import wire
+from listener import Listener, hang_up
 
 NUMBERS = itertools.count()
 
@@ -17,7 +17,7 @@ def kinds_in(frame):
     return [step.kind for step in steps]
 
 
-class Relay:
+class Relay(Listener):
     """Stands in for `server`. `requests` has the kinds in each request that it passed on.
 
     `budget`, if set, gives for each connection the bytes after which it is cut. `alter`, if set,
@@ -25,33 +25,21 @@ class Relay:
     offer of the dialect."""
 
     def __init__(self, scratch, server, budget=None, offer=None):
+        super().__init__(f"{scratch}/relay-{next(NUMBERS)}")
         self.offer = offer
         self.server, self.aname, self.budget, self.alter = server, server.aname, budget, None
-        self.address = f"unix:{scratch}/relay-{next(NUMBERS)}"
         self.requests, self.connections, self.cuts, self.trap = [], 0, 0, None
         self.open = threading.Event()
         self.open.set()
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(self.address.removeprefix("unix:"))
-        self.listener.listen()
         self.sockets = []
-        self.thread = threading.Thread(target=self.accept)
 
-    def __enter__(self):
-        self.thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self.listener.shutdown(socket.SHUT_RDWR)
+    def interrupt(self):
         self.open.set()
         self.cut()
-        self.thread.join()
-        self.listener.close()
 
     def cut(self):
         for end in self.sockets:
-            with contextlib.suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+            hang_up(end)
 
     @contextlib.contextmanager
     def outage(self):
@@ -71,16 +59,11 @@ class Relay:
         requests, self.requests = self.requests, []
         return [kinds for kinds in requests if kinds not in (["Tclunk"], ["Tchanges"], ["Tflush"])]
 
-    def accept(self):
-        while True:
-            try:
-                client = self.listener.accept()[0]
-            except OSError:
-                return
-            self.open.wait()
-            with client, contextlib.suppress(OSError):
-                with processes.connect(self.server.address) as server:
-                    self.converse(client, server)
+    def take(self, client):
+        self.open.wait()
+        with client, contextlib.suppress(OSError):
+            with processes.connect(self.server.address) as server:
+                self.converse(client, server)
 
     def converse(self, client, server):
         self.sockets, self.fatal_tag = [client, server], None
