@@ -53,7 +53,8 @@ SIZES = 1000, 300_000, 100, 5000, 4096, 4096, 200_000, 200_001, 150_000, 1
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("option", ["cache=auto", "cache=none", "nodialect"])
 @pytest.mark.parametrize("delay", [0, 0.003])
-def test_an_open_finds_the_hosts_rewrite(option, delay, way, scratch, serve, export, mount, cleanup):
+def test_an_open_finds_the_hosts_rewrite(option, delay, way, scratch, serve, export, mount,
+                                         cleanup):
     server = serve()
     if delay:
         server = cleanup.enter_context(SlowLink(scratch, server, delay))
