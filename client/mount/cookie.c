@@ -63,7 +63,7 @@ uint64_t cookie_from_offset(struct inode *directory, uint64_t offset)
     if (!cookie)
         return offset;
     cookie->given_at = clock_now();
-    return number;
+    return number; // NOLINT(clang-analyzer-unix.Malloc): the table has it, by its member
 }
 
 int cookie_to_offset(const struct inode *directory, uint64_t cookie, uint64_t *offset)
