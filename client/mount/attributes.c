@@ -122,12 +122,12 @@ static void finish_setattr(struct request *request, int error)
         answer_attributes(request);
 }
 
-/* A late write would undo the new size or time. */
+/* A late write would undo the new size or time, and a restore that lends the mode a new mode. */
 static void start_setattr(struct request *request)
 {
     struct attribute_request *setting = (struct attribute_request *)request;
 
-    if (!request_follows_writes(request, request->inode))
+    if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
     setting->fid =
         request->handle ? handle_fid(request, request->handle) : reach(request, request->inode);

@@ -21,26 +21,52 @@ static void finish_closing_on_server(struct request *request, int error)
 struct flushing {
     struct request request;
     struct lock_owner owner;
+    bool has_closed_on_server;
 };
+
+static void finish_fflush(struct request *request, int error)
+{
+    ((struct flushing *)request)->has_closed_on_server = true;
+    request->handle->unflushed = request->inode->written_at >= request->asked;
+    request->handle->missed_close = false;
+    finish_closing_on_server(request, error);
+}
+
+/* After a missed close, only an fsync can still bring the error of the earlier writes. */
+static void send_fflush(struct request *request)
+{
+    const struct fid *fid = request_hold_fid(request, request->handle->fid);
+
+    if (request->handle->missed_close)
+        request_step(request, P9_TFSYNC, fid)->datasync = true;
+    request_step(request, P9_TFFLUSH, fid);
+    request_send(request, finish_fflush);
+}
 
 static void start_flush(struct request *request)
 {
-    const struct lock_owner *owner = &((struct flushing *)request)->owner;
-    struct mount *mount = request->mount;
+    const struct flushing *flushing = (struct flushing *)request;
+    const struct lock_owner *owner = &flushing->owner;
     struct handle *handle = request->handle;
     bool writable = handle_is_writable(handle);
 
     if ((writable || held_find(request->inode, NULL, owner)) &&
         !request_follows_writes(request, request->inode))
         return;
-    if (needs_closing_on_server(handle) && mount_has_feature(mount, P9_FEATURE_FFLUSH)) {
-        handle->unflushed = false;
-        request_step(request, P9_TFFLUSH, request_hold_fid(request, handle->fid));
-        request_send(request, finish_closing_on_server);
+    bool needs_fflush = handle->unflushed && handle->traits.close_may_fail &&
+                        !flushing->has_closed_on_server &&
+                        mount_has_feature(request->mount, P9_FEATURE_FFLUSH);
+    if (needs_fflush && fid_is_current(handle->fid)) {
+        send_fflush(request);
         return;
     }
-    if (held_are_released(request, NULL, owner))
+    /* The locks go first, since the wait for a lost server can end the request. */
+    if (!held_are_released(request, NULL, owner))
+        return;
+    if (!needs_fflush)
         request_end(request, writable ? handle->sync_error : 0);
+    else if (handle_fid(request, handle))
+        send_fflush(request);
 }
 
 static void end_flush(struct request *request, int error)

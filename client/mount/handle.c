@@ -113,13 +113,6 @@ void handle_free_all(struct mount *mount, struct inode *inode)
     }
 }
 
-/* Nothing tells us of a listing that was left unfinished, and its open fid would keep the host from
- * unmounting. Elsewhere the fid stays, since some file systems' offsets hold for one open only. */
-static bool is_on_submount(const struct mount *mount, const struct inode *directory)
-{
-    return mount_has_dialect(mount) && directory->attributes.gen != 0;
-}
-
 static void close_idle_listers_later(struct mount *mount)
 {
     struct timeval delay = clock_timeval(LISTER_IDLE_TIME);
@@ -128,6 +121,9 @@ static void close_idle_listers_later(struct mount *mount)
         evtimer_add(mount->lister_timer, &delay);
 }
 
+/* Nothing tells us of a listing that was left unfinished, and on a submount its open fid would keep
+ * the host from unmounting. Elsewhere the fid stays, since some file systems' offsets hold for one
+ * open only. */
 void handle_close_idle_listers(evutil_socket_t fd, short what, void *context)
 {
     struct mount *mount = context;
@@ -135,7 +131,7 @@ void handle_close_idle_listers(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     TAILQ_FOREACH (lister, &mount->listers, lister_link) {
-        if (!is_on_submount(mount, lister->inode))
+        if (!inode_is_on_submount(mount, lister->inode))
             continue;
         if (lister->was_used || lister->references > 1) {
             close_idle_listers_later(mount);
@@ -149,7 +145,7 @@ void handle_close_idle_listers(evutil_socket_t fd, short what, void *context)
 
 struct handle *handle_for_listing(struct mount *mount, struct inode *directory)
 {
-    if (is_on_submount(mount, directory))
+    if (inode_is_on_submount(mount, directory))
         close_idle_listers_later(mount);
     if (directory->lister) {
         directory->lister->was_used = true;

@@ -32,8 +32,9 @@ struct handle {
     struct caller opener;
     struct filesystem_traits traits;
     bool bypasses_pages;
-    bool unflushed; /* written through since the server last closed a descriptor of it */
-    bool released;  /* by the kernel */
+    bool unflushed;    /* written through since the server last closed a descriptor of it */
+    bool missed_close; /* it was unflushed when a connection ended, so nobody saw that close */
+    bool released;     /* by the kernel */
 
     /* See late_error.h: for the next write, and for each close until an fsync has reported it. */
     int write_error, sync_error;

@@ -104,7 +104,7 @@ bool held_are_released(struct request *request, const struct handle *handle,
     const struct held_lock *lock;
 
     while ((lock = held_find(request->inode, handle, owner))) {
-        if (!handle_all_are_settled(request))
+        if (!request_follows_deferred_writes(request) || !handle_all_are_settled(request))
             return false;
         struct held_lock unlock = {.handle = lock->handle,
                                    .owner = lock->owner,

@@ -101,6 +101,12 @@ static inline bool inode_is_directory(const struct inode *inode)
     return S_ISDIR(inode->attributes.mode);
 }
 
+/* Whether it lies on a mount inside the export, as far as the server tells. */
+static inline bool inode_is_on_submount(const struct mount *mount, const struct inode *inode)
+{
+    return mount_has_dialect(mount) && inode->attributes.gen != 0;
+}
+
 /* Whether these are attributes of that very file, as far as the server lets us tell. */
 bool inode_is(const struct inode *inode, const struct p9_attributes *attributes);
 /* qid.path, made to differ for each bind mount that shows the file. */

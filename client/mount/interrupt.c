@@ -19,7 +19,8 @@ static bool check(struct request *request, uint64_t now)
     const struct request_kind *kind = request->kind;
     uint64_t age = now - request->arrived;
 
-    if (request->signalled && request->waits_for_lock && !request->interrupted) {
+    if (request->signalled && request->waits_for_lock && !request->interrupted &&
+        !request->is_past_recall) {
         request_interrupt(request);
         return true;
     }

@@ -71,6 +71,8 @@ static void refresh_and_end(struct locking *locking)
 static void note_granted(struct locking *locking)
 {
     struct request *request = &locking->request;
+    const struct lock_owner *owner = &locking->wanted.owner;
+    bool has_release_to_come = owner->is_flock || held_find(request->inode, NULL, owner);
 
     request->is_past_recall = true;
     request->interrupted = false;
@@ -80,9 +82,10 @@ static void note_granted(struct locking *locking)
         refresh_and_end(locking);
         return;
     }
-    /* Its exit has come and gone. A flock stays, as it belongs to the open file. */
+    /* The caller has died. A flock, or one more range of an OFD lock, belongs to the open file,
+     * which others may share. Any other has missed the exit that would have released it. */
     locking->is_undoing = true;
-    if (locking->wanted.owner.is_flock)
+    if (has_release_to_come)
         request_end(request, 0);
     else
         request_start(request);
@@ -145,14 +148,24 @@ static bool follows_mappings(struct locking *locking)
     const struct held_lock *wanted = &locking->wanted;
     const struct held_lock *lock;
 
-    if (wanted->type == P9_LOCK_WRITE)
-        return true;
     LIST_FOREACH (lock, &locking->request.inode->locks, link) {
         if (lock->type == P9_LOCK_WRITE && held_matches(lock, NULL, &wanted->owner) &&
             lock->first <= wanted->last && wanted->first <= lock->last)
             return request_follows_mappings(&locking->request);
     }
     return true;
+}
+
+/* A check: if the request gives up any of a lock, the next holder will find all that was written
+ * under it. A lock often guards other files than its own. */
+static bool follows_guarded_writes(struct locking *locking)
+{
+    struct request *request = &locking->request;
+
+    if (locking->wanted.type == P9_LOCK_WRITE ||
+        !held_find(request->inode, NULL, &locking->wanted.owner))
+        return true;
+    return follows_mappings(locking) && request_follows_deferred_writes(request);
 }
 
 static void start_lock(struct request *request)
@@ -165,7 +178,7 @@ static void start_lock(struct request *request)
         return;
     }
     request->is_past_recall = false;
-    if (!has_memory(locking) || !follows_mappings(locking) || !is_ready(locking))
+    if (!has_memory(locking) || !follows_guarded_writes(locking) || !is_ready(locking))
         return;
     held_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
         locking->may_wait ? P9_LOCK_BLOCK : 0;
@@ -193,7 +206,7 @@ static void start_unlock(struct request *request)
         request_end(request, 0);
         return;
     }
-    if (!has_memory(locking) || !follows_mappings(locking) ||
+    if (!has_memory(locking) || !follows_guarded_writes(locking) ||
         !request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
     if (request->mount->link.state != LINK_UP) {

@@ -6,7 +6,21 @@
 
 #include <stdlib.h>
 
-/* Children inherit a flock(2), and flock(1) runs its command as one. */
+static bool is_or_descends_from(pid_t process, pid_t ancestor)
+{
+    return ancestor && (process == ancestor || process_descends_from(process, ancestor));
+}
+
+/* A flock(2) belongs to the open file, which children inherit. flock(1) runs its command as one, or
+ * locks a descriptor that its shell has opened. */
+static bool believes_in(const struct held_lock *lock, pid_t process)
+{
+    if (!lock->owner.is_flock)
+        return process == (pid_t)lock->pid;
+    return is_or_descends_from(process, (pid_t)lock->pid) ||
+           is_or_descends_from(process, lock->handle->opener.pid);
+}
+
 static bool is_believer(const struct mount *mount, pid_t thread)
 {
     const struct held_lock *lock;
@@ -15,9 +29,7 @@ static bool is_believer(const struct mount *mount, pid_t thread)
         return false;
     pid_t process = process_of(thread);
     LIST_FOREACH (lock, &mount->lost_locks, link) {
-        pid_t holder = (pid_t)lock->pid;
-        if (holder == process ||
-            (lock->owner.is_flock && holder && process_descends_from(process, holder)))
+        if (believes_in(lock, process))
             return true;
     }
     return false;
@@ -25,7 +37,11 @@ static bool is_believer(const struct mount *mount, pid_t thread)
 
 bool lost_lock_forbids(const struct request *request)
 {
-    return request->under_lost_lock || is_believer(request->mount, request->caller.pid);
+    /* A mapping's pages have no caller, but come with a handle through which the file is mapped. */
+    const struct caller *caller =
+        request->caller.pid || !request->handle ? &request->caller : &request->handle->opener;
+
+    return request->under_lost_lock || is_believer(request->mount, caller->pid);
 }
 
 /* Deferred writes may get their turn only after the holder has unlocked or exited. */
@@ -47,6 +63,7 @@ void lost_lock_declare(struct mount *mount, struct handle *handle, const char *w
     log_limited(&mount->log_limit, "lost a lock on %s, as %s: its descriptor fails from now on",
                 inode_label(inode), why);
     handle->lost_lock = true;
+    handle->opener.pid = process_of(handle->opener.pid);
     for (struct held_lock *lock; (lock = held_find(inode, handle, NULL));) {
         LIST_REMOVE(lock, link);
         LIST_INSERT_HEAD(&mount->lost_locks, lock, link);

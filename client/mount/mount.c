@@ -216,6 +216,7 @@ int mount_run(const struct options *options)
     TAILQ_INIT(&mount.listers);
     TAILQ_INIT(&mount.runnable);
     TAILQ_INIT(&mount.offline);
+    TAILQ_INIT(&mount.deferred_writes);
     bool served = mountpoint_find(options->mountpoint, mountpoint) && connect_to_server(&mount) &&
                   mountpoint_check_outside(mountpoint, &mount.root->attributes) &&
                   mountpoint_check_device(mountpoint) && serve(&mount, mountpoint);

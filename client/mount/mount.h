@@ -68,8 +68,10 @@ struct mount {
     size_t request_count;
     struct request *last_ended; /* not yet freed: see request.h */
 
-    size_t behind_bytes; /* acknowledged to the kernel, but not yet by the server */
-    size_t ahead_bytes;  /* read before the kernel asked */
+    /* Acknowledged to the kernel, but not yet by the server; in the order of that. */
+    struct request_queue deferred_writes;
+    size_t behind_bytes;
+    size_t ahead_bytes; /* read before the kernel asked */
     uint64_t write_refused_at;
     bool stopping;
     bool lost_writes; /* while stopping, when no program will hear of it */
@@ -78,7 +80,8 @@ struct mount {
 
     struct {
         uint64_t path, expires;
-        struct statvfs figures; /* the last ones, also when they have expired */
+        struct statvfs figures;
+        struct statvfs root_figures; /* the last ones, for when the server is silent */
     } statfs;
 };
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #define BIT(signal) (UINT64_C(1) << ((signal)-1))
 /* Without a handler these are ignored, or only stop the process. */
@@ -15,10 +16,13 @@
 
 enum {
     MOST_ANCESTORS = 64,
+    STAT_NAME_FIELD = 2, /* in /proc/PID/stat, numbered as in proc(5) */
+    STAT_EXIT_CODE_FIELD = 52,
 };
 
 struct status {
     uint64_t process, parent;
+    uint64_t descriptor_slots; /* 0 once its exit has begun to close its files */
     uint64_t pending, shared_pending, blocked, ignored, caught;
 };
 
@@ -29,9 +33,13 @@ static bool read_status(pid_t thread, struct status *status)
         int base;
         uint64_t *value;
     } fields[] = {
-        {"Tgid:", 10, &status->process},   {"PPid:", 10, &status->parent},
-        {"SigPnd:", 16, &status->pending}, {"ShdPnd:", 16, &status->shared_pending},
-        {"SigBlk:", 16, &status->blocked}, {"SigIgn:", 16, &status->ignored},
+        {"Tgid:", 10, &status->process},
+        {"PPid:", 10, &status->parent},
+        {"FDSize:", 10, &status->descriptor_slots},
+        {"SigPnd:", 16, &status->pending},
+        {"ShdPnd:", 16, &status->shared_pending},
+        {"SigBlk:", 16, &status->blocked},
+        {"SigIgn:", 16, &status->ignored},
         {"SigCgt:", 16, &status->caught},
     };
     char line[256];
@@ -53,7 +61,25 @@ static bool read_status(pid_t thread, struct status *status)
     return found == ARRAY_LENGTH(fields);
 }
 
-/* The signal that kills a process stays pending while it exits and closes its files. */
+/* Only for a thread that is exiting, and so cannot hold the lock that this file takes. */
+static bool exits_by_signal(pid_t thread)
+{
+    char line[2048];
+
+    snprintf(line, sizeof line, "/proc/%d/stat", thread);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return false;
+    line[fread(line, 1, sizeof line - 1, file)] = '\0';
+    fclose(file);
+    const char *field = strrchr(line, ')');
+    for (int number = STAT_NAME_FIELD; field && number < STAT_EXIT_CODE_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    return field && WIFSIGNALED((int)strtol(field, NULL, 10));
+}
+
+/* The signal that kills a process stays pending while it exits and closes its files, unless it is
+ * one that dumps core. */
 enum process_fate process_fate(pid_t thread)
 {
     struct status status;
@@ -61,7 +87,8 @@ enum process_fate process_fate(pid_t thread)
     if (!read_status(thread, &status))
         return PROCESS_UNKNOWN;
     uint64_t due = (status.pending | status.shared_pending) & ~status.blocked & ~status.ignored;
-    if (due & ~status.caught & ~HARMLESS)
+    if (due & ~status.caught & ~HARMLESS ||
+        (status.descriptor_slots == 0 && exits_by_signal(thread)))
         return PROCESS_DYING;
     return due & BIT(SIGINT) ? PROCESS_CTRL_C : PROCESS_WAITING;
 }

@@ -1,8 +1,8 @@
 /* What /proc says of the processes that call on the mount. FUSE names a caller by its thread id, or
  * by 0 if it is outside the daemon's pid namespace.
  *
- * Only /proc/PID/status is read. Most other files there take a lock that a caller can hold while it
- * waits for us. */
+ * Of a living process only /proc/PID/status is read. Most other files there take a lock that a
+ * caller can hold while it waits for us. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ enum process_fate {
     PROCESS_UNKNOWN, /* it cannot be seen */
     PROCESS_WAITING, /* no signal is pending that would interrupt a call to a local disk */
     PROCESS_CTRL_C,  /* SIGINT is pending, and it has a handler for that */
-    PROCESS_DYING,   /* a pending signal will kill it, or is doing so */
+    PROCESS_DYING,   /* a signal will kill it, or is doing so */
 };
 
 enum process_fate process_fate(pid_t thread);

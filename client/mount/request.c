@@ -301,6 +301,16 @@ bool request_follows_writes(struct request *request, struct inode *inode)
     return false;
 }
 
+bool request_follows_deferred_writes(struct request *request)
+{
+    const struct request *oldest = TAILQ_FIRST(&request->mount->deferred_writes);
+
+    if (!oldest || oldest->deferred_at > request->arrived)
+        return true;
+    request_wait(request, &oldest->inode->waiters);
+    return false;
+}
+
 void request_enter_writes(struct request *request)
 {
     TAILQ_INSERT_TAIL(&request->inode->writes, request, write_link);

@@ -62,6 +62,8 @@ struct request {
     bool is_past_recall;  /* it has taken effect, so it runs to its end whatever the signal */
     bool abandoned;       /* its caller has stopped waiting */
     TAILQ_ENTRY(request) write_link;
+    TAILQ_ENTRY(request) deferred_link;
+    uint64_t deferred_at;
 
     /* For interrupt.c. */
     TAILQ_ENTRY(request) awaited_link;
@@ -119,6 +121,8 @@ bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], cons
 bool request_is_online(struct request *request);
 /* The writes to `inode`, which may be NULL, that arrived before the request have finished. */
 bool request_follows_writes(struct request *request, struct inode *inode);
+/* The writes, to any file, that had been acknowledged when the request arrived have finished. */
+bool request_follows_deferred_writes(struct request *request);
 /* The kernel has sent the pages of the request's inode that shared mappings had dirtied. They then
  * count as writes that arrived before the request. */
 bool request_follows_mappings(struct request *request);

@@ -41,6 +41,7 @@ static void succeed(struct restore *restore)
 
     fid_release(handle->fid);
     handle->fid = fid_hold(restore->fid);
+    handle->missed_close = handle->unflushed;
     request_end(&restore->request, 0);
 }
 

@@ -19,6 +19,8 @@ static void keep(struct mount *mount, const struct inode *inode, const struct p9
                                              .f_files = figures->files,
                                              .f_ffree = figures->ffree,
                                              .f_namemax = MIN(figures->namelen, P9_NAME_MAX)};
+    if (inode == mount->root)
+        mount->statfs.root_figures = mount->statfs.figures;
 }
 
 void statfs_fetch_first(struct mount *mount)
@@ -46,7 +48,9 @@ static void finish_statfs(struct request *request, int error)
 
 static bool answer_from_memory(struct request *request)
 {
-    reply_statfs(request, &request->mount->statfs.figures);
+    if (inode_is_on_submount(request->mount, request->inode))
+        return false;
+    reply_statfs(request, &request->mount->statfs.root_figures);
     return true;
 }
 
@@ -55,7 +59,7 @@ static void start_statfs(struct request *request)
     const struct mount *mount = request->mount;
 
     if (mount->statfs.path == request->inode->key && mount->statfs.expires > request->arrived) {
-        answer_from_memory(request);
+        reply_statfs(request, &mount->statfs.figures);
         request_end(request, 0);
         return;
     }

@@ -59,6 +59,8 @@ static void defer_if_room(struct writing *writing)
         return;
     writing->charge = charge;
     mount->behind_bytes += charge;
+    request->deferred_at = clock_now();
+    TAILQ_INSERT_TAIL(&mount->deferred_writes, request, deferred_link);
     request->inode->attributes.size =
         MAX(request->inode->attributes.size, writing->offset + writing->size);
     acknowledge(writing, writing->size);
@@ -146,6 +148,7 @@ static void end_write(struct request *request, int error)
     if (!writing->charge)
         return;
     request->mount->behind_bytes -= writing->charge;
+    TAILQ_REMOVE(&request->mount->deferred_writes, request, deferred_link);
     if (error) {
         request->handle->write_error = error;
         return;

@@ -199,12 +199,14 @@ static void add_clearing_of_setgid(struct xattr_request *xattr)
         .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
 }
 
-/* A late write would take a new capability away. */
+/* A late write would take a new capability away, and a restore that lends the mode alter an ACL. */
 static void start_set(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct fid *file =
-        request_follows_writes(request, request->inode) ? reach(request, request->inode) : NULL;
+
+    if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
+        return;
+    const struct fid *file = reach(request, request->inode);
     bool empty = !xattr->removes && xattr->size == 0 && mount_has_dialect(request->mount);
 
     if (!file || !(xattr->fid = request_step_walk(request, file, NULL)))

@@ -9,6 +9,7 @@ import pytest
 from mounted import (EXCHANGE, background, fails_with, freeze, opened, python, rename_with,
                      wait_until_blocked)
 from processes import run
+from relay import Relay
 from trouble import MIB, Faulty, await_log, mount_tmpfs
 
 LOGGED = "a write to file failed after it was acknowledged: "
@@ -125,6 +126,25 @@ def test_close_gives_the_error_of_the_servers_close(faulty, serve, mount):
         os.write(fd, b"data")
         faulty.fail("flush", errno.EDQUOT)
     assert LOGGED + "Disk quota exceeded" in mounted.log()
+
+
+@pytest.mark.parametrize("cut_at", ["Tfflush", None], ids=["during the close", "before it"])
+@pytest.mark.parametrize("failing", ["flush", "fsync", None])
+def test_a_lost_connection_does_not_hide_that_error(failing, cut_at, faulty, scratch, serve, mount):
+    with Relay(scratch, serve(squash_root=False)) as relay:
+        mounted = mount(relay)
+        with opened(mounted.path / "file", close_fails_with=failing and errno.EDQUOT) as fd:
+            os.write(fd, b"data")
+            os.fstat(fd)  # which waits for the write
+            if failing:
+                faulty.fail(failing, errno.EDQUOT)
+            if cut_at:
+                relay.cut_at(cut_at, done=True)
+            else:
+                relay.cut()
+                await_log(mounted, "reconnected")
+        assert relay.connections == 2
+        mounted.stop()
 
 
 def test_without_the_dialect_that_error_stays_with_the_file(faulty, serve, mount):

@@ -1,4 +1,5 @@
 """A lock keeps other writers out, also across an outage, and shows what its last holder did."""
+import contextlib
 import errno
 import fcntl
 import mmap
@@ -9,7 +10,7 @@ import pytest
 
 import wire
 from links import SlowLink
-from mounted import background, can_lock, fails_with, opened, python, restart
+from mounted import background, can_lock, fails_with, opened, python, restart, wait_until_blocked
 from processes import hand_over, run
 from relay import Relay
 from trouble import await_log
@@ -144,12 +145,35 @@ def test_who_believes_in_a_lost_lock_can_change_no_file(relay, export, mount):
         (top / "journal").unlink()
 
 
-def test_nor_can_the_command_of_flock(relay, scratch, export, mount):
+def test_nor_through_a_mapping(relay, scratch, export, mount):
+    mounted = mount(relay)
+    (mounted.path / "data").write_text("....")
+    os.mkfifo(scratch / "go")
+    script = ("import fcntl, mmap, os, sys\n"
+              "lock, data = (os.open(name, os.O_RDWR | os.O_CREAT) for name in sys.argv[1:3])\n"
+              "fcntl.flock(lock, fcntl.LOCK_EX); pages = mmap.mmap(data, 0)\n"
+              "print(flush=True); open(sys.argv[3]).read()\n"
+              "pages[:] = b'ours'; pages.flush()")
+    with background(*python(script, mounted.path / "lock", mounted.path / "data",
+                            scratch / "go")) as holder:
+        assert holder.stdout.readline() == "\n"
+        with opened(export / "lock") as host:
+            with relay.outage():
+                fcntl.flock(host, fcntl.LOCK_EX)
+            await_log(mounted, "lost a lock on lock")
+            (scratch / "go").write_text("\n")
+            assert "Input/output error" in holder.communicate()[0]
+    assert (export / "data").read_text() == "...."
+
+
+@pytest.mark.parametrize("locking", ['flock $0/lock sh -c "$1"',
+                                     'exec 9>$0/lock; flock 9; eval "$1"'],
+                         ids=["command", "descriptor"])
+def test_nor_can_a_script_that_used_flock(locking, relay, scratch, export, mount):
     mounted = mount(relay)
     os.mkfifo(scratch / "go")
-    script = "echo locked; read -r _ <$0; mkdir $1"
-    with background("flock", mounted.path / "lock", "sh", "-c", script, scratch / "go",
-                    mounted.path / "new") as holder:
+    script = f"echo locked; read -r _ <{scratch}/go; mkdir {mounted.path}/new"
+    with background("sh", "-c", locking, mounted.path, script) as holder:
         assert holder.stdout.readline() == "locked\n"
         with opened(export / "lock") as host:
             with relay.outage():
@@ -157,6 +181,30 @@ def test_nor_can_the_command_of_flock(relay, scratch, export, mount):
             (scratch / "go").write_text("\n")
             assert "Input/output error" in holder.communicate()[0]
     assert os.listdir(export) == ["lock"]
+
+
+def test_an_unlock_during_an_outage_does_not_excuse_a_pending_write(relay, scratch, export, mount):
+    mounted = mount(relay)
+    script = ("import fcntl, os, sys\n"
+              "lock, data = (os.open(name, os.O_RDWR | os.O_CREAT) for name in sys.argv[1:3])\n"
+              "fcntl.flock(lock, fcntl.LOCK_EX); os.write(data, b'old owner')\n"
+              "print(flush=True); open(sys.argv[3]).read()\n"
+              "fcntl.flock(lock, fcntl.LOCK_UN); os.fsync(data)")
+    (mounted.path / "data").touch()
+    os.mkfifo(go := scratch / "go")
+    relay.cut_at("Twrite", done=False)
+    relay.open.clear()
+    with background(*python(script, mounted.path / "lock", mounted.path / "data", go)) as holder:
+        holder.stdout.readline()
+        await_log(mounted, "reconnecting")
+        go.write_text("\n")
+        wait_until_blocked(holder)
+        with opened(export / "lock") as host:
+            fcntl.flock(host, fcntl.LOCK_EX)
+            (export / "data").write_text("new owner")
+            relay.open.set()
+            assert "Input/output error" in holder.communicate()[0]
+    assert (export / "data").read_text() == "new owner"
 
 
 @pytest.fixture(params=["direct", "slow link", "dialect 1", "nodialect"])
@@ -188,6 +236,23 @@ def test_a_granted_lock_shows_all_that_its_last_holder_did(top, export):
             assert view(top, turn) == view(export, turn)
             assert os.pread(count, 99, 0) == bytes([64 + turn]) * turn
             fcntl.lockf(fd, fcntl.LOCK_UN)
+
+
+@LOCK_CALLS
+@pytest.mark.parametrize("how", ["unlock", "downgrade", "close"])
+def test_giving_up_a_lock_follows_the_writes_to_other_files(lock, how, top, export):
+    with opened(top / "data") as data, contextlib.ExitStack() as stack:
+        fd = stack.enter_context(opened(top / "lock"))
+        lock(fd, fcntl.LOCK_EX)
+        for number in range(100):  # each has to wait for the one before
+            os.pwrite(data, b"%2d" % number, 0)
+        if how == "close":
+            stack.close()
+        else:
+            lock(fd, fcntl.LOCK_UN if how == "unlock" else fcntl.LOCK_SH)
+        with opened(export / "lock") as host:
+            lock(host, fcntl.LOCK_SH)
+            assert (export / "data").read_text() == "99"
 
 
 TAKE_TURNS = """

@@ -1,4 +1,5 @@
 """A mount outlives its connections and its server."""
+import contextlib
 import errno
 import os
 import random
@@ -12,6 +13,7 @@ from mounted import (EXCHANGE, background, fails_with, freeze, noise, opened,
                      rename_with, restart, snapshot, wait_until_blocked)
 from processes import hand_over, run, tool, wait_for
 from relay import Relay
+from trouble import await_log
 
 VERIFY = [processes.program("ninepin-verify"), "--rw=randrw", "--size=1m", "--bsrange=4k-32k",
           "--fsync=64", "--loops=2"]
@@ -192,6 +194,25 @@ def test_an_open_file_comes_back_whatever_its_mode(mode, serve, export, mount):
         assert (export / "pack").stat().st_mode & 0o777 == mode
     (export / "pack").chmod(0o400)
     assert (export / "pack").read_bytes() == b"abc"
+
+
+def test_opening_it_again_does_not_undo_a_chmod(serve, export, mount):
+    server = serve()
+    mounted = mount(server)
+    for turn in range(8):
+        name = f"pack-{turn}"
+        with opened(mounted.path / name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o444) as fd, \
+                contextlib.ExitStack() as stack:
+            chmods = []
+
+            def meanwhile():
+                await_log(mounted, "reconnecting")
+                chmods.append(stack.enter_context(background("chmod", "400", mounted.path / name)))
+                wait_until_blocked(chmods[0])
+            restart(server, mounted, meanwhile=meanwhile)
+            assert chmods[0].wait() == 0
+            os.fsync(fd)
+            assert (export / name).stat().st_mode & 0o777 == 0o400
 
 
 def test_git_clone_lives_through_lost_connections(serve, export, mount, scratch, monkeypatch):

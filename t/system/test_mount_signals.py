@@ -3,13 +3,17 @@ import errno
 import fcntl
 import os
 import signal
+import struct
+import subprocess
+import threading
 import time
 
 import pytest
 
-from mounted import background, freeze, python, restart, wait_until_blocked
+from mounted import background, can_lock, freeze, opened, python, restart, wait_until_blocked
 from processes import hand_over, is_mounted, run, wait_for
-from trouble import await_log
+from relay import Relay
+from trouble import await_log, mount_tmpfs
 
 # Below the 15 seconds after which the mount gives up on a silent server, which frees everybody.
 SOON = 10
@@ -114,30 +118,62 @@ def test_a_fatal_signal_frees_every_caller_of_a_stopped_server(number, serve, mo
     run("flock", "--timeout", SOON, mounted.path / "lock/file", "true")
 
 
-def test_a_killed_writer_goes_and_what_it_was_told_of_still_lands(serve, export, mount):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGQUIT], ids=["KILL", "QUIT"])
+def test_a_killed_writer_goes_and_what_it_was_told_of_still_lands(number, serve, export, mount):
     server = serve()
     mounted = mount(server)
     script = ("import os, signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
               "fd = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT); os.write(fd, b'x')\n"
               "os.fsync(fd); print(flush=True); signal.sigwait([signal.SIGUSR1])\n"
               "while os.write(fd, b'x' * 65536): print(flush=True)")
-    with background(*python(script, mounted.path / "file")) as writer:
+    without_core = ["prlimit", "--core=0", "env", "--default-signal=QUIT"]
+    with background(*python(script, mounted.path / "file", prefix=without_core)) as writer:
         writer.stdout.readline()
         freeze(server)
         writer.send_signal(signal.SIGUSR1)
         acknowledged = len([writer.stdout.readline() for _ in range(50)])
-        writer.kill()
-        assert writer.wait(SOON) == -signal.SIGKILL and "lost" not in mounted.log()
+        writer.send_signal(number)
+        assert writer.wait(SOON) == -number and "lost" not in mounted.log()
         acknowledged += len(writer.stdout.read())
     server.process.send_signal(signal.SIGCONT)
     run("sync", mounted.path / "file")
     assert (export / "file").read_bytes().startswith(b"x" * (1 + 65536 * acknowledged))
 
 
+def test_a_lock_granted_to_a_killed_child_leaves_its_parents_alone(scratch, serve, export, mount):
+    def lock_range(start):
+        return struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, 10, 0)
+    script = f"import fcntl; fcntl.fcntl(0, fcntl.F_OFD_SETLK, {lock_range(10)})"
+    with Relay(scratch, serve()) as relay:
+        mounted = mount(relay)
+        granted, delivered = threading.Event(), threading.Event()
+
+        def hold_back_the_grant(frame):
+            if "Tlock" in relay.requests[-1]:
+                granted.set()
+                delivered.wait(SOON)
+            return frame
+        with opened(mounted.path / "file") as fd:
+            fcntl.fcntl(fd, fcntl.F_OFD_SETLK, lock_range(0))
+            os.fsync(fd)
+            relay.alter = hold_back_the_grant
+            with subprocess.Popen(python(script), stdin=fd) as child:
+                assert granted.wait(SOON)
+                child.kill()
+            delivered.set()
+            for _ in range(2):  # the first may be sent before the grant has arrived
+                os.fsync(fd)
+            assert not can_lock(export / "file", 0, 10)
+        mounted.stop()
+
+
 @pytest.mark.parametrize("how", ["stopped", "gone"])
-def test_df_and_umount_do_not_wait_for_the_server(root, how, serve, export, mount):
+def test_df_and_umount_do_not_wait_for_the_server(root, how, serve, export, mount, cleanup):
+    (export / "disk").mkdir()
+    mount_tmpfs(cleanup, export / "disk", "1m")
     server = serve()
     mounted = mount(server)
+    assert os.statvfs(mounted.path / "disk").f_blocks == 256  # which are not the figures to give
     (mounted.path / "file").write_text("text")  # which outdates what was known
     if how == "stopped":
         freeze(server)
