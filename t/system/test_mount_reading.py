@@ -2,11 +2,12 @@
 import fcntl
 import mmap
 import os
+import subprocess
 
 import pytest
 
 from links import SlowLink
-from mounted import noise, opened
+from mounted import noise, opened, python
 from processes import hand_over, run
 
 MOST = 1 << 22
@@ -34,10 +35,10 @@ def by_copy_file_range(fd, top):
 
 
 def by_mapping(fd, top):
-    with mmap.mmap(fd, 0, mmap.MAP_PRIVATE, mmap.PROT_READ) as pages:
-        with opened(top.parent / "copy", os.O_RDWR | os.O_CREAT | os.O_TRUNC) as target:
-            # A fault in Python itself would hold the lock that the link's threads need.
-            return os.pread(target, os.write(target, pages), 0)
+    """In another process: a page fault here can hold locks that the link's threads need."""
+    script = ("import mmap, sys\n"
+              "sys.stdout.buffer.write(mmap.mmap(0, 0, mmap.MAP_PRIVATE, mmap.PROT_READ))")
+    return subprocess.check_output(python(script), stdin=fd)
 
 
 WAYS = {
