@@ -20,7 +20,7 @@ CLEANFILES = $(EXTRA_PROGRAMS)
 include common/local.mk
 include proto/local.mk
 include server/local.mk
-include client/local.mk
+include client/rpc/local.mk
 include client/mount/local.mk
 include client/verify/local.mk
 include client/cli/local.mk

@@ -3,15 +3,13 @@ libcommon_a_SOURCES = \
 	common/address.c common/address.h \
 	common/base.h \
 	common/buffer.c common/buffer.h \
-	common/crew.c common/crew.h \
 	common/dial.c common/dial.h \
 	common/hash.h \
 	common/log.c common/log.h \
-	common/loop.c common/loop.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h \
-	common/vigil.c common/vigil.h
+	common/busypoll.c common/busypoll.h
 
 COMMON_TESTS = t/unit/address t/unit/log t/unit/stream t/unit/value
 check_PROGRAMS += $(COMMON_TESTS)

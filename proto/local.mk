@@ -2,16 +2,16 @@ noinst_LIBRARIES += libproto.a
 libproto_a_SOURCES = \
 	proto/codec.c proto/codec.h \
 	proto/dialect.h \
-	proto/host.c proto/host.h \
+	proto/convert.c proto/convert.h \
 	proto/layout.c proto/layout.h \
 	proto/message.h \
 	proto/placement.c proto/placement.h \
 	proto/wire.c proto/wire.h
 
-PROTO_TESTS = t/unit/codec t/unit/host t/unit/placement
+PROTO_TESTS = t/unit/codec t/unit/convert t/unit/placement
 check_PROGRAMS += $(PROTO_TESTS)
 TESTS += $(PROTO_TESTS)
 t_unit_codec_SOURCES = t/unit/codec.c t/unit/messages.c t/unit/messages.h
 t_unit_codec_LDADD = libproto.a $(UNIT_LIBS)
-t_unit_host_LDADD = libproto.a $(UNIT_LIBS)
+t_unit_convert_LDADD = libproto.a $(UNIT_LIBS)
 t_unit_placement_LDADD = libproto.a libcommon.a $(UNIT_LIBS)

@@ -2,7 +2,7 @@
  * jobs of that kind, which it must outlive. On the loop. */
 #pragma once
 
-#include "common/loop.h"
+#include "server/sched/executor.h"
 
 struct disposal {
     struct loop *loop;

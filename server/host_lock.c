@@ -1,6 +1,6 @@
 #include "server/host_lock.h"
 
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/host.h"
 
 #include <errno.h>

@@ -39,6 +39,8 @@ libserver_a_SOURCES = \
 	server/request.c server/request.h \
 	server/rules.c server/rules.h \
 	server/sandbox.c server/sandbox.h \
+	server/sched/executor.c server/sched/executor.h \
+	server/sched/threadpool.c server/sched/threadpool.h \
 	server/server.c server/server.h \
 	server/settings.c server/settings.h \
 	server/step.c server/step.h \
@@ -55,11 +57,11 @@ ninepind_LDADD = $(SERVER_LIBS)
 EXTRA_DIST += server/ninepind.conf
 
 SERVER_TESTS = \
-	t/system/test_server_config.py \
-	t/system/test_server_dialect.py \
-	t/system/test_server_identity.py \
-	t/system/test_server_locks.py \
-	t/system/test_server_operations.py \
-	t/system/test_server_startup.py
+	t/system/server/test_server_config.py \
+	t/system/server/test_server_dialect.py \
+	t/system/server/test_server_identity.py \
+	t/system/server/test_server_locks.py \
+	t/system/server/test_server_operations.py \
+	t/system/server/test_server_startup.py
 TESTS += $(SERVER_TESTS)
 EXTRA_DIST += $(SERVER_TESTS) t/support/talk.py

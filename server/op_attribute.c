@@ -1,5 +1,5 @@
 /* Tgetattr, Tsetattr, Taccess, Treadlink and Tstatfs. */
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/mapped.h"
 #include "server/operation.h"
 #include "server/step.h"

@@ -1,5 +1,5 @@
 /* Tlopen, Tlcreate, Tfflush and Tclunk. */
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/mapped.h"
 #include "server/operation.h"
 #include "server/step.h"

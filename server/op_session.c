@@ -1,5 +1,5 @@
 /* Tversion, Tauth, Tsession and Tresume. */
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/operation.h"
 #include "server/presence.h"
 #include "server/step.h"

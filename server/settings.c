@@ -1,8 +1,8 @@
 #include "server/settings.h"
 
 #include "common/base.h"
+#include "common/busypoll.h"
 #include "common/value.h"
-#include "common/vigil.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "server/step.h"
 
 #include "proto/codec.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/chain.h"
 #include "server/operation.h"
 

@@ -1,7 +1,7 @@
 #include "server/watcher.h"
 
 #include "common/base.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 #include "server/host.h"
 
 #include <errno.h>

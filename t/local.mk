@@ -31,5 +31,5 @@ everything: all
 
 .PHONY: check-threads everything
 
-TESTS += t/system/test_quickstart.py
-EXTRA_DIST += t/system/test_quickstart.py
+TESTS += t/system/install/test_quickstart.py
+EXTRA_DIST += t/system/install/test_quickstart.py

@@ -1,17 +1,17 @@
 # The server against bad input, bad clients and bad disks.
 TROUBLE_TESTS = \
-	t/system/test_server_confinement.py \
-	t/system/test_server_faults.py \
-	t/system/test_server_features.py \
-	t/system/test_server_hangs.py \
-	t/system/test_server_host.py \
-	t/system/test_server_lies.py \
-	t/system/test_server_limits.py \
-	t/system/test_server_mounts.py \
-	t/system/test_server_resume.py \
-	t/system/test_server_sandbox.py \
-	t/system/test_server_scale.py \
-	t/system/test_server_syslog.py
+	t/system/server/test_server_confinement.py \
+	t/system/server/test_server_faults.py \
+	t/system/server/test_server_features.py \
+	t/system/server/test_server_hangs.py \
+	t/system/server/test_server_host.py \
+	t/system/server/test_server_lies.py \
+	t/system/server/test_server_limits.py \
+	t/system/server/test_server_mounts.py \
+	t/system/server/test_server_resume.py \
+	t/system/server/test_server_sandbox.py \
+	t/system/server/test_server_scale.py \
+	t/system/server/test_server_syslog.py
 TESTS += t/unit/sandbox $(TROUBLE_TESTS)
 EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/trouble.py
 

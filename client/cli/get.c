@@ -4,7 +4,7 @@
 #include "client/cli/path.h"
 #include "client/cli/transfer.h"
 #include "common/base.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <fcntl.h>

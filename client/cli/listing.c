@@ -2,7 +2,7 @@
 
 #include "common/base.h"
 #include "proto/codec.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <stdio.h>

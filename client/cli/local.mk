@@ -20,12 +20,12 @@ ninepin_LDADD = $(CLIENT_LIBS) $(JANSSON_LIBS)
 
 dist_man_MANS += man/ninepin.1
 
-CLI_TESTS = t/system/test_cli_files.py t/system/test_cli_lies.py t/system/test_cli_top.py
+CLI_TESTS = t/system/cli/test_cli_files.py t/system/cli/test_cli_lies.py t/system/cli/test_cli_top.py
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) t/support/liar.py t/support/terminal.py
 
 # Whole systems: the kernel's client in emulated guests, and two servers over GlusterFS.
 dist_man_MANS += man/ninepin-cluster.7 man/ninepin-vm.7
-SYSTEM_TESTS = t/system/test_cluster.py t/system/test_guest.py
+SYSTEM_TESTS = t/system/peers/test_cluster.py t/system/peers/test_guest.py
 TESTS += $(SYSTEM_TESTS)
 EXTRA_DIST += $(SYSTEM_TESTS) t/support/fetch-kernels t/support/guest-init t/support/qemu.py

@@ -2,7 +2,7 @@
 #include "client/cli/path.h"
 #include "client/cli/transfer.h"
 #include "common/base.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
  * them, and other calls make progress while they wait. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 #include "common/buffer.h"
 
 #include <limits.h>

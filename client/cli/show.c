@@ -6,7 +6,7 @@
 #include "client/cli/pump.h"
 #include "common/base.h"
 #include "common/log.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "client/mount/lock_stamp.h"
 #include "client/mount/reach.h"
 #include "client/mount/reply.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <sys/sysmacros.h>

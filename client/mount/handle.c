@@ -2,7 +2,7 @@
 
 #include "client/mount/lost_lock.h"
 #include "client/mount/restore.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -50,20 +50,20 @@ ninepin_mount_LDADD = $(CLIENT_LIBS) $(FUSE_LIBS)
 dist_man_MANS += man/ninepin-mount.1
 
 MOUNT_TESTS = \
-	t/system/test_mount_cache.py \
-	t/system/test_mount_files.py \
-	t/system/test_mount_late_errors.py \
-	t/system/test_mount_lies.py \
-	t/system/test_mount_locks.py \
-	t/system/test_mount_model.py \
-	t/system/test_mount_old_server.py \
-	t/system/test_mount_permissions.py \
-	t/system/test_mount_reading.py \
-	t/system/test_mount_recovery.py \
-	t/system/test_mount_signals.py \
-	t/system/test_mount_sqlite.py \
-	t/system/test_mount_startup.py \
-	t/system/test_mount_unprivileged.py
+	t/system/mount/test_mount_cache.py \
+	t/system/mount/test_mount_files.py \
+	t/system/mount/test_mount_late_errors.py \
+	t/system/mount/test_mount_lies.py \
+	t/system/mount/test_mount_locks.py \
+	t/system/mount/test_mount_model.py \
+	t/system/mount/test_mount_old_server.py \
+	t/system/mount/test_mount_permissions.py \
+	t/system/mount/test_mount_reading.py \
+	t/system/mount/test_mount_recovery.py \
+	t/system/mount/test_mount_signals.py \
+	t/system/mount/test_mount_sqlite.py \
+	t/system/mount/test_mount_startup.py \
+	t/system/mount/test_mount_unprivileged.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
 EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py

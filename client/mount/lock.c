@@ -6,7 +6,7 @@
 #include "client/mount/lost_lock.h"
 #include "client/mount/operations.h"
 #include "client/mount/reply.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "client/mount/handle.h"
 #include "client/mount/held.h"
 #include "client/mount/reach.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "client/mount/mountpoint.h"
 #include "client/mount/restore.h"
 #include "client/mount/statfs.h"
-#include "common/vigil.h"
+#include "common/busypoll.h"
 
 #include <errno.h>
 #include <fcntl.h>

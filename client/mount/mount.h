@@ -4,13 +4,13 @@
  * others. Times are those of clock_now(). */
 #pragma once
 
-#include "client/fid.h"
 #include "client/mount/device.h"
 #include "client/mount/interrupt.h"
 #include "client/mount/notifier.h"
 #include "client/mount/options.h"
 #include "client/mount/retry.h"
 #include "client/mount/watch.h"
+#include "client/rpc/fid.h"
 #include "common/base.h"
 #include "common/buffer.h"
 #include "common/log.h"

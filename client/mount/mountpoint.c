@@ -1,7 +1,7 @@
 #include "client/mount/mountpoint.h"
 
 #include "common/log.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <fcntl.h>

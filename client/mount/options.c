@@ -2,9 +2,9 @@
 
 #include "client/mount/libfuse.h"
 #include "common/base.h"
+#include "common/busypoll.h"
 #include "common/log.h"
 #include "common/value.h"
-#include "common/vigil.h"
 
 #include <errno.h>
 #include <getopt.h>

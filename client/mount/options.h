@@ -1,7 +1,7 @@
 /* The command line of ninepin-mount. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 
 #include <limits.h>
 

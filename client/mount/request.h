@@ -8,9 +8,9 @@
  * Losing the connection is just one more reason to start again. */
 #pragma once
 
-#include "client/chain.h"
 #include "client/mount/inode.h"
-#include "client/transfer.h"
+#include "client/rpc/chain.h"
+#include "client/rpc/split_io.h"
 
 enum {
     REQUEST_MAX_FIDS = 6,

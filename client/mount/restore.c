@@ -4,7 +4,7 @@
 #include "client/mount/lock_stamp.h"
 #include "client/mount/lost_lock.h"
 #include "client/mount/reach.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #include "client/mount/cache.h"
 #include "client/mount/reach.h"
 #include "proto/codec.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
  * those that contradict what the kernel was told. */
 #pragma once
 
-#include "client/fid.h"
+#include "client/rpc/fid.h"
 
 struct inode;
 struct mount;

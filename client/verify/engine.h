@@ -4,7 +4,7 @@
  * that the storage has gone, and that a write which ended so may yet have been done. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 #include "client/verify/job.h"
 
 #include <stdatomic.h>

@@ -4,7 +4,7 @@
 #include "client/verify/stamp.h"
 #include "common/base.h"
 #include "common/log.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

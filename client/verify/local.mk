@@ -46,10 +46,10 @@ check_PROGRAMS += t/unit/verify
 t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 
 VERIFY_TESTS = \
-	t/system/test_verify_damage.py \
-	t/system/test_verify_faults.py \
-	t/system/test_verify_jobs.py \
-	t/system/test_verify_ranks.py
+	t/system/verify/test_verify_damage.py \
+	t/system/verify/test_verify_faults.py \
+	t/system/verify/test_verify_jobs.py \
+	t/system/verify/test_verify_ranks.py
 TESTS += t/unit/verify $(VERIFY_TESTS)
 EXTRA_DIST += $(VERIFY_TESTS) t/support/verifier.py t/bench/verify.py \
 	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt

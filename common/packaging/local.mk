@@ -40,8 +40,8 @@ deb: dist
 
 .PHONY: always deb
 
-PACKAGING_TESTS = t/system/test_manuals.py t/system/test_packages.py \
-	t/system/test_readme.py t/system/test_service.py
+PACKAGING_TESTS = t/system/install/test_manuals.py t/system/install/test_packages.py \
+	t/system/install/test_readme.py t/system/install/test_service.py
 TESTS += $(PACKAGING_TESTS)
 EXTRA_DIST += $(PACKAGING_TESTS) t/support/machine.py \
 	common/packaging/completion.bash \

@@ -2,8 +2,8 @@
  * file. It waits for requests as ninepind does. Its standard input is the listening socket. */
 #include "common/address.h"
 #include "common/base.h"
+#include "common/busypoll.h"
 #include "common/stream.h"
-#include "common/vigil.h"
 #include "proto/codec.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Keeps requests in flight on a 9P2000.L server, and prints how many it answered and the seconds
  * that took. The export must hold "data", a file of SPAN bytes. Any error or short count is fatal.
  */
-#include "client/session.h"
+#include "client/rpc/session.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"

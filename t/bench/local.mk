@@ -20,5 +20,5 @@ CLEANFILES += payload.svg
 EXTRA_DIST += t/bench/changes.py t/bench/guest.py t/bench/mounts.py t/bench/payload.py t/bench/rates.py \
 	t/bench/report.py t/bench/rig.py t/bench/run.py t/bench/soak.py t/bench/strain.py
 
-TESTS += t/system/test_bench.py
-EXTRA_DIST += t/system/test_bench.py
+TESTS += t/system/install/test_bench.py
+EXTRA_DIST += t/system/install/test_bench.py

@@ -2,7 +2,7 @@
  *
  * The first byte picks the payload mode and whether callbacks submit again, the second the calls
  * that are cancelled, and the third the size of the pieces in which the rest arrives. */
-#include "client/rpc.h"
+#include "client/rpc/rpc.h"
 #include "common/base.h"
 #include "proto/codec.h"
 #include "t/fuzz/fuzz.h"

@@ -21,7 +21,7 @@ mount --bind "$source" /run/source
 mount --bind "$build" /run/build
 chown "$uid:$uid" .
 export HOME=$PWD TMPDIR=$PWD NINEPIN_BUILD=/run/build PYTHONDONTWRITEBYTECODE=1
-cd /run/source/t/system
+cd /run/source/t/system/mount
 setpriv --reuid="$uid" --regid="$uid" --clear-groups --inh-caps=-all "$@"
 """
 

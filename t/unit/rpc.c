@@ -1,6 +1,6 @@
 /* The rpc layer against a peer whose every byte the test chooses. A loop test's index is the
  * payload mode. */
-#include "client/rpc.h"
+#include "client/rpc/rpc.h"
 
 #include "common/base.h"
 #include "proto/codec.h"

@@ -5,7 +5,7 @@
  * link's user to restore: see fid.h. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 
 enum link_state {
     LINK_UP,

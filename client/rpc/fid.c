@@ -1,4 +1,4 @@
-#include "client/fid.h"
+#include "client/rpc/fid.h"
 
 #include "common/base.h"
 

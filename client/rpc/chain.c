@@ -1,4 +1,4 @@
-#include "client/chain.h"
+#include "client/rpc/chain.h"
 
 #include "common/base.h"
 #include "proto/codec.h"

@@ -1,6 +1,6 @@
-#include "client/rpc.h"
+#include "client/rpc/rpc.h"
 
-#include "client/rpc_state.h"
+#include "client/rpc/rpc_state.h"
 #include "common/address.h"
 #include "common/base.h"
 #include "common/log.h"

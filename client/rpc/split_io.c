@@ -1,4 +1,4 @@
-#include "client/transfer.h"
+#include "client/rpc/split_io.h"
 
 #include "common/base.h"
 

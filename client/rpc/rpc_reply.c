@@ -1,9 +1,9 @@
 /* Frames what the server sends, and believes none of it before it is checked against its call. */
-#include "client/rpc_state.h"
+#include "client/rpc/rpc_state.h"
 
 #include "common/base.h"
 #include "proto/codec.h"
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include <errno.h>
 #include <netinet/in.h>

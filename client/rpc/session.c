@@ -1,4 +1,4 @@
-#include "client/session.h"
+#include "client/rpc/session.h"
 
 #include "common/base.h"
 #include "common/dial.h"

@@ -1,4 +1,4 @@
-#include "common/loop.h"
+#include "server/sched/executor.h"
 
 #include "common/base.h"
 

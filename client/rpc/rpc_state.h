@@ -2,7 +2,7 @@
  * rpc_reply.c what arrives. Private to them. */
 #pragma once
 
-#include "client/rpc.h"
+#include "client/rpc/rpc.h"
 #include "common/stream.h"
 
 enum {

@@ -5,7 +5,7 @@
  * from chain_submit until the callback, which follows the rules of rpc.h. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 
 enum {
     CHAIN_MAX_STEPS = 7,

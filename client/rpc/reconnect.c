@@ -1,4 +1,4 @@
-#include "client/link.h"
+#include "client/rpc/reconnect.h"
 
 #include "common/base.h"
 #include "common/log.h"

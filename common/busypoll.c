@@ -1,4 +1,4 @@
-#include "common/vigil.h"
+#include "common/busypoll.h"
 
 #include "common/base.h"
 

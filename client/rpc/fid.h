@@ -4,7 +4,7 @@
  * dies with its connection. Fids belong to the thread of their link. */
 #pragma once
 
-#include "client/link.h"
+#include "client/rpc/reconnect.h"
 
 /* Clunks wait here for a moment, so that they can share a system call with the next request. */
 struct fid_pool {

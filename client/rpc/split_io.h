@@ -4,7 +4,7 @@
  * transfer_submit until the callback, which follows the rules of rpc.h. */
 #pragma once
 
-#include "client/session.h"
+#include "client/rpc/session.h"
 
 struct transfer;
 

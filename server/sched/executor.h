@@ -9,8 +9,8 @@
  * for use on the loop unless it says otherwise. */
 #pragma once
 
-#include "common/crew.h"
-#include "common/vigil.h"
+#include "common/busypoll.h"
+#include "server/sched/threadpool.h"
 
 #include <event2/event.h>
 #include <pthread.h>

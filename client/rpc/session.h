@@ -4,7 +4,7 @@
  * so they are for use outside its callbacks. */
 #pragma once
 
-#include "client/rpc.h"
+#include "client/rpc/rpc.h"
 #include "common/address.h"
 
 enum {

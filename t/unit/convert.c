@@ -1,4 +1,4 @@
-#include "proto/host.h"
+#include "proto/convert.h"
 
 #include "common/base.h"
 #include "t/unit/unit.h"

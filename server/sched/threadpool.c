@@ -1,4 +1,4 @@
-#include "common/crew.h"
+#include "server/sched/threadpool.h"
 
 #include "common/base.h"
 
