@@ -21,7 +21,7 @@ static bool has_run_callbacks(struct event_base *base)
 
 /* A thread that yields to a busy program waits out its time slice, where a sleeping one would have
  * been let in at once. The respite grows for as long as that keeps happening. */
-static uint64_t yield(struct vigil *vigil)
+static uint64_t yield(struct busypoll *busypoll)
 {
     uint64_t before = clock_now();
 
@@ -29,30 +29,31 @@ static uint64_t yield(struct vigil *vigil)
     uint64_t now = clock_now();
     uint64_t lost = now - before;
     if (lost > TIME_SLICE) {
-        bool again = before - vigil->respite_end < TOLERABLE_SHARE * lost;
-        vigil->respite = MIN(again ? RESPITE_GROWTH * vigil->respite : lost, LONGEST_RESPITE);
-        vigil->respite_end = now + vigil->respite;
+        bool again = before - busypoll->respite_end < TOLERABLE_SHARE * lost;
+        busypoll->respite = MIN(again ? RESPITE_GROWTH * busypoll->respite : lost, LONGEST_RESPITE);
+        busypoll->respite_end = now + busypoll->respite;
     }
     return now;
 }
 
-int vigil_run_once(struct vigil *vigil, struct event_base *base)
+int busypoll_run_once(struct busypoll *busypoll, struct event_base *base)
 {
     uint64_t now = clock_now();
-    uint64_t end = now + vigil->length;
+    uint64_t end = now + busypoll->length;
 
     has_run_callbacks(base);
-    for (; vigil->credit > 0 && now < end && now >= vigil->respite_end; now = yield(vigil)) {
+    for (; busypoll->credit > 0 && now < end && now >= busypoll->respite_end;
+         now = yield(busypoll)) {
         int result = event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         if (result != 0 || has_run_callbacks(base)) {
-            vigil->credit = FULL_CREDIT;
+            busypoll->credit = FULL_CREDIT;
             return result;
         }
     }
     int result = event_base_loop(base, EVLOOP_ONCE);
     if (clock_now() < end)
-        vigil->credit = FULL_CREDIT;
-    else if (vigil->credit > 0)
-        vigil->credit--;
+        busypoll->credit = FULL_CREDIT;
+    else if (busypoll->credit > 0)
+        busypoll->credit--;
     return result;
 }

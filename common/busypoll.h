@@ -7,11 +7,11 @@
 #include <stdint.h>
 
 enum {
-    VIGIL_DEFAULT_MICROSECONDS = 200,
-    VIGIL_MOST_MICROSECONDS = 10000,
+    BUSYPOLL_DEFAULT_MICROSECONDS = 200,
+    BUSYPOLL_MAX_MICROSECONDS = 10000,
 };
 
-struct vigil {
+struct busypoll {
     uint64_t length; /* in nanoseconds; 0 always sleeps at once */
 
     /* Private, and zero at first. */
@@ -20,4 +20,4 @@ struct vigil {
 };
 
 /* As event_base_loop with EVLOOP_ONCE. */
-int vigil_run_once(struct vigil *vigil, struct event_base *base);
+int busypoll_run_once(struct busypoll *busypoll, struct event_base *base);

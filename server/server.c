@@ -100,7 +100,7 @@ static int open_shards(struct server *server, size_t descriptors)
                                     MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
         if (error)
             return error;
-        shard->loop.vigil.length = server->settings->poll_microseconds * MICROSECOND;
+        shard->loop.busypoll.length = server->settings->poll_microseconds * MICROSECOND;
     }
     return 0;
 }

@@ -32,7 +32,7 @@ static const char *set_seconds(void *field, const char *value, struct steward *s
 static const char *set_poll(void *field, const char *value, struct steward *steward)
 {
     (void)steward;
-    return value_parse_number(value, VIGIL_MOST_MICROSECONDS, field) == 0
+    return value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, field) == 0
                ? NULL
                : "expected whole microseconds, from 0 to 10000";
 }
@@ -131,7 +131,7 @@ struct settings *settings_new(void)
 
     if (!settings)
         return NULL;
-    settings->poll_microseconds = VIGIL_DEFAULT_MICROSECONDS;
+    settings->poll_microseconds = BUSYPOLL_DEFAULT_MICROSECONDS;
     settings->limits = (struct limits){.connections = 4096,
                                        .fids = 2 * MIB,
                                        .locks = 16384,

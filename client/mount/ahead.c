@@ -27,7 +27,7 @@ struct chunk {
     size_t count; /* less than `length` at the end of the file */
     size_t served;
     bool failed;
-    struct transfer transfer;
+    struct split_io transfer;
 };
 
 static void free_chunk(struct chunk *chunk)
@@ -88,7 +88,7 @@ void ahead_keep_start(struct mount *mount, struct handle *handle, struct p9_payl
     }
 }
 
-static void on_chunk(struct transfer *transfer, int error)
+static void on_chunk(struct split_io *transfer, int error)
 {
     struct chunk *chunk = CONTAINER_OF(transfer, struct chunk, transfer);
 
@@ -108,14 +108,14 @@ static bool fetch(struct mount *mount, struct handle *handle, uint64_t offset)
 
     if (!chunk)
         return false;
-    chunk->transfer = (struct transfer){.type = P9_TREAD,
+    chunk->transfer = (struct split_io){.type = P9_TREAD,
                                         .fid = handle->fid->number,
                                         .iounit = handle->iounit,
                                         .offset = offset,
                                         .data = chunk->buffer->data,
                                         .length = chunk->length,
                                         .file_size = handle->inode->attributes.size};
-    if (transfer_submit(&mount->link.session, &chunk->transfer, on_chunk) != 0) {
+    if (split_io_submit(&mount->reconnector.session, &chunk->transfer, on_chunk) != 0) {
         drop_chunk(handle, chunk);
         return false;
     }

@@ -24,7 +24,7 @@ static bool check(struct request *request, uint64_t now)
         request_interrupt(request);
         return true;
     }
-    if (kind->answer_from_memory && link_silence(&mount->link) > LONGEST_SILENCE &&
+    if (kind->answer_from_memory && reconnector_silence(&mount->reconnector) > LONGEST_SILENCE &&
         kind->answer_from_memory(request)) {
         request_abandon(request);
         return true;

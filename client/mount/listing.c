@@ -50,7 +50,7 @@ int listing_note_opening(struct listing_request *listing, int error)
 void listing_fetch(struct listing_request *listing, size_t size, request_finish_fn *finish)
 {
     struct request *request = &listing->request;
-    const struct session *session = &request->mount->link.session;
+    const struct session *session = &request->mount->reconnector.session;
 
     if (!listing_add_opening(listing))
         return;

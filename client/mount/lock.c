@@ -76,7 +76,7 @@ static void note_granted(struct locking *locking)
 
     request->is_past_recall = true;
     request->interrupted = false;
-    locking->wanted.epoch = request->mount->link.epoch;
+    locking->wanted.epoch = request->mount->reconnector.epoch;
     held_record(request->inode, &locking->wanted, locking->spares);
     if (!request->abandoned) {
         refresh_and_end(locking);
@@ -209,7 +209,7 @@ static void start_unlock(struct request *request)
     if (!has_memory(locking) || !follows_guarded_writes(locking) ||
         !request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
-    if (request->mount->link.state != LINK_UP) {
+    if (request->mount->reconnector.state != RECONNECTOR_UP) {
         held_record(request->inode, wanted, locking->spares);
         request_end(request, 0);
     } else if (is_ready(locking)) {

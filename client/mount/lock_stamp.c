@@ -42,7 +42,7 @@ void lock_stamp_accept(struct inode *inode, const struct p9_attributes *found, u
 
 void lock_stamp_note_write(const struct request *request, enum lock_sample_kind kind)
 {
-    const struct transfer *write = &request->transfer;
+    const struct split_io *write = &request->transfer;
     struct lock_stamp *stamp = request->inode->lock_stamp;
 
     if (LIST_EMPTY(&request->inode->locks))
@@ -123,7 +123,7 @@ void lock_stamp_refresh(struct mount *mount, struct inode *inode)
 /* Compares one of the host's times with one of ours. False if the server does not tell the time. */
 static bool is_before(const struct mount *mount, struct p9_time host_time, uint64_t our_time)
 {
-    const struct session *session = &mount->link.session;
+    const struct session *session = &mount->reconnector.session;
     uint64_t ago = session->identity_asked - MIN(our_time, session->identity_asked);
 
     return session->identity.host_time > ago &&

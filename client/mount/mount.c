@@ -23,18 +23,18 @@ static void on_link_changed(void *context)
     struct mount *mount = context;
     struct inode *inode;
 
-    if (mount->link.state == LINK_DOWN && mount->regaining_count == 0)
-        mount->locks_lost_at = mount->link.lost_at;
-    if (mount->link.state == LINK_UP) {
+    if (mount->reconnector.state == RECONNECTOR_DOWN && mount->regaining_count == 0)
+        mount->locks_lost_at = mount->reconnector.lost_at;
+    if (mount->reconnector.state == RECONNECTOR_UP) {
         LIST_FOREACH (inode, &mount->all_inodes, link) {
-            inode->lost_writes |= inode->unsynced && !mount->link.same_boot;
+            inode->lost_writes |= inode->unsynced && !mount->reconnector.same_boot;
             cache_distrust(mount, inode);
             inode->watch = WATCH_NONE;
             restore_all_handles(mount, inode);
         }
         watcher_listen(mount);
     }
-    if (mount->link.state != LINK_DOWN)
+    if (mount->reconnector.state != RECONNECTOR_DOWN)
         request_wake(&mount->offline);
 }
 
@@ -47,8 +47,8 @@ static void on_stop_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if ((resting && mount->behind_bytes == 0) || clock_now() > mount->stop_deadline)
-        link_close(&mount->link);
-    if (resting && !mount->link.session.rpc && mount->request_count == 0)
+        reconnector_close(&mount->reconnector);
+    if (resting && !mount->reconnector.session.rpc && mount->request_count == 0)
         event_base_loopbreak(mount->base);
     else
         evtimer_add(mount->stop_timer, &poll);
@@ -82,7 +82,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
 static bool find_root(struct mount *mount)
 {
-    struct session *session = &mount->link.session;
+    struct session *session = &mount->reconnector.session;
     struct p9_message request = {
         .type = P9_TGETATTR, .fid = session->root, .getattr_mask = INODE_GETATTR_MASK};
     struct p9_message reply;
@@ -103,11 +103,11 @@ static bool find_root(struct mount *mount)
 static bool connect_to_server(struct mount *mount)
 {
     const struct options *options = mount->options;
-    struct link_options link = {.session = options->session,
-                                .reconnect = options->reconnect,
-                                .timeout = options->reconnect_timeout,
-                                .changed = on_link_changed,
-                                .context = mount};
+    struct reconnector_options link = {.session = options->session,
+                                       .reconnect = options->reconnect,
+                                       .timeout = options->reconnect_timeout,
+                                       .changed = on_link_changed,
+                                       .context = mount};
 
     mount->base = event_base_new();
     if (mount->base) {
@@ -117,9 +117,10 @@ static bool connect_to_server(struct mount *mount)
     }
     bool has_memory =
         mount->run && mount->stop_timer && mount->lister_timer && interrupts_open(mount) == 0;
-    if (has_memory && link_open(&mount->link, mount->base, &link) != 0)
+    if (has_memory && reconnector_open(&mount->reconnector, mount->base, &link) != 0)
         return false;
-    if (has_memory && fid_pool_open(&mount->fids, &mount->link) == 0 && watcher_open(mount) == 0)
+    if (has_memory && fid_pool_open(&mount->fids, &mount->reconnector) == 0 &&
+        watcher_open(mount) == 0)
         return find_root(mount);
     log_line("cannot start: %s", strerror(ENOMEM));
     return false;
@@ -165,9 +166,9 @@ static bool serve(struct mount *mount, const char *mountpoint)
             notifier_start(&mount->notifier, mount->device.session, mount->base) == 0;
     if (ready) {
         watcher_listen(mount);
-        struct vigil vigil = {.length = mount->options->busy_poll};
+        struct busypoll busypoll = {.length = mount->options->busy_poll};
         while (ready && !event_base_got_break(mount->base))
-            ready = vigil_run_once(&vigil, mount->base) == 0;
+            ready = busypoll_run_once(&busypoll, mount->base) == 0;
         notifier_stop(&mount->notifier);
     }
     device_close(&mount->device);
@@ -182,8 +183,8 @@ static void tear_down(struct mount *mount)
 {
     struct inode *inode;
 
-    if (mount->link.base)
-        link_close(&mount->link);
+    if (mount->reconnector.base)
+        reconnector_close(&mount->reconnector);
     /* The kernel need not release or forget anything when it unmounts. */
     LIST_FOREACH (inode, &mount->all_inodes, link)
         inode_hold(inode);

@@ -30,7 +30,7 @@ struct mount {
     const struct options *options;
     struct event_base *base;
     struct buffer_pool buffers;
-    struct link link;
+    struct reconnector reconnector;
     struct fid_pool fids;
     struct device device;
     struct notifier notifier;
@@ -87,12 +87,12 @@ struct mount {
 
 static inline bool mount_has_dialect(const struct mount *mount)
 {
-    return mount->link.session.dialect > 0;
+    return mount->reconnector.session.dialect > 0;
 }
 
 static inline bool mount_has_feature(const struct mount *mount, enum p9_feature feature)
 {
-    return mount->link.session.identity.features & feature;
+    return mount->reconnector.session.identity.features & feature;
 }
 
 /* Returns the status to exit with. */

@@ -198,7 +198,8 @@ static uint32_t first_data_of(const struct opening *opening)
         return 0;
     /* A page more than the size shows where the file ends. */
     uint64_t wanted = MIN(inode->attributes.size + 4 * KIB, FIRST_DATA);
-    return (uint32_t)(MIN(wanted, chain_data_room(&mount->link.session)) / (4 * KIB) * (4 * KIB));
+    return (uint32_t)(MIN(wanted, chain_data_room(&mount->reconnector.session)) / (4 * KIB) *
+                      (4 * KIB));
 }
 
 static void start_open(struct request *request)

@@ -165,7 +165,7 @@ static bool take_value(struct options *options, const char *option, const char *
             *wanted = "a whole number of seconds, up to a year";
         options->reconnect_timeout = number * SECOND;
     } else if ((value = value_of(option, "busy_poll"))) {
-        if (value_parse_number(value, VIGIL_MOST_MICROSECONDS, &number) != 0)
+        if (value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, &number) != 0)
             *wanted = "whole microseconds, from 0 to 10000";
         options->busy_poll = number * MICROSECOND;
     } else if ((value = value_of(option, "msize"))) {
@@ -310,7 +310,7 @@ int options_parse(struct options *options, int argc, char *argv[])
                                 .acls = true,
                                 .mount_flags = MS_NOSUID | MS_NODEV,
                                 .reconnect_timeout = 60 * SECOND,
-                                .busy_poll = VIGIL_DEFAULT_MICROSECONDS * MICROSECOND,
+                                .busy_poll = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND,
                                 .uid = OPTIONS_NO_ID,
                                 .gid = OPTIONS_NO_ID};
     int status = take_flags(options, argc, argv);

@@ -17,7 +17,7 @@ struct reading {
 /* A short answer would be taken for the end of the file, so an error anywhere fails it all. */
 static void finish_read(struct request *request, int error)
 {
-    const struct transfer *transfer = &request->transfer;
+    const struct split_io *transfer = &request->transfer;
 
     if (!error && transfer->moved < transfer->length)
         kernel_size_note_end(request->inode, transfer->offset + transfer->moved);
@@ -52,7 +52,7 @@ static void start_read(struct request *request)
         request_end(request, -ENOMEM);
         return;
     }
-    request->transfer = (struct transfer){.type = P9_TREAD,
+    request->transfer = (struct split_io){.type = P9_TREAD,
                                           .fid = fid->number,
                                           .iounit = request->handle->iounit,
                                           .offset = reading->offset,

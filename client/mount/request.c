@@ -24,7 +24,7 @@ void request_interrupt(struct request *request)
     if (request->flight == REQUEST_CHAIN)
         chain_cancel(&request->chain);
     else if (request->flight == REQUEST_TRANSFER)
-        transfer_cancel(&request->transfer);
+        split_io_cancel(&request->transfer);
     else if (request->flight == REQUEST_IDLE)
         request_end(request, -EINTR);
 }
@@ -207,7 +207,7 @@ static bool is_safe_to_change(struct request *request)
 {
     struct mount *mount = request->mount;
 
-    if (request->in_doubt && request->doubt_epoch <= mount->link.lingering_epoch) {
+    if (request->in_doubt && request->doubt_epoch <= mount->reconnector.lingering_epoch) {
         log_limited(&mount->log_limit,
                     "a change to %s is in doubt: the lost connection may still carry it out",
                     inode_label(request->inode));
@@ -221,11 +221,11 @@ bool request_is_online(struct request *request)
     struct mount *mount = request->mount;
     bool held_back = mount->regaining_count > 0 && !request->regains_locks;
 
-    if (mount->link.state == LINK_FAILED) {
+    if (mount->reconnector.state == RECONNECTOR_FAILED) {
         request_end(request, -EIO);
         return false;
     }
-    if (mount->link.state == LINK_DOWN || held_back) {
+    if (mount->reconnector.state == RECONNECTOR_DOWN || held_back) {
         request_wait(request, &mount->offline);
         return false;
     }

@@ -93,7 +93,7 @@ struct request {
 
     /* Not cleared at first, for their size. */
     char text[P9_NAME_MAX + 1]; /* for a step's string that has no other home */
-    struct transfer transfer;
+    struct split_io transfer;
     struct chain chain;
 };
 

@@ -107,13 +107,14 @@ static void survive_loss(struct request *request, bool sent)
 
     if (sent && !request->preparing) {
         request->in_doubt = true;
-        request->doubt_epoch = mount->link.epoch;
+        request->doubt_epoch = mount->reconnector.epoch;
         if (request->kind->lost)
             request->kind->lost(request);
     }
     if (!request->first_loss)
         request->first_loss = now;
-    if (mount->link.state == LINK_FAILED || (sent && rpc_was_rejected(mount->link.session.rpc)) ||
+    if (mount->reconnector.state == RECONNECTOR_FAILED ||
+        (sent && rpc_was_rejected(mount->reconnector.session.rpc)) ||
         now - request->first_loss > mount->options->reconnect_timeout)
         request_end(request, -EIO);
     else if (request->interrupted)
@@ -150,7 +151,7 @@ static void on_chain(struct chain *chain, int error)
     land(request, error, chain->sent);
 }
 
-static void on_transfer(struct transfer *transfer, int error)
+static void on_transfer(struct split_io *transfer, int error)
 {
     land(CONTAINER_OF(transfer, struct request, transfer), error, transfer->sent);
 }
@@ -158,7 +159,7 @@ static void on_transfer(struct transfer *transfer, int error)
 static bool wants_groups(const struct request *request)
 {
     /* Root is either squashed or needs none, and fetching them means reading /proc. */
-    return request->mount->link.session.identity.flags & P9_SESSION_WANTS_GROUPS &&
+    return request->mount->reconnector.session.identity.flags & P9_SESSION_WANTS_GROUPS &&
            request->caller.uid != 0;
 }
 
@@ -227,7 +228,7 @@ void request_send(struct request *request, request_finish_fn *finish)
     }
     take_off(request, finish);
     request->flight = REQUEST_CHAIN;
-    int error = chain_submit(&request->mount->link.session, &request->chain, on_chain);
+    int error = chain_submit(&request->mount->reconnector.session, &request->chain, on_chain);
     if (error)
         request_end(request, error);
 }
@@ -236,7 +237,8 @@ void request_transfer(struct request *request, request_finish_fn *finish)
 {
     take_off(request, finish);
     request->flight = REQUEST_TRANSFER;
-    int error = transfer_submit(&request->mount->link.session, &request->transfer, on_transfer);
+    int error =
+        split_io_submit(&request->mount->reconnector.session, &request->transfer, on_transfer);
     if (error)
         request_end(request, error);
 }

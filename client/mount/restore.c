@@ -126,7 +126,7 @@ static struct held_lock *next_lock(const struct request *request)
     struct held_lock *lock;
 
     LIST_FOREACH (lock, &request->inode->locks, link) {
-        if (lock->handle == request->handle && lock->epoch != request->mount->link.epoch)
+        if (lock->handle == request->handle && lock->epoch != request->mount->reconnector.epoch)
             break;
     }
     return lock;
@@ -142,7 +142,7 @@ static void finish_lock(struct request *request, int error)
         lose_locks(restore, error ? "the server refuses it" : "another has it now");
         return;
     }
-    restore->lock->epoch = request->mount->link.epoch;
+    restore->lock->epoch = request->mount->reconnector.epoch;
     restore->found = *request_attributes(request, restore->fid);
     if (next_lock(request))
         regain_locks(restore);

@@ -25,7 +25,7 @@ static void keep(struct mount *mount, const struct inode *inode, const struct p9
 
 void statfs_fetch_first(struct mount *mount)
 {
-    struct session *session = &mount->link.session;
+    struct session *session = &mount->reconnector.session;
     struct p9_message request = {.type = P9_TSTATFS, .fid = session->root};
     struct p9_message reply;
 

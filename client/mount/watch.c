@@ -151,10 +151,11 @@ static void on_changes(struct rpc_call *call, int error, const struct p9_message
 
 void watcher_listen(struct mount *mount)
 {
-    struct session *session = &mount->link.session;
+    struct session *session = &mount->reconnector.session;
     struct watcher *watcher = &mount->watcher;
 
-    if (watcher->listening || mount->link.state != LINK_UP || mount->stopping || !is_wanted(mount))
+    if (watcher->listening || mount->reconnector.state != RECONNECTOR_UP || mount->stopping ||
+        !is_wanted(mount))
         return;
     watcher->listening = true;
     watcher->call = (struct rpc_call){

@@ -119,7 +119,7 @@ static void start_write(struct request *request)
     if (!fid)
         return;
     bool tappend = writing->appends && mount_has_dialect(request->mount);
-    request->transfer = (struct transfer){.type = tappend ? P9_TAPPEND : P9_TWRITE,
+    request->transfer = (struct split_io){.type = tappend ? P9_TAPPEND : P9_TWRITE,
                                           .fid = fid->number,
                                           .iounit = handle->iounit,
                                           .offset = writing->offset,

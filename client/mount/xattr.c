@@ -35,7 +35,8 @@ static void end_xattr(struct request *request, int error)
 
 static size_t next_count(const struct xattr_request *xattr)
 {
-    return MIN(xattr->size - xattr->moved, chain_data_room(&xattr->request.mount->link.session));
+    return MIN(xattr->size - xattr->moved,
+               chain_data_room(&xattr->request.mount->reconnector.session));
 }
 
 static void add_read(struct xattr_request *xattr)

@@ -75,7 +75,7 @@ static int take_replies(struct chain *chain, struct p9_payload rest)
         struct p9_message *reply = &chain->replies[chain->completed];
         const char *fault = p9_decode_step(reply, &rest) != 0
                                 ? "the server sent a malformed chain"
-                                : rpc_judge(&chain->steps[chain->completed], reply);
+                                : rpc_check_reply(&chain->steps[chain->completed], reply);
         if (fault) {
             rpc_reject(chain->session->rpc, fault);
             return -EIO;

@@ -42,7 +42,7 @@ void fid_pool_flush(struct fid_pool *pool)
         struct fid *fid = pool->released;
         pool->released = fid->next_released;
         if (fid_is_current(fid))
-            send_clunk(&pool->link->session, fid->number);
+            send_clunk(&pool->reconnector->session, fid->number);
         free(fid);
     }
 }
@@ -53,9 +53,10 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     fid_pool_flush(context);
 }
 
-int fid_pool_open(struct fid_pool *pool, struct link *link)
+int fid_pool_open(struct fid_pool *pool, struct reconnector *reconnector)
 {
-    *pool = (struct fid_pool){link, NULL, evtimer_new(link->session.base, on_timer, pool)};
+    *pool = (struct fid_pool){reconnector, NULL,
+                              evtimer_new(reconnector->session.base, on_timer, pool)};
     return pool->timer ? 0 : -ENOMEM;
 }
 
@@ -71,9 +72,9 @@ struct fid *fid_new(struct fid_pool *pool)
     struct fid *fid = malloc(sizeof *fid);
 
     if (fid)
-        *fid = (struct fid){.number = session_take_fid(&pool->link->session),
+        *fid = (struct fid){.number = session_take_fid(&pool->reconnector->session),
                             .pool = pool,
-                            .epoch = pool->link->epoch,
+                            .epoch = pool->reconnector->epoch,
                             .references = 1};
     return fid;
 }
@@ -98,7 +99,7 @@ void fid_release(struct fid *fid)
         return;
     }
     if (fid_is_current(fid))
-        session_return_fid(&pool->link->session, fid->number);
+        session_return_fid(&pool->reconnector->session, fid->number);
     free(fid);
 }
 
@@ -109,5 +110,6 @@ bool fid_has_other_holders(const struct fid *fid)
 
 bool fid_is_current(const struct fid *fid)
 {
-    return fid && fid->epoch == fid->pool->link->epoch && fid->pool->link->state == LINK_UP;
+    return fid && fid->epoch == fid->pool->reconnector->epoch &&
+           fid->pool->reconnector->state == RECONNECTOR_UP;
 }

@@ -8,7 +8,7 @@
 
 /* Clunks wait here for a moment, so that they can share a system call with the next request. */
 struct fid_pool {
-    struct link *link;
+    struct reconnector *reconnector;
     struct fid *released;
     struct event *timer;
 };
@@ -25,10 +25,10 @@ struct fid {
 };
 
 /* Returns 0 or -ENOMEM. */
-int fid_pool_open(struct fid_pool *pool, struct link *link);
+int fid_pool_open(struct fid_pool *pool, struct reconnector *reconnector);
 /* Submits the clunks that are waiting. */
 void fid_pool_flush(struct fid_pool *pool);
-/* Call it after link_close and the last fid_release. Accepts a zeroed pool. */
+/* Call it after reconnector_close and the last fid_release. Accepts a zeroed pool. */
 void fid_pool_close(struct fid_pool *pool);
 
 /* An unused number with one reference, or NULL. The link must be up. */

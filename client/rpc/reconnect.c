@@ -16,7 +16,7 @@
 #define MOST_PATIENCE (15 * SECOND)
 
 /* Belongs to its thread until that has written to `finished_fd`. */
-struct link_attempt {
+struct reconnector_attempt {
     pthread_t thread;
     int finished_fd;
     struct event *finished;
@@ -27,52 +27,54 @@ struct link_attempt {
     char problem[SESSION_PROBLEM_SIZE];
 };
 
-static void enter(struct link *link, enum link_state state)
+static void enter(struct reconnector *reconnector, enum reconnector_state state)
 {
-    link->state = state;
-    link->options.changed(link->options.context);
+    reconnector->state = state;
+    reconnector->options.changed(reconnector->options.context);
 }
 
-static void retry_later(struct link *link)
+static void retry_later(struct reconnector *reconnector)
 {
-    struct timeval delay = clock_timeval(link->delay);
+    struct timeval delay = clock_timeval(reconnector->delay);
 
-    evtimer_add(link->retry, &delay);
-    link->delay = MIN(link->delay + link->delay / 2, LONGEST_DELAY);
+    evtimer_add(reconnector->retry, &delay);
+    reconnector->delay = MIN(reconnector->delay + reconnector->delay / 2, LONGEST_DELAY);
 }
 
 static void on_lost(void *context, const char *reason)
 {
-    struct link *link = context;
-    struct timeval timeout = clock_timeval(link->options.timeout);
+    struct reconnector *reconnector = context;
+    struct timeval timeout = clock_timeval(reconnector->options.timeout);
 
-    link->lost_at = clock_now();
-    link->was_refused = false;
-    log_line("lost %s: %s%s", link->options.session.address.text, reason,
-             link->options.reconnect ? "; reconnecting" : "");
-    if (link->options.reconnect) {
+    reconnector->lost_at = clock_now();
+    reconnector->was_refused = false;
+    log_line("lost %s: %s%s", reconnector->options.session.address.text, reason,
+             reconnector->options.reconnect ? "; reconnecting" : "");
+    if (reconnector->options.reconnect) {
         /* A server that lies will probably do so again. */
-        link->delay = rpc_was_rejected(link->session.rpc) ? LONGEST_DELAY / 10 : FIRST_DELAY;
-        link->last_problem[0] = '\0';
-        retry_later(link);
-        evtimer_add(link->deadline, &timeout);
+        reconnector->delay =
+            rpc_was_rejected(reconnector->session.rpc) ? LONGEST_DELAY / 10 : FIRST_DELAY;
+        reconnector->last_problem[0] = '\0';
+        retry_later(reconnector);
+        evtimer_add(reconnector->deadline, &timeout);
     }
-    enter(link, link->options.reconnect ? LINK_DOWN : LINK_FAILED);
+    enter(reconnector, reconnector->options.reconnect ? RECONNECTOR_DOWN : RECONNECTOR_FAILED);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
 {
-    struct link *link = context;
+    struct reconnector *reconnector = context;
 
     (void)fd, (void)what;
-    log_line("%s is still away: calls fail until it is back", link->options.session.address.text);
-    enter(link, LINK_FAILED);
+    log_line("%s is still away: calls fail until it is back",
+             reconnector->options.session.address.text);
+    enter(reconnector, RECONNECTOR_FAILED);
 }
 
 /* Whether nothing that was sent on the link's last connection can still be carried out. */
-static bool has_ended_last(const struct link *link, const struct session *next)
+static bool has_ended_last(const struct reconnector *reconnector, const struct session *next)
 {
-    const struct session *last = &link->session;
+    const struct session *last = &reconnector->session;
 
     if (last->dialect >= 2 && next->dialect >= 2)
         return next->identity.predecessor == P9_PREDECESSOR_GONE ||
@@ -81,34 +83,35 @@ static bool has_ended_last(const struct link *link, const struct session *next)
         return false;
     /* Version 1 does not say. It ends the sessions of its own process, whose ids count up. Another
      * process, at an address where nobody listened for a while, is a restart. */
-    bool same_process = last->dialect == next->dialect && link->same_boot &&
+    bool same_process = last->dialect == next->dialect && reconnector->same_boot &&
                         next->identity.id - last->identity.id < UINT32_MAX;
-    return same_process || link->was_refused;
+    return same_process || reconnector->was_refused;
 }
 
-static void adopt(struct link *link, const struct session *session)
+static void adopt(struct reconnector *reconnector, const struct session *session)
 {
     static const uint8_t unknown[P9_BOOT_ID_SIZE];
     const uint8_t *boot_id = session->identity.boot_id;
-    struct rpc_options options = link->options.session.rpc;
+    struct rpc_options options = reconnector->options.session.rpc;
 
-    link->same_boot = memcmp(boot_id, unknown, sizeof unknown) != 0 &&
-                      memcmp(boot_id, link->session.identity.boot_id, sizeof unknown) == 0;
-    if (!has_ended_last(link, session))
-        link->lingering_epoch = link->epoch;
-    session_close(&link->session);
-    link->session = *session;
-    link->session.base = link->base;
-    link->epoch++;
+    reconnector->same_boot =
+        memcmp(boot_id, unknown, sizeof unknown) != 0 &&
+        memcmp(boot_id, reconnector->session.identity.boot_id, sizeof unknown) == 0;
+    if (!has_ended_last(reconnector, session))
+        reconnector->lingering_epoch = reconnector->epoch;
+    session_close(&reconnector->session);
+    reconnector->session = *session;
+    reconnector->session.base = reconnector->base;
+    reconnector->epoch++;
     options.lost = on_lost;
-    options.context = link;
+    options.context = reconnector;
     options.quick_acks = !session->dialect;
-    if (link->options.reconnect)
-        options.patience = MIN(MAX(link->options.timeout, LEAST_PATIENCE), MOST_PATIENCE);
-    rpc_move(session->rpc, link->base, &options);
+    if (reconnector->options.reconnect)
+        options.timeout = MIN(MAX(reconnector->options.timeout, LEAST_PATIENCE), MOST_PATIENCE);
+    rpc_move(session->rpc, reconnector->base, &options);
 }
 
-static void free_attempt(struct link_attempt *attempt)
+static void free_attempt(struct reconnector_attempt *attempt)
 {
     if (attempt->finished)
         event_free(attempt->finished);
@@ -121,7 +124,7 @@ static void free_attempt(struct link_attempt *attempt)
 
 static void *run_attempt(void *context)
 {
-    struct link_attempt *attempt = context;
+    struct reconnector_attempt *attempt = context;
 
     attempt->error = session_open(&attempt->session, attempt->base, &attempt->options);
     eventfd_write(attempt->finished_fd, 1);
@@ -130,40 +133,40 @@ static void *run_attempt(void *context)
 
 static void on_attempt_finished(evutil_socket_t fd, short what, void *context)
 {
-    struct link *link = context;
-    struct link_attempt *attempt = link->attempt;
+    struct reconnector *reconnector = context;
+    struct reconnector_attempt *attempt = reconnector->attempt;
 
     (void)fd, (void)what;
     pthread_join(attempt->thread, NULL);
-    link->attempt = NULL;
+    reconnector->attempt = NULL;
     if (attempt->session.rpc && !rpc_failure(attempt->session.rpc)) {
-        adopt(link, &attempt->session);
-        evtimer_del(link->deadline);
-        log_line("reconnected to %s", link->options.session.address.text);
-        enter(link, LINK_UP);
+        adopt(reconnector, &attempt->session);
+        evtimer_del(reconnector->deadline);
+        log_line("reconnected to %s", reconnector->options.session.address.text);
+        enter(reconnector, RECONNECTOR_UP);
     } else {
         session_close(&attempt->session);
-        link->was_refused |= attempt->error == -ECONNREFUSED || attempt->error == -ENOENT;
-        if (attempt->problem[0] && strcmp(attempt->problem, link->last_problem) != 0)
+        reconnector->was_refused |= attempt->error == -ECONNREFUSED || attempt->error == -ENOENT;
+        if (attempt->problem[0] && strcmp(attempt->problem, reconnector->last_problem) != 0)
             log_line("%s", attempt->problem);
-        memcpy(link->last_problem, attempt->problem, sizeof link->last_problem);
-        retry_later(link);
+        memcpy(reconnector->last_problem, attempt->problem, sizeof reconnector->last_problem);
+        retry_later(reconnector);
     }
     free_attempt(attempt);
 }
 
-static bool start_attempt(struct link *link, struct link_attempt *attempt)
+static bool start_attempt(struct reconnector *reconnector, struct reconnector_attempt *attempt)
 {
     sigset_t all;
     sigset_t before;
 
-    attempt->options = link->options.session;
-    attempt->options.previous = link->session.identity;
+    attempt->options = reconnector->options.session;
+    attempt->options.previous = reconnector->session.identity;
     attempt->options.problem = attempt->problem;
     attempt->base = event_base_new();
     attempt->finished_fd = eventfd(0, EFD_CLOEXEC);
-    attempt->finished =
-        event_new(link->base, attempt->finished_fd, EV_READ, on_attempt_finished, link);
+    attempt->finished = event_new(reconnector->base, attempt->finished_fd, EV_READ,
+                                  on_attempt_finished, reconnector);
     if (!attempt->base || attempt->finished_fd < 0 || !attempt->finished ||
         event_add(attempt->finished, NULL) != 0)
         return false;
@@ -176,68 +179,71 @@ static bool start_attempt(struct link *link, struct link_attempt *attempt)
 
 static void on_retry(evutil_socket_t fd, short what, void *context)
 {
-    struct link *link = context;
-    struct link_attempt *attempt = calloc(1, sizeof *attempt);
+    struct reconnector *reconnector = context;
+    struct reconnector_attempt *attempt = calloc(1, sizeof *attempt);
 
     (void)fd, (void)what;
-    if (attempt && start_attempt(link, attempt)) {
-        link->attempt = attempt;
+    if (attempt && start_attempt(reconnector, attempt)) {
+        reconnector->attempt = attempt;
         return;
     }
     if (attempt)
         free_attempt(attempt);
-    retry_later(link);
+    retry_later(reconnector);
 }
 
-int link_open(struct link *link, struct event_base *base, const struct link_options *options)
+int reconnector_open(struct reconnector *reconnector, struct event_base *base,
+                     const struct reconnector_options *options)
 {
     struct session session;
 
-    *link = (struct link){.base = base, .options = *options, .state = LINK_FAILED};
-    link->options.session.resumable = true;
-    link->options.reconnect &= options->session.address.kind != ADDRESS_FD;
-    int error = session_open(&session, base, &link->options.session);
+    *reconnector =
+        (struct reconnector){.base = base, .options = *options, .state = RECONNECTOR_FAILED};
+    reconnector->options.session.resumable = true;
+    reconnector->options.reconnect &= options->session.address.kind != ADDRESS_FD;
+    int error = session_open(&session, base, &reconnector->options.session);
     if (error)
         return error;
-    link->retry = evtimer_new(base, on_retry, link);
-    link->deadline = evtimer_new(base, on_deadline, link);
-    if (!link->retry || !link->deadline || rpc_failure(session.rpc)) {
+    reconnector->retry = evtimer_new(base, on_retry, reconnector);
+    reconnector->deadline = evtimer_new(base, on_deadline, reconnector);
+    if (!reconnector->retry || !reconnector->deadline || rpc_failure(session.rpc)) {
         log_line("lost %s: %s", options->session.address.text,
                  rpc_failure(session.rpc) ? rpc_failure(session.rpc) : strerror(ENOMEM));
         session_close(&session);
-        link_close(link);
+        reconnector_close(reconnector);
         return -ENOTCONN;
     }
-    adopt(link, &session);
-    link->state = LINK_UP;
+    adopt(reconnector, &session);
+    reconnector->state = RECONNECTOR_UP;
     return 0;
 }
 
-uint64_t link_silence(const struct link *link)
+uint64_t reconnector_silence(const struct reconnector *reconnector)
 {
-    return link->state == LINK_UP ? rpc_silence(link->session.rpc) : clock_now() - link->lost_at;
+    return reconnector->state == RECONNECTOR_UP ? rpc_silence(reconnector->session.rpc)
+                                                : clock_now() - reconnector->lost_at;
 }
 
-void link_close(struct link *link)
+void reconnector_close(struct reconnector *reconnector)
 {
-    if (link->retry)
-        event_free(link->retry);
-    if (link->deadline)
-        event_free(link->deadline);
-    link->retry = link->deadline = NULL;
+    if (reconnector->retry)
+        event_free(reconnector->retry);
+    if (reconnector->deadline)
+        event_free(reconnector->deadline);
+    reconnector->retry = reconnector->deadline = NULL;
     /* Nothing can hurry a dial, so its thread keeps what it has until the process ends. */
-    if (link->attempt && link->attempt->finished) {
-        event_free(link->attempt->finished);
-        link->attempt->finished = NULL;
-        if (pthread_tryjoin_np(link->attempt->thread, NULL) == 0) {
-            session_close(&link->attempt->session);
-            free_attempt(link->attempt);
-            link->attempt = NULL;
+    if (reconnector->attempt && reconnector->attempt->finished) {
+        event_free(reconnector->attempt->finished);
+        reconnector->attempt->finished = NULL;
+        if (pthread_tryjoin_np(reconnector->attempt->thread, NULL) == 0) {
+            session_close(&reconnector->attempt->session);
+            free_attempt(reconnector->attempt);
+            reconnector->attempt = NULL;
         } else {
-            pthread_detach(link->attempt->thread);
+            pthread_detach(reconnector->attempt->thread);
         }
     }
-    if (link->state != LINK_FAILED)
-        enter(link, LINK_FAILED);
-    session_close(&link->session);
+    if (reconnector->state != RECONNECTOR_FAILED)
+        enter(reconnector, RECONNECTOR_FAILED);
+    session_close(&reconnector->session);
 }

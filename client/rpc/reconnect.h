@@ -7,13 +7,13 @@
 
 #include "client/rpc/session.h"
 
-enum link_state {
-    LINK_UP,
-    LINK_DOWN,   /* worth waiting for */
-    LINK_FAILED, /* down for longer than the timeout; it may still come up */
+enum reconnector_state {
+    RECONNECTOR_UP,
+    RECONNECTOR_DOWN,   /* worth waiting for */
+    RECONNECTOR_FAILED, /* down for longer than the timeout; it may still come up */
 };
 
-struct link_options {
+struct reconnector_options {
     struct session_options session; /* its strings are borrowed */
     bool reconnect;
     uint64_t timeout;               /* in nanoseconds */
@@ -21,8 +21,8 @@ struct link_options {
     void *context;
 };
 
-struct link {
-    enum link_state state;
+struct reconnector {
+    enum reconnector_state state;
     struct session session; /* takes calls only while the link is up */
     uint64_t epoch;         /* counts the connections, from 1 */
     /* The host has not rebooted since the connection before this one, so it still has every write
@@ -35,18 +35,19 @@ struct link {
 
     /* Private. */
     struct event_base *base;
-    struct link_options options;
+    struct reconnector_options options;
     struct event *retry, *deadline;
     uint64_t delay;
     bool was_refused; /* nobody listened at the address, at some time since the loss */
-    struct link_attempt *attempt;
+    struct reconnector_attempt *attempt;
     char last_problem[SESSION_PROBLEM_SIZE];
 };
 
 /* Makes the first connection, as session_open does. */
-int link_open(struct link *link, struct event_base *base, const struct link_options *options);
+int reconnector_open(struct reconnector *reconnector, struct event_base *base,
+                     const struct reconnector_options *options);
 /* For how many nanoseconds the server has been away, or has owed an answer and sent nothing. */
-uint64_t link_silence(const struct link *link);
+uint64_t reconnector_silence(const struct reconnector *reconnector);
 /* Fails the link for good, and the calls in flight with it. Not for use in their callbacks. May be
  * repeated. */
-void link_close(struct link *link);
+void reconnector_close(struct reconnector *reconnector);

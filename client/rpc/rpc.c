@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    SILENT_TICKS = 4, /* of the watchdog, in options.patience */
+    SILENT_TICKS = 4, /* of the watchdog, in options.timeout */
     UNUSED_TAG = 2 * SLOTS,
 };
 
@@ -98,9 +98,9 @@ static void fail_later(struct rpc *rpc, struct rpc_call *call, int error)
 
 static void watch_for_silence(struct rpc *rpc)
 {
-    struct timeval tick = clock_timeval(rpc->options.patience / SILENT_TICKS);
+    struct timeval tick = clock_timeval(rpc->options.timeout / SILENT_TICKS);
 
-    if (!rpc->watching && rpc->due_calls > 0 && rpc->options.patience)
+    if (!rpc->watching && rpc->due_calls > 0 && rpc->options.timeout)
         rpc->watching = evtimer_add(rpc->watchdog, &tick) == 0;
 }
 
@@ -322,9 +322,9 @@ void rpc_free(struct rpc *rpc)
 }
 
 /* While no call is due, only TCP's own probes can show that the peer has gone. */
-static void keep_alive(int fd, uint64_t patience)
+static void keep_alive(int fd, uint64_t timeout)
 {
-    int seconds = (int)MAX(1, patience / SECOND);
+    int seconds = (int)MAX(1, timeout / SECOND);
 
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
@@ -342,8 +342,8 @@ void rpc_move(struct rpc *rpc, struct event_base *base, const struct rpc_options
     }
     rpc->options = *options;
     rpc->deferred_due = rpc->watching = false;
-    if (options->patience)
-        keep_alive(rpc->stream.input_fd, options->patience);
+    if (options->timeout)
+        keep_alive(rpc->stream.input_fd, options->timeout);
     if (event_add(rpc->readable, NULL) != 0)
         rpc_abort(rpc, strerror(ENOMEM));
 }

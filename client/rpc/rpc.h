@@ -43,7 +43,7 @@ struct rpc_options {
     bool trace; /* log each message */
     /* If nonzero, the connection ends once calls have waited this many nanoseconds for a server
      * that does not even answer a ping. */
-    uint64_t patience;
+    uint64_t timeout;
     /* For a server without TCP_NODELAY, such as diod, which holds each reply back until the one
      * before it has been acknowledged. */
     bool quick_acks;
@@ -77,7 +77,7 @@ void rpc_reject(struct rpc *rpc, const char *reason);
 bool rpc_was_rejected(const struct rpc *rpc);
 
 /* What is wrong with `reply` as the answer to `request`, or NULL. */
-const char *rpc_judge(const struct p9_message *request, const struct p9_message *reply);
+const char *rpc_check_reply(const struct p9_message *request, const struct p9_message *reply);
 /* The error that an Rlerror stands for. */
 int rpc_error_of(const struct p9_message *reply);
 

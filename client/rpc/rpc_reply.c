@@ -44,7 +44,7 @@ static struct slot *slot_of(struct rpc *rpc, uint16_t tag)
     return tag != VERSION_SLOT && tag < SLOTS ? &rpc->slots[tag] : NULL;
 }
 
-const char *rpc_judge(const struct p9_message *request, const struct p9_message *reply)
+const char *rpc_check_reply(const struct p9_message *request, const struct p9_message *reply)
 {
     if (reply->type == P9_RLERROR)
         return NULL;
@@ -67,7 +67,7 @@ static const char *judge(const struct rpc *rpc, const struct rpc_call *call,
     /* Otherwise the callback could free a payload that is still queued. */
     if (call->stream_end > rpc->stream.bytes_sent)
         return "the server answered a request before it had been sent";
-    return rpc_judge(&call->request, reply);
+    return rpc_check_reply(&call->request, reply);
 }
 
 int rpc_error_of(const struct p9_message *reply)

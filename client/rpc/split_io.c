@@ -11,45 +11,44 @@ enum {
 
 static void on_piece(struct rpc_call *call, int error, const struct p9_message *reply);
 
-static void send_piece(struct transfer_piece *piece)
+static void send_piece(struct split_io_piece *piece)
 {
-    struct transfer *transfer = piece->transfer;
-    uint32_t limit = session_io_size(transfer->session, transfer->iounit);
+    struct split_io *io = piece->io;
+    uint32_t limit = session_io_size(io->session, io->iounit);
     uint32_t count = (uint32_t)MIN(piece->end - piece->next, limit);
 
-    piece->call = (struct rpc_call){.request = {.type = transfer->type,
-                                                .fid = transfer->fid,
-                                                .io = {transfer->offset + piece->next, count}},
-                                    .done = on_piece};
-    if (transfer->type == P9_TREAD)
-        piece->call.destination = transfer->data + piece->next;
+    piece->call = (struct rpc_call){
+        .request = {.type = io->type, .fid = io->fid, .io = {io->offset + piece->next, count}},
+        .done = on_piece};
+    if (io->type == P9_TREAD)
+        piece->call.destination = io->data + piece->next;
     else
-        piece->call.request.payload = (struct p9_payload){transfer->data + piece->next, count};
-    rpc_submit(transfer->session->rpc, &piece->call);
+        piece->call.request.payload = (struct p9_payload){io->data + piece->next, count};
+    rpc_submit(io->session->rpc, &piece->call);
 }
 
-static void finish(struct transfer *transfer)
+static void finish(struct split_io *io)
 {
     int error = 0;
 
-    for (size_t i = 0; i < transfer->piece_count; i++) {
-        const struct transfer_piece *piece = &transfer->pieces[i];
-        transfer->moved = piece->next;
+    for (size_t i = 0; i < io->piece_count; i++) {
+        const struct split_io_piece *piece = &io->pieces[i];
+        io->moved = piece->next;
         if (piece->next < piece->end) {
             error = piece->error;
             break;
         }
     }
-    if (transfer->pieces != &transfer->only_piece)
-        free(transfer->pieces);
-    transfer->done(transfer, error);
+    if (io->pieces != &io->only_piece)
+        free(io->pieces);
+    io->done(io, error);
 }
 
 /* Returns whether the piece has more to move. */
-static bool advance(struct transfer_piece *piece, const struct p9_message *reply)
+static bool advance(struct split_io_piece *piece, const struct p9_message *reply)
 {
-    const struct transfer *transfer = piece->transfer;
-    bool reading = transfer->type == P9_TREAD;
+    const struct split_io *io = piece->io;
+    bool reading = io->type == P9_TREAD;
     uint32_t count = reading ? reply->payload.count : reply->count;
 
     piece->next += count;
@@ -58,55 +57,55 @@ static bool advance(struct transfer_piece *piece, const struct p9_message *reply
         return false;
     }
     bool at_end = reading && count < piece->call.request.io.count &&
-                  transfer->offset + piece->next == transfer->file_size;
+                  io->offset + piece->next == io->file_size;
     return piece->next < piece->end && !at_end;
 }
 
 static void on_piece(struct rpc_call *call, int error, const struct p9_message *reply)
 {
-    struct transfer_piece *piece = CONTAINER_OF(call, struct transfer_piece, call);
-    struct transfer *transfer = piece->transfer;
+    struct split_io_piece *piece = CONTAINER_OF(call, struct split_io_piece, call);
+    struct split_io *io = piece->io;
 
-    transfer->sent |= call->sent;
+    io->sent |= call->sent;
     piece->error = error;
     if (!error && advance(piece, reply)) {
         send_piece(piece);
         return;
     }
     piece->busy = false;
-    if (--transfer->busy_count == 0)
-        finish(transfer);
+    if (--io->busy_count == 0)
+        finish(io);
 }
 
-int transfer_submit(struct session *session, struct transfer *transfer, transfer_done_fn *done)
+int split_io_submit(struct session *session, struct split_io *io, split_io_done_fn *done)
 {
-    size_t size = MAX(session_io_size(session, transfer->iounit), SMALLEST_PIECE);
+    size_t size = MAX(session_io_size(session, io->iounit), SMALLEST_PIECE);
 
-    if (transfer->in_order)
-        size = MAX(size, transfer->length);
-    size_t count = MAX(1, howmany(transfer->length, size));
-    transfer->pieces = count == 1 ? &transfer->only_piece : calloc(count, sizeof *transfer->pieces);
-    if (!transfer->pieces)
+    if (io->in_order)
+        size = MAX(size, io->length);
+    size_t count = MAX(1, howmany(io->length, size));
+    io->pieces = count == 1 ? &io->only_piece : calloc(count, sizeof *io->pieces);
+    if (!io->pieces)
         return -ENOMEM;
-    transfer->session = session;
-    transfer->done = done;
-    transfer->piece_count = transfer->busy_count = count;
-    transfer->sent = false;
+    io->session = session;
+    io->done = done;
+    io->piece_count = io->busy_count = count;
+    io->sent = false;
     for (size_t i = 0; i < count; i++) {
-        struct transfer_piece *piece = &transfer->pieces[i];
-        piece->transfer = transfer;
+        struct split_io_piece *piece = &io->pieces[i];
+        piece->io = io;
         piece->next = i * size;
-        piece->end = MIN(transfer->length, piece->next + size);
+        piece->end = MIN(io->length, piece->next + size);
         piece->busy = true;
         send_piece(piece);
     }
     return 0;
 }
 
-void transfer_cancel(struct transfer *transfer)
+void split_io_cancel(struct split_io *io)
 {
-    for (size_t i = 0; i < transfer->piece_count; i++) {
-        if (transfer->pieces[i].busy)
-            rpc_cancel(transfer->session->rpc, &transfer->pieces[i].call);
+    for (size_t i = 0; i < io->piece_count; i++) {
+        if (io->pieces[i].busy)
+            rpc_cancel(io->session->rpc, &io->pieces[i].call);
     }
 }

@@ -1,25 +1,25 @@
 /* A read or write of any length: split at msize, sent together, and continued after short counts.
  *
  * A transfer belongs to the thread of its session. It and its data are borrowed from
- * transfer_submit until the callback, which follows the rules of rpc.h. */
+ * split_io_submit until the callback, which follows the rules of rpc.h. */
 #pragma once
 
 #include "client/rpc/session.h"
 
-struct transfer;
+struct split_io;
 
 /* `error` is why fewer than `length` bytes were moved, or 0 if that was the end of the file. */
-typedef void transfer_done_fn(struct transfer *transfer, int error);
+typedef void split_io_done_fn(struct split_io *io, int error);
 
-struct transfer_piece {
+struct split_io_piece {
     struct rpc_call call;
-    struct transfer *transfer;
+    struct split_io *io;
     size_t next, end; /* within the data */
     int error;
     bool busy;
 };
 
-struct transfer {
+struct split_io {
     uint8_t type; /* P9_TREAD, P9_TWRITE or P9_TAPPEND */
     uint32_t fid, iounit;
     uint64_t offset;
@@ -34,12 +34,12 @@ struct transfer {
 
     /* Private. */
     struct session *session;
-    transfer_done_fn *done;
-    struct transfer_piece *pieces, only_piece;
+    split_io_done_fn *done;
+    struct split_io_piece *pieces, only_piece;
     size_t piece_count, busy_count;
 };
 
 /* Returns 0, or -ENOMEM and makes no callback. */
-int transfer_submit(struct session *session, struct transfer *transfer, transfer_done_fn *done);
+int split_io_submit(struct session *session, struct split_io *io, split_io_done_fn *done);
 /* As rpc_cancel, for each piece. */
-void transfer_cancel(struct transfer *transfer);
+void split_io_cancel(struct split_io *io);

@@ -171,7 +171,7 @@ static void run_loop(struct task *task, void *thread_state)
         if (busy)
             event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         else
-            vigil_run_once(&loop->vigil, loop->base);
+            busypoll_run_once(&loop->busypoll, loop->base);
     }
 }
 

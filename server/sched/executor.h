@@ -51,7 +51,7 @@ struct job {
 
 struct loop {
     struct event_base *base;
-    struct vigil vigil; /* its length may be set before loop_start */
+    struct busypoll busypoll; /* its length may be set before loop_start */
 
     /* Private. */
     bool (*after_jobs)(struct loop *loop);

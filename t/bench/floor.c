@@ -113,11 +113,11 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 int main(void)
 {
     struct floor floor = {.base = event_base_new()};
-    struct vigil vigil = {.length = VIGIL_DEFAULT_MICROSECONDS * MICROSECOND};
+    struct busypoll busypoll = {.length = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND};
 
     event_add(event_new(floor.base, STDIN_FILENO, EV_READ | EV_PERSIST, on_connection, &floor),
               NULL);
-    while (vigil_run_once(&vigil, floor.base) == 0)
+    while (busypoll_run_once(&busypoll, floor.base) == 0)
         continue;
     return EXIT_FAILURE;
 }
