@@ -1,7 +1,7 @@
 /* What the server says at start: what it serves, where, and the commands that mount it. */
 #pragma once
 
-#include "server/listener.h"
+#include "server/net/listener.h"
 
 void banner_print(const struct listeners *listeners);
 /* A read-only export inside a writable one is not protected, since clients can walk into it. */

@@ -1,51 +1,52 @@
 noinst_LIBRARIES += libserver.a
 libserver_a_SOURCES = \
-	server/account.c server/account.h \
-	server/attributes.c server/attributes.h \
 	server/banner.c server/banner.h \
-	server/chain.c server/chain.h \
-	server/config.c server/config.h \
-	server/connection.c server/connection.h \
-	server/counters.h \
-	server/credentials.c server/credentials.h \
-	server/disposal.c server/disposal.h \
-	server/export.c server/export.h \
-	server/fid.c server/fid.h \
-	server/file.c server/file.h \
-	server/host.c server/host.h \
-	server/host_lock.c server/host_lock.h \
-	server/identity.c server/identity.h \
-	server/listener.c server/listener.h \
-	server/lock.c server/lock.h \
-	server/mapped.c server/mapped.h \
-	server/mount_table.c server/mount_table.h \
-	server/node.c server/node.h \
-	server/op_attribute.c \
-	server/op_data.c \
-	server/op_lock.c \
-	server/op_name.c \
-	server/op_open.c \
-	server/op_readdir.c \
-	server/op_session.c \
-	server/op_status.c \
-	server/op_walk.c \
-	server/op_watch.c \
-	server/op_xattr.c \
-	server/operation.c server/operation.h \
-	server/options.c server/options.h \
-	server/peer.c server/peer.h \
-	server/presence.c server/presence.h \
 	server/reload.c server/reload.h \
-	server/request.c server/request.h \
-	server/rules.c server/rules.h \
 	server/sandbox.c server/sandbox.h \
+	server/server.c server/server.h \
+	server/auth/account.c server/auth/account.h \
+	server/auth/credentials.c server/auth/credentials.h \
+	server/auth/identity.c server/auth/identity.h \
+	server/auth/peer.c server/auth/peer.h \
+	server/auth/privsep.c server/auth/privsep.h \
+	server/auth/rules.c server/auth/rules.h \
+	server/auth/session_marker.c server/auth/session_marker.h \
+	server/config/config_file.c server/config/config_file.h \
+	server/config/options.c server/config/options.h \
+	server/config/settings.c server/config/settings.h \
+	server/fs/attributes.c server/fs/attributes.h \
+	server/fs/export.c server/fs/export.h \
+	server/fs/file.c server/fs/file.h \
+	server/fs/host_lock.c server/fs/host_lock.h \
+	server/fs/hostfs.c server/fs/hostfs.h \
+	server/fs/lock.c server/fs/lock.h \
+	server/fs/mount_table.c server/fs/mount_table.h \
+	server/fs/node.c server/fs/node.h \
+	server/fs/owner_xattr.c server/fs/owner_xattr.h \
+	server/fs/watcher.c server/fs/watcher.h \
+	server/net/connection.c server/net/connection.h \
+	server/net/listener.c server/net/listener.h \
+	server/ops/attribute.c \
+	server/ops/data.c \
+	server/ops/lock.c \
+	server/ops/name.c \
+	server/ops/open.c \
+	server/ops/readdir.c \
+	server/ops/session.c \
+	server/ops/status.c \
+	server/ops/table.c \
+	server/ops/walk.c \
+	server/ops/watch.c \
+	server/ops/xattr.c \
+	server/sched/deferred_close.c server/sched/deferred_close.h \
 	server/sched/executor.c server/sched/executor.h \
 	server/sched/threadpool.c server/sched/threadpool.h \
-	server/server.c server/server.h \
-	server/settings.c server/settings.h \
-	server/step.c server/step.h \
-	server/steward.c server/steward.h \
-	server/watcher.c server/watcher.h
+	server/session/chain.c server/session/chain.h \
+	server/session/counters.h \
+	server/session/fid.c server/session/fid.h \
+	server/session/operation.h \
+	server/session/request.c server/session/request.h \
+	server/session/step.c server/session/step.h
 
 SERVER_LIBS = libserver.a libproto.a libcommon.a $(EVENT_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) \
 	$(SYSTEMD_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)

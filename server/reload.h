@@ -1,7 +1,7 @@
 /* SIGHUP: new access rules for a running server. On the thread that accepts connections. */
 #pragma once
 
-#include "server/options.h"
+#include "server/config/options.h"
 #include "server/server.h"
 
 /* Whether the server has the privilege that the rules need. Logs why not. */

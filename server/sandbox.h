@@ -2,7 +2,7 @@
  * the gaps. */
 #pragma once
 
-#include "server/export.h"
+#include "server/fs/export.h"
 
 struct sandbox {
     int landlock_version; /* 0 if the kernel has no usable Landlock */

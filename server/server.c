@@ -1,6 +1,6 @@
 #include "server/server.h"
 
-#include "server/connection.h"
+#include "server/net/connection.h"
 
 #include <errno.h>
 #include <malloc.h>

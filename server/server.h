@@ -6,13 +6,13 @@
 
 #include "common/buffer.h"
 #include "common/log.h"
-#include "server/counters.h"
-#include "server/credentials.h"
-#include "server/export.h"
-#include "server/lock.h"
-#include "server/mount_table.h"
-#include "server/node.h"
-#include "server/settings.h"
+#include "server/auth/credentials.h"
+#include "server/config/settings.h"
+#include "server/fs/export.h"
+#include "server/fs/lock.h"
+#include "server/fs/mount_table.h"
+#include "server/fs/node.h"
+#include "server/session/counters.h"
 
 /* A loop with all that its connections share. Belongs to that loop. */
 struct shard {

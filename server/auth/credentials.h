@@ -1,0 +1,33 @@
+/* Makes a thread act as an identity, through the kernel's per-thread credentials. */
+#pragma once
+
+#include "server/auth/identity.h"
+
+#include <sys/capability.h>
+
+/* The effective capabilities for each kind of work. Made once; any thread may read them. */
+struct powers {
+    cap_t checked, unchecked, unchecked_writing;
+};
+
+/* What one thread last set, so that a run of requests by one user costs no system call.
+ * Starts zeroed. */
+struct credentials {
+    cap_t effective; /* NULL while the rest is unknown */
+    uid_t uid;
+    gid_t gid;
+    bool groups_known;
+    size_t group_count;
+    gid_t groups[ACCOUNT_MAX_GROUPS];
+};
+
+struct privilege credentials_privilege(void);
+
+/* Gives up for good the capabilities that serving does not need; `unchecked` says whether any
+ * export has --no-root-squash. Must come before any thread. */
+int credentials_restrict(struct powers *powers, bool unchecked);
+void credentials_free_powers(struct powers *powers);
+
+/* Returns 0 or a negative errno, after which the thread must do no work for that identity. */
+int credentials_assume(struct credentials *credentials, const struct powers *powers,
+                       const struct identity *identity);

@@ -1,8 +1,0 @@
-/* The configuration file: ninepind.conf(5). */
-#pragma once
-
-#include "server/settings.h"
-
-/* Adds what the file at settings->config_path says. Its top-level rules also reach the exports that
- * `settings` has already. Logs the first mistake, with its line, and returns a negative errno. */
-int config_load(struct settings *settings, struct steward *steward);

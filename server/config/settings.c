@@ -1,0 +1,194 @@
+#include "server/config/settings.h"
+
+#include "common/base.h"
+#include "common/busypoll.h"
+#include "common/value.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define OUT_OF_MEMORY "out of memory"
+
+static const char *set_switch(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_switch(value, field) == 0 ? NULL : "expected yes or no";
+}
+
+static const char *set_count(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_number(value, INT32_MAX, field) == 0 && *(uint64_t *)field > 0
+               ? NULL
+               : "expected a whole number from 1 to 2147483647";
+}
+
+static const char *set_seconds(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_number(value, INT32_MAX, field) == 0 ? NULL : "expected whole seconds";
+}
+
+static const char *set_poll(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, field) == 0
+               ? NULL
+               : "expected whole microseconds, from 0 to 10000";
+}
+
+static const char *set_size(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return value_parse_size(value, field) == 0 && *(uint64_t *)field > 0
+               ? NULL
+               : "expected a size above 0, such as 64K or 256M";
+}
+
+static const char *set_payload(void *field, const char *value, struct steward *steward)
+{
+    (void)steward;
+    return p9_payload_mode_parse(value, field) == 0 ? NULL : "expected auto, inline or separate";
+}
+
+/* What is wrong with a list is that it is one, whatever its parts were taken for. */
+static const char *blame_list(const char *value, const char *problem)
+{
+    return problem && strpbrk(value, ", ")
+               ? "expected one value, without commas or spaces; repeat the setting for more"
+               : problem;
+}
+
+static const char *add_allowance(void *field, const char *value, struct steward *steward)
+{
+    return blame_list(value, rules_add_allowance(field, value, steward));
+}
+
+static const char *set_squash(void *field, const char *value, struct steward *steward)
+{
+    return rules_set_squash(field, value, steward);
+}
+
+static const char *add_listener(void *field, const char *value, struct steward *steward)
+{
+    struct settings *settings = field;
+    struct address *grown =
+        reallocarray(settings->listeners, settings->listener_count + 1, sizeof *grown);
+    const char *problem = OUT_OF_MEMORY;
+
+    (void)steward;
+    if (!grown)
+        return problem;
+    settings->listeners = grown;
+    struct address *address = &grown[settings->listener_count];
+    if (!(address->text = strdup(value)))
+        return problem;
+    settings->listener_count++;
+    address_parse(address, address->text, ADDRESS_TO_LISTEN, &problem);
+    return blame_list(value, problem);
+}
+
+#define SERVER(member) offsetof(struct settings, member)
+#define RULE(member) offsetof(struct rules, member)
+
+const struct setting setting_table[] = {
+    {"listen", "ADDR", "where to listen; repeats (127.0.0.1:5640)", false, add_listener, 0},
+    {"allow", "PEER", "trust a CIDR network, uid:USER or vsock:CID; repeats", true, add_allowance,
+     0},
+    {"read-only", NULL, "refuse every change", true, set_switch, RULE(read_only)},
+    {"no-root-squash", NULL, "let a trusted peer's root be root, not nobody", true, set_switch,
+     RULE(no_root_squash)},
+    {"squash", "USER[:GROUP]", "make everyone this user", true, set_squash, 0},
+    {"map-owners", NULL, "keep owners, modes and devices in extended attributes", true, set_switch,
+     RULE(map_owners)},
+    {"max-connections", "N", "connections in all (4096)", false, set_count,
+     SERVER(limits.connections)},
+    {"max-fids", "N", "fids of a connection (2097152)", false, set_count, SERVER(limits.fids)},
+    {"max-open-files", "N", "open files of a connection (a quarter of ulimit -n)", false, set_count,
+     SERVER(limits.open_files)},
+    {"max-locks", "N", "locked ranges of a connection (16384)", false, set_count,
+     SERVER(limits.locks)},
+    {"max-requests", "N", "requests in flight on a connection (2048)", false, set_count,
+     SERVER(limits.requests)},
+    {"max-xattr", "SIZE", "an extended attribute's value (64K)", false, set_size,
+     SERVER(limits.xattr)},
+    {"max-memory", "SIZE", "data that a connection has waiting (256M)", false, set_size,
+     SERVER(limits.memory)},
+    {"handshake-timeout", "SECONDS", "time to attach in; 0 for no limit (30)", false, set_seconds,
+     SERVER(limits.handshake_seconds)},
+    {"payload", "MODE", "place payloads: auto, inline or separate (auto)", false, set_payload,
+     SERVER(payload)},
+    {"busy-poll", "MICROSECONDS", "stay awake between quick requests; 0 for never (200)", false,
+     set_poll, SERVER(poll_microseconds)},
+    {"no-sandbox", NULL, "do without Landlock and seccomp", false, set_switch, SERVER(no_sandbox)},
+    {"trace", NULL, "log every message", false, set_switch, SERVER(trace)},
+};
+const size_t setting_count = ARRAY_LENGTH(setting_table);
+
+struct settings *settings_new(void)
+{
+    struct settings *settings = calloc(1, sizeof *settings);
+
+    if (!settings)
+        return NULL;
+    settings->poll_microseconds = BUSYPOLL_DEFAULT_MICROSECONDS;
+    settings->limits = (struct limits){.connections = 4096,
+                                       .fids = 2 * MIB,
+                                       .locks = 16384,
+                                       .requests = 2048,
+                                       .xattr = 64 * KIB,
+                                       .memory = 256 * MIB,
+                                       .handshake_seconds = 30};
+    return settings;
+}
+
+void settings_forget_listeners(struct settings *settings)
+{
+    while (settings->listener_count > 0)
+        free(unconst(settings->listeners[--settings->listener_count].text));
+}
+
+void settings_free(struct settings *settings)
+{
+    while (settings) {
+        struct settings *older = settings->superseded;
+        settings_forget_listeners(settings);
+        free(settings->listeners);
+        for (size_t i = 0; i < settings->export_count; i++) {
+            free(settings->exports[i].name);
+            free(settings->exports[i].path);
+            rules_destroy(&settings->exports[i].rules);
+        }
+        free(settings->exports);
+        free(settings);
+        settings = older;
+    }
+}
+
+const char *settings_apply(struct settings *settings, struct export_settings *export,
+                           const struct setting *setting, const char *value,
+                           struct steward *steward)
+{
+    char *base = setting->is_rule ? (char *)&export->rules : (char *)settings;
+
+    return setting->apply(base + setting->offset, value, steward);
+}
+
+const char *settings_add_export(struct settings *settings, const char *name, const char *path)
+{
+    if (name && (!*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0))
+        return "an export's name must be one word without a slash";
+    for (size_t i = 0; name && i < settings->export_count; i++) {
+        if (settings->exports[i].name && strcmp(settings->exports[i].name, name) == 0)
+            return "another export has that name";
+    }
+    struct export_settings *grown =
+        reallocarray(settings->exports, settings->export_count + 1, sizeof *grown);
+    if (!grown)
+        return OUT_OF_MEMORY;
+    settings->exports = grown;
+    struct export_settings *export = &grown[settings->export_count++];
+    *export = (struct export_settings){.name = name ? strdup(name) : NULL,
+                                       .path = path ? strdup(path) : NULL};
+    return (name && !export->name) || (path && !export->path) ? OUT_OF_MEMORY : NULL;
+}

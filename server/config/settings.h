@@ -1,0 +1,67 @@
+/* What the command line and the configuration file ask for. Once loaded it never changes. */
+#pragma once
+
+#include "common/address.h"
+#include "proto/placement.h"
+#include "server/auth/rules.h"
+
+#include <stdio.h>
+
+/* All but the first are for each connection. */
+struct limits {
+    uint64_t connections;
+    uint64_t fids;
+    uint64_t open_files; /* 0 for a share of the descriptor limit */
+    uint64_t locks;
+    uint64_t requests;
+    uint64_t xattr;
+    uint64_t memory;
+    uint64_t handshake_seconds;
+};
+
+struct export_settings {
+    char *name; /* may be NULL */
+    char *path;
+    struct rules rules;
+};
+
+struct settings {
+    const char *config_path; /* borrowed; may be NULL */
+    struct address *listeners;
+    size_t listener_count;
+    struct export_settings *exports;
+    size_t export_count;
+    struct limits limits;
+    enum p9_payload_mode payload;
+    uint64_t poll_microseconds;
+    bool trace, no_sandbox;
+    struct settings *superseded; /* freed with these, since requests may still use its rules */
+};
+
+/* One flag, which is also a key of the configuration file. */
+struct setting {
+    const char *name;
+    const char *argument; /* NULL for a switch */
+    const char *help;
+    bool is_rule; /* it may be given for each export */
+    /* Returns NULL, or a static phrase that says what is wrong with the value. `field` is `offset`
+     * bytes into the settings or the rules. */
+    const char *(*apply)(void *field, const char *value, struct steward *steward);
+    size_t offset;
+};
+
+extern const struct setting setting_table[];
+extern const size_t setting_count;
+
+/* Returns NULL if out of memory. */
+struct settings *settings_new(void);
+/* Accepts NULL. */
+void settings_free(struct settings *settings);
+
+/* Sets a rule of `export`, or anything else. Returns NULL or a static phrase. */
+const char *settings_apply(struct settings *settings, struct export_settings *export,
+                           const struct setting *setting, const char *value,
+                           struct steward *steward);
+/* Copies both strings, which may be NULL. Returns NULL or a static phrase. */
+const char *settings_add_export(struct settings *settings, const char *name, const char *path);
+void settings_forget_listeners(struct settings *settings);

@@ -1,0 +1,170 @@
+#include "server/fs/attributes.h"
+
+#include "common/hash.h"
+#include "server/fs/owner_xattr.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+#include <time.h>
+/* After the C library's, whose constants it would define again. */
+#include <linux/xattr.h>
+
+/* JavaScript keeps st_ino in a double, which is exact only below 2^53. */
+#define FOREIGN_BITS 52
+#define FOREIGN (UINT64_C(1) << FOREIGN_BITS)
+
+/* A function of the file alone, so that it needs no table and survives a restart. The export's own
+ * file system keeps its inode numbers. Another's are shifted to a place among 2^52 that depends on
+ * the device, so they stay distinct, and meet a third's only if two such ranges happen to overlap.
+ */
+static uint64_t qid_path(const struct view *view, dev_t device, uint64_t inode)
+{
+    if (device == view->root_device)
+        return inode;
+    uint64_t shift = hash_number(hash_number(device) + (inode >> FOREIGN_BITS));
+    return FOREIGN | (inode + shift) % FOREIGN;
+}
+
+struct p9_qid attributes_qid(const struct view *view, dev_t device, uint64_t inode, mode_t type)
+{
+    return (struct p9_qid){
+        .type = S_ISDIR(type)   ? P9_QID_DIRECTORY
+                : S_ISLNK(type) ? P9_QID_SYMLINK
+                                : P9_QID_FILE,
+        .path = qid_path(view, device, inode),
+    };
+}
+
+static struct p9_time time_of(struct statx_timestamp time)
+{
+    return (struct p9_time){(uint64_t)time.tv_sec, time.tv_nsec};
+}
+
+/* `now` must have been read before the file's times. The margin covers a write that has set ctime
+ * but is still copying, and file systems that count in whole or double seconds. */
+static bool has_settled(struct statx_timestamp changed, struct timespec now)
+{
+    int64_t ready = changed.tv_sec + (changed.tv_nsec ? 1 : 3);
+
+    return now.tv_sec > ready || (now.tv_sec == ready && now.tv_nsec > changed.tv_nsec);
+}
+
+/* Returns -EXDEV if the file is not on `mount`. */
+static int fetch(const struct view *view, int fd, const char *name, int flags,
+                 const struct host_mount *mount, struct p9_attributes *attributes)
+{
+    struct timespec now = {0};
+    struct statx status;
+
+    if (view->dialect)
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+              STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &status) != 0)
+        return -errno;
+    struct file_id id = host_id_of(&status);
+    if (id.mount.id != mount->id)
+        return -EXDEV;
+    *attributes = (struct p9_attributes){
+        .valid = P9_GETATTR_BASIC,
+        .qid = attributes_qid(view, id.device, id.inode, status.stx_mode),
+        .mode = status.stx_mode,
+        .uid = status.stx_uid,
+        .gid = status.stx_gid,
+        .nlink = status.stx_nlink,
+        .rdev = makedev(status.stx_rdev_major, status.stx_rdev_minor),
+        .size = status.stx_size,
+        .blksize = status.stx_blksize,
+        .blocks = status.stx_blocks,
+        .atime = time_of(status.stx_atime),
+        .mtime = time_of(status.stx_mtime),
+        .ctime = time_of(status.stx_ctime),
+    };
+    /* Clients take a new birth time for a new file. After a copy-up that is wrong, but does no harm
+     * to a symbolic link, whose target they keep for as long as it seems the same link. */
+    if (status.stx_mask & STATX_BTIME && (!mount->is_overlay || S_ISLNK(status.stx_mode))) {
+        attributes->valid |= P9_GETATTR_BTIME;
+        attributes->btime = time_of(status.stx_btime);
+    }
+    if (view->tags_mounts) {
+        attributes->valid |= P9_GETATTR_GEN;
+        attributes->gen = mount->tag;
+    }
+    if (view->dialect && has_settled(status.stx_ctime, now))
+        attributes->valid |= P9_GETATTR_SETTLED;
+    return 0;
+}
+
+static void overlay_mapped(int fd, const char *name, int directory,
+                           struct p9_attributes *attributes)
+{
+    struct mapped_owner owner = {attributes->uid, attributes->gid, attributes->mode,
+                                 attributes->rdev};
+
+    if (S_ISLNK(owner.mode)) {
+        owner.mode = S_IFDIR;
+        mapped_read(directory, "", &owner);
+    } else {
+        mapped_read(fd, name, &owner);
+        attributes->mode = owner.mode;
+        attributes->rdev = owner.rdev;
+        if (S_ISLNK(owner.mode))
+            attributes->qid.type = P9_QID_SYMLINK;
+    }
+    attributes->uid = owner.uid;
+    attributes->gid = owner.gid;
+}
+
+int attributes_of_file(const struct view *view, int fd, const struct file_id *id, int directory,
+                       struct p9_attributes *attributes)
+{
+    int error = fetch(view, fd, "", 0, &id->mount, attributes);
+
+    if (!error && view->mapped)
+        overlay_mapped(fd, "", directory, attributes);
+    return error;
+}
+
+int attributes_of_entry(const struct view *view, int directory, const struct file_id *directory_id,
+                        const char *name, struct p9_attributes *attributes)
+{
+    /* Looking up the name has already made a network file system refresh what it knows. */
+    int error = fetch(view, directory, name, AT_STATX_DONT_SYNC, &directory_id->mount, attributes);
+
+    if (error)
+        *attributes = (struct p9_attributes){0};
+    else if (view->mapped)
+        overlay_mapped(directory, name, directory, attributes);
+    return error;
+}
+
+static bool lacks_xattr(const struct view *view, const char *path, const char *name)
+{
+    const char *host_name = view->mapped ? mapped_xattr_name(name) : name;
+
+    return lgetxattr(path, host_name, NULL, 0) < 0 && errno == ENODATA;
+}
+
+void attributes_note_acl(const struct view *view, int directory, const char *name,
+                         struct p9_attributes *attributes)
+{
+    struct host_path path = host_path(directory, name);
+
+    if (!S_ISLNK(attributes->mode) && lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_ACCESS) &&
+        (!S_ISDIR(attributes->mode) || lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_DEFAULT)))
+        attributes->valid |= P9_GETATTR_NO_ACL;
+}
+
+int attributes_find(const struct view *view, int directory, const struct file_id *directory_id,
+                    const char *name, struct found *found)
+{
+    int error = host_find(directory, name, found);
+
+    if (error)
+        return error;
+    mount_table_describe(view->mounts, directory_id, name, &found->id.mount);
+    if (view->mapped && S_ISREG(found->type))
+        found->type = mapped_mode(found->fd, "", found->type) & S_IFMT;
+    return 0;
+}

@@ -1,0 +1,394 @@
+#include "server/fs/lock.h"
+
+#include "common/base.h"
+#include "server/fs/host_lock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+struct range {
+    LIST_ENTRY(range) link;
+    struct span span;
+    uint8_t type;
+    const struct lock_handle *taken_through;
+};
+
+struct owner {
+    LIST_ENTRY(owner) link;
+    LIST_HEAD(, range) ranges; /* never overlapping */
+    struct lock_quota *quota;
+    int fd;
+    uint8_t flock_type; /* of the flock(2) on `fd` */
+    uint32_t proc_id;
+    uint16_t client_id_length;
+    char client_id[];
+};
+
+struct locked_file {
+    struct table_entry entry;
+    uint64_t key[2];
+    unsigned handles; /* under the table's mutex */
+    pthread_mutex_t mutex;
+    LIST_HEAD(, owner) owners;
+};
+
+static struct locked_file *add_file(struct table *files, const uint64_t key[2])
+{
+    struct locked_file *file = calloc(1, sizeof *file);
+
+    if (!file)
+        return NULL;
+    memcpy(file->key, key, sizeof file->key);
+    pthread_mutex_init(&file->mutex, NULL);
+    if (table_add(files, &file->entry, file->key, sizeof file->key) != 0) {
+        free(file);
+        return NULL;
+    }
+    return file;
+}
+
+/* Returns the handle's file with its mutex held, or NULL if out of memory. */
+static struct locked_file *enter(struct lock_handle *handle)
+{
+    struct lock_table *table = handle->table;
+    const uint64_t key[2] = {handle->id.device, handle->id.inode};
+
+    pthread_mutex_lock(&table->mutex);
+    if (!handle->file) {
+        struct table_entry *entry = table_find(&table->files, key, sizeof key);
+        handle->file =
+            entry ? CONTAINER_OF(entry, struct locked_file, entry) : add_file(&table->files, key);
+        if (handle->file)
+            handle->file->handles++;
+    }
+    struct locked_file *file = handle->file;
+    pthread_mutex_unlock(&table->mutex);
+    if (file)
+        pthread_mutex_lock(&file->mutex);
+    return file;
+}
+
+static int span_of(const struct p9_lock *lock, struct span *span)
+{
+    if (lock->start > END_OF_ANY_FILE || lock->type > P9_LOCK_UNLOCK ||
+        lock->client_id.length > LOCK_CLIENT_ID_MAX)
+        return -EINVAL;
+    bool endless = lock->length == 0 || lock->length > END_OF_ANY_FILE - lock->start;
+    *span = (struct span){lock->start, endless ? END_OF_ANY_FILE : lock->start + lock->length - 1};
+    return 0;
+}
+
+static bool overlap(struct span one, struct span other)
+{
+    return one.first <= other.last && other.first <= one.last;
+}
+
+static int mirror_flock(struct owner *owner, uint8_t type)
+{
+    if (type == owner->flock_type)
+        return 0;
+    int error = host_lock_flock(owner->fd, type);
+    /* flock(2) gives up the old lock before it tries for the new. */
+    if (!error)
+        owner->flock_type = type;
+    else if (host_lock_flock(owner->fd, owner->flock_type) != 0)
+        owner->flock_type = P9_LOCK_UNLOCK;
+    return error;
+}
+
+static bool is_whole(struct span span)
+{
+    return span.first == 0 && span.last == END_OF_ANY_FILE;
+}
+
+/* Makes the flock agree with the owner's ranges, after they have changed or failed to. */
+static void settle_flock(struct owner *owner)
+{
+    const struct range *only = LIST_FIRST(&owner->ranges);
+
+    if (owner->flock_type == P9_LOCK_UNLOCK)
+        return;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE updates the head
+    mirror_flock(owner, only && is_whole(only->span) ? only->type : P9_LOCK_UNLOCK);
+}
+
+static struct owner *find_owner(const struct locked_file *file, const struct lock_handle *handle,
+                                const struct p9_lock *lock)
+{
+    struct owner *owner;
+
+    LIST_FOREACH (owner, &file->owners, link) {
+        if (owner->quota == handle->quota && owner->proc_id == lock->proc_id &&
+            owner->client_id_length == lock->client_id.length &&
+            memcmp(owner->client_id, lock->client_id.data, lock->client_id.length) == 0)
+            break;
+    }
+    return owner;
+}
+
+/* close(2) alone would leave the locks in place where host_lock_open() has had to duplicate a fid's
+ * descriptor. */
+static void unlock_and_close(const struct owner *owner, int fd)
+{
+    const struct range *range;
+
+    LIST_FOREACH (range, &owner->ranges, link) {
+        host_lock_set(fd, P9_LOCK_UNLOCK, range->span);
+    }
+    if (owner->flock_type != P9_LOCK_UNLOCK)
+        host_lock_flock(fd, P9_LOCK_UNLOCK);
+    close(fd);
+}
+
+/* Moves the owner's locks, all of which the host has as read locks, to a description that can take
+ * write locks. The two overlap meanwhile, so nobody gets in between. */
+static int make_writable(struct owner *owner, int fd, int proc)
+{
+    const struct range *range;
+    int writable = host_lock_open(fd, proc, true, P9_LOCK_WRITE);
+    int error = MIN(writable, 0);
+
+    if (error)
+        return error;
+    /* The file cannot be written, or has a write lock already that host_lock_set() had to weaken.
+     */
+    if (host_access_mode(writable) != O_RDWR || owner->flock_type == P9_LOCK_WRITE) {
+        close(writable);
+        return 0;
+    }
+    LIST_FOREACH (range, &owner->ranges, link) {
+        if (!error)
+            error = host_lock_set(writable, P9_LOCK_READ, range->span);
+    }
+    if (!error && owner->flock_type != P9_LOCK_UNLOCK)
+        error = host_lock_flock(writable, owner->flock_type);
+    unlock_and_close(owner, error ? writable : owner->fd);
+    if (!error)
+        owner->fd = writable;
+    return error;
+}
+
+static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd, int proc,
+                     bool may_write, const struct p9_lock *lock, struct owner **added)
+{
+    if (quota->descriptors >= quota->max_descriptors)
+        return -ENOLCK;
+    struct owner *owner = malloc(sizeof *owner + lock->client_id.length);
+    if (!owner)
+        return -ENOMEM;
+    int own = host_lock_open(fd, proc, may_write, lock->type);
+    if (own < 0) {
+        free(owner);
+        return own;
+    }
+    *owner = (struct owner){.quota = quota,
+                            .fd = own,
+                            .flock_type = P9_LOCK_UNLOCK,
+                            .proc_id = lock->proc_id,
+                            .client_id_length = lock->client_id.length};
+    memcpy(owner->client_id, lock->client_id.data, lock->client_id.length);
+    LIST_INSERT_HEAD(&file->owners, owner, link);
+    quota->descriptors++;
+    *added = owner;
+    return 0;
+}
+
+static void retire_if_empty(struct owner *owner)
+{
+    if (!LIST_EMPTY(&owner->ranges))
+        return;
+    LIST_REMOVE(owner, link);
+    close(owner->fd);
+    owner->quota->descriptors--;
+    free(owner);
+}
+
+static const struct range *find_conflict(const struct locked_file *file, const struct owner *asker,
+                                         uint8_t type, struct span span,
+                                         const struct owner **holder)
+{
+    const struct range *range;
+
+    LIST_FOREACH (*holder, &file->owners, link) {
+        if (*holder == asker)
+            continue;
+        LIST_FOREACH (range, &(*holder)->ranges, link) {
+            if (overlap(range->span, span) &&
+                (type == P9_LOCK_WRITE || range->type == P9_LOCK_WRITE))
+                return range;
+        }
+    }
+    return NULL;
+}
+
+/* Takes `*range` and leaves NULL there. */
+static void insert_range(struct owner *owner, struct range **range, struct range value)
+{
+    **range = value;
+    LIST_INSERT_HEAD(&owner->ranges, *range, link);
+    *range = NULL;
+    owner->quota->ranges++;
+}
+
+static void remove_range(struct owner *owner, struct range *range)
+{
+    LIST_REMOVE(range, link);
+    free(range);
+    owner->quota->ranges--;
+}
+
+/* Makes `wanted` the owner's state over its span. Takes from `spare` what that needs. */
+static void record(struct owner *owner, struct range wanted, struct range *spare[2])
+{
+    const struct span span = wanted.span;
+    const struct span touching = {span.first - (span.first > 0), span.last + 1};
+
+    for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
+        struct span old = range->span;
+        next = LIST_NEXT(range, link);
+        if (range->type == wanted.type && range->taken_through == wanted.taken_through &&
+            overlap(old, touching)) {
+            wanted.span =
+                (struct span){MIN(wanted.span.first, old.first), MAX(wanted.span.last, old.last)};
+            remove_range(owner, range);
+        } else if (old.first >= span.first && old.last <= span.last) {
+            remove_range(owner, range);
+        } else if (old.first < span.first && old.last > span.last && spare[0]) {
+            range->span.first = span.last + 1;
+            insert_range(owner, &spare[0], *range);
+            range->span = (struct span){old.first, span.first - 1};
+        } else if (overlap(old, span)) {
+            range->span = old.first < span.first ? (struct span){old.first, span.first - 1}
+                                                 : (struct span){span.last + 1, old.last};
+        }
+    }
+    if (wanted.type != P9_LOCK_UNLOCK)
+        insert_range(owner, &spare[1], wanted);
+}
+
+static bool would_split(const struct owner *owner, struct span span)
+{
+    const struct range *range;
+
+    LIST_FOREACH (range, &owner->ranges, link) {
+        if (range->span.first < span.first && range->span.last > span.last)
+            return true;
+    }
+    return false;
+}
+
+static int change(struct owner *owner, struct range wanted)
+{
+    struct range *spare[2] = {malloc(sizeof **spare), malloc(sizeof **spare)};
+    struct lock_quota *quota = owner->quota;
+    int error = spare[0] && spare[1] ? 0 : -ENOMEM;
+
+    if (quota->ranges >= quota->max_ranges &&
+        (wanted.type != P9_LOCK_UNLOCK || would_split(owner, wanted.span)))
+        error = -ENOLCK;
+    if (!error && wanted.taken_through->may_mean_flock && is_whole(wanted.span))
+        error = mirror_flock(owner, wanted.type);
+    if (!error)
+        error = host_lock_set(owner->fd, wanted.type, wanted.span);
+    if (!error)
+        record(owner, wanted, spare);
+    settle_flock(owner);
+    free(spare[0]);
+    free(spare[1]);
+    retire_if_empty(owner);
+    return error;
+}
+
+int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
+             const struct p9_lock *lock)
+{
+    struct range wanted = {.type = lock->type, .taken_through = handle};
+    const struct owner *holder;
+    int error = span_of(lock, &wanted.span);
+    struct locked_file *file = error ? NULL : enter(handle);
+
+    if (!file)
+        return error ? error : -ENOMEM;
+    struct owner *owner = find_owner(file, handle, lock);
+    if (lock->type != P9_LOCK_UNLOCK) {
+        if (find_conflict(file, owner, lock->type, wanted.span, &holder))
+            error = -EAGAIN;
+        else if (!owner)
+            error = add_owner(file, handle->quota, fd, proc, may_write, lock, &owner);
+        else if (lock->type == P9_LOCK_WRITE && may_write &&
+                 host_access_mode(owner->fd) == O_RDONLY)
+            error = make_writable(owner, fd, proc);
+    }
+    if (!error && owner)
+        error = change(owner, wanted);
+    pthread_mutex_unlock(&file->mutex);
+    return error;
+}
+
+int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
+              struct p9_lock *answer, char client_id[LOCK_CLIENT_ID_MAX])
+{
+    /* Linux asks with the type "unlock", whatever its caller wanted to know. */
+    uint8_t type = lock->type == P9_LOCK_READ ? P9_LOCK_READ : P9_LOCK_WRITE;
+    const struct owner *holder;
+    struct span span;
+    int error = span_of(lock, &span);
+    struct locked_file *file = error ? NULL : enter(handle);
+
+    if (!file)
+        return error ? error : -ENOMEM;
+    const struct owner *asker = find_owner(file, handle, lock);
+    const struct range *range = find_conflict(file, asker, type, span, &holder);
+    if (range) {
+        memcpy(client_id, holder->client_id, holder->client_id_length);
+        *answer = (struct p9_lock){.type = range->type,
+                                   .start = range->span.first,
+                                   .length = span_length(range->span),
+                                   .proc_id = holder->proc_id,
+                                   .client_id = {client_id, holder->client_id_length}};
+    } else {
+        *answer = *lock;
+        answer->type = P9_LOCK_UNLOCK;
+        error = host_lock_test(asker ? asker->fd : fd, type, span, answer);
+    }
+    pthread_mutex_unlock(&file->mutex);
+    return error;
+}
+
+static void drop_ranges(struct owner *owner, const struct lock_handle *handle)
+{
+    for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
+        next = LIST_NEXT(range, link);
+        if (range->taken_through == handle) {
+            host_lock_set(owner->fd, P9_LOCK_UNLOCK, range->span);
+            remove_range(owner, range);
+        }
+    }
+    settle_flock(owner);
+    retire_if_empty(owner);
+}
+
+void lock_close(struct lock_handle *handle)
+{
+    struct locked_file *file = handle->file;
+
+    if (!file)
+        return;
+    pthread_mutex_lock(&file->mutex);
+    for (struct owner *owner = LIST_FIRST(&file->owners), *next; owner; owner = next) {
+        next = LIST_NEXT(owner, link);
+        drop_ranges(owner, handle);
+    }
+    pthread_mutex_unlock(&file->mutex);
+
+    pthread_mutex_lock(&handle->table->mutex);
+    if (--file->handles == 0) {
+        table_remove(&handle->table->files, &file->entry);
+        free(file);
+    }
+    pthread_mutex_unlock(&handle->table->mutex);
+    handle->file = NULL;
+}

@@ -1,0 +1,35 @@
+/* The host's mounts, from /proc/self/mountinfo. Unlike statfs(2), reading that never waits for a
+ * file system. Any thread. */
+#pragma once
+
+#include "server/fs/export.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+struct mount_table {
+    int alarm; /* each mount and unmount is an edge for epoll on this descriptor */
+
+    /* Private. */
+    FILE *file; /* opened apart from `alarm`, since any poll of it clears its note of a change */
+    const struct export *exports;
+    size_t export_count;
+    pthread_mutex_t mutex;
+    bool outdated;
+    uint64_t *overlays; /* mount ids */
+    size_t overlay_count;
+    uint64_t fingerprint;
+};
+
+/* Must come before the sandbox. Borrows the exports. Returns 0 or a negative errno. */
+int mount_table_open(struct mount_table *table, const struct export *exports, size_t count);
+/* Accepts a zeroed table. */
+void mount_table_close(struct mount_table *table);
+
+/* Completes `mount`, which has only its id, for the entry `name` of `directory`. For the root of an
+ * export, `directory` is NULL. */
+void mount_table_describe(struct mount_table *table, const struct file_id *directory,
+                          const char *name, struct host_mount *mount);
+
+/* A number that changes whenever something is mounted or unmounted inside an export. */
+uint64_t mount_table_fingerprint(struct mount_table *table);

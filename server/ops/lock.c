@@ -1,0 +1,59 @@
+/* Tlock and Tgetlock. */
+#include "server/auth/session_marker.h"
+#include "server/fs/host_lock.h"
+#include "server/session/operation.h"
+#include "server/session/step.h"
+
+/* Only a fatal signal frees a Linux caller that waits for a reply, but one that is told "blocked"
+ * sleeps 30 seconds by default. So short waits are sat out here, by trying again. */
+#define PATIENCE SECOND
+
+/* Keeps clients from seeing or forging the signs of presence.h. */
+static int lock_prepare(struct request *request)
+{
+    struct p9_lock *in = &request->in.lock;
+
+    if (!S_ISDIR(request->step.main.node->type))
+        return NEXT_WORK;
+    if (in->start >= PRESENCE_FIRST_BYTE)
+        return -EINVAL;
+    if (in->length == 0 || in->length > PRESENCE_FIRST_BYTE - in->start)
+        in->length = PRESENCE_FIRST_BYTE - in->start;
+    return NEXT_WORK;
+}
+
+static int lock_work(struct request *request)
+{
+    const struct p9_lock *in = &request->in.lock;
+    const struct step *step = &request->step;
+
+    if (step->view.dialect && (in->flags & P9_LOCK_FLOCK))
+        return host_lock_flock(step->file->fd, in->type);
+    return lock_set(&step->file->locks, step->file->fd, request->connection->shard->server->proc,
+                    !step->rules->read_only, in);
+}
+
+static int lock_finish(struct request *request, int error)
+{
+    if (error == -ENOLCK)
+        return step_refuse(request, error,
+                           "--max-locks, or half of --max-open-files in lock owners");
+    if (error == -EAGAIN && (request->in.lock.flags & P9_LOCK_BLOCK) &&
+        clock_now() - request->started < PATIENCE)
+        return NEXT_LATER;
+    request->out.lock_status = error ? P9_LOCK_BLOCKED : P9_LOCK_SUCCESS;
+    return error == -EAGAIN ? NEXT_REPLY : error;
+}
+
+const struct operation op_lock = {
+    .flags = ON_OPENED, .prepare = lock_prepare, .work = lock_work, .finish = lock_finish};
+
+static int getlock_work(struct request *request)
+{
+    struct file *file = request->step.file;
+
+    return lock_test(&file->locks, file->fd, &request->in.lock, &request->out.lock, request->name);
+}
+
+const struct operation op_getlock = {
+    .flags = ON_OPENED, .prepare = lock_prepare, .work = getlock_work};

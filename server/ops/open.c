@@ -1,0 +1,249 @@
+/* Tlopen, Tlcreate, Tfflush and Tclunk. */
+#include "proto/convert.h"
+#include "server/fs/owner_xattr.h"
+#include "server/session/operation.h"
+#include "server/session/step.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    CREATE_ATTEMPTS = 64, /* against somebody who keeps making and removing the name */
+};
+
+static bool open_modifies(const struct request *request)
+{
+    return request->in.open_flags & (P9_OPEN_ACCESS_MASK | P9_OPEN_TRUNCATE);
+}
+
+static int host_flags(uint32_t wire_flags)
+{
+    int flags = p9_open_flags_to_host(wire_flags) & ~(O_CREAT | O_EXCL);
+
+    /* A caching Linux client writes whole pages back through read-write fids, at their offsets. */
+    return (flags & O_ACCMODE) == O_WRONLY ? flags : flags & ~O_APPEND;
+}
+
+/* Opening a FIFO could hang, and opening a device would reach the host's hardware. */
+static int check_openable(mode_t type)
+{
+    return S_ISREG(type) || S_ISDIR(type) ? 0 : S_ISLNK(type) ? -ELOOP : -ENXIO;
+}
+
+/* The file is made first, so that nothing can fail once the work is done. */
+static int prepare_file(struct request *request, uint32_t wire_flags)
+{
+    struct connection *connection = request->connection;
+    struct server *server = connection->shard->server;
+    int error = step_change_fid(request);
+
+    if (error)
+        return error;
+    if (connection->fids.open_files + connection->fids.opening >= server->limits.open_files)
+        return step_refuse(request, -EMFILE, "--max-open-files");
+    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->disposal,
+                                 &connection->shard->log_limit);
+    if (!file)
+        return -ENOMEM;
+    file->flags = host_flags(wire_flags);
+    file->locks.may_mean_flock = !connection->dialect;
+    file_set_node(file, request->step.main.node);
+    request->step.state = file;
+    connection->fids.opening++;
+    return NEXT_WORK;
+}
+
+static int open_finish(struct request *request, int error)
+{
+    struct step *step = &request->step;
+    struct file *file = step->state;
+
+    request->connection->fids.opening--;
+    if (error) {
+        file_release(file);
+        return error;
+    }
+    const struct node *node = step->fid->node;
+    file_set_node(file, node);
+    fid_open(step->fid, file, step->account);
+    request->out.opened = (struct p9_ropen){
+        .qid = attributes_qid(&step->view, node->id.device, node->id.inode, node->type)};
+    return NEXT_REPLY;
+}
+
+static int reopen(struct request *request, int path_fd)
+{
+    struct step *step = &request->step;
+    struct file *file = step->state;
+    int proc = request->connection->shard->server->proc;
+    uint32_t wire_flags =
+        request->in.type == P9_TLOPEN ? request->in.open_flags : request->in.create.flags;
+    int fd = host_reopen(proc, path_fd, file->flags);
+
+    /* An append-only file (chattr +a) needs O_APPEND, which host_flags() drops from a read-write
+     * open. A client of the dialect asks for that knowing that every write will be an append. */
+    if (fd == -EPERM && step->view.dialect && wire_flags & P9_OPEN_APPEND) {
+        file->flags |= O_APPEND;
+        fd = host_reopen(proc, path_fd, file->flags);
+    }
+    if (fd < 0)
+        return fd;
+    file->fd = fd;
+    return (file->flags & O_TRUNC) ? data_clear_mapped_setid(step, file) : 0;
+}
+
+static int lopen_prepare(struct request *request)
+{
+    int error = check_openable(request->step.main.node->type);
+
+    request->step.identity.writes_data = request->in.open_flags & P9_OPEN_TRUNCATE;
+    return error ? error : prepare_file(request, request->in.open_flags);
+}
+
+static int lopen_work(struct request *request)
+{
+    return reopen(request, request->step.main.node->fd);
+}
+
+const struct operation op_lopen = {
+    .modifies = open_modifies, .prepare = lopen_prepare, .work = lopen_work, .finish = open_finish};
+
+static int lcreate_prepare(struct request *request)
+{
+    int error = step_take_name(request->name, request->in.create.name);
+
+    identity_choose_group(&request->step.identity, request->in.create.gid);
+    return error ? error
+                 : prepare_file(request, request->in.create.flags & ~(uint32_t)P9_OPEN_DIRECTORY);
+}
+
+static int create_new(struct request *request)
+{
+    struct step *step = &request->step;
+    struct file *file = step->state;
+    mode_t mode = S_IFREG | name_new_permissions(request);
+    int fd = host_create(step->main.node->fd, request->name, file->flags,
+                         step->view.mapped ? mapped_real_permissions(mode) : mode & ALLPERMS);
+
+    if (fd < 0)
+        return fd;
+    file->fd = fd;
+    return name_adopt(request, mode, 0);
+}
+
+static int open_existing(struct request *request)
+{
+    struct step *step = &request->step;
+    int error = attributes_find(&step->view, step->main.node->fd, &step->main.node->id,
+                                request->name, &step->found);
+
+    if (error)
+        return error;
+    step->identity.writes_data = true; /* it may truncate */
+    error = S_ISDIR(step->found.type) ? -EISDIR : check_openable(step->found.type);
+    if (!error)
+        error = credentials_assume(step->credentials, &request->connection->shard->server->powers,
+                                   &step->identity);
+    if (!error)
+        error = reopen(request, step->found.fd);
+    if (error)
+        close(step->found.fd);
+    return error;
+}
+
+static int lcreate_work(struct request *request)
+{
+    struct step *step = &request->step;
+    const struct file *file = step->state;
+
+    /* The file is there already if an earlier try ran out of descriptors after making it. */
+    for (int attempt = 1; file->fd < 0; attempt++) {
+        int error = create_new(request);
+        if (error == -EEXIST && !(request->in.create.flags & P9_OPEN_EXCLUSIVE)) {
+            error = open_existing(request);
+            if (error != -ENOENT || attempt == CREATE_ATTEMPTS)
+                return error;
+        } else if (error) {
+            return error;
+        }
+    }
+    int error = host_find_open(request->connection->shard->server->proc, file->fd, &step->found);
+    step->found.id.mount = step->main.node->id.mount;
+    return error;
+}
+
+static int lcreate_finish(struct request *request, int error)
+{
+    struct step *step = &request->step;
+    struct node *child = error ? NULL : node_child(step->main.node, request->name, &step->found);
+
+    if (child)
+        fid_move(step->fid, child);
+    node_release(child);
+    return open_finish(request, error || child ? error : -ENOMEM);
+}
+
+const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
+                                     .prepare = lcreate_prepare,
+                                     .work = lcreate_work,
+                                     .finish = lcreate_finish};
+
+static void log_lost_writes(struct request *request, int error)
+{
+    connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
+                   request->step.fid->node->place->name, strerror(-error));
+}
+
+/* step.flag: the file system has been asked, so an error is its own. */
+static int fflush_work(struct request *request)
+{
+    int error = file_flush(request->step.file);
+
+    request->step.flag = error != -EMFILE;
+    return error;
+}
+
+/* NFS reports a write error once, so the clunk may have nothing left to log. */
+static int fflush_finish(struct request *request, int error)
+{
+    if (error && request->step.flag)
+        log_lost_writes(request, error);
+    return error;
+}
+
+const struct operation op_fflush = {.flags = ON_OPENED | WAITS,
+                                    .feature = P9_FEATURE_FFLUSH,
+                                    .work = fflush_work,
+                                    .finish = fflush_finish};
+
+static bool clunk_modifies(const struct request *request)
+{
+    return request->step.fid->xattr && request->step.fid->xattr->incoming;
+}
+
+static int clunk_prepare(struct request *request)
+{
+    const struct fid *fid = request->step.fid;
+
+    /* With other requests on the fid, the last of them has it closed. */
+    return clunk_modifies(request) || (fid->file && fid->references == 1) ? NEXT_WORK : NEXT_REPLY;
+}
+
+static int clunk_work(struct request *request)
+{
+    return request->step.file ? file_close(request->step.file) : xattr_commit(request);
+}
+
+/* Clients seldom wait for a clunk, so its error may reach nobody else. */
+static int clunk_finish(struct request *request, int error)
+{
+    if (error && request->step.file && request->step.file->fd < 0)
+        log_lost_writes(request, error);
+    return error;
+}
+
+const struct operation op_clunk = {.flags = CLUNKS | ON_XATTR_TOO,
+                                   .modifies = clunk_modifies,
+                                   .prepare = clunk_prepare,
+                                   .work = clunk_work,
+                                   .finish = clunk_finish};

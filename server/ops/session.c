@@ -1,0 +1,256 @@
+/* Tversion, Tauth, Tsession and Tresume. */
+#include "proto/convert.h"
+#include "server/auth/session_marker.h"
+#include "server/session/operation.h"
+#include "server/session/step.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* For another process to let go of a session. Less than a client waits for the handshake. */
+#define PREDECESSOR_PATIENCE (4 * SECOND)
+
+enum {
+    /* In the last byte of a secret: other processes can see the session. */
+    SECRET_IS_SHOWN = 1,
+};
+
+static bool starts_with(struct p9_string text, const char *prefix)
+{
+    return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static unsigned dialect_of(struct p9_string offer)
+{
+    if (!starts_with(offer, P9_VERSION ".ninepin."))
+        return 0;
+    return p9_string_is(offer, P9_DIALECT_1) ? 1 : 2;
+}
+
+/* No other request is in flight by now. */
+static int version_prepare(struct request *request)
+{
+    static const char *const versions[] = {P9_VERSION, P9_DIALECT_1, P9_DIALECT_2};
+    struct connection *connection = request->connection;
+    const struct p9_version *offer = &request->in.version;
+    bool known =
+        p9_string_is(offer->version, P9_VERSION) || starts_with(offer->version, P9_VERSION ".");
+    uint32_t msize = MIN(offer->msize, P9_MSIZE_MAX);
+
+    fid_unlist_all(&connection->fids);
+    connection->msize = 0;
+    connection->dialect = 0;
+    connection->features = 0;
+    if (msize < P9_MSIZE_MIN) {
+        connection_log(connection, "offered msize %u; the least is %d", msize, P9_MSIZE_MIN);
+        return -EMSGSIZE;
+    }
+    if (known) {
+        connection->msize = msize;
+        connection->dialect = dialect_of(offer->version);
+    } else {
+        connection_log(connection, "offered \"%.*s\"; mount with version=9p2000.L",
+                       MIN(offer->version.length, 32), offer->version.data);
+    }
+    request->out.version =
+        (struct p9_version){msize, p9_string_of(known ? versions[connection->dialect] : "unknown")};
+    return NEXT_REPLY;
+}
+
+const struct operation op_version = {.flags = UNCHAINED, .prepare = version_prepare};
+
+static int auth_prepare(struct request *request)
+{
+    (void)request;
+    return -ENOENT; /* which diod's clients take to mean that none is needed */
+}
+
+const struct operation op_auth = {.prepare = auth_prepare};
+
+/* The start time keeps a client from naming, after a restart, somebody's connection by accident. */
+static uint64_t session_id(const struct connection *connection)
+{
+    return connection->shard->server->started * UINT64_C(0x9e3779b97f4a7c15) + connection->id;
+}
+
+static void describe_session(struct request *request)
+{
+    const struct server *server = request->connection->shard->server;
+    struct p9_session *session = &request->out.session;
+
+    *session = (struct p9_session){.id = session_id(request->connection)};
+    memcpy(session->boot_id, server->boot_id, sizeof session->boot_id);
+    for (size_t i = 0; i < server->export_count; i++) {
+        /* A reload may turn squashing on, and a session is not told again. */
+        if (identity_uses_groups(&server->privilege, server->exports[i].rules) ||
+            (server->settings->config_path && server->privilege.can_impersonate))
+            session->flags |= P9_SESSION_WANTS_GROUPS;
+    }
+}
+
+static int session_prepare(struct request *request)
+{
+    uint64_t old = request->in.session.id;
+
+    describe_session(request);
+    return old && old != request->out.session.id ? NEXT_WORK : NEXT_REPLY;
+}
+
+static void session_visit(struct request *request, struct shard *shard)
+{
+    struct connection *old;
+
+    LIST_FOREACH (old, &shard->connections, link) {
+        if (session_id(old) == request->in.session.id &&
+            peer_equals(&old->peer, &request->connection->peer)) {
+            connection_close(old);
+            request->step.flag = true;
+        }
+    }
+}
+
+static int session_finish(struct request *request, int error)
+{
+    bool lingers = request->step.flag;
+
+    request->step.flag = false;
+    return error ? error : lingers ? NEXT_LATER : NEXT_REPLY;
+}
+
+const struct operation op_session = {.flags = UNCHAINED,
+                                     .prepare = session_prepare,
+                                     .visit = session_visit,
+                                     .finish = session_finish};
+
+/* Tresume first ends its predecessor among this process's connections (visit), and then among other
+ * processes (work). step.found.fd: the attached directory, opened for reading. step.flag: the
+ * predecessor is still there. */
+
+static bool is_zero(const uint8_t bytes[16])
+{
+    static const uint8_t zeros[16];
+
+    return memcmp(bytes, zeros, sizeof zeros) == 0;
+}
+
+static int resume_prepare(struct request *request)
+{
+    struct connection *connection = request->connection;
+    struct p9_session *session = &request->out.session;
+    struct timespec now;
+
+    if (connection->dialect < 2)
+        return -EOPNOTSUPP;
+    if (!is_zero(connection->secret))
+        return -EBUSY;
+    describe_session(request);
+    if (getrandom(session->secret, sizeof session->secret, 0) != sizeof session->secret)
+        return -EIO;
+    session->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
+    memcpy(connection->secret, session->secret, sizeof connection->secret);
+    clock_gettime(CLOCK_REALTIME, &now);
+    session->host_time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+    session->features = request->in.session.features & P9_FEATURES;
+    request->step.has_visited = is_zero(request->in.session.secret);
+    request->job.waits = true;
+    return NEXT_WORK;
+}
+
+static void resume_visit(struct request *request, struct shard *shard)
+{
+    struct connection *old;
+
+    LIST_FOREACH (old, &shard->connections, link) {
+        if (memcmp(old->secret, request->in.session.secret, sizeof old->secret) == 0) {
+            connection_close(old);
+            request->step.flag = true;
+            request->out.session.predecessor = P9_PREDECESSOR_ENDED;
+        }
+    }
+}
+
+/* Another kernel can still be writing only to a file system that hosts share. */
+static uint8_t judge_other_boot(int directory)
+{
+    struct statfs filesystem;
+    bool local =
+        fstatfs(directory, &filesystem) == 0 && p9_filesystem_is_local((uint32_t)filesystem.f_type);
+
+    return local ? P9_PREDECESSOR_GONE : P9_PREDECESSOR_UNKNOWN;
+}
+
+static uint8_t end_in_other_process(struct request *request)
+{
+    const struct server *server = request->connection->shard->server;
+    const struct p9_session *old = &request->in.session;
+    struct step *step = &request->step;
+    struct presence presence = {.byte = presence_byte(old->secret)};
+
+    if (is_zero(old->secret) || is_zero(old->boot_id) || is_zero(server->boot_id))
+        return P9_PREDECESSOR_UNKNOWN;
+    if (memcmp(old->boot_id, server->boot_id, sizeof old->boot_id) != 0)
+        return judge_other_boot(step->main.node->fd);
+    if (step->found.fd < 0 || !(old->secret[P9_SECRET_SIZE - 1] & SECRET_IS_SHOWN))
+        return P9_PREDECESSOR_UNKNOWN;
+    int error = presence_find(step->found.fd, &presence);
+    if (error != -EBUSY)
+        return error ? P9_PREDECESSOR_UNKNOWN : P9_PREDECESSOR_GONE;
+    if (presence.pid && steward_kill_predecessor(server->steward, presence) == 0)
+        return P9_PREDECESSOR_ENDED;
+    step->flag = clock_now() - request->started < PREDECESSOR_PATIENCE;
+    return P9_PREDECESSOR_UNKNOWN;
+}
+
+static int resume_work(struct request *request)
+{
+    const struct server *server = request->connection->shard->server;
+    struct p9_session *session = &request->out.session;
+    struct step *step = &request->step;
+    struct identity itself = identity_of_server(&server->privilege);
+    int error = credentials_assume(step->credentials, &server->powers, &itself);
+
+    if (error)
+        return error;
+    if (step->found.fd < 0)
+        step->found.fd = host_reopen(server->proc, step->main.node->fd, O_RDONLY);
+    if (session->predecessor == P9_PREDECESSOR_UNKNOWN)
+        session->predecessor = end_in_other_process(request);
+    if (step->flag)
+        return 0;
+    struct presence own = {presence_byte(session->secret), server->has_one_client ? getpid() : 0};
+    if (presence_show(step->found.fd, own) != 0)
+        session->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
+    return 0;
+}
+
+static int resume_finish(struct request *request, int error)
+{
+    struct connection *connection = request->connection;
+    const struct p9_session *session = &request->out.session;
+    struct step *step = &request->step;
+    bool lingers = step->flag;
+
+    step->flag = false;
+    connection->presence = MAX(step->found.fd, -1);
+    if (error)
+        return error;
+    if (lingers)
+        return NEXT_LATER;
+    if (!step->has_visited) {
+        step->has_visited = true;
+        return NEXT_WORK;
+    }
+    if (session->predecessor == P9_PREDECESSOR_UNKNOWN && !is_zero(request->in.session.secret))
+        connection_log(connection, "cannot tell whether its last connection has ended");
+    memcpy(connection->secret, session->secret, sizeof connection->secret);
+    connection->features = session->features;
+    return NEXT_REPLY;
+}
+
+const struct operation op_resume = {.flags = UNCHAINED | ON_DIRECTORY,
+                                    .prepare = resume_prepare,
+                                    .visit = resume_visit,
+                                    .work = resume_work,
+                                    .finish = resume_finish};

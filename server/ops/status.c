@@ -1,0 +1,156 @@
+/* Tstatus: what `ninepin top` shows. Each shard adds its part on its own loop, so nothing on the
+ * fast path is shared or atomic. */
+#include "proto/codec.h"
+#include "server/session/operation.h"
+#include "server/session/step.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+#define STUCK_AFTER SECOND
+/* For all but the clients. */
+#define SUMMARY_ROOM (3 * KIB)
+
+enum {
+    MAX_LISTED_STUCK = 8,
+};
+
+struct status {
+    json_t *clients;
+    size_t client_bytes, omitted;
+    struct counters totals;
+    uint64_t operations[UINT8_MAX + 1];
+};
+
+static json_t *counters_json(const struct counters *counters)
+{
+    json_t *latency = json_array();
+
+    for (size_t i = 0; i < LATENCY_BUCKETS; i++)
+        json_array_append_new(latency, json_integer((json_int_t)counters->latency[i]));
+    return json_pack("{sI sI sI sI sI so}", "requests", (json_int_t)counters->requests, "errors",
+                     (json_int_t)counters->errors, "bytes_read", (json_int_t)counters->bytes_read,
+                     "bytes_written", (json_int_t)counters->bytes_written, "latency_ns",
+                     (json_int_t)counters->latency_ns, "latency", latency);
+}
+
+static json_t *stuck_json(const struct request *request, uint64_t age)
+{
+    const struct node *node = request->step.main.node;
+    const char *name = node ? node->place->name : "";
+    const char *type = p9_type_name(request->in.type);
+    char escaped[LOG_ESCAPED_SIZE(P9_NAME_MAX)];
+
+    log_escape(escaped, sizeof escaped, name, strlen(name)); /* JSON takes only UTF-8 */
+    return json_pack("{ss ss sI}", "type", type ? type : "?", "name", escaped, "age_ns",
+                     (json_int_t)age);
+}
+
+static json_t *client_json(const struct connection *connection, uint64_t now)
+{
+    json_t *stuck = json_array();
+    json_int_t stuck_count = 0;
+    const struct request *request;
+
+    for (size_t i = 0; i < TAG_BUCKETS; i++) {
+        LIST_FOREACH (request, &connection->requests.tags[i], tag_link) {
+            uint64_t age = now - request->started;
+            if (age >= STUCK_AFTER && request->in.type != P9_TCHANGES &&
+                stuck_count++ < MAX_LISTED_STUCK)
+                json_array_append_new(stuck, stuck_json(request, age));
+        }
+    }
+    return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)connection->id, "peer",
+                     connection->peer.text, "dialect", connection->dialect > 0, "age_ns",
+                     (json_int_t)(now - connection->opened_at), "fids",
+                     (json_int_t)table_count(&connection->fids.fids), "open_files",
+                     (json_int_t)connection->fids.open_files, "in_flight",
+                     (json_int_t)(connection->requests.count - !!connection->fids.watcher.asker),
+                     "counters", counters_json(&connection->counters), "stuck_count", stuck_count,
+                     "stuck", stuck);
+}
+
+static bool may_look(const struct connection *connection)
+{
+    const struct server *server = connection->shard->server;
+
+    /* It shows every export's clients, so every export must trust the peer. */
+    for (size_t i = 0; i < server->export_count; i++) {
+        if (!rules_trust(server->exports[i].rules, &connection->peer, server->privilege.uid))
+            return false;
+    }
+    return connection->peer.kind == PEER_LOCAL || connection->peer.kind == PEER_CHOSEN;
+}
+
+static int status_prepare(struct request *request)
+{
+    if (!may_look(request->connection)) {
+        connection_log(request->connection, "refused the status: it is for trusted local users");
+        return -EACCES;
+    }
+    connection_welcome(request->connection);
+    step_want_room(request, request->in.count);
+    struct status *status = request->step.state = calloc(1, sizeof *status);
+    if (!status)
+        return -ENOMEM;
+    status->clients = json_array();
+    return NEXT_WORK;
+}
+
+static void status_visit(struct request *request, struct shard *shard)
+{
+    struct status *status = request->step.state;
+    const struct connection *connection;
+    uint64_t now = clock_now();
+
+    counters_merge(&status->totals, &shard->departed);
+    for (size_t type = 0; type <= UINT8_MAX; type++)
+        status->operations[type] += shard->operations[type];
+    LIST_FOREACH (connection, &shard->connections, link) {
+        json_t *client = client_json(connection, now);
+        size_t size = json_dumpb(client, NULL, 0, JSON_COMPACT) + 1;
+        counters_merge(&status->totals, &connection->counters);
+        if (client && SUMMARY_ROOM + status->client_bytes + size <= request->step.room &&
+            json_array_append(status->clients, client) == 0)
+            status->client_bytes += size;
+        else
+            status->omitted++;
+        json_decref(client);
+    }
+}
+
+static json_t *status_json(const struct status *status, const struct server *server)
+{
+    json_t *operations = json_object();
+
+    for (unsigned type = 0; type <= UINT8_MAX; type++) {
+        if (status->operations[type])
+            json_object_set_new(operations, p9_type_name((uint8_t)type),
+                                json_integer((json_int_t)status->operations[type]));
+    }
+    return json_pack("{ss sI sI so so sI sO}", "version", PACKAGE_VERSION, "uptime_ns",
+                     (json_int_t)(clock_now() - server->started), "connections_total",
+                     (json_int_t)server->connections_total, "totals",
+                     counters_json(&status->totals), "operations", operations, "clients_omitted",
+                     (json_int_t)status->omitted, "clients", status->clients);
+}
+
+static int status_finish(struct request *request, int error)
+{
+    struct step *step = &request->step;
+    struct status *status = step->state;
+
+    if (!error && !(error = step_make_room(request))) {
+        json_t *whole = status_json(status, request->connection->shard->server);
+        size_t length = json_dumpb(whole, (char *)step->buffer->data, step->room, JSON_COMPACT);
+        error = length == 0 ? -ENOMEM : length > step->room ? -EMSGSIZE : 0;
+        request->out.payload.count = (uint32_t)length;
+        json_decref(whole);
+    }
+    json_decref(status->clients);
+    free(status);
+    return error;
+}
+
+const struct operation op_status = {
+    .flags = UNCHAINED, .prepare = status_prepare, .visit = status_visit, .finish = status_finish};

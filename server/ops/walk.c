@@ -1,0 +1,233 @@
+/* Tattach and Twalk. Both go one name a round, since each name may lead to another file system. */
+#include "server/session/operation.h"
+#include "server/session/step.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int descend_work(struct request *request)
+{
+    struct step *step = &request->step;
+
+    return attributes_find(&step->view, step->main.node->fd, &step->main.node->id, request->name,
+                           &step->found);
+}
+
+static int descend_finish(struct request *request)
+{
+    struct step *step = &request->step;
+    struct node *child = node_child(step->main.node, request->name, &step->found);
+
+    if (!child)
+        return -ENOMEM;
+    step_use(&step->main, child);
+    node_release(child);
+    return 0;
+}
+
+static struct p9_qid qid_here(const struct step *step)
+{
+    const struct node *node = step->main.node;
+
+    return attributes_qid(&step->view, node->id.device, node->id.inode, node->type);
+}
+
+/* Only the first name's failure is an error. */
+static int walk_fail(const struct request *request, int error)
+{
+    return request->out.walked.count == 0 ? error : NEXT_REPLY;
+}
+
+static int walk_on(struct request *request)
+{
+    struct step *step = &request->step;
+    struct p9_rwalk *walked = &request->out.walked;
+
+    while (walked->count < request->in.walk.count) {
+        struct p9_string name = request->in.walk.names[walked->count];
+        struct node *here = step->main.node;
+        if (!S_ISDIR(here->type))
+            return walk_fail(request, -ENOTDIR);
+        if (p9_string_is(name, "..")) {
+            /* Never the kernel's "..": the host may have moved this directory out of the export. */
+            if (here != step->fid->attachment->root && here->parent)
+                step_use(&step->main, here->parent);
+        } else if (!p9_string_is(name, ".")) {
+            int error = step_take_name(request->name, name);
+            return error ? walk_fail(request, error) : NEXT_WORK;
+        }
+        walked->qids[walked->count++] = qid_here(step);
+    }
+    if (step->new_fid)
+        fid_make(step->new_fid, step->fid->attachment, step->main.node);
+    else if (step->changes_fid)
+        fid_move(step->fid, step->main.node);
+    return NEXT_REPLY;
+}
+
+static int walk_prepare(struct request *request)
+{
+    const struct p9_twalk *walk = &request->in.walk;
+    int error = walk->newfid != request->in.fid ? step_take_new_fid(request, walk->newfid)
+                : walk->count > 0               ? step_change_fid(request)
+                                                : 0;
+
+    request->out.walked.count = 0;
+    return error ? error : walk_on(request);
+}
+
+static int walk_finish(struct request *request, int error)
+{
+    if (!error)
+        error = descend_finish(request);
+    if (error)
+        return walk_fail(request, error);
+    request->out.walked.qids[request->out.walked.count++] = qid_here(&request->step);
+    return walk_on(request);
+}
+
+const struct operation op_walk = {
+    .prepare = walk_prepare, .work = descend_work, .finish = walk_finish};
+
+/* An attach first finds its account, and then walks from the export's root. */
+struct attaching {
+    struct attachment attachment; /* first, since it is freed as one */
+    struct p9_string below;
+};
+
+static int refuse_attach(struct request *request, int error, const char *reason)
+{
+    const struct p9_string aname = request->in.attach.aname;
+
+    connection_log(request->connection, "refused to attach \"%.*s\": %s", MIN(aname.length, 256),
+                   aname.data, reason);
+    return error;
+}
+
+static int refuse_peer(struct request *request, int error, const char *why)
+{
+    char allowance[INET6_ADDRSTRLEN];
+    char reason[256];
+
+    rules_suggest(&request->connection->peer, allowance, sizeof allowance);
+    snprintf(reason, sizeof reason, "%s; to trust it, add --allow %s", why, allowance);
+    return refuse_attach(request, error, reason);
+}
+
+static int attach_on(struct request *request)
+{
+    struct step *step = &request->step;
+    struct attaching *attaching = step->state;
+    struct p9_string name = export_next_name(&attaching->below);
+
+    if (!S_ISDIR(step->main.node->type))
+        return refuse_attach(request, -ENOTDIR, "that is not a directory; links are not followed");
+    if (name.length > 0) {
+        int error = step_take_name(request->name, name);
+        return error ? refuse_attach(request, error, "an aname cannot have \"..\" or such a name")
+                     : NEXT_WORK;
+    }
+    attaching->attachment.root = node_hold(step->main.node);
+    fid_make(step->new_fid, &attaching->attachment, step->main.node);
+    request->out.qid = qid_here(step);
+    connection_welcome(request->connection);
+    return NEXT_REPLY;
+}
+
+static int attach_from_root(struct request *request)
+{
+    struct attachment *attachment = request->step.state;
+    int error = attachment->account ? step_act_for(request, attachment->export, attachment->account)
+                                    : -ENOMEM;
+    struct node *root =
+        error ? NULL : node_root(&request->connection->nodes, &attachment->export->root);
+
+    if (!root)
+        return error ? error : -ENOMEM;
+    request->job.waits = false;
+    step_use(&request->step.main, root);
+    node_release(root);
+    return attach_on(request);
+}
+
+/* Puts in `name` whom the attach is for. */
+static void name_user(struct request *request, enum admission admission)
+{
+    const struct p9_tattach *attach = &request->in.attach;
+
+    if (admission == ADMIT_AS_ITSELF)
+        snprintf(request->name, sizeof request->name, "%u", request->connection->peer.uid);
+    else if (attach->n_uname != P9_NONUNAME)
+        snprintf(request->name, sizeof request->name, "%u", attach->n_uname);
+    else if (step_take_name(request->name, attach->uname) != 0 || strchr(request->name, ':'))
+        snprintf(request->name, sizeof request->name, "%u", NOBODY);
+}
+
+static int attach_finish(struct request *request, int error);
+
+static int attach_prepare(struct request *request)
+{
+    const struct p9_tattach *attach = &request->in.attach;
+    struct connection *connection = request->connection;
+    const struct server *server = connection->shard->server;
+    struct p9_string below;
+    const struct export *export =
+        export_find(server->exports, server->export_count, attach->aname, &below);
+
+    if (!export)
+        return refuse_attach(request, -ENOENT, "there is no such export; check the client's aname");
+    const struct rules *rules = export->rules;
+    enum admission admission = identity_admission(&server->privilege, rules, &connection->peer);
+    if (admission == ADMIT_NOBODY)
+        return refuse_peer(request, -EACCES, "the peer is not trusted");
+    if (admission == ADMIT_AS_ITSELF && attach->n_uname != P9_NONUNAME &&
+        attach->n_uname != connection->peer.uid)
+        return refuse_peer(request, -EPERM, "the peer may act only as itself");
+    int error = attach->afid != P9_NOFID ? -EBADF : step_take_new_fid(request, request->in.fid);
+    struct attaching *attaching = error ? NULL : malloc(sizeof *attaching);
+    if (!attaching)
+        return error ? error : -ENOMEM;
+    *attaching = (struct attaching){{.references = 1, .export = export}, below};
+    request->step.state = attaching;
+
+    if (admission == ADMIT_AS_ITSELF && connection->peer.account) {
+        attaching->attachment.account = account_hold(connection->peer.account);
+        return attach_finish(request, 0);
+    }
+    name_user(request, admission);
+    request->job.lane = &connection->shard->lookups;
+    request->job.waits = true;
+    return NEXT_WORK;
+}
+
+static int attach_work(struct request *request)
+{
+    struct attachment *attachment = request->step.state;
+
+    if (request->step.main.node)
+        return descend_work(request);
+    int error = steward_find_account(request->connection->shard->server->steward, request->name,
+                                     &attachment->account);
+    if (error == -ENOENT)
+        attachment->account = account_new(NOBODY, NOBODY, 0);
+    return error == -ENOENT ? 0 : error;
+}
+
+static int attach_finish(struct request *request, int error)
+{
+    int next;
+
+    if (!error && !request->step.main.node)
+        next = attach_from_root(request);
+    else if (error || (error = descend_finish(request)))
+        next = error == -EINTR ? error : refuse_attach(request, error, strerror(-error));
+    else
+        next = attach_on(request);
+    if (next != NEXT_WORK)
+        attachment_release(request->step.state);
+    return next;
+}
+
+const struct operation op_attach = {
+    .prepare = attach_prepare, .work = attach_work, .finish = attach_finish};

@@ -1,0 +1,142 @@
+#include "server/session/chain.h"
+
+#include "proto/codec.h"
+#include "server/net/connection.h"
+#include "server/session/step.h"
+
+#include <endian.h>
+#include <errno.h>
+
+/* What a connection's unfinished chains may hold, beyond the smallest buffer each. */
+#define MAX_HELD (32 * MIB)
+
+static size_t held_by(const struct chain *chain)
+{
+    return chain->replies && chain->replies->size_class > 0 ? chain->replies->capacity : 0;
+}
+
+/* Takes `replies`, which may be NULL. */
+static void replace_replies(struct request *request, struct buffer *replies)
+{
+    struct request_table *table = &request->connection->requests;
+
+    table->chain_bytes -= held_by(&request->chain);
+    buffer_release(request->chain.replies);
+    request->chain.replies = replies;
+    table->chain_bytes += held_by(&request->chain);
+}
+
+bool chain_must_wait(const struct request *request)
+{
+    /* Those that hold memory go on, since only they can free it. */
+    return request->chain.active && held_by(&request->chain) == 0 &&
+           request->connection->requests.chain_bytes >=
+               MIN(MAX_HELD, request->connection->shard->server->limits.memory);
+}
+
+static int check_steps(struct p9_payload rest)
+{
+    struct p9_message step;
+    unsigned count = 0;
+
+    for (; rest.count > 0; count++) {
+        if (count == P9_CHAIN_MAX_STEPS || p9_decode_step(&step, &rest) != 0)
+            return -EPROTO;
+    }
+    return count > 0 ? 0 : -EPROTO;
+}
+
+static int take_caller(struct request *request)
+{
+    const struct p9_caller *caller = &request->in.caller;
+
+    if (caller->uid == P9_NONUNAME)
+        return 0;
+    if (caller->group_count > ACCOUNT_MAX_GROUPS || caller->gid == UINT32_MAX)
+        return -EINVAL;
+    struct account *account = account_new(caller->uid, caller->gid, caller->group_count);
+    if (!account)
+        return -ENOMEM;
+    for (size_t i = 0; i < account->group_count; i++) {
+        uint32_t little;
+        memcpy(&little, (const uint8_t *)caller->groups + i * sizeof little, sizeof little);
+        account->groups[i] = le32toh(little);
+    }
+    account->asserted = true;
+    request->chain.caller = account;
+    return 0;
+}
+
+int chain_reserve(struct request *request, uint32_t payload_room)
+{
+    struct chain *chain = &request->chain;
+    /* No fixed part needs all of its room, so the Rlerror of a further step always fits too. */
+    size_t needed = (size_t)chain->used + REPLY_FIXED_ROOM + payload_room;
+
+    if (needed > request->connection->msize)
+        return -EMSGSIZE;
+    if (chain->replies && chain->replies->capacity >= needed)
+        return 0;
+    struct buffer *larger = buffer_get(&request->connection->shard->buffers, needed);
+    if (!larger)
+        return -ENOMEM;
+    if (chain->replies)
+        memcpy(larger->data, chain->replies->data, chain->used);
+    replace_replies(request, larger);
+    return 0;
+}
+
+/* Steps that need no work recurse through here, at most P9_CHAIN_MAX_STEPS deep. */
+static void start_step(struct request *request)
+{
+    p9_decode_step(&request->in, &request->chain.rest);
+    connection_trace(request->connection, "<-  ", &request->in);
+    int error = chain_reserve(request, 0);
+    request_proceed(request, error ? error : step_prepare(request));
+}
+
+void chain_start(struct request *request)
+{
+    int error = check_steps(request->in.payload);
+
+    if (!error)
+        error = take_caller(request);
+    if (!error)
+        error = chain_reserve(request, 0);
+    if (error) {
+        request_reply(request, error);
+        return;
+    }
+    request->chain.active = true;
+    request->chain.rest = request->in.payload;
+    start_step(request);
+}
+
+bool chain_continue(struct request *request)
+{
+    struct chain *chain = &request->chain;
+    struct p9_message *out = &request->out;
+    bool failed = out->type == P9_RLERROR ||
+                  (out->type == P9_RWALK && out->walked.count < request->in.walk.count);
+
+    out->tag = request->in.tag;
+    connection_trace(request->connection, "->  ", out);
+    chain->used += (uint32_t)p9_encode_step(out, chain->replies->data + chain->used,
+                                            chain->replies->capacity - chain->used);
+    request->committed = true;
+    if (!failed && chain->rest.count > 0 && !request->connection->closed) {
+        step_release(request);
+        request->step = (struct step){0};
+        start_step(request);
+        return false;
+    }
+    out->type = P9_RCHAIN;
+    out->payload = (struct p9_payload){chain->replies->data, chain->used};
+    return true;
+}
+
+void chain_release(struct request *request)
+{
+    account_release(request->chain.caller);
+    replace_replies(request, NULL);
+}

@@ -1,0 +1,74 @@
+/* A connection's fids. On the loop.
+ *
+ * The table holds a reference, and so does each request on the fid, so a clunk never pulls a
+ * descriptor from under work in progress. */
+#pragma once
+
+#include "server/fs/export.h"
+#include "server/fs/file.h"
+#include "server/fs/watcher.h"
+
+/* What the fids that descend from one attach have in common. */
+struct attachment {
+    unsigned references;
+    const struct export *export;
+    struct node *root;
+    struct account *account;
+};
+
+/* An extended attribute on its way in or out. */
+struct xattr {
+    bool incoming;
+    uint32_t flags;
+    size_t size, filled;
+    char name[P9_NAME_MAX + 1];
+    uint8_t value[];
+};
+
+struct fid {
+    uint32_t number;
+    struct node *node; /* NULL while the request that makes the fid is under way */
+    struct attachment *attachment;
+    struct account *account; /* whom it acts for */
+    struct file *file;       /* these three may be NULL */
+    struct xattr *xattr;
+    struct watch *watch;
+    bool changing; /* a request is opening or moving it */
+
+    unsigned references;
+    bool listed;
+    struct table_entry entry;
+    struct fid_table *table;
+};
+
+struct fid_table {
+    struct table fids;
+    struct watcher watcher;
+    size_t open_files, opening;
+    size_t xattr_bytes;
+};
+
+/* Whether made yet or not. Borrowed. */
+struct fid *fid_find(const struct fid_table *table, uint32_t number);
+/* Claims an unused number. Returns a fid with a reference for the caller, or NULL. */
+struct fid *fid_reserve(struct fid_table *table, uint32_t number);
+/* Makes a reserved fid usable. Holds both. */
+void fid_make(struct fid *fid, struct attachment *attachment, struct node *node);
+/* Frees the number. May be repeated. */
+void fid_unlist(struct fid *fid);
+void fid_unlist_all(struct fid_table *table);
+
+struct fid *fid_hold(struct fid *fid);
+/* Accepts NULL. */
+void fid_release(struct fid *fid);
+
+/* Points an unopened fid at another node, which it holds. */
+void fid_move(struct fid *fid, struct node *node);
+/* Takes the file and holds the account. The node stays pinned from here on. */
+void fid_open(struct fid *fid, struct file *file, struct account *account);
+/* Takes the attribute. */
+void fid_set_xattr(struct fid *fid, struct xattr *xattr);
+void fid_unwatch(struct fid *fid);
+
+/* Accepts NULL. */
+void attachment_release(struct attachment *attachment);
