@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* Connections close at once. This is only how long hung work may delay the exit. */
-#define PATIENCE (3 * SECOND)
+#define STOP_TIMEOUT (3 * SECOND)
 
 struct daemon {
     struct options options;
@@ -36,14 +36,14 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         reload_settings(&daemon->server, &daemon->options, &daemon->settings);
     } else if (signal.ssi_signo != SIGCHLD) {
         event_base_loopbreak(daemon->base);
-    } else if (steward_has_died(daemon->server.steward)) {
+    } else if (privsep_has_died(daemon->server.privsep)) {
         log_line("the process that looks up users has died, so nobody could attach; exiting");
         daemon->failed = true;
         event_base_loopbreak(daemon->base);
     }
 }
 
-static void on_vacancy(evutil_socket_t fd, short what, void *context)
+static void on_connection_ended(evutil_socket_t fd, short what, void *context)
 {
     struct daemon *daemon = context;
     eventfd_t ended;
@@ -77,13 +77,13 @@ static int open_signals(void)
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static int confine(const struct daemon *daemon, bool talkative)
+static int confine(const struct daemon *daemon, bool verbose)
 {
     const struct server *server = &daemon->server;
     struct sandbox sandbox;
 
     if (daemon->settings->no_sandbox) {
-        if (talkative)
+        if (verbose)
             log_line("sandbox: off");
         return 0;
     }
@@ -91,7 +91,7 @@ static int confine(const struct daemon *daemon, bool talkative)
                               !daemon->settings->config_path);
     if (error)
         log_line("cannot enter the sandbox: %s; --no-sandbox does without it", strerror(-error));
-    else if (talkative)
+    else if (verbose)
         log_line("sandbox: no-new-privileges, seccomp%s",
                  sandbox.landlock_version ? ", Landlock" : "; this kernel has no usable Landlock");
     return error;
@@ -100,22 +100,22 @@ static int confine(const struct daemon *daemon, bool talkative)
 static int run(struct daemon *daemon)
 {
     /* Over stdio, standard error is somebody's terminal at the other end of ssh. */
-    bool talkative = listeners_are_listening(&daemon->listeners);
+    bool verbose = listeners_are_listening(&daemon->listeners);
 
-    if (talkative)
+    if (verbose)
         banner_print(&daemon->listeners);
     if (server_drop_privilege(&daemon->server) != 0)
         return EXIT_FAILURE;
     json_object_seed(0);
     /* Connections queue from here on, and the sandbox forbids the socket that this takes. */
     sd_notify(1, "READY=1");
-    if (confine(daemon, talkative) != 0 || server_start(&daemon->server) != 0)
+    if (confine(daemon, verbose) != 0 || server_start(&daemon->server) != 0)
         return EXIT_FAILURE;
     if (listeners_start(&daemon->listeners, daemon->base) != 0) {
         log_line("out of memory");
         return EXIT_FAILURE;
     }
-    if (talkative)
+    if (verbose)
         log_line("ready");
     return event_base_dispatch(daemon->base) == 0 && !daemon->failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -124,8 +124,9 @@ static int serve(struct daemon *daemon, int signals)
 {
     struct event *events[] = {
         event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, daemon),
-        event_new(daemon->base, daemon->server.vacancy, EV_READ | EV_PERSIST, on_vacancy, daemon),
-        event_new(daemon->base, daemon->server.mounts.alarm, EV_READ | EV_ET | EV_PERSIST,
+        event_new(daemon->base, daemon->server.ended_eventfd, EV_READ | EV_PERSIST,
+                  on_connection_ended, daemon),
+        event_new(daemon->base, daemon->server.mounts.change_fd, EV_READ | EV_ET | EV_PERSIST,
                   on_mounts, &daemon->server),
     };
     int status = EXIT_FAILURE;
@@ -155,13 +156,13 @@ static int listen_and_serve(struct daemon *daemon)
     } else if (status == EXIT_SUCCESS) {
         server->has_one_client =
             daemon->listeners.count == 1 && !listeners_are_listening(&daemon->listeners);
-        server->steward = steward_start(&(struct steward_duties){
+        server->privsep = privsep_start(&(struct privsep_options){
             .config_path = daemon->settings->config_path,
             .may_kill = server->has_one_client,
             .clean_up = listeners_remove_sockets,
             .context = &daemon->listeners,
         });
-        daemon->base = server->steward && signals >= 0 ? event_base_new() : NULL;
+        daemon->base = server->privsep && signals >= 0 ? event_base_new() : NULL;
         if (!daemon->base) {
             log_line("cannot start: %s", strerror(errno));
             status = EXIT_FAILURE;
@@ -170,18 +171,18 @@ static int listen_and_serve(struct daemon *daemon)
         }
     }
     listeners_close(&daemon->listeners);
-    if (server->crew)
-        server_hang_up(server);
-    if (server->steward)
-        steward_dismiss(server->steward);
+    if (server->pool)
+        server_close_connections(server);
+    if (server->privsep)
+        privsep_stop(server->privsep);
     else
         listeners_remove_sockets(&daemon->listeners);
-    if (server->crew && !server_stop(server, PATIENCE)) {
+    if (server->pool && !server_stop(server, STOP_TIMEOUT)) {
         log_line("exiting while a file system does not answer");
         _exit(status);
     }
-    if (server->steward)
-        steward_free(server->steward);
+    if (server->privsep)
+        privsep_free(server->privsep);
     if (daemon->base)
         event_base_free(daemon->base);
     listeners_free(&daemon->listeners);

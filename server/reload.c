@@ -33,7 +33,7 @@ static bool same_listeners(const struct settings *one, const struct settings *ot
     return same;
 }
 
-static void name_what_stays(const struct settings *running, const struct settings *wanted)
+static void log_restart_only_changes(const struct settings *running, const struct settings *wanted)
 {
     if (!same_listeners(running, wanted))
         log_line("a change of listen needs a restart");
@@ -80,7 +80,7 @@ void reload_settings(struct server *server, const struct options *options,
         log_line("there is nothing to reload without --config");
         return;
     }
-    bool usable = options_load(options, server->steward, &wanted) == OPTIONS_PROCEED;
+    bool usable = options_load(options, server->privsep, &wanted) == OPTIONS_PROCEED;
     for (size_t i = 0; usable && i < wanted->export_count; i++)
         usable = reload_rules_are_possible(server, &wanted->exports[i]);
     if (!usable) {
@@ -88,7 +88,7 @@ void reload_settings(struct server *server, const struct options *options,
         log_line("not reloaded: the old rules stay");
         return;
     }
-    name_what_stays(server->settings, wanted);
+    log_restart_only_changes(server->settings, wanted);
     for (size_t i = 0; i < server->export_count; i++)
         replace_rules(server, &server->exports[i], wanted);
     banner_warn_of_nesting(server);

@@ -27,19 +27,19 @@ static size_t raise_descriptor_limit(void)
     return (size_t)limit.rlim_max;
 }
 
-static bool service_connections(struct loop *loop)
+static bool service_connections(struct executor *executor)
 {
-    return connection_service_all(CONTAINER_OF(loop, struct shard, loop));
+    return connection_service_all(CONTAINER_OF(executor, struct shard, executor));
 }
 
 static void stop_loop(struct job *job)
 {
-    loop_stop(&CONTAINER_OF(job, struct shard, stop)->loop);
+    executor_stop(&CONTAINER_OF(job, struct shard, stop)->executor);
 }
 
 static void close_connections(struct job *job)
 {
-    struct shard *shard = CONTAINER_OF(job, struct shard, last_call);
+    struct shard *shard = CONTAINER_OF(job, struct shard, close_all);
     struct connection *connection;
 
     LIST_FOREACH (connection, &shard->connections, link) {
@@ -69,7 +69,7 @@ void server_check_mounts(struct server *server)
     for (size_t i = 0; i < server->shard_count; i++) {
         struct shard *shard = &server->shards[i];
         if (!atomic_exchange(&shard->mounts_change_posted, true))
-            loop_post(&shard->loop, &shard->mounts_changed);
+            executor_post(&shard->executor, &shard->mounts_changed);
     }
 }
 
@@ -88,19 +88,19 @@ static int open_shards(struct server *server, size_t descriptors)
     for (; server->shard_count < count; server->shard_count++) {
         struct shard *shard = &server->shards[server->shard_count];
         shard->server = server;
-        shard->last_call.finish = close_connections;
+        shard->close_all.finish = close_connections;
         shard->stop.finish = stop_loop;
         shard->mounts_changed.finish = report_mounts;
-        lane_init(&shard->chores);
-        lane_init(&shard->lookups);
+        work_queue_init(&shard->general_queue);
+        work_queue_init(&shard->account_queue);
         TAILQ_INIT(&shard->touched);
-        int error = loop_init(&shard->loop, service_connections);
+        int error = executor_init(&shard->executor, service_connections);
         if (!error)
-            error = node_cache_init(&shard->nodes, shard->loop.base,
+            error = node_cache_init(&shard->nodes, shard->executor.base,
                                     MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
         if (error)
             return error;
-        shard->loop.busypoll.length = server->settings->poll_microseconds * MICROSECOND;
+        shard->executor.busypoll.length = server->settings->poll_microseconds * MICROSECOND;
     }
     return 0;
 }
@@ -148,8 +148,8 @@ int server_open(struct server *server, const struct settings *settings)
                               .limits = settings->limits,
                               .privilege = credentials_privilege(),
                               .locks.mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .proc = host_open_proc(),
-                              .vacancy = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                              .proc = hostfs_open_proc(),
+                              .ended_eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                               .started = clock_now()};
     /* An open file takes two descriptors, so one client can have half of them. */
     if (server->limits.open_files == 0)
@@ -167,7 +167,7 @@ int server_open(struct server *server, const struct settings *settings)
         error = open_mounts(server);
     if (error)
         return error;
-    error = server->vacancy < 0 ? -EMFILE : open_shards(server, descriptors);
+    error = server->ended_eventfd < 0 ? -EMFILE : open_shards(server, descriptors);
     if (error)
         log_line("cannot start: %s", strerror(-error));
     return error;
@@ -175,33 +175,33 @@ int server_open(struct server *server, const struct settings *settings)
 
 int server_drop_privilege(struct server *server)
 {
-    int error = credentials_restrict(&server->powers, server->can_unsquash);
+    int error = credentials_restrict(&server->capabilities, server->can_unsquash);
 
     if (error)
         log_line("cannot drop capabilities: %s", strerror(-error));
     return error;
 }
 
-static bool watch_shards(void *context)
+static bool supervise_shards(void *context)
 {
     struct server *server = context;
     bool busy = false;
 
     for (size_t i = 0; i < server->shard_count; i++)
-        busy |= loop_watch(&server->shards[i].loop);
+        busy |= executor_supervise(&server->shards[i].executor);
     return busy;
 }
 
 int server_start(struct server *server)
 {
-    server->crew =
-        crew_new(&(struct crew_options){sizeof(struct credentials), watch_shards, server});
-    if (!server->crew) {
+    server->pool = threadpool_new(
+        &(struct threadpool_options){sizeof(struct credentials), supervise_shards, server});
+    if (!server->pool) {
         log_line("cannot start a thread; check the limits on memory and processes");
         return -EAGAIN;
     }
     for (size_t i = 0; i < server->shard_count; i++)
-        loop_start(&server->shards[i].loop, server->crew);
+        executor_start(&server->shards[i].executor, server->pool);
     return 0;
 }
 
@@ -214,10 +214,10 @@ size_t server_connection_count(const struct server *server)
     return count;
 }
 
-static bool is_stranger(const struct server *server, const struct peer *peer)
+static bool is_untrusted_everywhere(const struct server *server, const struct peer *peer)
 {
     for (size_t i = 0; i < server->export_count; i++) {
-        if (identity_admission(&server->privilege, server->exports[i].rules, peer) != ADMIT_NOBODY)
+        if (identity_admission(&server->privilege, server->exports[i].rules, peer) != ADMIT_NEVER)
             return false;
     }
     return true;
@@ -236,7 +236,7 @@ void server_adopt(struct server *server, int input_fd, int output_fd, const stru
     /* Strangers are let in to hear why they cannot attach, but must not crowd out the others. */
     if (count >= server->limits.connections)
         refusal = "there are as many connections as --max-connections allows";
-    else if (count > server->limits.connections / 2 && is_stranger(server, peer))
+    else if (count > server->limits.connections / 2 && is_untrusted_everywhere(server, peer))
         refusal = "no --allow names it";
     else if (connection_open(idlest, input_fd, output_fd, peer) != 0)
         refusal = "out of memory";
@@ -249,29 +249,29 @@ void server_adopt(struct server *server, int input_fd, int output_fd, const stru
         close(output_fd);
 }
 
-void server_hang_up(struct server *server)
+void server_close_connections(struct server *server)
 {
     for (size_t i = 0; i < server->shard_count; i++)
-        loop_post(&server->shards[i].loop, &server->shards[i].last_call);
+        executor_post(&server->shards[i].executor, &server->shards[i].close_all);
 }
 
-bool server_stop(struct server *server, uint64_t patience)
+bool server_stop(struct server *server, uint64_t timeout)
 {
-    uint64_t deadline = clock_now() + patience;
-    struct pollfd vacancy = {.fd = server->vacancy, .events = POLLIN};
+    uint64_t deadline = clock_now() + timeout;
+    struct pollfd ended_eventfd = {.fd = server->ended_eventfd, .events = POLLIN};
     eventfd_t ended;
 
     while (server_connection_count(server) > 0) {
         uint64_t now = clock_now();
         if (now >= deadline)
             return false;
-        poll(&vacancy, 1, (int)((deadline - now) / MILLISECOND) + 1);
-        eventfd_read(server->vacancy, &ended);
+        poll(&ended_eventfd, 1, (int)((deadline - now) / MILLISECOND) + 1);
+        eventfd_read(server->ended_eventfd, &ended);
     }
     /* Only now, since a request may visit the loops of other connections. */
     for (size_t i = 0; i < server->shard_count; i++)
-        loop_post(&server->shards[i].loop, &server->shards[i].stop);
-    crew_free(server->crew);
+        executor_post(&server->shards[i].executor, &server->shards[i].stop);
+    threadpool_free(server->pool);
     return true;
 }
 
@@ -282,16 +282,16 @@ void server_close(struct server *server)
         request_free_spares(shard);
         node_cache_destroy(&shard->nodes);
         buffer_pool_empty(&shard->buffers);
-        loop_destroy(&shard->loop);
+        executor_destroy(&shard->executor);
     }
     free(server->shards);
     mount_table_close(&server->mounts);
     for (size_t i = 0; i < server->export_count; i++)
         export_close(&server->exports[i]);
     free(server->exports);
-    credentials_free_powers(&server->powers);
+    credentials_free_capabilities(&server->capabilities);
     if (server->proc >= 0)
         close(server->proc);
-    if (server->vacancy >= 0)
-        close(server->vacancy);
+    if (server->ended_eventfd >= 0)
+        close(server->ended_eventfd);
 }

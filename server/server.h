@@ -16,20 +16,20 @@
 
 /* A loop with all that its connections share. Belongs to that loop. */
 struct shard {
-    struct loop loop;
+    struct executor executor;
     struct server *server;
     struct buffer_pool buffers;
     struct node_cache nodes;
-    struct lane chores;  /* for work on no exported file system */
-    struct lane lookups; /* for the steward, whose name service may hang */
+    struct work_queue general_queue; /* for work on no exported file system */
+    struct work_queue account_queue; /* for the steward, whose name service may hang */
     LIST_HEAD(, connection) connections;
     TAILQ_HEAD(, connection) touched; /* to be serviced after this batch of jobs */
     LIST_HEAD(, request) spare_requests;
     size_t spare_count;
     struct log_limit log_limit;
-    struct counters departed; /* of the connections that have ended */
+    struct counters ended_counters; /* of the connections that have ended */
     uint64_t operations[UINT8_MAX + 1];
-    struct job last_call, stop, mounts_changed;
+    struct job close_all, stop, mounts_changed;
     atomic_bool mounts_change_posted;
     atomic_size_t load; /* its connections */
 };
@@ -40,20 +40,20 @@ struct server {
     struct export *exports;
     size_t export_count;
     struct privilege privilege;
-    struct powers powers;
+    struct capability_sets capabilities;
     bool can_unsquash;       /* the capabilities for --no-root-squash were kept */
-    struct steward *steward; /* borrowed; may be NULL */
+    struct privsep *privsep; /* borrowed; may be NULL */
     bool has_one_client;     /* it was started for one connection, as by ssh */
     struct lock_table locks;
     struct mount_table mounts;
     uint64_t mounts_fingerprint; /* as clients were last told */
     int proc;
-    int vacancy; /* an eventfd that counts the connections that have ended */
+    int ended_eventfd; /* an eventfd that counts the connections that have ended */
     uint8_t boot_id[P9_BOOT_ID_SIZE];
     uint64_t started;
     atomic_uint_fast64_t connections_total;
 
-    struct crew *crew;
+    struct threadpool *pool;
     struct shard *shards;
     size_t shard_count;
     struct log_limit log_limit;
@@ -68,10 +68,10 @@ int server_drop_privilege(struct server *server);
 /* Starts the threads. */
 int server_start(struct server *server);
 /* Closes every connection. */
-void server_hang_up(struct server *server);
+void server_close_connections(struct server *server);
 /* Ends the threads. Returns false if, after `patience` nanoseconds, some work still hangs; the
  * process must then exit without server_close. */
-bool server_stop(struct server *server, uint64_t patience);
+bool server_stop(struct server *server, uint64_t timeout);
 void server_close(struct server *server);
 
 /* Serves a connection, or refuses it. Takes the descriptors and the peer's account. */

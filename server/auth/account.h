@@ -35,5 +35,5 @@ bool account_has_group(const struct account *account, gid_t gid);
  * number that the database lacks is a user all the same, in no group. Returns 0, -ENOENT, or
  * another negative errno if the database cannot say.
  *
- * One thread at a time, and not inside the sandbox: see steward_find_account. */
+ * One thread at a time, and not inside the sandbox: see privsep_find_account. */
 int account_find(const char *name, struct account **account);

@@ -57,27 +57,27 @@ static cap_t make_set(uint64_t permitted, uint64_t effective)
     return set;
 }
 
-int credentials_restrict(struct powers *powers, bool unchecked)
+int credentials_restrict(struct capability_sets *capabilities, bool unchecked)
 {
     uint64_t kept = permitted_now() & (unchecked ? TO_BE_ROOT : TO_SERVE);
 
     if ((kept & TO_IMPERSONATE) != TO_IMPERSONATE)
         kept = 0;
-    *powers = (struct powers){
+    *capabilities = (struct capability_sets){
         .checked = make_set(kept, TO_IMPERSONATE),
         .unchecked = make_set(kept, kept),
         .unchecked_writing = make_set(kept, kept & ~BIT(CAP_FSETID)),
     };
-    if (!powers->checked || !powers->unchecked || !powers->unchecked_writing)
+    if (!capabilities->checked || !capabilities->unchecked || !capabilities->unchecked_writing)
         return -ENOMEM;
-    return cap_set_proc(powers->unchecked) == 0 ? 0 : -errno;
+    return cap_set_proc(capabilities->unchecked) == 0 ? 0 : -errno;
 }
 
-void credentials_free_powers(struct powers *powers)
+void credentials_free_capabilities(struct capability_sets *capabilities)
 {
-    cap_free(powers->checked);
-    cap_free(powers->unchecked);
-    cap_free(powers->unchecked_writing);
+    cap_free(capabilities->checked);
+    cap_free(capabilities->unchecked);
+    cap_free(capabilities->unchecked_writing);
 }
 
 static int assume_groups(struct credentials *credentials, const struct identity *identity)
@@ -109,15 +109,15 @@ static int assume_ids(uid_t uid, gid_t gid)
     return (gid_t)setfsgid((gid_t)-1) == gid && (uid_t)setfsuid((uid_t)-1) == uid ? 0 : -EPERM;
 }
 
-int credentials_assume(struct credentials *credentials, const struct powers *powers,
+int credentials_assume(struct credentials *credentials, const struct capability_sets *capabilities,
                        const struct identity *identity)
 {
-    if (identity->power == POWER_OWN)
+    if (identity->mode == IDENTITY_UNCHANGED)
         return 0;
-    bool checked = identity->power == POWER_CHECKED;
-    cap_t wanted = checked                                       ? powers->checked
-                   : identity->writes_data && identity->uid != 0 ? powers->unchecked_writing
-                                                                 : powers->unchecked;
+    bool checked = identity->mode == IDENTITY_CHECKED;
+    cap_t wanted = checked                                       ? capabilities->checked
+                   : identity->writes_data && identity->uid != 0 ? capabilities->unchecked_writing
+                                                                 : capabilities->unchecked;
     int error = checked ? assume_groups(credentials, identity) : 0;
     if (error)
         return error;

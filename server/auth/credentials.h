@@ -6,7 +6,7 @@
 #include <sys/capability.h>
 
 /* The effective capabilities for each kind of work. Made once; any thread may read them. */
-struct powers {
+struct capability_sets {
     cap_t checked, unchecked, unchecked_writing;
 };
 
@@ -25,9 +25,9 @@ struct privilege credentials_privilege(void);
 
 /* Gives up for good the capabilities that serving does not need; `unchecked` says whether any
  * export has --no-root-squash. Must come before any thread. */
-int credentials_restrict(struct powers *powers, bool unchecked);
-void credentials_free_powers(struct powers *powers);
+int credentials_restrict(struct capability_sets *capabilities, bool unchecked);
+void credentials_free_capabilities(struct capability_sets *capabilities);
 
 /* Returns 0 or a negative errno, after which the thread must do no work for that identity. */
-int credentials_assume(struct credentials *credentials, const struct powers *powers,
+int credentials_assume(struct credentials *credentials, const struct capability_sets *capabilities,
                        const struct identity *identity);

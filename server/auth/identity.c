@@ -7,12 +7,13 @@ enum admission identity_admission(const struct privilege *privilege, const struc
 {
     if (rules_trust(rules, peer, privilege->uid))
         return ADMIT_TRUSTED;
-    return peer->kind == PEER_LOCAL && privilege->can_impersonate ? ADMIT_AS_ITSELF : ADMIT_NOBODY;
+    return peer->kind == PEER_LOCAL && privilege->can_impersonate ? ADMIT_AS_ITSELF : ADMIT_NEVER;
 }
 
 struct identity identity_of_server(const struct privilege *privilege)
 {
-    return (struct identity){.power = privilege->can_impersonate ? POWER_UNCHECKED : POWER_OWN,
+    return (struct identity){.mode = privilege->can_impersonate ? IDENTITY_UNCHECKED
+                                                                : IDENTITY_UNCHANGED,
                              .uid = privilege->uid,
                              .gid = privilege->gid};
 }
@@ -26,7 +27,7 @@ bool identity_uses_groups(const struct privilege *privilege, const struct rules 
 static struct identity checked(const struct account *account)
 {
     return (struct identity){
-        .power = POWER_CHECKED, .uid = account->uid, .gid = account->gid, .groups = account};
+        .mode = IDENTITY_CHECKED, .uid = account->uid, .gid = account->gid, .groups = account};
 }
 
 static struct identity for_trusted(const struct privilege *privilege, const struct rules *rules,
@@ -40,12 +41,12 @@ static struct identity for_trusted(const struct privilege *privilege, const stru
     if (rules->no_root_squash && rules->map_owners)
         return identity_of_server(privilege);
     if (rules->no_root_squash)
-        return (struct identity){.power = POWER_UNCHECKED,
+        return (struct identity){.mode = IDENTITY_UNCHECKED,
                                  .uid = account->uid,
                                  .gid = account->gid,
                                  .group_choice = GROUP_ANY};
     if (account->uid == 0 || rules->map_owners)
-        return (struct identity){.power = POWER_CHECKED, .uid = NOBODY, .gid = NOBODY};
+        return (struct identity){.mode = IDENTITY_CHECKED, .uid = NOBODY, .gid = NOBODY};
 
     struct identity identity = checked(account);
     identity.squashes_root_group = true;
@@ -59,7 +60,7 @@ int identity_resolve(struct identity *identity, const struct privilege *privileg
                      const struct account *account)
 {
     switch (identity_admission(privilege, rules, peer)) {
-    case ADMIT_NOBODY:
+    case ADMIT_NEVER:
         return -EACCES;
     case ADMIT_AS_ITSELF:
         if (account->uid != peer->uid || account->asserted)

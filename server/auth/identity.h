@@ -11,16 +11,16 @@ struct privilege {
     bool can_impersonate;
 };
 
-enum identity_power {
-    POWER_OWN,     /* an unprivileged server stays as it is */
-    POWER_CHECKED, /* the host checks permissions, as for any process of that user */
+enum identity_mode {
+    IDENTITY_UNCHANGED, /* an unprivileged server stays as it is */
+    IDENTITY_CHECKED,   /* the host checks permissions, as for any process of that user */
     /* The ids only set ownership. A peer whose root is not squashed can be anyone, so checking it
      * again protects nothing, and it breaks programs whose groups 9P cannot carry. */
-    POWER_UNCHECKED,
+    IDENTITY_UNCHECKED,
 };
 
 struct identity {
-    enum identity_power power;
+    enum identity_mode mode;
     uid_t uid;
     gid_t gid;
     const struct account *groups; /* borrowed; NULL for none */
@@ -39,7 +39,7 @@ struct identity {
 };
 
 enum admission {
-    ADMIT_NOBODY,
+    ADMIT_NEVER,
     ADMIT_AS_ITSELF,
     ADMIT_TRUSTED,
 };

@@ -40,14 +40,14 @@ bool peer_endpoint_is_local(const struct endpoint *endpoint)
            (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
 }
 
-int peer_open_oracle(void)
+int peer_open_sock_diag(void)
 {
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
 
     return fd < 0 ? -errno : fd;
 }
 
-static int find_tcp_owner(int oracle, struct tcp_end theirs, struct tcp_end ours, uid_t *uid)
+static int find_tcp_owner(int sock_diag, struct tcp_end theirs, struct tcp_end ours, uid_t *uid)
 {
     bool v4 = IN6_IS_ADDR_V4MAPPED(&theirs.address);
     size_t skipped = v4 ? 12 : 0;
@@ -71,11 +71,11 @@ static int find_tcp_owner(int oracle, struct tcp_end theirs, struct tcp_end ours
 
     memcpy(question.body.id.idiag_src, theirs.address.s6_addr + skipped, 16 - skipped);
     memcpy(question.body.id.idiag_dst, ours.address.s6_addr + skipped, 16 - skipped);
-    if (send(oracle, &question, sizeof question, 0) < 0)
+    if (send(sock_diag, &question, sizeof question, 0) < 0)
         return -errno;
     /* A socket that its owner has closed has no inode and reports uid 0, while what it sent can
      * still be read. */
-    if (recv(oracle, &answer, sizeof answer, 0) != sizeof answer ||
+    if (recv(sock_diag, &answer, sizeof answer, 0) != sizeof answer ||
         answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
         answer.body.idiag_state != TCP_ESTABLISHED || answer.body.idiag_inode == 0)
         return -ENOTCONN;
@@ -83,13 +83,14 @@ static int find_tcp_owner(int oracle, struct tcp_end theirs, struct tcp_end ours
     return 0;
 }
 
-static int identify_loopback(struct peer *peer, int fd, int oracle, const struct endpoint *theirs)
+static int identify_loopback(struct peer *peer, int fd, int sock_diag,
+                             const struct endpoint *theirs)
 {
     struct endpoint ours = {.length = sizeof ours.storage};
 
     if (getsockname(fd, (struct sockaddr *)&ours.storage, &ours.length) != 0)
         return -errno;
-    int error = find_tcp_owner(oracle, tcp_end_of(theirs), tcp_end_of(&ours), &peer->uid);
+    int error = find_tcp_owner(sock_diag, tcp_end_of(theirs), tcp_end_of(&ours), &peer->uid);
     size_t used = strlen(peer->text);
     if (!error)
         snprintf(peer->text + used, sizeof peer->text - used, " (uid %u)", peer->uid);
@@ -114,7 +115,7 @@ static int identify_unix(struct peer *peer, int fd)
     return getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, peer->account->groups, &size) ? -errno : 0;
 }
 
-int peer_identify(struct peer *peer, int fd, int oracle)
+int peer_identify(struct peer *peer, int fd, int sock_diag)
 {
     struct endpoint theirs = {.length = sizeof theirs.storage};
 
@@ -130,7 +131,7 @@ int peer_identify(struct peer *peer, int fd, int oracle)
         return 0;
     }
     if (peer_endpoint_is_local(&theirs))
-        return identify_loopback(peer, fd, oracle, &theirs);
+        return identify_loopback(peer, fd, sock_diag, &theirs);
     peer->kind = PEER_NETWORK;
     peer->address = tcp_end_of(&theirs).address;
     return 0;

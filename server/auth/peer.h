@@ -7,7 +7,7 @@
 #include <netinet/in.h>
 
 enum peer_kind {
-    PEER_CHOSEN, /* stdio or fd:N: whoever started the server picked it */
+    PEER_INHERITED, /* stdio or fd:N: whoever started the server picked it */
     PEER_LOCAL,
     PEER_NETWORK,
     PEER_VSOCK,
@@ -24,11 +24,11 @@ struct peer {
 };
 
 /* The netlink socket that peer_identify needs for loopback TCP, or a negative errno. */
-int peer_open_oracle(void);
+int peer_open_sock_diag(void);
 
 /* Identifies the peer of a socket that was just accepted. `text` is set on failure too. One thread
  * at a time for each oracle. */
-int peer_identify(struct peer *peer, int fd, int oracle);
+int peer_identify(struct peer *peer, int fd, int sock_diag);
 
 /* Whether two connections come from the same user or machine. */
 bool peer_equals(const struct peer *one, const struct peer *other);

@@ -13,20 +13,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum chore {
+enum command {
     FIND_ACCOUNT,
     READ_CONFIG,
     KILL_PREDECESSOR,
     CLEAN_UP,
 };
 
-struct question {
-    enum chore chore;
+struct query {
+    enum command command;
     char name[2 * LOGIN_NAME_MAX];
-    struct presence presence;
+    struct session_marker marker;
 };
 
-struct steward {
+struct privsep {
     pthread_mutex_t mutex; /* pairs each question with its answer */
     int channel;
     pid_t pid;
@@ -38,7 +38,7 @@ static ssize_t read_config(const char *path, char *text)
 
     if (!file)
         return path ? -errno : -ENOENT;
-    size_t length = fread(text, 1, STEWARD_MAX_CONFIG, file);
+    size_t length = fread(text, 1, PRIVSEP_MAX_CONFIG, file);
     ssize_t result = ferror(file) ? -errno : fgetc(file) != EOF ? -EFBIG : (ssize_t)length;
     fclose(file);
     return result;
@@ -52,105 +52,104 @@ static void answer(int channel, ssize_t result, void *data)
     sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
 }
 
-static _Noreturn void serve(int channel, const struct steward_duties *duties)
+static _Noreturn void serve(int channel, const struct privsep_options *options)
 {
-    struct question question;
-    char text[STEWARD_MAX_CONFIG];
+    struct query query;
+    char text[PRIVSEP_MAX_CONFIG];
 
     /* Sockets and pipes must close when the server closes them. */
     close_range(0, (unsigned)channel - 1, 0);
     close_range((unsigned)channel + 1, UINT_MAX, 0);
-    while (recv(channel, &question, sizeof question, 0) == sizeof question) {
-        if (question.chore == FIND_ACCOUNT) {
+    while (recv(channel, &query, sizeof query, 0) == sizeof query) {
+        if (query.command == FIND_ACCOUNT) {
             struct account *account = NULL;
-            question.name[sizeof question.name - 1] = '\0';
-            int error = account_find(question.name, &account);
+            query.name[sizeof query.name - 1] = '\0';
+            int error = account_find(query.name, &account);
             answer(channel, error ? error : (ssize_t)account_size(account->group_count), account);
             account_release(account);
-        } else if (question.chore == READ_CONFIG) {
-            answer(channel, read_config(duties->config_path, text), text);
-        } else if (question.chore == KILL_PREDECESSOR) {
-            answer(channel, duties->may_kill ? presence_kill_holder(question.presence) : -EPERM,
+        } else if (query.command == READ_CONFIG) {
+            answer(channel, read_config(options->config_path, text), text);
+        } else if (query.command == KILL_PREDECESSOR) {
+            answer(channel, options->may_kill ? session_marker_kill_holder(query.marker) : -EPERM,
                    NULL);
         } else {
-            duties->clean_up(duties->context);
+            options->clean_up(options->context);
             break;
         }
     }
     _exit(EXIT_SUCCESS);
 }
 
-struct steward *steward_start(const struct steward_duties *duties)
+struct privsep *privsep_start(const struct privsep_options *options)
 {
-    struct steward *steward = calloc(1, sizeof *steward);
+    struct privsep *privsep = calloc(1, sizeof *privsep);
     int ends[2];
 
-    if (!steward || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-        free(steward);
+    if (!privsep || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+        free(privsep);
         return NULL;
     }
-    steward->pid = fork();
-    if (steward->pid == 0)
-        serve(ends[1], duties);
+    privsep->pid = fork();
+    if (privsep->pid == 0)
+        serve(ends[1], options);
     close(ends[1]);
-    if (steward->pid < 0) {
+    if (privsep->pid < 0) {
         close(ends[0]);
-        free(steward);
+        free(privsep);
         return NULL;
     }
-    steward->channel = ends[0];
-    pthread_mutex_init(&steward->mutex, NULL);
-    return steward;
+    privsep->channel = ends[0];
+    pthread_mutex_init(&privsep->mutex, NULL);
+    return privsep;
 }
 
-void steward_dismiss(struct steward *steward)
+void privsep_stop(struct privsep *privsep)
 {
-    const struct question question = {.chore = CLEAN_UP};
-    struct pollfd hangup = {.fd = steward->channel};
+    const struct query query = {.command = CLEAN_UP};
+    struct pollfd hangup = {.fd = privsep->channel};
 
     /* Not under the mutex, which a thread that waits for the name service may hold. */
-    send(steward->channel, &question, sizeof question, MSG_NOSIGNAL);
+    send(privsep->channel, &query, sizeof query, MSG_NOSIGNAL);
     if (poll(&hangup, 1, 1000) == 1)
-        waitpid(steward->pid, NULL, 0);
+        waitpid(privsep->pid, NULL, 0);
 }
 
-bool steward_has_died(const struct steward *steward)
+bool privsep_has_died(const struct privsep *privsep)
 {
-    return waitpid(steward->pid, NULL, WNOHANG) != 0;
+    return waitpid(privsep->pid, NULL, WNOHANG) != 0;
 }
 
-void steward_free(struct steward *steward)
+void privsep_free(struct privsep *privsep)
 {
-    close(steward->channel);
-    free(steward);
+    close(privsep->channel);
+    free(privsep);
 }
 
-static ssize_t ask(struct steward *steward, const struct question *question, void *data,
-                   size_t capacity)
+static ssize_t ask(struct privsep *privsep, const struct query *query, void *data, size_t capacity)
 {
     ssize_t result;
     struct iovec parts[] = {{&result, sizeof result}, {data, capacity}};
     struct msghdr reply = {.msg_iov = parts, .msg_iovlen = 2};
 
-    pthread_mutex_lock(&steward->mutex);
-    if (send(steward->channel, question, sizeof *question, MSG_NOSIGNAL) < 0 ||
-        recvmsg(steward->channel, &reply, 0) < (ssize_t)sizeof result)
+    pthread_mutex_lock(&privsep->mutex);
+    if (send(privsep->channel, query, sizeof *query, MSG_NOSIGNAL) < 0 ||
+        recvmsg(privsep->channel, &reply, 0) < (ssize_t)sizeof result)
         result = -EIO;
-    pthread_mutex_unlock(&steward->mutex);
+    pthread_mutex_unlock(&privsep->mutex);
     return result;
 }
 
-int steward_find_account(struct steward *steward, const char *name, struct account **account)
+int privsep_find_account(struct privsep *privsep, const char *name, struct account **account)
 {
-    struct question question = {.chore = FIND_ACCOUNT};
+    struct query query = {.command = FIND_ACCOUNT};
 
-    if (!steward)
+    if (!privsep)
         return account_find(name, account);
     struct account *found = malloc(account_size(ACCOUNT_MAX_GROUPS));
     if (!found)
         return -ENOMEM;
-    snprintf(question.name, sizeof question.name, "%s", name);
-    ssize_t size = ask(steward, &question, found, account_size(ACCOUNT_MAX_GROUPS));
+    snprintf(query.name, sizeof query.name, "%s", name);
+    ssize_t size = ask(privsep, &query, found, account_size(ACCOUNT_MAX_GROUPS));
     if (size <= 0) {
         free(found);
         return size < 0 ? (int)size : -EIO;
@@ -160,16 +159,16 @@ int steward_find_account(struct steward *steward, const char *name, struct accou
     return 0;
 }
 
-int steward_kill_predecessor(struct steward *steward, struct presence presence)
+int privsep_kill_predecessor(struct privsep *privsep, struct session_marker marker)
 {
-    struct question question = {.chore = KILL_PREDECESSOR, .presence = presence};
+    struct query query = {.command = KILL_PREDECESSOR, .marker = marker};
 
-    return steward ? (int)ask(steward, &question, NULL, 0) : -EPERM;
+    return privsep ? (int)ask(privsep, &query, NULL, 0) : -EPERM;
 }
 
-ssize_t steward_read_config(struct steward *steward, const char *path, char *text)
+ssize_t privsep_read_config(struct privsep *privsep, const char *path, char *text)
 {
-    if (!steward)
+    if (!privsep)
         return read_config(path, text);
-    return ask(steward, &(struct question){.chore = READ_CONFIG}, text, STEWARD_MAX_CONFIG);
+    return ask(privsep, &(struct query){.command = READ_CONFIG}, text, PRIVSEP_MAX_CONFIG);
 }

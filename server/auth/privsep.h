@@ -10,29 +10,29 @@
 #include "server/auth/account.h"
 #include "server/auth/session_marker.h"
 
-#define STEWARD_MAX_CONFIG ((size_t)128 * 1024)
+#define PRIVSEP_MAX_CONFIG ((size_t)128 * 1024)
 
-struct steward;
+struct privsep;
 
-struct steward_duties {
+struct privsep_options {
     const char *config_path; /* may be NULL */
-    bool may_kill;           /* steward_kill_predecessor is refused otherwise */
+    bool may_kill;           /* privsep_kill_predecessor is refused otherwise */
     void (*clean_up)(void *context);
     void *context;
 };
 
 /* Forks, so it must come before any thread. Returns NULL and sets errno on failure. */
-struct steward *steward_start(const struct steward_duties *duties);
+struct privsep *privsep_start(const struct privsep_options *options);
 /* Has `clean_up` run, and waits up to a second for that. Later questions fail. */
-void steward_dismiss(struct steward *steward);
+void privsep_stop(struct privsep *privsep);
 /* After SIGCHLD: whether it was the steward that ended. */
-bool steward_has_died(const struct steward *steward);
-void steward_free(struct steward *steward);
+bool privsep_has_died(const struct privsep *privsep);
+void privsep_free(struct privsep *privsep);
 
 /* As account_find. */
-int steward_find_account(struct steward *steward, const char *name, struct account **account);
-/* As presence_kill_holder. */
-int steward_kill_predecessor(struct steward *steward, struct presence presence);
-/* Reads up to STEWARD_MAX_CONFIG bytes. A steward reads the file that it was started with.
+int privsep_find_account(struct privsep *privsep, const char *name, struct account **account);
+/* As session_marker_kill_holder. */
+int privsep_kill_predecessor(struct privsep *privsep, struct session_marker marker);
+/* Reads up to PRIVSEP_MAX_CONFIG bytes. A steward reads the file that it was started with.
  * Returns the length, or a negative errno (-EFBIG if there is more). */
-ssize_t steward_read_config(struct steward *steward, const char *path, char *text);
+ssize_t privsep_read_config(struct privsep *privsep, const char *path, char *text);

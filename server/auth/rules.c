@@ -30,11 +30,11 @@ static const char *parse_network(struct allowance *allowance, const char *text)
 }
 
 static const char *parse_allowance(struct allowance *allowance, const char *text,
-                                   struct steward *steward)
+                                   struct privsep *privsep)
 {
     if (strncasecmp(text, "uid:", 4) == 0) {
         struct account *account;
-        if (steward_find_account(steward, text + 4, &account) != 0)
+        if (privsep_find_account(privsep, text + 4, &account) != 0)
             return "there is no such user; give a name from getent passwd, or a number";
         *allowance = (struct allowance){.kind = PEER_LOCAL, .id = account->uid};
         account_release(account);
@@ -50,10 +50,10 @@ static const char *parse_allowance(struct allowance *allowance, const char *text
     return parse_network(allowance, text);
 }
 
-const char *rules_add_allowance(struct rules *rules, const char *text, struct steward *steward)
+const char *rules_add_allowance(struct rules *rules, const char *text, struct privsep *privsep)
 {
     struct allowance allowance = {0};
-    const char *problem = parse_allowance(&allowance, text, steward);
+    const char *problem = parse_allowance(&allowance, text, privsep);
 
     if (problem)
         return problem;
@@ -66,11 +66,11 @@ const char *rules_add_allowance(struct rules *rules, const char *text, struct st
     return NULL;
 }
 
-const char *rules_set_squash(struct rules *rules, const char *text, struct steward *steward)
+const char *rules_set_squash(struct rules *rules, const char *text, struct privsep *privsep)
 {
     struct account *account;
 
-    if (steward_find_account(steward, text, &account) != 0)
+    if (privsep_find_account(privsep, text, &account) != 0)
         return "there is no such user or group; give names from getent passwd and getent group";
     account_release(rules->squash);
     rules->squash = account;
@@ -97,7 +97,7 @@ static bool in_network(const struct allowance *allowance, const struct in6_addr 
 
 bool rules_trust(const struct rules *rules, const struct peer *peer, uid_t server_uid)
 {
-    if (peer->kind == PEER_CHOSEN ||
+    if (peer->kind == PEER_INHERITED ||
         (peer->kind == PEER_LOCAL && (peer->uid == 0 || peer->uid == server_uid)))
         return true;
     for (size_t i = 0; i < rules->allowance_count; i++) {

@@ -22,8 +22,8 @@ struct rules {
 };
 
 /* These two return NULL, or a static phrase that says what is wrong with `text`. */
-const char *rules_add_allowance(struct rules *rules, const char *text, struct steward *steward);
-const char *rules_set_squash(struct rules *rules, const char *text, struct steward *steward);
+const char *rules_add_allowance(struct rules *rules, const char *text, struct privsep *privsep);
+const char *rules_set_squash(struct rules *rules, const char *text, struct privsep *privsep);
 void rules_destroy(struct rules *rules);
 
 /* Whether the peer may say which user it acts for. */

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    DEATH_PATIENCE_MILLISECONDS = 3000,
+    EXIT_TIMEOUT_MILLISECONDS = 3000,
 };
 
 static uint64_t rotate(uint64_t value, unsigned bits)
@@ -50,31 +50,31 @@ static uint64_t hash_secret(const uint8_t secret[P9_SECRET_SIZE])
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-uint64_t presence_byte(const uint8_t secret[P9_SECRET_SIZE])
+uint64_t session_marker_byte(const uint8_t secret[P9_SECRET_SIZE])
 {
-    return PRESENCE_FIRST_BYTE + hash_secret(secret) % (PRESENCE_FIRST_BYTE / 2);
+    return SESSION_MARKER_FIRST_BYTE + hash_secret(secret) % (SESSION_MARKER_FIRST_BYTE / 2);
 }
 
-int presence_show(int directory, struct presence presence)
+int session_marker_set(int directory, struct session_marker marker)
 {
-    struct flock sign = {
-        .l_type = F_RDLCK, .l_start = (off_t)presence.byte, .l_len = (off_t)presence.pid + 1};
+    struct flock lock = {
+        .l_type = F_RDLCK, .l_start = (off_t)marker.byte, .l_len = (off_t)marker.pid + 1};
 
-    return fcntl(directory, F_OFD_SETLK, &sign) == 0 ? 0 : -errno;
+    return fcntl(directory, F_OFD_SETLK, &lock) == 0 ? 0 : -errno;
 }
 
-int presence_find(int directory, struct presence *presence)
+int session_marker_find(int directory, struct session_marker *marker)
 {
-    struct flock sign = {.l_type = F_WRLCK, .l_start = (off_t)presence->byte, .l_len = 1};
+    struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)marker->byte, .l_len = 1};
 
-    if (fcntl(directory, F_OFD_GETLK, &sign) != 0)
+    if (fcntl(directory, F_OFD_GETLK, &lock) != 0)
         return -errno;
-    if (sign.l_type == F_UNLCK)
+    if (lock.l_type == F_UNLCK)
         return 0;
     /* A program on the host has a wider lock, which would hide the sign. */
-    if (sign.l_start != (off_t)presence->byte || sign.l_len < 1 || sign.l_len > INT32_MAX)
+    if (lock.l_start != (off_t)marker->byte || lock.l_len < 1 || lock.l_len > INT32_MAX)
         return -ENOLCK;
-    presence->pid = (pid_t)(sign.l_len - 1);
+    marker->pid = (pid_t)(lock.l_len - 1);
     return -EBUSY;
 }
 
@@ -94,16 +94,16 @@ static bool has_line_with(const char *path, const char *start, const char *rest)
 
 /* The pid may be of another pid namespace, and anyone who can read the directory can forge a sign.
  * Each file in /proc/PID/fdinfo lists the locks of that descriptor, with first and last byte. */
-static bool holds_sign(struct presence presence)
+static bool holds_marker(struct session_marker marker)
 {
     char pattern[64];
     char range[64];
     glob_t descriptors = {0};
     bool found = false;
 
-    snprintf(pattern, sizeof pattern, "/proc/%d/fdinfo/*", presence.pid);
-    snprintf(range, sizeof range, " %" PRIu64 " %" PRIu64 "\n", presence.byte,
-             presence.byte + (uint64_t)presence.pid);
+    snprintf(pattern, sizeof pattern, "/proc/%d/fdinfo/*", marker.pid);
+    snprintf(range, sizeof range, " %" PRIu64 " %" PRIu64 "\n", marker.byte,
+             marker.byte + (uint64_t)marker.pid);
     if (glob(pattern, GLOB_NOSORT, NULL, &descriptors) == 0) {
         for (size_t i = 0; !found && i < descriptors.gl_pathc; i++)
             found = has_line_with(descriptors.gl_pathv[i], "lock:", range);
@@ -112,19 +112,19 @@ static bool holds_sign(struct presence presence)
     return found;
 }
 
-int presence_kill_holder(struct presence presence)
+int session_marker_kill_holder(struct session_marker marker)
 {
     /* With a pidfd, the process that gets the signal is the one that was checked. */
-    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, presence.pid, 0), .events = POLLIN};
+    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, marker.pid, 0), .events = POLLIN};
     int error = 0;
 
     if (process.fd < 0)
         return -errno;
-    if (!holds_sign(presence))
+    if (!holds_marker(marker))
         error = -ESRCH;
     else if (syscall(SYS_pidfd_send_signal, process.fd, SIGKILL, NULL, 0) != 0)
         error = -errno;
-    else if (poll(&process, 1, DEATH_PATIENCE_MILLISECONDS) != 1)
+    else if (poll(&process, 1, EXIT_TIMEOUT_MILLISECONDS) != 1)
         error = -ETIMEDOUT;
     close(process.fd);
     return error;

@@ -14,24 +14,24 @@
 #include <sys/types.h>
 
 /* From here on, a directory's bytes are out of reach of clients' locks. */
-#define PRESENCE_FIRST_BYTE (UINT64_C(1) << 62)
+#define SESSION_MARKER_FIRST_BYTE (UINT64_C(1) << 62)
 
-struct presence {
+struct session_marker {
     uint64_t byte;
     pid_t pid; /* 0 if the holder must not be killed */
 };
 
 /* A one-way function, since /proc/locks shows the offset to every user. Servers of different
  * releases must agree on it. */
-uint64_t presence_byte(const uint8_t secret[P9_SECRET_SIZE]);
+uint64_t session_marker_byte(const uint8_t secret[P9_SECRET_SIZE]);
 
 /* `directory` is open for reading, and carries the sign until it is closed. Returns 0 or a negative
  * errno. */
-int presence_show(int directory, struct presence presence);
+int session_marker_set(int directory, struct session_marker marker);
 /* Looks at `presence->byte`. Returns 0 if the sign is not there, -EBUSY and sets `presence->pid` if
  * it is, or another negative errno if there is no telling. */
-int presence_find(int directory, struct presence *presence);
+int session_marker_find(int directory, struct session_marker *marker);
 
 /* Outside the sandbox. Kills the process, if it really holds the sign, and waits a few seconds for
  * it to end. Returns 0 once it has, or a negative errno. */
-int presence_kill_holder(struct presence presence);
+int session_marker_kill_holder(struct session_marker marker);

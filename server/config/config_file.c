@@ -29,7 +29,7 @@ enum pass {
 
 struct parser {
     struct settings *settings;
-    struct steward *steward;
+    struct privsep *privsep;
     enum pass pass;
     const char *rest, *end;
     unsigned line, heading_line;
@@ -205,7 +205,7 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
     for (size_t i = first; i < end; i++) {
         const char *problem =
             settings_apply(settings, setting->is_rule ? &settings->exports[i] : NULL, setting,
-                           value ? value : "yes", parser->steward);
+                           value ? value : "yes", parser->privsep);
         if (problem)
             return fail(parser, "%s = %s: %s", setting->name, value ? value : "yes", problem);
     }
@@ -249,7 +249,7 @@ static int on_key(void *context, const char *section, const char *name, const ch
     return setting ? apply(parser, setting, value) : reject_key(parser, name, key, nearest);
 }
 
-static int parse(struct settings *settings, struct steward *steward, const char *text,
+static int parse(struct settings *settings, struct privsep *privsep, const char *text,
                  size_t length)
 {
     size_t first_export = settings->export_count;
@@ -263,7 +263,7 @@ static int parse(struct settings *settings, struct steward *steward, const char 
     ini_inline_comment_prefixes = unconst(COMMENT_MARKS);
     for (enum pass pass = FIND_EXPORTS; pass <= APPLY_PARTICULAR; pass++) {
         struct parser parser = {.settings = settings,
-                                .steward = steward,
+                                .privsep = privsep,
                                 .pass = pass,
                                 .rest = text + mark,
                                 .end = text + length,
@@ -279,16 +279,16 @@ static int parse(struct settings *settings, struct steward *steward, const char 
     return 0;
 }
 
-int config_load(struct settings *settings, struct steward *steward)
+int config_file_load(struct settings *settings, struct privsep *privsep)
 {
-    char *text = malloc(STEWARD_MAX_CONFIG);
-    ssize_t length = text ? steward_read_config(steward, settings->config_path, text) : -ENOMEM;
+    char *text = malloc(PRIVSEP_MAX_CONFIG);
+    ssize_t length = text ? privsep_read_config(privsep, settings->config_path, text) : -ENOMEM;
 
     if (length < 0)
         log_line("cannot read %s: %s; --config takes a readable file; see ninepind.conf(5)",
                  settings->config_path,
                  length == -EFBIG ? "it is longer than 128 KiB" : strerror((int)-length));
-    int error = length < 0 ? (int)length : parse(settings, steward, text, (size_t)length);
+    int error = length < 0 ? (int)length : parse(settings, privsep, text, (size_t)length);
     free(text);
     return error;
 }

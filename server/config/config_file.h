@@ -5,4 +5,4 @@
 
 /* Adds what the file at settings->config_path says. Its top-level rules also reach the exports that
  * `settings` has already. Logs the first mistake, with its line, and returns a negative errno. */
-int config_load(struct settings *settings, struct steward *steward);
+int config_file_load(struct settings *settings, struct privsep *privsep);

@@ -117,11 +117,11 @@ static int add_operand(struct settings *settings, const char *operand)
     return problem ? EXIT_USAGE : OPTIONS_PROCEED;
 }
 
-static int apply_flag(struct settings *settings, const struct flag *flag, struct steward *steward)
+static int apply_flag(struct settings *settings, const struct flag *flag, struct privsep *privsep)
 {
     for (size_t i = 0; i < (flag->setting->is_rule ? settings->export_count : 1); i++) {
         const char *problem =
-            settings_apply(settings, &settings->exports[i], flag->setting, flag->value, steward);
+            settings_apply(settings, &settings->exports[i], flag->setting, flag->value, privsep);
         if (problem) {
             log_line("--%s %s: %s", flag->setting->name, flag->value, problem);
             return EXIT_USAGE;
@@ -130,7 +130,7 @@ static int apply_flag(struct settings *settings, const struct flag *flag, struct
     return OPTIONS_PROCEED;
 }
 
-static int fill(struct settings *settings, const struct options *options, struct steward *steward)
+static int fill(struct settings *settings, const struct options *options, struct privsep *privsep)
 {
     int status = OPTIONS_PROCEED;
 
@@ -139,7 +139,7 @@ static int fill(struct settings *settings, const struct options *options, struct
         status = add_operand(settings, options->operands[i]);
     if (status != OPTIONS_PROCEED)
         return status;
-    if (options->config_path && config_load(settings, steward) != 0)
+    if (options->config_path && config_file_load(settings, privsep) != 0)
         return EXIT_FAILURE;
     if (settings->export_count == 0 && options->config_path) {
         log_line("%s names no export; add [export NAME] and path = DIR", options->config_path);
@@ -154,18 +154,18 @@ static int fill(struct settings *settings, const struct options *options, struct
             settings_forget_listeners(settings);
     }
     for (size_t i = 0; status == OPTIONS_PROCEED && i < options->flag_count; i++)
-        status = apply_flag(settings, &options->flags[i], steward);
+        status = apply_flag(settings, &options->flags[i], privsep);
     return status;
 }
 
-int options_load(const struct options *options, struct steward *steward, struct settings **settings)
+int options_load(const struct options *options, struct privsep *privsep, struct settings **settings)
 {
     *settings = settings_new();
     if (!*settings) {
         log_line("out of memory");
         return EXIT_FAILURE;
     }
-    int status = fill(*settings, options, steward);
+    int status = fill(*settings, options, privsep);
     if (status != OPTIONS_PROCEED) {
         settings_free(*settings);
         *settings = NULL;

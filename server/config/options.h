@@ -26,5 +26,5 @@ void options_destroy(struct options *options);
 
 /* Reads the configuration file, if there is one, and applies the command line on top. Returns
  * OPTIONS_PROCEED and new settings, or logs why not and returns an exit status. */
-int options_load(const struct options *options, struct steward *steward,
+int options_load(const struct options *options, struct privsep *privsep,
                  struct settings **settings);

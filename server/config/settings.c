@@ -9,45 +9,45 @@
 
 #define OUT_OF_MEMORY "out of memory"
 
-static const char *set_switch(void *field, const char *value, struct steward *steward)
+static const char *set_switch(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return value_parse_switch(value, field) == 0 ? NULL : "expected yes or no";
 }
 
-static const char *set_count(void *field, const char *value, struct steward *steward)
+static const char *set_count(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return value_parse_number(value, INT32_MAX, field) == 0 && *(uint64_t *)field > 0
                ? NULL
                : "expected a whole number from 1 to 2147483647";
 }
 
-static const char *set_seconds(void *field, const char *value, struct steward *steward)
+static const char *set_seconds(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return value_parse_number(value, INT32_MAX, field) == 0 ? NULL : "expected whole seconds";
 }
 
-static const char *set_poll(void *field, const char *value, struct steward *steward)
+static const char *set_poll(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, field) == 0
                ? NULL
                : "expected whole microseconds, from 0 to 10000";
 }
 
-static const char *set_size(void *field, const char *value, struct steward *steward)
+static const char *set_size(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return value_parse_size(value, field) == 0 && *(uint64_t *)field > 0
                ? NULL
                : "expected a size above 0, such as 64K or 256M";
 }
 
-static const char *set_payload(void *field, const char *value, struct steward *steward)
+static const char *set_payload(void *field, const char *value, struct privsep *privsep)
 {
-    (void)steward;
+    (void)privsep;
     return p9_payload_mode_parse(value, field) == 0 ? NULL : "expected auto, inline or separate";
 }
 
@@ -59,24 +59,24 @@ static const char *blame_list(const char *value, const char *problem)
                : problem;
 }
 
-static const char *add_allowance(void *field, const char *value, struct steward *steward)
+static const char *add_allowance(void *field, const char *value, struct privsep *privsep)
 {
-    return blame_list(value, rules_add_allowance(field, value, steward));
+    return blame_list(value, rules_add_allowance(field, value, privsep));
 }
 
-static const char *set_squash(void *field, const char *value, struct steward *steward)
+static const char *set_squash(void *field, const char *value, struct privsep *privsep)
 {
-    return rules_set_squash(field, value, steward);
+    return rules_set_squash(field, value, privsep);
 }
 
-static const char *add_listener(void *field, const char *value, struct steward *steward)
+static const char *add_listener(void *field, const char *value, struct privsep *privsep)
 {
     struct settings *settings = field;
     struct address *grown =
         reallocarray(settings->listeners, settings->listener_count + 1, sizeof *grown);
     const char *problem = OUT_OF_MEMORY;
 
-    (void)steward;
+    (void)privsep;
     if (!grown)
         return problem;
     settings->listeners = grown;
@@ -167,11 +167,11 @@ void settings_free(struct settings *settings)
 
 const char *settings_apply(struct settings *settings, struct export_settings *export,
                            const struct setting *setting, const char *value,
-                           struct steward *steward)
+                           struct privsep *privsep)
 {
     char *base = setting->is_rule ? (char *)&export->rules : (char *)settings;
 
-    return setting->apply(base + setting->offset, value, steward);
+    return setting->apply(base + setting->offset, value, privsep);
 }
 
 const char *settings_add_export(struct settings *settings, const char *name, const char *path)

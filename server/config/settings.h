@@ -46,7 +46,7 @@ struct setting {
     bool is_rule; /* it may be given for each export */
     /* Returns NULL, or a static phrase that says what is wrong with the value. `field` is `offset`
      * bytes into the settings or the rules. */
-    const char *(*apply)(void *field, const char *value, struct steward *steward);
+    const char *(*apply)(void *field, const char *value, struct privsep *privsep);
     size_t offset;
 };
 
@@ -61,7 +61,7 @@ void settings_free(struct settings *settings);
 /* Sets a rule of `export`, or anything else. Returns NULL or a static phrase. */
 const char *settings_apply(struct settings *settings, struct export_settings *export,
                            const struct setting *setting, const char *value,
-                           struct steward *steward);
+                           struct privsep *privsep);
 /* Copies both strings, which may be NULL. Returns NULL or a static phrase. */
 const char *settings_add_export(struct settings *settings, const char *name, const char *path);
 void settings_forget_listeners(struct settings *settings);

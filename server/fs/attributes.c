@@ -19,21 +19,22 @@
  * file system keeps its inode numbers. Another's are shifted to a place among 2^52 that depends on
  * the device, so they stay distinct, and meet a third's only if two such ranges happen to overlap.
  */
-static uint64_t qid_path(const struct view *view, dev_t device, uint64_t inode)
+static uint64_t qid_path(const struct attribute_options *options, dev_t device, uint64_t inode)
 {
-    if (device == view->root_device)
+    if (device == options->root_device)
         return inode;
     uint64_t shift = hash_number(hash_number(device) + (inode >> FOREIGN_BITS));
     return FOREIGN | (inode + shift) % FOREIGN;
 }
 
-struct p9_qid attributes_qid(const struct view *view, dev_t device, uint64_t inode, mode_t type)
+struct p9_qid attributes_qid(const struct attribute_options *options, dev_t device, uint64_t inode,
+                             mode_t type)
 {
     return (struct p9_qid){
         .type = S_ISDIR(type)   ? P9_QID_DIRECTORY
                 : S_ISLNK(type) ? P9_QID_SYMLINK
                                 : P9_QID_FILE,
-        .path = qid_path(view, device, inode),
+        .path = qid_path(options, device, inode),
     };
 }
 
@@ -52,23 +53,23 @@ static bool has_settled(struct statx_timestamp changed, struct timespec now)
 }
 
 /* Returns -EXDEV if the file is not on `mount`. */
-static int fetch(const struct view *view, int fd, const char *name, int flags,
-                 const struct host_mount *mount, struct p9_attributes *attributes)
+static int fetch(const struct attribute_options *options, int fd, const char *name, int flags,
+                 const struct hostfs_mount *mount, struct p9_attributes *attributes)
 {
     struct timespec now = {0};
     struct statx status;
 
-    if (view->dialect)
+    if (options->dialect)
         clock_gettime(CLOCK_REALTIME_COARSE, &now);
     if (statx(fd, name, flags | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
               STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &status) != 0)
         return -errno;
-    struct file_id id = host_id_of(&status);
+    struct file_id id = hostfs_id_of(&status);
     if (id.mount.id != mount->id)
         return -EXDEV;
     *attributes = (struct p9_attributes){
         .valid = P9_GETATTR_BASIC,
-        .qid = attributes_qid(view, id.device, id.inode, status.stx_mode),
+        .qid = attributes_qid(options, id.device, id.inode, status.stx_mode),
         .mode = status.stx_mode,
         .uid = status.stx_uid,
         .gid = status.stx_gid,
@@ -87,11 +88,11 @@ static int fetch(const struct view *view, int fd, const char *name, int flags,
         attributes->valid |= P9_GETATTR_BTIME;
         attributes->btime = time_of(status.stx_btime);
     }
-    if (view->tags_mounts) {
+    if (options->tags_mounts) {
         attributes->valid |= P9_GETATTR_GEN;
         attributes->gen = mount->tag;
     }
-    if (view->dialect && has_settled(status.stx_ctime, now))
+    if (options->dialect && has_settled(status.stx_ctime, now))
         attributes->valid |= P9_GETATTR_SETTLED;
     return 0;
 }
@@ -99,14 +100,14 @@ static int fetch(const struct view *view, int fd, const char *name, int flags,
 static void overlay_mapped(int fd, const char *name, int directory,
                            struct p9_attributes *attributes)
 {
-    struct mapped_owner owner = {attributes->uid, attributes->gid, attributes->mode,
-                                 attributes->rdev};
+    struct owner_xattr owner = {attributes->uid, attributes->gid, attributes->mode,
+                                attributes->rdev};
 
     if (S_ISLNK(owner.mode)) {
         owner.mode = S_IFDIR;
-        mapped_read(directory, "", &owner);
+        owner_xattr_read(directory, "", &owner);
     } else {
-        mapped_read(fd, name, &owner);
+        owner_xattr_read(fd, name, &owner);
         attributes->mode = owner.mode;
         attributes->rdev = owner.rdev;
         if (S_ISLNK(owner.mode))
@@ -116,55 +117,60 @@ static void overlay_mapped(int fd, const char *name, int directory,
     attributes->gid = owner.gid;
 }
 
-int attributes_of_file(const struct view *view, int fd, const struct file_id *id, int directory,
-                       struct p9_attributes *attributes)
+int attributes_of_file(const struct attribute_options *options, int fd, const struct file_id *id,
+                       int directory, struct p9_attributes *attributes)
 {
-    int error = fetch(view, fd, "", 0, &id->mount, attributes);
+    int error = fetch(options, fd, "", 0, &id->mount, attributes);
 
-    if (!error && view->mapped)
+    if (!error && options->mapped)
         overlay_mapped(fd, "", directory, attributes);
     return error;
 }
 
-int attributes_of_entry(const struct view *view, int directory, const struct file_id *directory_id,
-                        const char *name, struct p9_attributes *attributes)
+int attributes_of_entry(const struct attribute_options *options, int directory,
+                        const struct file_id *directory_id, const char *name,
+                        struct p9_attributes *attributes)
 {
     /* Looking up the name has already made a network file system refresh what it knows. */
-    int error = fetch(view, directory, name, AT_STATX_DONT_SYNC, &directory_id->mount, attributes);
+    int error =
+        fetch(options, directory, name, AT_STATX_DONT_SYNC, &directory_id->mount, attributes);
 
     if (error)
         *attributes = (struct p9_attributes){0};
-    else if (view->mapped)
+    else if (options->mapped)
         overlay_mapped(directory, name, directory, attributes);
     return error;
 }
 
-static bool lacks_xattr(const struct view *view, const char *path, const char *name)
+static bool lacks_xattr(const struct attribute_options *options, const char *path, const char *name)
 {
-    const char *host_name = view->mapped ? mapped_xattr_name(name) : name;
+    const char *host_name = options->mapped ? owner_xattr_host_name(name) : name;
 
     return lgetxattr(path, host_name, NULL, 0) < 0 && errno == ENODATA;
 }
 
-void attributes_note_acl(const struct view *view, int directory, const char *name,
+void attributes_note_acl(const struct attribute_options *options, int directory, const char *name,
                          struct p9_attributes *attributes)
 {
-    struct host_path path = host_path(directory, name);
+    struct hostfs_path path = hostfs_path(directory, name);
 
-    if (!S_ISLNK(attributes->mode) && lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_ACCESS) &&
-        (!S_ISDIR(attributes->mode) || lacks_xattr(view, path.text, XATTR_NAME_POSIX_ACL_DEFAULT)))
+    if (!S_ISLNK(attributes->mode) &&
+        lacks_xattr(options, path.text, XATTR_NAME_POSIX_ACL_ACCESS) &&
+        (!S_ISDIR(attributes->mode) ||
+         lacks_xattr(options, path.text, XATTR_NAME_POSIX_ACL_DEFAULT)))
         attributes->valid |= P9_GETATTR_NO_ACL;
 }
 
-int attributes_find(const struct view *view, int directory, const struct file_id *directory_id,
-                    const char *name, struct found *found)
+int attributes_lookup(const struct attribute_options *options, int directory,
+                      const struct file_id *directory_id, const char *name,
+                      struct lookup_result *found)
 {
-    int error = host_find(directory, name, found);
+    int error = hostfs_lookup(directory, name, found);
 
     if (error)
         return error;
-    mount_table_describe(view->mounts, directory_id, name, &found->id.mount);
-    if (view->mapped && S_ISREG(found->type))
-        found->type = mapped_mode(found->fd, "", found->type) & S_IFMT;
+    mount_table_describe(options->mounts, directory_id, name, &found->id.mount);
+    if (options->mapped && S_ISREG(found->type))
+        found->type = owner_xattr_mode(found->fd, "", found->type) & S_IFMT;
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "server/fs/mount_table.h"
 
 /* How one request sees its export. */
-struct view {
+struct attribute_options {
     struct mount_table *mounts;
     dev_t root_device;
     bool mapped; /* --map-owners */
@@ -13,21 +13,24 @@ struct view {
     bool tags_mounts; /* gen is the mount's tag, which keeps bind mounts apart */
 };
 
-struct p9_qid attributes_qid(const struct view *view, dev_t device, uint64_t inode, mode_t type);
+struct p9_qid attributes_qid(const struct attribute_options *options, dev_t device, uint64_t inode,
+                             mode_t type);
 
 /* Work. The attributes of the file of `fd`. With mapped owners, a symbolic link shows the owner of
  * `directory`; otherwise that is unused. */
-int attributes_of_file(const struct view *view, int fd, const struct file_id *id, int directory,
-                       struct p9_attributes *attributes);
+int attributes_of_file(const struct attribute_options *options, int fd, const struct file_id *id,
+                       int directory, struct p9_attributes *attributes);
 
 /* Work. The attributes of an entry, or -EXDEV if something is mounted there, which might hang. */
-int attributes_of_entry(const struct view *view, int directory, const struct file_id *directory_id,
-                        const char *name, struct p9_attributes *attributes);
+int attributes_of_entry(const struct attribute_options *options, int directory,
+                        const struct file_id *directory_id, const char *name,
+                        struct p9_attributes *attributes);
 
 /* Work. Adds P9_GETATTR_NO_ACL to an entry's attributes, if that is so. */
-void attributes_note_acl(const struct view *view, int directory, const char *name,
+void attributes_note_acl(const struct attribute_options *options, int directory, const char *name,
                          struct p9_attributes *attributes);
 
-/* Work. As host_find, with the type that clients see and the whole of its mount. */
-int attributes_find(const struct view *view, int directory, const struct file_id *directory_id,
-                    const char *name, struct found *found);
+/* Work. As hostfs_lookup, with the type that clients see and the whole of its mount. */
+int attributes_lookup(const struct attribute_options *options, int directory,
+                      const struct file_id *directory_id, const char *name,
+                      struct lookup_result *found);

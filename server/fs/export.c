@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const char *advice(const char *path, int error)
+static const char *open_error_hint(const char *path, int error)
 {
     if (error == -ENOENT && *path == '~')
         return "; the shell left the ~ alone, so write $HOME";
@@ -24,9 +24,9 @@ int export_open(struct export *export, const char *name, const char *path,
 {
     *export = (struct export){.name = name, .path = path, .root.fd = -1, .rules = rules};
     export->real_path = realpath(path, NULL);
-    int error = export->real_path ? host_find_root(export->real_path, &export->root) : -errno;
+    int error = export->real_path ? hostfs_lookup_root(export->real_path, &export->root) : -errno;
     if (error)
-        log_line("cannot export %s: %s%s", path, strerror(-error), advice(path, error));
+        log_line("cannot export %s: %s%s", path, strerror(-error), open_error_hint(path, error));
     return error;
 }
 

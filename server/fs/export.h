@@ -13,7 +13,7 @@ struct export
     const char *name; /* may be NULL; borrowed, like `path` */
     const char *path; /* as given */
     char *real_path;
-    struct found root;
+    struct lookup_result root;
     _Atomic(const struct rules *) rules; /* borrowed; old ones must outlive the server */
 };
 

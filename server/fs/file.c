@@ -23,12 +23,12 @@ static void close_finish(struct job *job)
     if (file->close_error)
         log_limited(file->log_limit, "closing inode %" PRIu64 " failed, so writes may be lost: %s",
                     file->locks.id.inode, strerror(-file->close_error));
-    disposal_done(file->disposal);
+    deferred_close_done(file->closes);
     free(file);
 }
 
-struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct disposal *disposal,
-                      struct log_limit *log_limit)
+struct file *file_new(struct lock_table *table, struct lock_quota *quota,
+                      struct deferred_close *closes, struct log_limit *log_limit)
 {
     struct file *file = malloc(sizeof *file);
 
@@ -37,7 +37,7 @@ struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct
                               .locks = {.table = table, .quota = quota},
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .closing = {.work = close_work, .finish = close_finish},
-                              .disposal = disposal,
+                              .closes = closes,
                               .log_limit = log_limit};
     return file;
 }
@@ -45,13 +45,13 @@ struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct
 void file_set_node(struct file *file, const struct node *node)
 {
     file->locks.id = node->id;
-    file->closing.lane = &node->filesystem->lane;
+    file->closing.work_queue = &node->filesystem->work_queue;
 }
 
 void file_release(struct file *file)
 {
     if (file && file->fd >= 0)
-        disposal_submit(file->disposal, &file->closing);
+        deferred_close_submit(file->closes, &file->closing);
     else
         free(file);
 }

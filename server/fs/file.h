@@ -19,13 +19,13 @@ struct file {
     /* Private. */
     struct job closing;
     int close_error;
-    struct disposal *disposal;
+    struct deferred_close *closes;
     struct log_limit *log_limit;
 };
 
 /* Returns a file that work is to open by setting `fd`, or NULL. */
-struct file *file_new(struct lock_table *table, struct lock_quota *quota, struct disposal *disposal,
-                      struct log_limit *log_limit);
+struct file *file_new(struct lock_table *table, struct lock_quota *quota,
+                      struct deferred_close *closes, struct log_limit *log_limit);
 /* Says which node the file is, or until that is known, which it will be in. */
 void file_set_node(struct file *file, const struct node *node);
 /* Closes it by a job, unless file_close has. Accepts NULL. */

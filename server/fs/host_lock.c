@@ -31,13 +31,13 @@ int host_lock_set(int fd, uint8_t type, struct span span)
 
 int host_lock_open(int fd, int proc, bool may_write, uint8_t type)
 {
-    int mode = host_access_mode(fd);
+    int mode = hostfs_access_mode(fd);
     bool writes = may_write && (type == P9_LOCK_WRITE || mode != O_RDONLY);
     /* Nothing is written through it, but an append-only file (chattr +a) needs O_APPEND. */
-    int own = writes ? host_reopen(proc, fd, O_RDWR | O_APPEND) : -EROFS;
+    int own = writes ? hostfs_reopen(proc, fd, O_RDWR | O_APPEND) : -EROFS;
 
     if (own < 0 && own != -EMFILE)
-        own = host_reopen(proc, fd, mode == O_RDONLY ? mode : mode | O_APPEND);
+        own = hostfs_reopen(proc, fd, mode == O_RDONLY ? mode : mode | O_APPEND);
     if (own != -EACCES)
         return own;
     /* A file that was created without permissions cannot be opened a second time. */

@@ -8,9 +8,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-struct host_path host_path(int fd, const char *name)
+struct hostfs_path hostfs_path(int fd, const char *name)
 {
-    struct host_path path;
+    struct hostfs_path path;
 
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d%s%s", fd, *name ? "/" : "", name);
     return path;
@@ -26,12 +26,12 @@ static int open_at(int directory, const char *name, int flags, mode_t mode)
     return fd < 0 ? -errno : fd;
 }
 
-int host_open_proc(void)
+int hostfs_open_proc(void)
 {
     return open_at(AT_FDCWD, "/proc/self/fd", O_PATH | O_DIRECTORY, 0);
 }
 
-int host_reopen(int proc, int fd, int flags)
+int hostfs_reopen(int proc, int fd, int flags)
 {
     char number[16];
 
@@ -39,17 +39,17 @@ int host_reopen(int proc, int fd, int flags)
     return open_at(proc, number, flags, 0);
 }
 
-int host_access_mode(int fd)
+int hostfs_access_mode(int fd)
 {
     return fcntl(fd, F_GETFL) & O_ACCMODE;
 }
 
-int host_create(int directory, const char *name, int flags, mode_t mode)
+int hostfs_create(int directory, const char *name, int flags, mode_t mode)
 {
     return open_at(directory, name, flags | O_CREAT | O_EXCL | O_NOFOLLOW, mode);
 }
 
-struct file_id host_id_of(const struct statx *status)
+struct file_id hostfs_id_of(const struct statx *status)
 {
     const struct statx_timestamp *birth = &status->stx_btime;
 
@@ -62,7 +62,7 @@ struct file_id host_id_of(const struct statx *status)
     };
 }
 
-bool host_same_file(const struct file_id *one, const struct file_id *other)
+bool hostfs_same_file(const struct file_id *one, const struct file_id *other)
 {
     bool births_tell =
         one->birth && other->birth && !one->mount.is_overlay && !other->mount.is_overlay;
@@ -71,7 +71,7 @@ bool host_same_file(const struct file_id *one, const struct file_id *other)
            one->inode == other->inode && (!births_tell || one->birth == other->birth);
 }
 
-int host_peek(int directory, const char *name, struct found *found)
+int hostfs_identify(int directory, const char *name, struct lookup_result *found)
 {
     struct statx status;
 
@@ -79,16 +79,16 @@ int host_peek(int directory, const char *name, struct found *found)
               AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
               STATX_TYPE | STATX_INO | STATX_BTIME | STATX_MNT_ID, &status) != 0)
         return -errno;
-    *found = (struct found){-1, status.stx_mode & S_IFMT, host_id_of(&status)};
+    *found = (struct lookup_result){-1, status.stx_mode & S_IFMT, hostfs_id_of(&status)};
     return 0;
 }
 
 /* Takes the result of an open. */
-static int identify(int fd, struct found *found)
+static int identify(int fd, struct lookup_result *found)
 {
     if (fd < 0)
         return fd;
-    int error = host_peek(fd, "", found);
+    int error = hostfs_identify(fd, "", found);
     if (error)
         close(fd);
     else
@@ -96,17 +96,17 @@ static int identify(int fd, struct found *found)
     return error;
 }
 
-int host_find_root(const char *path, struct found *found)
+int hostfs_lookup_root(const char *path, struct lookup_result *found)
 {
     return identify(open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0), found);
 }
 
-int host_find(int directory, const char *name, struct found *found)
+int hostfs_lookup(int directory, const char *name, struct lookup_result *found)
 {
     return identify(open_at(directory, name, O_PATH | O_NOFOLLOW, 0), found);
 }
 
-int host_find_open(int proc, int fd, struct found *found)
+int hostfs_lookup_open(int proc, int fd, struct lookup_result *found)
 {
-    return identify(host_reopen(proc, fd, O_PATH), found);
+    return identify(hostfs_reopen(proc, fd, O_PATH), found);
 }

@@ -1,7 +1,8 @@
 /* The one place where names become descriptors. A name is always a single entry that p9_name_check
  * has passed, and no symbolic link is ever followed, so nothing outside an export can be reached.
  *
- * Any thread. Every function but host_path and host_same_file may hang, so they are for work only.
+ * Any thread. Every function but hostfs_path and hostfs_same_file may hang, so they are for work
+ * only.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 
 /* The mount through which a file was reached. Bind mounts show one file several times, each with
  * its own flags, such as read-only. */
-struct host_mount {
+struct hostfs_mount {
     uint64_t id; /* the kernel's, which differs between mount namespaces */
     /* The next two are filled in by mount_table_describe. */
     uint32_t tag;    /* 0 for an export's own mount; the same after a restart */
@@ -23,42 +24,42 @@ struct file_id {
     dev_t device;
     uint64_t inode;
     uint64_t birth; /* 0 if the file system does not say */
-    struct host_mount mount;
+    struct hostfs_mount mount;
 };
 
-struct found {
+struct lookup_result {
     int fd; /* O_PATH */
     mode_t type;
     struct file_id id;
 };
 
 /* Calls that take no O_PATH descriptor reach its file through /proc. */
-struct host_path {
+struct hostfs_path {
     char text[32 + 256];
 };
 
 /* The file of `fd` if `name` is empty, which the call must follow; else its entry, which it must
  * not follow. */
-struct host_path host_path(int fd, const char *name);
+struct hostfs_path hostfs_path(int fd, const char *name);
 
-/* A descriptor of /proc/self/fd, for host_reopen, or a negative errno. */
-int host_open_proc(void);
+/* A descriptor of /proc/self/fd, for hostfs_reopen, or a negative errno. */
+int hostfs_open_proc(void);
 /* Opens the file of `fd` anew. Returns the descriptor or a negative errno. */
-int host_reopen(int proc, int fd, int flags);
+int hostfs_reopen(int proc, int fd, int flags);
 
 /* O_RDONLY, O_WRONLY or O_RDWR. */
-int host_access_mode(int fd);
+int hostfs_access_mode(int fd);
 
-int host_find_root(const char *path, struct found *found);
+int hostfs_lookup_root(const char *path, struct lookup_result *found);
 /* Does not wait for the file system of what it finds, which may be another than the directory's. */
-int host_find(int directory, const char *name, struct found *found);
-/* As host_find, for a file that is open. */
-int host_find_open(int proc, int fd, struct found *found);
-/* As host_find, but opens nothing, and leaves `fd` -1. */
-int host_peek(int directory, const char *name, struct found *found);
+int hostfs_lookup(int directory, const char *name, struct lookup_result *found);
+/* As hostfs_lookup, for a file that is open. */
+int hostfs_lookup_open(int proc, int fd, struct lookup_result *found);
+/* As hostfs_lookup, but opens nothing, and leaves `fd` -1. */
+int hostfs_identify(int directory, const char *name, struct lookup_result *found);
 /* Makes a regular file that did not exist. Returns the descriptor or a negative errno. */
-int host_create(int directory, const char *name, int flags, mode_t mode);
+int hostfs_create(int directory, const char *name, int flags, mode_t mode);
 
 /* `status` should have been asked for STATX_INO, STATX_BTIME and STATX_MNT_ID. */
-struct file_id host_id_of(const struct statx *status);
-bool host_same_file(const struct file_id *one, const struct file_id *other);
+struct file_id hostfs_id_of(const struct statx *status);
+bool hostfs_same_file(const struct file_id *one, const struct file_id *other);

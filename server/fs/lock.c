@@ -51,7 +51,7 @@ static struct locked_file *add_file(struct table *files, const uint64_t key[2])
 }
 
 /* Returns the handle's file with its mutex held, or NULL if out of memory. */
-static struct locked_file *enter(struct lock_handle *handle)
+static struct locked_file *lock_file_of(struct lock_handle *handle)
 {
     struct lock_table *table = handle->table;
     const uint64_t key[2] = {handle->id.device, handle->id.inode};
@@ -105,7 +105,7 @@ static bool is_whole(struct span span)
 }
 
 /* Makes the flock agree with the owner's ranges, after they have changed or failed to. */
-static void settle_flock(struct owner *owner)
+static void sync_flock(struct owner *owner)
 {
     const struct range *only = LIST_FIRST(&owner->ranges);
 
@@ -155,7 +155,7 @@ static int make_writable(struct owner *owner, int fd, int proc)
         return error;
     /* The file cannot be written, or has a write lock already that host_lock_set() had to weaken.
      */
-    if (host_access_mode(writable) != O_RDWR || owner->flock_type == P9_LOCK_WRITE) {
+    if (hostfs_access_mode(writable) != O_RDWR || owner->flock_type == P9_LOCK_WRITE) {
         close(writable);
         return 0;
     }
@@ -196,7 +196,7 @@ static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd,
     return 0;
 }
 
-static void retire_if_empty(struct owner *owner)
+static void free_owner_if_empty(struct owner *owner)
 {
     if (!LIST_EMPTY(&owner->ranges))
         return;
@@ -206,14 +206,14 @@ static void retire_if_empty(struct owner *owner)
     free(owner);
 }
 
-static const struct range *find_conflict(const struct locked_file *file, const struct owner *asker,
-                                         uint8_t type, struct span span,
-                                         const struct owner **holder)
+static const struct range *find_conflict(const struct locked_file *file,
+                                         const struct owner *requester, uint8_t type,
+                                         struct span span, const struct owner **holder)
 {
     const struct range *range;
 
     LIST_FOREACH (*holder, &file->owners, link) {
-        if (*holder == asker)
+        if (*holder == requester)
             continue;
         LIST_FOREACH (range, &(*holder)->ranges, link) {
             if (overlap(range->span, span) &&
@@ -295,10 +295,10 @@ static int change(struct owner *owner, struct range wanted)
         error = host_lock_set(owner->fd, wanted.type, wanted.span);
     if (!error)
         record(owner, wanted, spare);
-    settle_flock(owner);
+    sync_flock(owner);
     free(spare[0]);
     free(spare[1]);
-    retire_if_empty(owner);
+    free_owner_if_empty(owner);
     return error;
 }
 
@@ -308,7 +308,7 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
     struct range wanted = {.type = lock->type, .taken_through = handle};
     const struct owner *holder;
     int error = span_of(lock, &wanted.span);
-    struct locked_file *file = error ? NULL : enter(handle);
+    struct locked_file *file = error ? NULL : lock_file_of(handle);
 
     if (!file)
         return error ? error : -ENOMEM;
@@ -319,7 +319,7 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
         else if (!owner)
             error = add_owner(file, handle->quota, fd, proc, may_write, lock, &owner);
         else if (lock->type == P9_LOCK_WRITE && may_write &&
-                 host_access_mode(owner->fd) == O_RDONLY)
+                 hostfs_access_mode(owner->fd) == O_RDONLY)
             error = make_writable(owner, fd, proc);
     }
     if (!error && owner)
@@ -336,12 +336,12 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
     const struct owner *holder;
     struct span span;
     int error = span_of(lock, &span);
-    struct locked_file *file = error ? NULL : enter(handle);
+    struct locked_file *file = error ? NULL : lock_file_of(handle);
 
     if (!file)
         return error ? error : -ENOMEM;
-    const struct owner *asker = find_owner(file, handle, lock);
-    const struct range *range = find_conflict(file, asker, type, span, &holder);
+    const struct owner *requester = find_owner(file, handle, lock);
+    const struct range *range = find_conflict(file, requester, type, span, &holder);
     if (range) {
         memcpy(client_id, holder->client_id, holder->client_id_length);
         *answer = (struct p9_lock){.type = range->type,
@@ -352,7 +352,7 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
     } else {
         *answer = *lock;
         answer->type = P9_LOCK_UNLOCK;
-        error = host_lock_test(asker ? asker->fd : fd, type, span, answer);
+        error = host_lock_test(requester ? requester->fd : fd, type, span, answer);
     }
     pthread_mutex_unlock(&file->mutex);
     return error;
@@ -367,8 +367,8 @@ static void drop_ranges(struct owner *owner, const struct lock_handle *handle)
             remove_range(owner, range);
         }
     }
-    settle_flock(owner);
-    retire_if_empty(owner);
+    sync_flock(owner);
+    free_owner_if_empty(owner);
 }
 
 void lock_close(struct lock_handle *handle)

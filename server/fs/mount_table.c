@@ -94,8 +94,8 @@ int mount_table_open(struct mount_table *table, const struct export *exports, si
                                   .outdated = true};
     if (!table->file)
         return -errno;
-    table->alarm = open(MOUNTINFO, O_RDONLY | O_CLOEXEC);
-    return table->alarm < 0 ? -errno : 0;
+    table->change_fd = open(MOUNTINFO, O_RDONLY | O_CLOEXEC);
+    return table->change_fd < 0 ? -errno : 0;
 }
 
 void mount_table_close(struct mount_table *table)
@@ -103,8 +103,8 @@ void mount_table_close(struct mount_table *table)
     if (!table->file)
         return;
     fclose(table->file);
-    if (table->alarm >= 0)
-        close(table->alarm);
+    if (table->change_fd >= 0)
+        close(table->change_fd);
     free(table->overlays);
 }
 
@@ -117,7 +117,7 @@ static uint32_t tag_of(const struct file_id *directory, const char *name)
 }
 
 void mount_table_describe(struct mount_table *table, const struct file_id *directory,
-                          const char *name, struct host_mount *mount)
+                          const char *name, struct hostfs_mount *mount)
 {
     if (directory && directory->mount.id == mount->id) {
         *mount = directory->mount;

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 struct mount_table {
-    int alarm; /* each mount and unmount is an edge for epoll on this descriptor */
+    int change_fd; /* each mount and unmount is an edge for epoll on this descriptor */
 
     /* Private. */
     FILE *file; /* opened apart from `alarm`, since any poll of it clears its note of a change */
@@ -29,7 +29,7 @@ void mount_table_close(struct mount_table *table);
 /* Completes `mount`, which has only its id, for the entry `name` of `directory`. For the root of an
  * export, `directory` is NULL. */
 void mount_table_describe(struct mount_table *table, const struct file_id *directory,
-                          const char *name, struct host_mount *mount);
+                          const char *name, struct hostfs_mount *mount);
 
 /* A number that changes whenever something is mounted or unmounted inside an export. */
 uint64_t mount_table_fingerprint(struct mount_table *table);

@@ -43,7 +43,7 @@ static struct filesystem *filesystem_of(struct node_cache *cache, dev_t device)
     if (!filesystem)
         return NULL;
     filesystem->device = device;
-    lane_init(&filesystem->lane);
+    work_queue_init(&filesystem->work_queue);
     if (table_add(&cache->filesystems, &filesystem->entry, &filesystem->device, sizeof device)) {
         free(filesystem);
         return NULL;
@@ -96,12 +96,12 @@ void node_unpin(struct node *node)
         enter_cache(node);
 }
 
-static void discard(struct node_tree *tree, const struct found *found)
+static void discard(struct node_tree *tree, const struct lookup_result *found)
 {
     struct filesystem *filesystem = filesystem_of(tree->cache, found->id.device);
 
     if (filesystem)
-        disposal_close(tree->disposal, &filesystem->lane, found->fd, false);
+        deferred_close_fd(tree->closes, &filesystem->work_queue, found->fd, false);
     else
         close(found->fd);
 }
@@ -109,7 +109,7 @@ static void discard(struct node_tree *tree, const struct found *found)
 static void evict(struct node *node)
 {
     leave_cache(node);
-    disposal_close(node->tree->disposal, &node->filesystem->lane, node->fd, false);
+    deferred_close_fd(node->tree->closes, &node->filesystem->work_queue, node->fd, false);
     node->fd = -1;
 }
 
@@ -135,56 +135,56 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
     sweep_later(cache);
 }
 
-static size_t place_size(const char *name)
+static size_t key_size(const char *name)
 {
-    return offsetof(struct place, name) + strlen(name);
+    return offsetof(struct node_key, name) + strlen(name);
 }
 
-static struct place *place_new(const void *within, const char *name)
+static struct node_key *key_new(const void *parent_or_root, const char *name)
 {
-    struct place *place = malloc(place_size(name) + 1);
+    struct node_key *key = malloc(key_size(name) + 1);
 
-    if (place) {
-        place->within = within;
-        memcpy(place->name, name, strlen(name) + 1);
+    if (key) {
+        key->parent_or_root = parent_or_root;
+        memcpy(key->name, name, strlen(name) + 1);
     }
-    return place;
+    return key;
 }
 
-static struct node *find(const struct node_tree *tree, const void *within, const char *name)
+static struct node *find(const struct node_tree *tree, const void *parent_or_root, const char *name)
 {
-    char key[sizeof(struct place) + NAME_MAX + 1];
+    char key[sizeof(struct node_key) + NAME_MAX + 1];
 
-    memcpy(key, &within, sizeof within);
-    memcpy(key + offsetof(struct place, name), name, strlen(name) + 1);
-    struct table_entry *entry = table_find(&tree->places, key, place_size(name));
+    memcpy(key, &parent_or_root, sizeof parent_or_root);
+    memcpy(key + offsetof(struct node_key, name), name, strlen(name) + 1);
+    struct table_entry *entry = table_find(&tree->by_key, key, key_size(name));
     return entry ? CONTAINER_OF(entry, struct node, entry) : NULL;
 }
 
 /* An unlisted node works all the same; it is only not shared, and not told of renames. */
-static void list(struct node *node)
+static void hash(struct node *node)
 {
-    node->listed = table_add(&node->tree->places, &node->entry, node->place,
-                             place_size(node->place->name)) == 0;
+    node->hashed =
+        table_add(&node->tree->by_key, &node->entry, node->key, key_size(node->key->name)) == 0;
 }
 
-static void unlist(struct node *node)
+static void unhash(struct node *node)
 {
-    if (node && node->listed) {
-        table_remove(&node->tree->places, &node->entry);
-        node->listed = false;
+    if (node && node->hashed) {
+        table_remove(&node->tree->by_key, &node->entry);
+        node->hashed = false;
     }
 }
 
-static struct node *make(struct node_tree *tree, const void *within, const char *name,
-                         const struct found *found)
+static struct node *make(struct node_tree *tree, const void *parent_or_root, const char *name,
+                         const struct lookup_result *found)
 {
     struct filesystem *filesystem = filesystem_of(tree->cache, found->id.device);
-    struct place *place = place_new(within, name);
+    struct node_key *key = key_new(parent_or_root, name);
     struct node *node = malloc(sizeof *node);
 
-    if (!filesystem || !place || !node) {
-        free(place);
+    if (!filesystem || !key || !node) {
+        free(key);
         free(node);
         return NULL;
     }
@@ -192,14 +192,14 @@ static struct node *make(struct node_tree *tree, const void *within, const char 
                           .type = found->type,
                           .id = found->id,
                           .filesystem = filesystem,
-                          .place = place,
+                          .key = key,
                           .tree = tree,
                           .references = 1};
-    list(node);
+    hash(node);
     return node;
 }
 
-struct node *node_root(struct node_tree *tree, const struct found *root)
+struct node *node_root(struct node_tree *tree, const struct lookup_result *root)
 {
     struct node *node = find(tree, root, "");
 
@@ -212,12 +212,12 @@ struct node *node_root(struct node_tree *tree, const struct found *root)
 
 /* Without a birth time a reused inode number passes for the old file. The type must still match, or
  * a FIFO or a device would be opened as a regular file. */
-static bool is_node_of(const struct node *node, const struct found *found)
+static bool is_node_of(const struct node *node, const struct lookup_result *found)
 {
-    return node->type == found->type && host_same_file(&node->id, &found->id);
+    return node->type == found->type && hostfs_same_file(&node->id, &found->id);
 }
 
-int node_restore(struct node *node, const struct found *found)
+int node_restore(struct node *node, const struct lookup_result *found)
 {
     bool same = is_node_of(node, found);
 
@@ -232,7 +232,7 @@ int node_restore(struct node *node, const struct found *found)
     return node->fd >= 0 ? 0 : -ESTALE;
 }
 
-struct node *node_child(struct node *parent, const char *name, const struct found *found)
+struct node *node_child(struct node *parent, const char *name, const struct lookup_result *found)
 {
     struct node *node = find(parent->tree, parent, name);
 
@@ -240,7 +240,7 @@ struct node *node_child(struct node *parent, const char *name, const struct foun
         node_restore(node, found);
         return node_hold(node);
     }
-    unlist(node);
+    unhash(node);
     if (!(node = make(parent->tree, parent, name, found))) {
         discard(parent->tree, found);
         return NULL;
@@ -262,8 +262,8 @@ void node_release(struct node *node)
         struct node *parent = node->parent;
         if (parent && node->fd >= 0)
             evict(node);
-        unlist(node);
-        free(node->place);
+        unhash(node);
+        free(node->key);
         free(node);
         node = parent;
     }
@@ -284,14 +284,14 @@ static struct node *move(struct node *node, struct node *parent, const char *nam
         if (above == node)
             return NULL;
     }
-    struct place *place = place_new(parent, name);
-    if (!place)
+    struct node_key *key = key_new(parent, name);
+    if (!key)
         return NULL;
     struct node *old_parent = node->parent;
-    free(node->place);
-    node->place = place;
+    free(node->key);
+    node->key = key;
     node->parent = node_hold(parent);
-    list(node);
+    hash(node);
     return old_parent;
 }
 
@@ -302,10 +302,10 @@ void node_rename(struct node *from, const char *from_name, struct node *to, cons
     struct node *target = find(to->tree, to, to_name);
 
     /* Between two links to one file, a rename does nothing. */
-    if (moved && target && host_same_file(&moved->id, &target->id))
+    if (moved && target && hostfs_same_file(&moved->id, &target->id))
         return;
-    unlist(moved);
-    unlist(target);
+    unhash(moved);
+    unhash(target);
     struct node *left = moved ? move(moved, to, to_name) : NULL;
     struct node *also_left = target && exchange ? move(target, from, from_name) : NULL;
     node_release(left);

@@ -18,7 +18,7 @@ TAILQ_HEAD(node_queue, node);
 struct filesystem {
     struct table_entry entry;
     dev_t device;
-    struct lane lane;
+    struct work_queue work_queue;
     bool lacks_nowait; /* RWF_NOWAIT */
 };
 
@@ -34,14 +34,14 @@ struct node_cache {
 
 /* One for each connection. */
 struct node_tree {
-    struct table places;
+    struct table by_key;
     struct node_cache *cache;
-    struct disposal *disposal;
+    struct deferred_close *closes;
 };
 
 /* The key of a node in its tree. */
-struct place {
-    const void *within; /* the parent, or for a root the file that it was made from */
+struct node_key {
+    const void *parent_or_root; /* the parent, or for a root the file that it was made from */
     char name[];
 };
 
@@ -51,13 +51,13 @@ struct node {
     struct file_id id;
     struct filesystem *filesystem;
     struct node *parent; /* held; NULL for an export's root, which is never evicted */
-    struct place *place;
+    struct node_key *key;
 
     /* Private. */
     struct node_tree *tree;
     unsigned references, pins;
     uint64_t idle_since; /* in sweeps */
-    bool listed;
+    bool hashed;
     struct table_entry entry;
     TAILQ_ENTRY(node) age;
 };
@@ -70,8 +70,8 @@ void node_cache_trim(struct node_cache *cache, size_t count);
 
 /* These two return a node with a reference for the caller, or NULL if out of memory. A root borrows
  * its file for ever. A child takes the descriptor, also on failure. */
-struct node *node_root(struct node_tree *tree, const struct found *root);
-struct node *node_child(struct node *parent, const char *name, const struct found *found);
+struct node *node_root(struct node_tree *tree, const struct lookup_result *root);
+struct node *node_child(struct node *parent, const char *name, const struct lookup_result *found);
 
 struct node *node_hold(struct node *node);
 /* Accepts NULL. */
@@ -84,7 +84,7 @@ void node_unpin(struct node *node);
 /* The evicted node to look for first on the way down to `node`: its parent has a descriptor. */
 struct node *node_first_evicted(struct node *node);
 /* Takes the descriptor of what has an evicted node's name now. Returns 0 or -ESTALE. */
-int node_restore(struct node *node, const struct found *found);
+int node_restore(struct node *node, const struct lookup_result *found);
 
 /* Records a rename that this connection made. */
 void node_rename(struct node *from, const char *from_name, struct node *to, const char *to_name,

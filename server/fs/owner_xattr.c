@@ -17,7 +17,7 @@ static const char *const acl_names[] = {PREFIX "system.posix_acl_access",
 
 static uint64_t get(int fd, const char *name, const char *key, size_t size, uint64_t otherwise)
 {
-    struct host_path path = host_path(fd, name);
+    struct hostfs_path path = hostfs_path(fd, name);
     uint64_t little = 0;
     ssize_t length = (*name ? lgetxattr : getxattr)(path.text, key, &little, size);
 
@@ -26,13 +26,13 @@ static uint64_t get(int fd, const char *name, const char *key, size_t size, uint
 
 static int set(int fd, const char *name, const char *key, size_t size, uint64_t value)
 {
-    struct host_path path = host_path(fd, name);
+    struct hostfs_path path = hostfs_path(fd, name);
     uint64_t little = htole64(value);
 
     return (*name ? lsetxattr : setxattr)(path.text, key, &little, size, 0) == 0 ? 0 : -errno;
 }
 
-mode_t mapped_mode(int fd, const char *name, mode_t real_mode)
+mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode)
 {
     if (!S_ISREG(real_mode) && !S_ISDIR(real_mode))
         return real_mode;
@@ -42,29 +42,29 @@ mode_t mapped_mode(int fd, const char *name, mode_t real_mode)
     return (mode & ALLPERMS) | ((keeps_type ? real_mode : mode) & S_IFMT);
 }
 
-void mapped_read(int fd, const char *name, struct mapped_owner *owner)
+void owner_xattr_read(int fd, const char *name, struct owner_xattr *owner)
 {
     owner->uid = (uint32_t)get(fd, name, PREFIX "uid", 4, owner->uid);
     owner->gid = (uint32_t)get(fd, name, PREFIX "gid", 4, owner->gid);
-    owner->mode = mapped_mode(fd, name, owner->mode);
+    owner->mode = owner_xattr_mode(fd, name, owner->mode);
     if (S_ISCHR(owner->mode) || S_ISBLK(owner->mode))
         owner->rdev = get(fd, name, PREFIX "rdev", 8, owner->rdev);
 }
 
-mode_t mapped_real_permissions(mode_t mode)
+mode_t owner_xattr_real_permissions(mode_t mode)
 {
     return (mode & 0755) | (S_ISDIR(mode) ? 0700 : 0600);
 }
 
-static int read_own(int fd, struct mapped_owner *owner, mode_t *real_mode)
+static int read_own(int fd, struct owner_xattr *owner, mode_t *real_mode)
 {
     struct stat status;
 
     if (fstat(fd, &status) != 0)
         return -errno;
     *real_mode = status.st_mode;
-    *owner = (struct mapped_owner){status.st_uid, status.st_gid, status.st_mode, status.st_rdev};
-    mapped_read(fd, "", owner);
+    *owner = (struct owner_xattr){status.st_uid, status.st_gid, status.st_mode, status.st_rdev};
+    owner_xattr_read(fd, "", owner);
     return 0;
 }
 
@@ -75,9 +75,9 @@ static int set_ids(int fd, const char *name, uint32_t uid, uint32_t gid)
     return error || gid == UINT32_MAX ? error : set(fd, name, PREFIX "gid", 4, gid);
 }
 
-int mapped_adopt(int directory, const char *name, struct mapped_owner owner)
+int owner_xattr_create(int directory, const char *name, struct owner_xattr owner)
 {
-    struct mapped_owner parent = {0};
+    struct owner_xattr parent = {0};
     mode_t real_mode;
     int error = read_own(directory, &parent, &real_mode);
 
@@ -95,9 +95,9 @@ int mapped_adopt(int directory, const char *name, struct mapped_owner owner)
 /* Also opens the real file to its owner, which a file that the host made may not be. */
 static int record_mode(int fd, mode_t mode, mode_t real_mode)
 {
-    mode_t permissions = mapped_real_permissions(mode);
+    mode_t permissions = owner_xattr_real_permissions(mode);
 
-    if ((real_mode & ALLPERMS) != permissions && chmod(host_path(fd, "").text, permissions) != 0)
+    if ((real_mode & ALLPERMS) != permissions && chmod(hostfs_path(fd, "").text, permissions) != 0)
         return -errno;
     return set(fd, "", PREFIX "mode", 4, mode);
 }
@@ -109,9 +109,9 @@ static mode_t without_setid(mode_t mode)
     return mode & ~(mode_t)(mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
 }
 
-int mapped_chown(int fd, uint32_t uid, uint32_t gid)
+int owner_xattr_chown(int fd, uint32_t uid, uint32_t gid)
 {
-    struct mapped_owner owner = {0};
+    struct owner_xattr owner = {0};
     mode_t real_mode = 0;
     int error = read_own(fd, &owner, &real_mode);
 
@@ -122,23 +122,23 @@ int mapped_chown(int fd, uint32_t uid, uint32_t gid)
     return error ? error : set_ids(fd, "", uid, gid);
 }
 
-int mapped_chmod(int fd, mode_t mode)
+int owner_xattr_chmod(int fd, mode_t mode)
 {
-    struct mapped_owner owner = {0};
+    struct owner_xattr owner = {0};
     mode_t real_mode = 0;
     int error = read_own(fd, &owner, &real_mode);
 
     return error ? error : record_mode(fd, (owner.mode & S_IFMT) | mode, real_mode);
 }
 
-int mapped_clear_setid(int fd)
+int owner_xattr_clear_setid(int fd)
 {
-    mode_t mode = mapped_mode(fd, "", S_IFREG);
+    mode_t mode = owner_xattr_mode(fd, "", S_IFREG);
 
     return without_setid(mode) == mode ? 0 : set(fd, "", PREFIX "mode", 4, without_setid(mode));
 }
 
-const char *mapped_xattr_name(const char *name)
+const char *owner_xattr_host_name(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(acl_names); i++) {
         if (strcmp(name, acl_names[i] + PREFIX_LENGTH) == 0)
@@ -147,7 +147,7 @@ const char *mapped_xattr_name(const char *name)
     return strncmp(name, PREFIX, PREFIX_LENGTH) == 0 ? NULL : name;
 }
 
-size_t mapped_filter_xattrs(char *names, size_t length)
+size_t owner_xattr_filter_names(char *names, size_t length)
 {
     size_t kept = 0;
 
@@ -155,7 +155,7 @@ size_t mapped_filter_xattrs(char *names, size_t length)
         const char *name = names + at;
         bool ours = strncmp(name, PREFIX, PREFIX_LENGTH) == 0;
         const char *shown = ours ? name + PREFIX_LENGTH : name;
-        const char *stored = mapped_xattr_name(shown);
+        const char *stored = owner_xattr_host_name(shown);
         size_t size = strlen(shown) + 1;
 
         at += strlen(name) + 1;

@@ -9,29 +9,29 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct mapped_owner {
+struct owner_xattr {
     uint32_t uid, gid, mode;
     uint64_t rdev;
 };
 
 /* Replaces each field of `owner`, which holds the real values, by the mapped one if there is any.
  */
-void mapped_read(int fd, const char *name, struct mapped_owner *owner);
-mode_t mapped_mode(int fd, const char *name, mode_t real_mode);
+void owner_xattr_read(int fd, const char *name, struct owner_xattr *owner);
+mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode);
 
 /* The permissions of the real file: open to its owner, or it could take no attributes, and with
  * nothing that would give the host's other users more than reading. */
-mode_t mapped_real_permissions(mode_t mode);
+mode_t owner_xattr_real_permissions(mode_t mode);
 
 /* Records the owner of a new entry, with the group of a setgid directory. */
-int mapped_adopt(int directory, const char *name, struct mapped_owner owner);
+int owner_xattr_create(int directory, const char *name, struct owner_xattr owner);
 /* An id of -1 stays as it is. */
-int mapped_chown(int fd, uint32_t uid, uint32_t gid);
-int mapped_chmod(int fd, mode_t mode);
+int owner_xattr_chown(int fd, uint32_t uid, uint32_t gid);
+int owner_xattr_chmod(int fd, mode_t mode);
 /* As a write by an ordinary user would. */
-int mapped_clear_setid(int fd);
+int owner_xattr_clear_setid(int fd);
 
 /* The host's name for a client's extended attribute, or NULL if it is one of ours. */
-const char *mapped_xattr_name(const char *name);
+const char *owner_xattr_host_name(const char *name);
 /* Turns the host's list of names into the client's, in place. Returns the new length. */
-size_t mapped_filter_xattrs(char *names, size_t length);
+size_t owner_xattr_filter_names(char *names, size_t length);

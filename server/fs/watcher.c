@@ -22,18 +22,19 @@ int watcher_start(struct watcher *watcher, struct event_base *base, event_callba
         close(watcher->fd);
         return -ENOMEM;
     }
-    if (watcher->asker)
+    if (watcher->waiter)
         watcher_await(watcher);
     return 0;
 }
 
-void watcher_stop(struct watcher *watcher, struct disposal *disposal, struct lane *lane)
+void watcher_stop(struct watcher *watcher, struct deferred_close *closes,
+                  struct work_queue *work_queue)
 {
     if (!watcher->readable)
         return;
     event_free(watcher->readable);
     watcher->readable = NULL;
-    disposal_close(disposal, lane, watcher->fd, true); /* waits for a grace period */
+    deferred_close_fd(closes, work_queue, watcher->fd, true); /* waits for a grace period */
 }
 
 void watcher_await(struct watcher *watcher)
@@ -83,7 +84,7 @@ int watcher_subscribe(int watcher_fd, int directory)
     if (!p9_filesystem_is_local((uint32_t)filesystem.f_type))
         return -EREMOTE;
     /* inotify checks for read permission, and the "." adds search permission. */
-    int descriptor = inotify_add_watch(watcher_fd, host_path(directory, ".").text,
+    int descriptor = inotify_add_watch(watcher_fd, hostfs_path(directory, ".").text,
                                        events | IN_ONLYDIR | IN_EXCL_UNLINK);
     return descriptor < 0 ? -errno : descriptor;
 }
@@ -95,7 +96,7 @@ struct watch *watcher_find(const struct watcher *watcher, int descriptor)
     return entry ? CONTAINER_OF(entry, struct watch, entry) : NULL;
 }
 
-static void unlist(struct watcher *watcher, struct watch *watch)
+static void unhash(struct watcher *watcher, struct watch *watch)
 {
     table_remove(&watcher->watches, &watch->entry);
     watch->descriptor = -1;
@@ -108,7 +109,7 @@ int watcher_add(struct watcher *watcher, struct watch *watch, int descriptor)
     if (previous && previous->mount != watch->mount)
         return -EBUSY;
     if (previous)
-        unlist(watcher, previous);
+        unhash(watcher, previous);
     watch->descriptor = descriptor;
     int error = table_add(&watcher->watches, &watch->entry, &watch->descriptor, sizeof descriptor);
     if (error) {
@@ -123,6 +124,6 @@ void watcher_remove(struct watcher *watcher, struct watch *watch)
     if (watch->descriptor < 0)
         return;
     inotify_rm_watch(watcher->fd, watch->descriptor);
-    unlist(watcher, watch);
+    unhash(watcher, watch);
     watcher->endings++;
 }

@@ -22,7 +22,7 @@ struct watcher {
     int fd;
     struct table watches;
     unsigned endings; /* counts the watches that have ended */
-    struct request *asker;
+    struct request *waiter;
     bool overflowed; /* see watcher_report_overflow */
     /* Bytes of events: read from inotify, and of those, answered. */
     uint64_t taken, reported;
@@ -31,7 +31,8 @@ struct watcher {
 /* `wake` is called when there are changes after a watcher_await. */
 int watcher_start(struct watcher *watcher, struct event_base *base, event_callback_fn wake);
 /* No watch may be left. */
-void watcher_stop(struct watcher *watcher, struct disposal *disposal, struct lane *lane);
+void watcher_stop(struct watcher *watcher, struct deferred_close *closes,
+                  struct work_queue *work_queue);
 void watcher_await(struct watcher *watcher);
 /* As read(2) of the inotify descriptor. */
 ssize_t watcher_take(struct watcher *watcher, void *events, size_t size);

@@ -58,7 +58,7 @@ void connection_tick_soon(struct connection *connection)
         evtimer_add(connection->tick, &delay);
 }
 
-void connection_welcome(struct connection *connection)
+void connection_end_handshake(struct connection *connection)
 {
     evtimer_del(connection->deadline);
 }
@@ -121,10 +121,11 @@ static bool may_take_more(struct connection *connection)
     if (requests->count == 0)
         connection->resetting = false;
     /* A client that is slow to take its replies gets less credit for requests too. */
-    uint64_t credit = TAILQ_EMPTY(&requests->throttled) ? limits->memory
-                                                        : MIN(limits->memory, 4 * MAX_UNSENT_BYTES);
+    uint64_t max_bytes = TAILQ_EMPTY(&requests->throttled)
+                             ? limits->memory
+                             : MIN(limits->memory, 4 * MAX_UNSENT_BYTES);
     return !connection->closed && !connection->resetting && requests->count < limits->requests &&
-           (requests->bytes < credit || connection->receiving) &&
+           (requests->bytes < max_bytes || connection->receiving) &&
            stream_unsent(&connection->stream) < MAX_UNSENT_BYTES;
 }
 
@@ -264,9 +265,9 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     connection_drop(context, "it did not attach in time (--handshake-timeout)");
 }
 
-static void on_drained(struct disposal *disposal)
+static void on_drained(struct deferred_close *closes)
 {
-    struct connection *connection = CONTAINER_OF(disposal, struct connection, disposal);
+    struct connection *connection = CONTAINER_OF(closes, struct connection, closes);
 
     if (connection->closed)
         connection_touch(connection);
@@ -285,11 +286,11 @@ static void destroy(struct connection *connection)
     if (connection->touched)
         TAILQ_REMOVE(&shard->touched, connection, touched_link);
     LIST_REMOVE(connection, link);
-    counters_merge(&shard->departed, &connection->counters);
+    counters_merge(&shard->ended_counters, &connection->counters);
     account_release(connection->peer.account);
     free(connection);
     shard->load--;
-    eventfd_write(shard->server->vacancy, 1);
+    eventfd_write(shard->server->ended_eventfd, 1);
 }
 
 /* Locks go at once. The connection itself goes when the last of its work has ended. */
@@ -299,18 +300,18 @@ static void wind_down(struct connection *connection)
         request_free(connection->receiving);
     connection->receiving = NULL;
     request_cancel_all(connection);
-    fid_unlist_all(&connection->fids);
+    fid_remove_all(&connection->fids);
     if (connection->requests.count > 0)
         return;
-    watcher_stop(&connection->fids.watcher, &connection->disposal, &connection->shard->chores);
-    if (connection->disposal.pending > 0)
+    watcher_stop(&connection->fids.watcher, &connection->closes, &connection->shard->general_queue);
+    if (connection->closes.pending > 0)
         return;
     /* This goes last, since it tells other servers that all the rest has gone. */
-    if (connection->presence >= 0)
-        disposal_close(&connection->disposal, &connection->shard->chores, connection->presence,
-                       false);
-    connection->presence = -1;
-    if (connection->disposal.pending == 0)
+    if (connection->marker >= 0)
+        deferred_close_fd(&connection->closes, &connection->shard->general_queue,
+                          connection->marker, false);
+    connection->marker = -1;
+    if (connection->closes.pending == 0)
         destroy(connection);
 }
 
@@ -337,13 +338,13 @@ static void service(struct connection *connection)
         wind_down(connection);
         return;
     }
-    bool welcome = may_take_more(connection);
-    if (welcome && connection->has_backlog)
+    bool wants_input = may_take_more(connection);
+    if (wants_input && connection->has_backlog)
         connection_touch(connection);
-    if (welcome == connection->reading)
+    if (wants_input == connection->reading)
         return;
-    connection->reading = welcome;
-    if (!welcome) {
+    connection->reading = wants_input;
+    if (!wants_input) {
         event_del(connection->readable);
         connection_tick_soon(connection);
     } else if (event_add(connection->readable, NULL) != 0) {
@@ -369,8 +370,8 @@ static void on_arrival(struct job *job)
 {
     struct connection *connection = CONTAINER_OF(job, struct connection, arrival);
     struct shard *shard = connection->shard;
-    struct event_base *base = shard->loop.base;
-    struct timeval patience = {.tv_sec = (time_t)shard->server->limits.handshake_seconds};
+    struct event_base *base = shard->executor.base;
+    struct timeval timeout = {.tv_sec = (time_t)shard->server->limits.handshake_seconds};
 
     LIST_INSERT_HEAD(&shard->connections, connection, link);
     connection->readable =
@@ -382,8 +383,8 @@ static void on_arrival(struct job *job)
     if (!connection->readable || !connection->writable || !connection->tick ||
         !connection->deadline)
         connection_drop(connection, "out of memory");
-    else if (patience.tv_sec > 0 && connection->peer.kind != PEER_CHOSEN)
-        evtimer_add(connection->deadline, &patience);
+    else if (timeout.tv_sec > 0 && connection->peer.kind != PEER_INHERITED)
+        evtimer_add(connection->deadline, &timeout);
     connection_touch(connection);
 }
 
@@ -399,17 +400,17 @@ int connection_open(struct shard *shard, int input_fd, int output_fd, const stru
         .peer = *peer,
         .id = ++server->connections_total,
         .opened_at = clock_now(),
-        .presence = -1,
-        .nodes = {.cache = &shard->nodes, .disposal = &connection->disposal},
+        .marker = -1,
+        .nodes = {.cache = &shard->nodes, .closes = &connection->closes},
         .lock_quota = {.max_descriptors = server->limits.open_files / 2 + 1,
                        .max_ranges = server->limits.locks},
-        .disposal = {.loop = &shard->loop, .drained = on_drained},
+        .closes = {.executor = &shard->executor, .drained = on_drained},
         .arrival.finish = on_arrival,
         .thresholds = p9_thresholds_for(server->settings->payload, socket_tune(output_fd)),
     };
     request_table_init(&connection->requests);
     stream_open(&connection->stream, input_fd, output_fd, &shard->buffers);
     shard->load++;
-    loop_post(&shard->loop, &connection->arrival);
+    executor_post(&shard->executor, &connection->arrival);
     return 0;
 }

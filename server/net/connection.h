@@ -19,14 +19,14 @@ struct connection {
     unsigned dialect;               /* its version, or 0 for plain 9P2000.L */
     uint64_t features;              /* enum p9_feature */
     uint8_t secret[P9_SECRET_SIZE]; /* by which its successor names it; all zero before Tresume */
-    int presence;                   /* see presence.h; -1 if it has none */
+    int marker;                     /* see presence.h; -1 if it has none */
     bool warned_of_limit;
     bool closed; /* it lingers until its work has ended */
     struct request_table requests;
     struct fid_table fids;
     struct node_tree nodes;
     struct lock_quota lock_quota;
-    struct disposal disposal;
+    struct deferred_close closes;
     struct counters counters;
     LIST_ENTRY(connection) link;
 
@@ -61,7 +61,7 @@ bool connection_is_congested(const struct connection *connection);
 /* Has the parked requests tried again in a few milliseconds. */
 void connection_tick_soon(struct connection *connection);
 /* Lifts the deadline for the handshake. */
-void connection_welcome(struct connection *connection);
+void connection_end_handshake(struct connection *connection);
 
 /* A line about this client; a flood of them is cut short. */
 void connection_log(struct connection *connection, const char *format, ...)

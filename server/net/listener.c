@@ -83,10 +83,10 @@ static int inherit(struct listeners *listeners, int fd, int output_fd)
 /* A socket file is stale if nobody accepts on it. */
 static bool remove_if_stale(const struct endpoint *endpoint, const char *path)
 {
-    struct found found;
+    struct lookup_result found;
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     bool stale =
-        probe >= 0 && host_peek(AT_FDCWD, path, &found) == 0 && S_ISSOCK(found.type) &&
+        probe >= 0 && hostfs_identify(AT_FDCWD, path, &found) == 0 && S_ISSOCK(found.type) &&
         connect(probe, (const struct sockaddr *)&endpoint->storage, endpoint->length) != 0 &&
         errno == ECONNREFUSED;
 
@@ -121,7 +121,7 @@ static int open_endpoint(struct listeners *listeners, const struct address *addr
 {
     const char *path = address->kind == ADDRESS_UNIX ? address->target : NULL;
     int fd = listen_at(endpoint, path);
-    struct found found;
+    struct lookup_result found;
 
     if (fd < 0) {
         log_line("cannot listen on %s: %s; choose another address with --listen", address->text,
@@ -133,7 +133,7 @@ static int open_endpoint(struct listeners *listeners, const struct address *addr
         close(fd);
         return EXIT_FAILURE;
     }
-    if (path && host_peek(AT_FDCWD, path, &found) == 0) {
+    if (path && hostfs_identify(AT_FDCWD, path, &found) == 0) {
         listener->path = path;
         listener->path_id = found.id;
     }
@@ -173,7 +173,7 @@ int listeners_open(struct listeners *listeners, bool check_only)
     int passed = sd_listen_fds(1);
     int status = EXIT_SUCCESS;
 
-    listeners->oracle = peer_open_oracle();
+    listeners->sock_diag = peer_open_sock_diag();
     for (int fd = SD_LISTEN_FDS_START; !status && fd < SD_LISTEN_FDS_START + passed; fd++) {
         /* With Accept=yes, systemd would pass a stranger's connection as if it had been chosen. */
         if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0) {
@@ -193,11 +193,11 @@ int listeners_open(struct listeners *listeners, bool check_only)
     return status;
 }
 
-static void welcome(struct listeners *listeners, int fd)
+static void accept_peer(struct listeners *listeners, int fd)
 {
     struct server *server = listeners->server;
     struct peer peer;
-    int error = peer_identify(&peer, fd, listeners->oracle);
+    int error = peer_identify(&peer, fd, listeners->sock_diag);
 
     if (!error) {
         server_adopt(server, fd, fd, &peer);
@@ -218,7 +218,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
         if (connection >= 0) {
-            welcome(listener->all, connection);
+            accept_peer(listener->all, connection);
         } else if (errno == EAGAIN) {
             return;
         } else if (errno != ECONNABORTED) {
@@ -245,7 +245,7 @@ int listeners_start(struct listeners *listeners, struct event_base *base)
         struct listener *listener = &listeners->each[i];
         if (!listener->listening) {
             server_adopt(listeners->server, listener->fd, listener->output_fd,
-                         &(struct peer){.kind = PEER_CHOSEN, .text = "the chosen peer"});
+                         &(struct peer){.kind = PEER_INHERITED, .text = "the chosen peer"});
             listener->fd = -1;
             continue;
         }
@@ -279,8 +279,8 @@ void listeners_close(struct listeners *listeners)
         if (listener->fd >= 0)
             close(listener->fd);
     }
-    if (listeners->oracle >= 0)
-        close(listeners->oracle);
+    if (listeners->sock_diag >= 0)
+        close(listeners->sock_diag);
 }
 
 void listeners_remove_sockets(void *context)
@@ -289,9 +289,9 @@ void listeners_remove_sockets(void *context)
 
     for (size_t i = 0; i < listeners->count; i++) {
         const struct listener *listener = &listeners->each[i];
-        struct found now;
-        if (listener->path && host_peek(AT_FDCWD, listener->path, &now) == 0 &&
-            host_same_file(&now.id, &listener->path_id))
+        struct lookup_result now;
+        if (listener->path && hostfs_identify(AT_FDCWD, listener->path, &now) == 0 &&
+            hostfs_same_file(&now.id, &listener->path_id))
             unlink(listener->path);
     }
 }

@@ -19,7 +19,7 @@ struct listeners {
     struct server *server;
     struct listener *each;
     size_t count;
-    int oracle;
+    int sock_diag;
 };
 
 /* Whether stdio and each fd:N are open. Must come before anything else can take their numbers. */

@@ -14,8 +14,8 @@ static int getattr_prepare(struct request *request)
 {
     struct step *step = &request->step;
 
-    if (step->view.mapped && S_ISLNK(step->main.node->type))
-        step_use(&step->other, step->main.node->parent);
+    if (step->attribute_options.mapped && S_ISLNK(step->main.node->type))
+        step_set_node(&step->other, step->main.node->parent);
     return NEXT_WORK;
 }
 
@@ -23,7 +23,7 @@ static int getattr_work(struct request *request)
 {
     const struct step *step = &request->step;
 
-    return attributes_of_file(&step->view, step->main.node->fd, &step->main.node->id,
+    return attributes_of_file(&step->attribute_options, step->main.node->fd, &step->main.node->id,
                               step->other.node ? step->other.node->fd : -1,
                               &request->out.attributes);
 }
@@ -54,8 +54,8 @@ static int set_owner(const struct step *step, const struct p9_tsetattr *in)
     uid_t uid = in->valid & P9_SETATTR_UID ? in->uid : (uid_t)-1;
     gid_t gid = in->valid & P9_SETATTR_GID ? in->gid : (gid_t)-1;
 
-    if (step->view.mapped)
-        return mapped_chown(step->main.node->fd, uid, gid);
+    if (step->attribute_options.mapped)
+        return owner_xattr_chown(step->main.node->fd, uid, gid);
     return fchownat(step->main.node->fd, "", uid, gid, AT_EMPTY_PATH) == 0 ? 0 : -errno;
 }
 
@@ -76,9 +76,9 @@ static int set_mode(const struct step *step, mode_t mode)
 
     if (S_ISLNK(node->type))
         return -EOPNOTSUPP;
-    if (step->view.mapped)
-        return mapped_chmod(node->fd, mode);
-    int error = chmod(host_path(node->fd, "").text, mode) == 0 ? 0 : -errno;
+    if (step->attribute_options.mapped)
+        return owner_xattr_chmod(node->fd, mode);
+    int error = chmod(hostfs_path(node->fd, "").text, mode) == 0 ? 0 : -errno;
     return error == -EPERM && announces_a_write(node->fd, mode) ? 0 : error;
 }
 
@@ -90,9 +90,11 @@ static int set_size(const struct step *step, off_t size)
         return S_ISDIR(node->type) ? -EISDIR : -EINVAL;
     /* An open file may be truncated whatever its mode has become. */
     if (step->file && file_is_writable(step->file) ? ftruncate(step->file->fd, size)
-                                                   : truncate(host_path(node->fd, "").text, size))
+                                                   : truncate(hostfs_path(node->fd, "").text, size))
         return -errno;
-    return step->view.mapped && step->identity.mapped_uid != 0 ? mapped_clear_setid(node->fd) : 0;
+    return step->attribute_options.mapped && step->identity.mapped_uid != 0
+               ? owner_xattr_clear_setid(node->fd)
+               : 0;
 }
 
 static struct timespec choose_time(bool changes, bool is_given, struct p9_time time)
@@ -157,15 +159,15 @@ const struct operation op_access = {
 
 static int readlink_prepare(struct request *request)
 {
-    step_want_room(request, PATH_MAX);
+    step_set_reply_room(request, PATH_MAX);
     return S_ISLNK(request->step.main.node->type) ? NEXT_WORK : -EINVAL;
 }
 
 /* QEMU keeps a link's target as the contents of a regular file. */
 static ssize_t read_mapped_link(const struct request *request, char *target)
 {
-    int fd = host_reopen(request->connection->shard->server->proc, request->step.main.node->fd,
-                         O_RDONLY);
+    int fd = hostfs_reopen(request->connection->shard->server->proc, request->step.main.node->fd,
+                           O_RDONLY);
 
     if (fd < 0)
         return fd;
@@ -183,7 +185,9 @@ static int readlink_work(struct request *request)
     ssize_t length = readlinkat(step->main.node->fd, "", target, step->room);
 
     if (length < 0)
-        length = step->view.mapped && errno == ENOENT ? read_mapped_link(request, target) : -errno;
+        length = step->attribute_options.mapped && errno == ENOENT
+                     ? read_mapped_link(request, target)
+                     : -errno;
     if (length < 0)
         return (int)length;
     request->out.target = (struct p9_string){target, (uint16_t)length};

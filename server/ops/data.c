@@ -12,10 +12,10 @@
 
 int data_clear_mapped_setid(const struct step *step, struct file *file)
 {
-    if (!step->view.mapped || step->identity.mapped_uid == 0 || file->setid_cleared)
+    if (!step->attribute_options.mapped || step->identity.mapped_uid == 0 || file->setid_cleared)
         return 0;
     file->setid_cleared = true;
-    return mapped_clear_setid(file->fd);
+    return owner_xattr_clear_setid(file->fd);
 }
 
 /* step.flag: try RWF_NOWAIT. step.progress: the bytes read so far. */
@@ -23,7 +23,7 @@ static int read_prepare(struct request *request)
 {
     struct step *step = &request->step;
 
-    step_want_room(request, request->in.io.count);
+    step_set_reply_room(request, request->in.io.count);
     if (step->fid->xattr)
         return xattr_read(request);
     if (request->in.io.offset > INT64_MAX)
@@ -64,7 +64,7 @@ static int read_finish(struct request *request, int error)
         step->main.node->filesystem->lacks_nowait = error == -EOPNOTSUPP;
         request->job.waits = error == -EAGAIN;
         step->progress = 0;
-        step_give_back_room(step);
+        step_release_reply(step);
         return NEXT_WORK;
     }
     /* An error is not turned into a short count, which clients may take for the end of the file. */

@@ -6,7 +6,7 @@
 
 /* Only a fatal signal frees a Linux caller that waits for a reply, but one that is told "blocked"
  * sleeps 30 seconds by default. So short waits are sat out here, by trying again. */
-#define PATIENCE SECOND
+#define MAX_WAIT SECOND
 
 /* Keeps clients from seeing or forging the signs of presence.h. */
 static int lock_prepare(struct request *request)
@@ -15,10 +15,10 @@ static int lock_prepare(struct request *request)
 
     if (!S_ISDIR(request->step.main.node->type))
         return NEXT_WORK;
-    if (in->start >= PRESENCE_FIRST_BYTE)
+    if (in->start >= SESSION_MARKER_FIRST_BYTE)
         return -EINVAL;
-    if (in->length == 0 || in->length > PRESENCE_FIRST_BYTE - in->start)
-        in->length = PRESENCE_FIRST_BYTE - in->start;
+    if (in->length == 0 || in->length > SESSION_MARKER_FIRST_BYTE - in->start)
+        in->length = SESSION_MARKER_FIRST_BYTE - in->start;
     return NEXT_WORK;
 }
 
@@ -27,7 +27,7 @@ static int lock_work(struct request *request)
     const struct p9_lock *in = &request->in.lock;
     const struct step *step = &request->step;
 
-    if (step->view.dialect && (in->flags & P9_LOCK_FLOCK))
+    if (step->attribute_options.dialect && (in->flags & P9_LOCK_FLOCK))
         return host_lock_flock(step->file->fd, in->type);
     return lock_set(&step->file->locks, step->file->fd, request->connection->shard->server->proc,
                     !step->rules->read_only, in);
@@ -39,7 +39,7 @@ static int lock_finish(struct request *request, int error)
         return step_refuse(request, error,
                            "--max-locks, or half of --max-open-files in lock owners");
     if (error == -EAGAIN && (request->in.lock.flags & P9_LOCK_BLOCK) &&
-        clock_now() - request->started < PATIENCE)
+        clock_now() - request->started < MAX_WAIT)
         return NEXT_LATER;
     request->out.lock_status = error ? P9_LOCK_BLOCKED : P9_LOCK_SUCCESS;
     return error == -EAGAIN ? NEXT_REPLY : error;

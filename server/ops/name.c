@@ -20,18 +20,21 @@ mode_t name_new_permissions(const struct request *request)
                       ? request->in.create.mode >> P9_UMASK_SHIFT & ACCESSPERMS
                       : 0;
 
-    if (permissions & mask && !step->view.mapped &&
-        getxattr(host_path(step->main.node->fd, "").text, "system.posix_acl_default", NULL, 0) > 0)
+    if (permissions & mask && !step->attribute_options.mapped &&
+        getxattr(hostfs_path(step->main.node->fd, "").text, "system.posix_acl_default", NULL, 0) >
+            0)
         return permissions;
     return permissions & ~mask;
 }
 
-int name_adopt(struct request *request, mode_t mode, dev_t device)
+int name_record_owner(struct request *request, mode_t mode, dev_t device)
 {
     const struct step *step = &request->step;
-    const struct mapped_owner owner = {step->identity.mapped_uid, step->identity.mapped_gid, mode,
-                                       device};
-    int error = step->view.mapped ? mapped_adopt(step->main.node->fd, request->name, owner) : 0;
+    const struct owner_xattr owner = {step->identity.mapped_uid, step->identity.mapped_gid, mode,
+                                      device};
+    int error = step->attribute_options.mapped
+                    ? owner_xattr_create(step->main.node->fd, request->name, owner)
+                    : 0;
 
     if (error)
         unlinkat(step->main.node->fd, request->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0);
@@ -49,11 +52,12 @@ static int make_prepare(struct request *request)
 static int report_made(struct request *request, mode_t type)
 {
     struct step *step = &request->step;
-    struct found made = {.id.device = step->main.node->id.device};
+    struct lookup_result made = {.id.device = step->main.node->id.device};
 
     /* If somebody has removed it already, it was made all the same. */
-    host_peek(step->main.node->fd, request->name, &made);
-    request->out.qid = attributes_qid(&step->view, made.id.device, made.id.inode, type);
+    hostfs_identify(step->main.node->fd, request->name, &made);
+    request->out.qid =
+        attributes_qid(&step->attribute_options, made.id.device, made.id.inode, type);
     return 0;
 }
 
@@ -62,9 +66,10 @@ static int mkdir_work(struct request *request)
     mode_t mode = S_IFDIR | name_new_permissions(request);
 
     if (mkdirat(request->step.main.node->fd, request->name,
-                request->step.view.mapped ? mapped_real_permissions(mode) : mode & ALLPERMS) != 0)
+                request->step.attribute_options.mapped ? owner_xattr_real_permissions(mode)
+                                                       : mode & ALLPERMS) != 0)
         return -errno;
-    int error = name_adopt(request, mode, 0);
+    int error = name_record_owner(request, mode, 0);
     return error ? error : report_made(request, mode);
 }
 
@@ -80,10 +85,12 @@ static int mknod_work(struct request *request)
     if (!S_ISREG(mode) && !S_ISCHR(mode) && !S_ISBLK(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
         return -EINVAL;
     if (mknodat(request->step.main.node->fd, request->name,
-                request->step.view.mapped ? S_IFREG | mapped_real_permissions(mode) : mode,
+                request->step.attribute_options.mapped
+                    ? S_IFREG | owner_xattr_real_permissions(mode)
+                    : mode,
                 device) != 0)
         return -errno;
-    int error = name_adopt(request, mode, device);
+    int error = name_record_owner(request, mode, device);
     return error ? error : report_made(request, mode);
 }
 
@@ -123,7 +130,7 @@ static int link_work(struct request *request)
     const struct step *step = &request->step;
 
     /* What is followed is /proc's link to the file, even if that is a symbolic link itself. */
-    return linkat(AT_FDCWD, host_path(step->other.node->fd, "").text, step->main.node->fd,
+    return linkat(AT_FDCWD, hostfs_path(step->other.node->fd, "").text, step->main.node->fd,
                   request->name, AT_SYMLINK_FOLLOW) == 0
                ? 0
                : -errno;
@@ -164,19 +171,19 @@ static int go_to_parent(struct request *request)
 
     if (node == step->fid->attachment->root || !node->parent)
         return -EBUSY;
-    step->found = (struct found){-1, node->type, node->id};
-    snprintf(request->name, sizeof request->name, "%s", node->place->name);
-    step_use(&step->main, node->parent);
+    step->found = (struct lookup_result){-1, node->type, node->id};
+    snprintf(request->name, sizeof request->name, "%s", node->key->name);
+    step_set_node(&step->main, node->parent);
     return NEXT_WORK;
 }
 
 /* The name may have gone to another file since the fid was walked. */
 static int check_entry(const struct request *request)
 {
-    struct found now;
-    int error = host_peek(request->step.main.node->fd, request->name, &now);
+    struct lookup_result now;
+    int error = hostfs_identify(request->step.main.node->fd, request->name, &now);
 
-    return error ? error : host_same_file(&now.id, &request->step.found.id) ? 0 : -ESTALE;
+    return error ? error : hostfs_same_file(&now.id, &request->step.found.id) ? 0 : -ESTALE;
 }
 
 static int remove_work(struct request *request)

@@ -35,13 +35,13 @@ static int prepare_file(struct request *request, uint32_t wire_flags)
 {
     struct connection *connection = request->connection;
     struct server *server = connection->shard->server;
-    int error = step_change_fid(request);
+    int error = step_claim_fid(request);
 
     if (error)
         return error;
     if (connection->fids.open_files + connection->fids.opening >= server->limits.open_files)
         return step_refuse(request, -EMFILE, "--max-open-files");
-    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->disposal,
+    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->closes,
                                  &connection->shard->log_limit);
     if (!file)
         return -ENOMEM;
@@ -66,8 +66,9 @@ static int open_finish(struct request *request, int error)
     const struct node *node = step->fid->node;
     file_set_node(file, node);
     fid_open(step->fid, file, step->account);
-    request->out.opened = (struct p9_ropen){
-        .qid = attributes_qid(&step->view, node->id.device, node->id.inode, node->type)};
+    request->out.opened =
+        (struct p9_ropen){.qid = attributes_qid(&step->attribute_options, node->id.device,
+                                                node->id.inode, node->type)};
     return NEXT_REPLY;
 }
 
@@ -78,13 +79,13 @@ static int reopen(struct request *request, int path_fd)
     int proc = request->connection->shard->server->proc;
     uint32_t wire_flags =
         request->in.type == P9_TLOPEN ? request->in.open_flags : request->in.create.flags;
-    int fd = host_reopen(proc, path_fd, file->flags);
+    int fd = hostfs_reopen(proc, path_fd, file->flags);
 
     /* An append-only file (chattr +a) needs O_APPEND, which host_flags() drops from a read-write
      * open. A client of the dialect asks for that knowing that every write will be an append. */
-    if (fd == -EPERM && step->view.dialect && wire_flags & P9_OPEN_APPEND) {
+    if (fd == -EPERM && step->attribute_options.dialect && wire_flags & P9_OPEN_APPEND) {
         file->flags |= O_APPEND;
-        fd = host_reopen(proc, path_fd, file->flags);
+        fd = hostfs_reopen(proc, path_fd, file->flags);
     }
     if (fd < 0)
         return fd;
@@ -122,28 +123,29 @@ static int create_new(struct request *request)
     struct step *step = &request->step;
     struct file *file = step->state;
     mode_t mode = S_IFREG | name_new_permissions(request);
-    int fd = host_create(step->main.node->fd, request->name, file->flags,
-                         step->view.mapped ? mapped_real_permissions(mode) : mode & ALLPERMS);
+    int fd = hostfs_create(step->main.node->fd, request->name, file->flags,
+                           step->attribute_options.mapped ? owner_xattr_real_permissions(mode)
+                                                          : mode & ALLPERMS);
 
     if (fd < 0)
         return fd;
     file->fd = fd;
-    return name_adopt(request, mode, 0);
+    return name_record_owner(request, mode, 0);
 }
 
 static int open_existing(struct request *request)
 {
     struct step *step = &request->step;
-    int error = attributes_find(&step->view, step->main.node->fd, &step->main.node->id,
-                                request->name, &step->found);
+    int error = attributes_lookup(&step->attribute_options, step->main.node->fd,
+                                  &step->main.node->id, request->name, &step->found);
 
     if (error)
         return error;
     step->identity.writes_data = true; /* it may truncate */
     error = S_ISDIR(step->found.type) ? -EISDIR : check_openable(step->found.type);
     if (!error)
-        error = credentials_assume(step->credentials, &request->connection->shard->server->powers,
-                                   &step->identity);
+        error = credentials_assume(
+            step->credentials, &request->connection->shard->server->capabilities, &step->identity);
     if (!error)
         error = reopen(request, step->found.fd);
     if (error)
@@ -167,7 +169,8 @@ static int lcreate_work(struct request *request)
             return error;
         }
     }
-    int error = host_find_open(request->connection->shard->server->proc, file->fd, &step->found);
+    int error =
+        hostfs_lookup_open(request->connection->shard->server->proc, file->fd, &step->found);
     step->found.id.mount = step->main.node->id.mount;
     return error;
 }
@@ -191,7 +194,7 @@ const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
 static void log_lost_writes(struct request *request, int error)
 {
     connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
-                   request->step.fid->node->place->name, strerror(-error));
+                   request->step.fid->node->key->name, strerror(-error));
 }
 
 /* step.flag: the file system has been asked, so an error is its own. */

@@ -21,7 +21,7 @@ static int readdir_prepare(struct request *request)
     if (request->in.io.offset > INT64_MAX || request->in.io.count < P9_ENTRY_SIZE)
         return -EINVAL;
     step->found.id = (at_top ? node : node->parent)->id; /* what ".." means */
-    step_want_room(request, MIN(request->in.io.count, (uint32_t)MAX_REPLY));
+    step_set_reply_room(request, MIN(request->in.io.count, (uint32_t)MAX_REPLY));
     return NEXT_WORK;
 }
 
@@ -41,17 +41,18 @@ static bool add_entry(struct request *request, const struct dirent64 *host)
     if (p9_string_is(entry.name, ".."))
         id = step->found.id;
     else if (plus && !p9_string_is(entry.name, ".") &&
-             attributes_of_entry(&step->view, directory->fd, &directory->id, host->d_name,
-                                 &entry.attributes) == 0)
-        attributes_note_acl(&step->view, directory->fd, host->d_name, &entry.attributes);
+             attributes_of_entry(&step->attribute_options, directory->fd, &directory->id,
+                                 host->d_name, &entry.attributes) == 0)
+        attributes_note_acl(&step->attribute_options, directory->fd, host->d_name,
+                            &entry.attributes);
 
     if (entry.attributes.valid)
         entry.type = (uint8_t)IFTODT(entry.attributes.mode);
-    else if (step->view.mapped && entry.type == DT_REG)
+    else if (step->attribute_options.mapped && entry.type == DT_REG)
         entry.type = DT_UNKNOWN; /* it may stand for a special file */
-    entry.qid = entry.attributes.valid
-                    ? entry.attributes.qid
-                    : attributes_qid(&step->view, id.device, id.inode, (mode_t)DTTOIF(entry.type));
+    entry.qid = entry.attributes.valid ? entry.attributes.qid
+                                       : attributes_qid(&step->attribute_options, id.device,
+                                                        id.inode, (mode_t)DTTOIF(entry.type));
     *used +=
         (uint32_t)p9_encode_entry(&entry, plus, step->buffer->data + *used, step->room - *used);
     return true;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* For another process to let go of a session. Less than a client waits for the handshake. */
-#define PREDECESSOR_PATIENCE (4 * SECOND)
+#define PREDECESSOR_TIMEOUT (4 * SECOND)
 
 enum {
     /* In the last byte of a secret: other processes can see the session. */
@@ -39,7 +39,7 @@ static int version_prepare(struct request *request)
         p9_string_is(offer->version, P9_VERSION) || starts_with(offer->version, P9_VERSION ".");
     uint32_t msize = MIN(offer->msize, P9_MSIZE_MAX);
 
-    fid_unlist_all(&connection->fids);
+    fid_remove_all(&connection->fids);
     connection->msize = 0;
     connection->dialect = 0;
     connection->features = 0;
@@ -172,7 +172,7 @@ static void resume_visit(struct request *request, struct shard *shard)
 }
 
 /* Another kernel can still be writing only to a file system that hosts share. */
-static uint8_t judge_other_boot(int directory)
+static uint8_t predecessor_of_other_boot(int directory)
 {
     struct statfs filesystem;
     bool local =
@@ -186,20 +186,20 @@ static uint8_t end_in_other_process(struct request *request)
     const struct server *server = request->connection->shard->server;
     const struct p9_session *old = &request->in.session;
     struct step *step = &request->step;
-    struct presence presence = {.byte = presence_byte(old->secret)};
+    struct session_marker marker = {.byte = session_marker_byte(old->secret)};
 
     if (is_zero(old->secret) || is_zero(old->boot_id) || is_zero(server->boot_id))
         return P9_PREDECESSOR_UNKNOWN;
     if (memcmp(old->boot_id, server->boot_id, sizeof old->boot_id) != 0)
-        return judge_other_boot(step->main.node->fd);
+        return predecessor_of_other_boot(step->main.node->fd);
     if (step->found.fd < 0 || !(old->secret[P9_SECRET_SIZE - 1] & SECRET_IS_SHOWN))
         return P9_PREDECESSOR_UNKNOWN;
-    int error = presence_find(step->found.fd, &presence);
+    int error = session_marker_find(step->found.fd, &marker);
     if (error != -EBUSY)
         return error ? P9_PREDECESSOR_UNKNOWN : P9_PREDECESSOR_GONE;
-    if (presence.pid && steward_kill_predecessor(server->steward, presence) == 0)
+    if (marker.pid && privsep_kill_predecessor(server->privsep, marker) == 0)
         return P9_PREDECESSOR_ENDED;
-    step->flag = clock_now() - request->started < PREDECESSOR_PATIENCE;
+    step->flag = clock_now() - request->started < PREDECESSOR_TIMEOUT;
     return P9_PREDECESSOR_UNKNOWN;
 }
 
@@ -209,18 +209,19 @@ static int resume_work(struct request *request)
     struct p9_session *session = &request->out.session;
     struct step *step = &request->step;
     struct identity itself = identity_of_server(&server->privilege);
-    int error = credentials_assume(step->credentials, &server->powers, &itself);
+    int error = credentials_assume(step->credentials, &server->capabilities, &itself);
 
     if (error)
         return error;
     if (step->found.fd < 0)
-        step->found.fd = host_reopen(server->proc, step->main.node->fd, O_RDONLY);
+        step->found.fd = hostfs_reopen(server->proc, step->main.node->fd, O_RDONLY);
     if (session->predecessor == P9_PREDECESSOR_UNKNOWN)
         session->predecessor = end_in_other_process(request);
     if (step->flag)
         return 0;
-    struct presence own = {presence_byte(session->secret), server->has_one_client ? getpid() : 0};
-    if (presence_show(step->found.fd, own) != 0)
+    struct session_marker own = {session_marker_byte(session->secret),
+                                 server->has_one_client ? getpid() : 0};
+    if (session_marker_set(step->found.fd, own) != 0)
         session->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
     return 0;
 }
@@ -233,7 +234,7 @@ static int resume_finish(struct request *request, int error)
     bool lingers = step->flag;
 
     step->flag = false;
-    connection->presence = MAX(step->found.fd, -1);
+    connection->marker = MAX(step->found.fd, -1);
     if (error)
         return error;
     if (lingers)

@@ -37,7 +37,7 @@ static json_t *counters_json(const struct counters *counters)
 static json_t *stuck_json(const struct request *request, uint64_t age)
 {
     const struct node *node = request->step.main.node;
-    const char *name = node ? node->place->name : "";
+    const char *name = node ? node->key->name : "";
     const char *type = p9_type_name(request->in.type);
     char escaped[LOG_ESCAPED_SIZE(P9_NAME_MAX)];
 
@@ -65,7 +65,7 @@ static json_t *client_json(const struct connection *connection, uint64_t now)
                      (json_int_t)(now - connection->opened_at), "fids",
                      (json_int_t)table_count(&connection->fids.fids), "open_files",
                      (json_int_t)connection->fids.open_files, "in_flight",
-                     (json_int_t)(connection->requests.count - !!connection->fids.watcher.asker),
+                     (json_int_t)(connection->requests.count - !!connection->fids.watcher.waiter),
                      "counters", counters_json(&connection->counters), "stuck_count", stuck_count,
                      "stuck", stuck);
 }
@@ -79,7 +79,7 @@ static bool may_look(const struct connection *connection)
         if (!rules_trust(server->exports[i].rules, &connection->peer, server->privilege.uid))
             return false;
     }
-    return connection->peer.kind == PEER_LOCAL || connection->peer.kind == PEER_CHOSEN;
+    return connection->peer.kind == PEER_LOCAL || connection->peer.kind == PEER_INHERITED;
 }
 
 static int status_prepare(struct request *request)
@@ -88,8 +88,8 @@ static int status_prepare(struct request *request)
         connection_log(request->connection, "refused the status: it is for trusted local users");
         return -EACCES;
     }
-    connection_welcome(request->connection);
-    step_want_room(request, request->in.count);
+    connection_end_handshake(request->connection);
+    step_set_reply_room(request, request->in.count);
     struct status *status = request->step.state = calloc(1, sizeof *status);
     if (!status)
         return -ENOMEM;
@@ -103,7 +103,7 @@ static void status_visit(struct request *request, struct shard *shard)
     const struct connection *connection;
     uint64_t now = clock_now();
 
-    counters_merge(&status->totals, &shard->departed);
+    counters_merge(&status->totals, &shard->ended_counters);
     for (size_t type = 0; type <= UINT8_MAX; type++)
         status->operations[type] += shard->operations[type];
     LIST_FOREACH (connection, &shard->connections, link) {
@@ -140,7 +140,7 @@ static int status_finish(struct request *request, int error)
     struct step *step = &request->step;
     struct status *status = step->state;
 
-    if (!error && !(error = step_make_room(request))) {
+    if (!error && !(error = step_allocate_reply(request))) {
         json_t *whole = status_json(status, request->connection->shard->server);
         size_t length = json_dumpb(whole, (char *)step->buffer->data, step->room, JSON_COMPACT);
         error = length == 0 ? -ENOMEM : length > step->room ? -EMSGSIZE : 0;

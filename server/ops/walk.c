@@ -10,8 +10,8 @@ static int descend_work(struct request *request)
 {
     struct step *step = &request->step;
 
-    return attributes_find(&step->view, step->main.node->fd, &step->main.node->id, request->name,
-                           &step->found);
+    return attributes_lookup(&step->attribute_options, step->main.node->fd, &step->main.node->id,
+                             request->name, &step->found);
 }
 
 static int descend_finish(struct request *request)
@@ -21,7 +21,7 @@ static int descend_finish(struct request *request)
 
     if (!child)
         return -ENOMEM;
-    step_use(&step->main, child);
+    step_set_node(&step->main, child);
     node_release(child);
     return 0;
 }
@@ -30,7 +30,7 @@ static struct p9_qid qid_here(const struct step *step)
 {
     const struct node *node = step->main.node;
 
-    return attributes_qid(&step->view, node->id.device, node->id.inode, node->type);
+    return attributes_qid(&step->attribute_options, node->id.device, node->id.inode, node->type);
 }
 
 /* Only the first name's failure is an error. */
@@ -52,7 +52,7 @@ static int walk_on(struct request *request)
         if (p9_string_is(name, "..")) {
             /* Never the kernel's "..": the host may have moved this directory out of the export. */
             if (here != step->fid->attachment->root && here->parent)
-                step_use(&step->main, here->parent);
+                step_set_node(&step->main, here->parent);
         } else if (!p9_string_is(name, ".")) {
             int error = step_take_name(request->name, name);
             return error ? walk_fail(request, error) : NEXT_WORK;
@@ -70,7 +70,7 @@ static int walk_prepare(struct request *request)
 {
     const struct p9_twalk *walk = &request->in.walk;
     int error = walk->newfid != request->in.fid ? step_take_new_fid(request, walk->newfid)
-                : walk->count > 0               ? step_change_fid(request)
+                : walk->count > 0               ? step_claim_fid(request)
                                                 : 0;
 
     request->out.walked.count = 0;
@@ -131,22 +131,23 @@ static int attach_on(struct request *request)
     attaching->attachment.root = node_hold(step->main.node);
     fid_make(step->new_fid, &attaching->attachment, step->main.node);
     request->out.qid = qid_here(step);
-    connection_welcome(request->connection);
+    connection_end_handshake(request->connection);
     return NEXT_REPLY;
 }
 
 static int attach_from_root(struct request *request)
 {
     struct attachment *attachment = request->step.state;
-    int error = attachment->account ? step_act_for(request, attachment->export, attachment->account)
-                                    : -ENOMEM;
+    int error = attachment->account
+                    ? step_set_identity(request, attachment->export, attachment->account)
+                    : -ENOMEM;
     struct node *root =
         error ? NULL : node_root(&request->connection->nodes, &attachment->export->root);
 
     if (!root)
         return error ? error : -ENOMEM;
     request->job.waits = false;
-    step_use(&request->step.main, root);
+    step_set_node(&request->step.main, root);
     node_release(root);
     return attach_on(request);
 }
@@ -179,7 +180,7 @@ static int attach_prepare(struct request *request)
         return refuse_attach(request, -ENOENT, "there is no such export; check the client's aname");
     const struct rules *rules = export->rules;
     enum admission admission = identity_admission(&server->privilege, rules, &connection->peer);
-    if (admission == ADMIT_NOBODY)
+    if (admission == ADMIT_NEVER)
         return refuse_peer(request, -EACCES, "the peer is not trusted");
     if (admission == ADMIT_AS_ITSELF && attach->n_uname != P9_NONUNAME &&
         attach->n_uname != connection->peer.uid)
@@ -196,7 +197,7 @@ static int attach_prepare(struct request *request)
         return attach_finish(request, 0);
     }
     name_user(request, admission);
-    request->job.lane = &connection->shard->lookups;
+    request->job.work_queue = &connection->shard->account_queue;
     request->job.waits = true;
     return NEXT_WORK;
 }
@@ -207,7 +208,7 @@ static int attach_work(struct request *request)
 
     if (request->step.main.node)
         return descend_work(request);
-    int error = steward_find_account(request->connection->shard->server->steward, request->name,
+    int error = privsep_find_account(request->connection->shard->server->privsep, request->name,
                                      &attachment->account);
     if (error == -ENOENT)
         attachment->account = account_new(NOBODY, NOBODY, 0);

@@ -16,20 +16,20 @@ enum {
 };
 
 /* One change, with what work needs to look at its name. */
-struct news {
+struct change_event {
     const struct inotify_event *event;
     uint64_t cookie;
     uint8_t what;
     struct node *directory; /* pinned; NULL if there is no looking */
     struct account *account;
     struct identity identity;
-    struct view view;
+    struct attribute_options attribute_options;
 };
 
-struct bulletin {
+struct batch {
     size_t count;
     _Alignas(struct inotify_event) char events[EVENT_BYTES];
-    struct news news[];
+    struct change_event changed[];
 };
 
 static const char *name_of(const struct inotify_event *event)
@@ -46,10 +46,10 @@ static uint8_t what_of(uint32_t mask)
            (mask & IN_Q_OVERFLOW ? P9_CHANGE_OVERFLOW : 0);
 }
 
-static bool merge(struct bulletin *bulletin, const struct inotify_event *event)
+static bool merge(struct batch *batch, const struct inotify_event *event)
 {
-    for (size_t back = 1; back <= MIN(bulletin->count, MERGE_DISTANCE); back++) {
-        struct news *earlier = &bulletin->news[bulletin->count - back];
+    for (size_t back = 1; back <= MIN(batch->count, MERGE_DISTANCE); back++) {
+        struct change_event *earlier = &batch->changed[batch->count - back];
         if (earlier->event->wd == event->wd &&
             strcmp(name_of(earlier->event), name_of(event)) == 0) {
             earlier->what |= what_of(event->mask);
@@ -59,28 +59,28 @@ static bool merge(struct bulletin *bulletin, const struct inotify_event *event)
     return false;
 }
 
-static void add_news(struct request *request, struct bulletin *bulletin,
-                     const struct inotify_event *event)
+static void add_event(struct request *request, struct batch *batch,
+                      const struct inotify_event *event)
 {
     struct watcher *watcher = &request->connection->fids.watcher;
     struct watch *watch = watcher_find(watcher, event->wd);
     struct step *step = &request->step;
 
-    if ((watch || (event->mask & IN_Q_OVERFLOW)) && !merge(bulletin, event)) {
-        struct news *news = &bulletin->news[bulletin->count++];
+    if ((watch || (event->mask & IN_Q_OVERFLOW)) && !merge(batch, event)) {
+        struct change_event *changed = &batch->changed[batch->count++];
         struct fid *fid = watch ? watch->fid : NULL;
-        *news = (struct news){
+        *changed = (struct change_event){
             event, watch ? watch->cookie : 0, what_of(event->mask), NULL, NULL, {0}, {0}};
-        if (fid && step_act_for(request, fid->attachment->export, fid->account) != 0) {
+        if (fid && step_set_identity(request, fid->attachment->export, fid->account) != 0) {
             /* New rules have shut the peer out, so it learns no more names. */
-            news->what = P9_CHANGE_UNWATCHED;
+            changed->what = P9_CHANGE_UNWATCHED;
             watcher_remove(watcher, watch);
         } else if (fid && fid->node->fd >= 0) {
-            news->directory = node_hold(fid->node);
+            changed->directory = node_hold(fid->node);
             node_pin(fid->node);
-            news->account = account_hold(fid->account);
-            news->identity = step->identity;
-            news->view = step->view;
+            changed->account = account_hold(fid->account);
+            changed->identity = step->identity;
+            changed->attribute_options = step->attribute_options;
         }
     }
     if (event->mask & IN_IGNORED) {
@@ -114,27 +114,28 @@ static int collect(struct request *request)
 
     if (!watcher->readable)
         return NEXT_SLEEP;
-    struct bulletin *bulletin = malloc(sizeof *bulletin + most * sizeof *bulletin->news);
-    if (!bulletin || step_make_room(request) != 0) {
-        free(bulletin);
+    struct batch *batch = malloc(sizeof *batch + most * sizeof *batch->changed);
+    if (!batch || step_allocate_reply(request) != 0) {
+        free(batch);
         return -ENOMEM;
     }
-    bulletin->count = 0;
-    ssize_t length = watcher_take(watcher, bulletin->events, most * sizeof(struct inotify_event));
+    batch->count = 0;
+    ssize_t length = watcher_take(watcher, batch->events, most * sizeof(struct inotify_event));
     for (ssize_t at = 0; at < length;) {
-        const struct inotify_event *event = (const void *)(bulletin->events + at);
-        add_news(request, bulletin, event);
+        const struct inotify_event *event = (const void *)(batch->events + at);
+        add_event(request, batch, event);
         at += (ssize_t)(sizeof *event + event->len);
     }
-    if (bulletin->count == 0) {
-        free(bulletin);
-        step_give_back_room(step);
+    if (batch->count == 0) {
+        free(batch);
+        step_release_reply(step);
         watcher_await(watcher);
         note_reported(request->connection);
         return NEXT_SLEEP;
     }
-    step->state = bulletin;
-    step->identity = (struct identity){.power = POWER_OWN}; /* each piece of news has its own */
+    step->state = batch;
+    step->identity =
+        (struct identity){.mode = IDENTITY_UNCHANGED}; /* each piece of news has its own */
     request->committed = true;
     return NEXT_WORK;
 }
@@ -142,7 +143,7 @@ static int collect(struct request *request)
 static void on_changes(evutil_socket_t fd, short what, void *context)
 {
     struct watcher *watcher = context;
-    struct request *request = watcher->asker;
+    struct request *request = watcher->waiter;
 
     (void)fd, (void)what;
     if (!request || request->step.state)
@@ -155,42 +156,44 @@ static int changes_prepare(struct request *request)
 {
     struct watcher *watcher = &request->connection->fids.watcher;
 
-    if (watcher->asker)
+    if (watcher->waiter)
         return -EBUSY;
     if (request->in.count < MIN_COUNT)
         return -EINVAL;
-    step_want_room(request, MIN(request->in.count, MAX_EVENTS * P9_CHANGE_SIZE));
+    step_set_reply_room(request, MIN(request->in.count, MAX_EVENTS * P9_CHANGE_SIZE));
     int next = collect(request);
     if (next > NEXT_REPLY)
-        watcher->asker = request;
+        watcher->waiter = request;
     return next;
 }
 
-static void look(struct request *request, const struct news *news, struct p9_change *change)
+static void look(struct request *request, const struct change_event *changed,
+                 struct p9_change *change)
 {
-    const struct node *directory = news->directory;
+    const struct node *directory = changed->directory;
 
-    if (credentials_assume(request->step.credentials, &request->connection->shard->server->powers,
-                           &news->identity) == 0 &&
-        attributes_of_entry(&news->view, directory->fd, &directory->id, name_of(news->event),
-                            &change->attributes) == -ENOENT)
+    if (credentials_assume(request->step.credentials,
+                           &request->connection->shard->server->capabilities,
+                           &changed->identity) == 0 &&
+        attributes_of_entry(&changed->attribute_options, directory->fd, &directory->id,
+                            name_of(changed->event), &change->attributes) == -ENOENT)
         change->what |= P9_CHANGE_ABSENT;
 }
 
 static int changes_work(struct request *request)
 {
     struct step *step = &request->step;
-    const struct bulletin *bulletin = step->state;
+    const struct batch *batch = step->state;
     uint32_t *used = &request->out.payload.count;
 
-    for (size_t i = 0; i < bulletin->count; i++) {
-        const struct news *news = &bulletin->news[i];
-        bool named = !(news->what & P9_CHANGE_UNWATCHED);
-        struct p9_change change = {.cookie = news->cookie,
-                                   .what = news->what,
-                                   .name = p9_string_of(named ? name_of(news->event) : "")};
-        if (news->directory)
-            look(request, news, &change);
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct change_event *changed = &batch->changed[i];
+        bool named = !(changed->what & P9_CHANGE_UNWATCHED);
+        struct p9_change change = {.cookie = changed->cookie,
+                                   .what = changed->what,
+                                   .name = p9_string_of(named ? name_of(changed->event) : "")};
+        if (changed->directory)
+            look(request, changed, &change);
         *used +=
             (uint32_t)p9_encode_change(&change, step->buffer->data + *used, step->room - *used);
     }
@@ -199,19 +202,19 @@ static int changes_work(struct request *request)
 
 static int changes_finish(struct request *request, int error)
 {
-    struct bulletin *bulletin = request->step.state;
+    struct batch *batch = request->step.state;
 
-    request->connection->fids.watcher.asker = NULL;
-    for (size_t i = 0; bulletin && i < bulletin->count; i++) {
-        struct news *news = &bulletin->news[i];
-        if (news->directory)
-            node_unpin(news->directory);
-        node_release(news->directory);
-        account_release(news->account);
+    request->connection->fids.watcher.waiter = NULL;
+    for (size_t i = 0; batch && i < batch->count; i++) {
+        struct change_event *changed = &batch->changed[i];
+        if (changed->directory)
+            node_unpin(changed->directory);
+        node_release(changed->directory);
+        account_release(changed->account);
     }
-    if (bulletin)
+    if (batch)
         note_reported(request->connection);
-    free(bulletin);
+    free(batch);
     request->started = clock_now(); /* waiting for news is not latency */
     return error;
 }
@@ -244,7 +247,7 @@ static int watch_prepare(struct request *request)
     struct watcher *watcher = &connection->fids.watcher;
 
     request->out.vouched = false;
-    if (watcher_start(watcher, connection->shard->loop.base, on_changes) != 0) {
+    if (watcher_start(watcher, connection->shard->executor.base, on_changes) != 0) {
         connection_log(connection, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }

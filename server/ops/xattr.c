@@ -26,7 +26,7 @@ static int take_name(struct request *request)
 /* NULL if clients may not have it. */
 static const char *host_name(const struct step *step, const char *name)
 {
-    return step->view.mapped ? mapped_xattr_name(name) : name;
+    return step->attribute_options.mapped ? owner_xattr_host_name(name) : name;
 }
 
 static int check_size(struct request *request, uint64_t size)
@@ -48,14 +48,14 @@ static int xattrwalk_prepare(struct request *request)
         error = -ENODATA;
     if (!error)
         error = request->in.xattr.newfid == request->in.fid
-                    ? step_change_fid(request)
+                    ? step_claim_fid(request)
                     : step_take_new_fid(request, request->in.xattr.newfid);
     return error ? error : NEXT_WORK;
 }
 
 static ssize_t fetch(const struct request *request, void *value, size_t size)
 {
-    struct host_path path = host_path(request->step.main.node->fd, "");
+    struct hostfs_path path = hostfs_path(request->step.main.node->fd, "");
     ssize_t length =
         *request->name ? getxattr(path.text, host_name(&request->step, request->name), value, size)
                        : listxattr(path.text, value, size);
@@ -80,8 +80,8 @@ static int xattrwalk_work(struct request *request)
                 return (int)size;
             continue;
         }
-        xattr->size = step->view.mapped && !*request->name
-                          ? mapped_filter_xattrs((char *)xattr->value, (size_t)size)
+        xattr->size = step->attribute_options.mapped && !*request->name
+                          ? owner_xattr_filter_names((char *)xattr->value, (size_t)size)
                           : (size_t)size;
         return 0;
     }
@@ -116,7 +116,7 @@ static int xattrcreate_prepare(struct request *request)
 
     if (!error && !host_name(&request->step, request->name))
         error = -EPERM;
-    if (error || (error = check_size(request, in->size)) || (error = step_change_fid(request)))
+    if (error || (error = check_size(request, in->size)) || (error = step_claim_fid(request)))
         return error;
     struct xattr *xattr = calloc(1, sizeof *xattr + in->size);
     if (!xattr)
@@ -139,7 +139,7 @@ int xattr_read(struct request *request)
     if (xattr->incoming)
         return -EBADF;
     request->step.room = (uint32_t)MIN(request->step.room, xattr->size - offset);
-    int error = step_make_room(request);
+    int error = step_allocate_reply(request);
     if (error)
         return error;
     memcpy(request->step.buffer->data, xattr->value + offset, request->step.room);
@@ -166,7 +166,7 @@ int xattr_commit(struct request *request)
 {
     const struct xattr *xattr = request->step.fid->xattr;
     const char *name = host_name(&request->step, xattr->name);
-    struct host_path path = host_path(request->step.main.node->fd, "");
+    struct hostfs_path path = hostfs_path(request->step.main.node->fd, "");
     bool is_acl = strncmp(xattr->name, "system.posix_acl_", strlen("system.posix_acl_")) == 0;
 
     if (xattr->filled != xattr->size || !name)

@@ -7,20 +7,20 @@
 
 struct closing {
     struct job job;
-    struct disposal *disposal;
+    struct deferred_close *closes;
     int fd;
 };
 
-void disposal_submit(struct disposal *disposal, struct job *job)
+void deferred_close_submit(struct deferred_close *closes, struct job *job)
 {
-    disposal->pending++;
-    loop_submit(disposal->loop, job);
+    closes->pending++;
+    executor_submit(closes->executor, job);
 }
 
-void disposal_done(struct disposal *disposal)
+void deferred_close_done(struct deferred_close *closes)
 {
-    if (--disposal->pending == 0)
-        disposal->drained(disposal);
+    if (--closes->pending == 0)
+        closes->drained(closes);
 }
 
 static void close_work(struct job *job, void *thread_state)
@@ -33,11 +33,12 @@ static void close_finish(struct job *job)
 {
     struct closing *closing = CONTAINER_OF(job, struct closing, job);
 
-    disposal_done(closing->disposal);
+    deferred_close_done(closing->closes);
     free(closing);
 }
 
-void disposal_close(struct disposal *disposal, struct lane *lane, int fd, bool waits)
+void deferred_close_fd(struct deferred_close *closes, struct work_queue *work_queue, int fd,
+                       bool waits)
 {
     struct closing *closing = malloc(sizeof *closing);
 
@@ -46,6 +47,8 @@ void disposal_close(struct disposal *disposal, struct lane *lane, int fd, bool w
         return;
     }
     *closing = (struct closing){
-        {.work = close_work, .finish = close_finish, .lane = lane, .waits = waits}, disposal, fd};
-    disposal_submit(disposal, &closing->job);
+        {.work = close_work, .finish = close_finish, .work_queue = work_queue, .waits = waits},
+        closes,
+        fd};
+    deferred_close_submit(closes, &closing->job);
 }

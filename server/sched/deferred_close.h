@@ -4,15 +4,16 @@
 
 #include "server/sched/executor.h"
 
-struct disposal {
-    struct loop *loop;
+struct deferred_close {
+    struct executor *executor;
     unsigned pending;
-    void (*drained)(struct disposal *disposal);
+    void (*drained)(struct deferred_close *closes);
 };
 
-/* The job's `finish` must call disposal_done. */
-void disposal_submit(struct disposal *disposal, struct job *job);
-void disposal_done(struct disposal *disposal);
+/* The job's `finish` must call deferred_close_done. */
+void deferred_close_submit(struct deferred_close *closes, struct job *job);
+void deferred_close_done(struct deferred_close *closes);
 
 /* Takes `fd`. `waits` is for descriptors that are always slow to close. */
-void disposal_close(struct disposal *disposal, struct lane *lane, int fd, bool waits);
+void deferred_close_fd(struct deferred_close *closes, struct work_queue *work_queue, int fd,
+                       bool waits);

@@ -6,20 +6,20 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define QUICK (2 * MILLISECOND)
+#define SLOW_JOB (2 * MILLISECOND)
 
 enum {
-    THREADS_PER_LANE = 16,
-    PROBATION = 16,
+    THREADS_PER_QUEUE = 16,
+    SLOW_MODE_JOBS = 16,
 };
 
-void lane_init(struct lane *lane)
+void work_queue_init(struct work_queue *work_queue)
 {
-    *lane = (struct lane){0};
-    TAILQ_INIT(&lane->waiting);
+    *work_queue = (struct work_queue){0};
+    TAILQ_INIT(&work_queue->waiting);
 }
 
-bool loop_cancel(struct job *job)
+bool executor_cancel(struct job *job)
 {
     if (!job->queue)
         return false;
@@ -39,113 +39,113 @@ static struct job *dequeue(struct job_queue *queue)
     return job;
 }
 
-void loop_submit(struct loop *loop, struct job *job)
+void executor_submit(struct executor *executor, struct job *job)
 {
-    job->loop = loop;
-    job->queue = &loop->ready;
+    job->executor = executor;
+    job->queue = &executor->ready;
     if (job->urgent)
-        TAILQ_INSERT_HEAD(&loop->ready, job, link);
+        TAILQ_INSERT_HEAD(&executor->ready, job, link);
     else
-        TAILQ_INSERT_TAIL(&loop->ready, job, link);
+        TAILQ_INSERT_TAIL(&executor->ready, job, link);
 }
 
-void loop_post(struct loop *loop, struct job *job)
+void executor_post(struct executor *executor, struct job *job)
 {
-    pthread_mutex_lock(&loop->mutex);
-    bool first = TAILQ_EMPTY(&loop->posted);
-    TAILQ_INSERT_TAIL(&loop->posted, job, link);
-    pthread_mutex_unlock(&loop->mutex);
+    pthread_mutex_lock(&executor->mutex);
+    bool first = TAILQ_EMPTY(&executor->posted);
+    TAILQ_INSERT_TAIL(&executor->posted, job, link);
+    pthread_mutex_unlock(&executor->mutex);
     if (first)
-        eventfd_write(loop->doorbell, 1);
+        eventfd_write(executor->wake_fd, 1);
 }
 
-static void work_away(struct task *task, void *thread_state)
+static void work_on_worker(struct task *task, void *thread_state)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
     uint64_t start = clock_now();
 
     job->work(job, thread_state);
-    job->slow = clock_now() - start > QUICK;
-    loop_post(job->loop, job);
+    job->slow = clock_now() - start > SLOW_JOB;
+    executor_post(job->executor, job);
 }
 
-static void send_waiting_away(struct loop *loop, struct lane *lane)
+static void offload_waiting(struct executor *executor, struct work_queue *work_queue)
 {
     struct job *job;
 
-    while (lane->away < THREADS_PER_LANE && (job = dequeue(&lane->waiting))) {
+    while (work_queue->offloaded < THREADS_PER_QUEUE && (job = dequeue(&work_queue->waiting))) {
         if (job->admit && !job->admit(job))
             continue;
-        lane->away++;
-        job->away = true;
-        job->task.run = work_away;
-        crew_run(loop->crew, &job->task);
+        work_queue->offloaded++;
+        job->offloaded = true;
+        job->task.run = work_on_worker;
+        threadpool_run(executor->pool, &job->task);
     }
 }
 
-static void welcome_back(struct loop *loop, struct job *job)
+static void complete_offloaded(struct executor *executor, struct job *job)
 {
-    struct lane *lane = job->lane;
+    struct work_queue *work_queue = job->work_queue;
 
-    lane->away--;
+    work_queue->offloaded--;
     if (job->stuck)
-        lane->stuck--;
+        work_queue->stuck--;
     else if (!job->waits && job->slow)
-        lane->suspicion = PROBATION;
-    else if (!job->waits && lane->suspicion > 0)
-        lane->suspicion--;
-    job->away = job->stuck = false;
-    send_waiting_away(loop, lane);
+        work_queue->slow_mode = SLOW_MODE_JOBS;
+    else if (!job->waits && work_queue->slow_mode > 0)
+        work_queue->slow_mode--;
+    job->offloaded = job->stuck = false;
+    offload_waiting(executor, work_queue);
 }
 
-static void on_doorbell(evutil_socket_t fd, short what, void *context)
+static void on_wake(evutil_socket_t fd, short what, void *context)
 {
-    struct loop *loop = context;
+    struct executor *executor = context;
     struct job_queue posted = TAILQ_HEAD_INITIALIZER(posted);
-    eventfd_t rings;
+    eventfd_t count;
 
     (void)what;
-    eventfd_read(fd, &rings);
-    pthread_mutex_lock(&loop->mutex);
-    TAILQ_CONCAT(&posted, &loop->posted, link);
-    pthread_mutex_unlock(&loop->mutex);
+    eventfd_read(fd, &count);
+    pthread_mutex_lock(&executor->mutex);
+    TAILQ_CONCAT(&posted, &executor->posted, link);
+    pthread_mutex_unlock(&executor->mutex);
     for (struct job *job = TAILQ_FIRST(&posted), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (job->away)
-            welcome_back(loop, job);
+        if (job->offloaded)
+            complete_offloaded(executor, job);
         job->finish(job);
     }
 }
 
 /* Returns false if the loop went to another thread meanwhile. */
-static bool work_here(struct loop *loop, struct job *job, void *thread_state)
+static bool work_inline(struct executor *executor, struct job *job, void *thread_state)
 {
-    uint_fast64_t turn = atomic_load_explicit(&loop->turn, memory_order_relaxed) + 1;
+    uint_fast64_t turn = atomic_load_explicit(&executor->turn, memory_order_relaxed) + 1;
 
-    loop->current = job;
-    atomic_store(&loop->turn, turn);
-    crew_wake(loop->crew);
+    executor->current = job;
+    atomic_store(&executor->turn, turn);
+    threadpool_wake_supervisor(executor->pool);
     job->work(job, thread_state);
-    if (!atomic_compare_exchange_strong(&loop->turn, &turn, turn + 1)) {
-        loop_post(loop, job);
+    if (!atomic_compare_exchange_strong(&executor->turn, &turn, turn + 1)) {
+        executor_post(executor, job);
         return false;
     }
-    loop->current = NULL;
+    executor->current = NULL;
     job->finish(job);
     return true;
 }
 
-static bool run_jobs(struct loop *loop, void *thread_state)
+static bool run_jobs(struct executor *executor, void *thread_state)
 {
     struct job *job;
 
-    while ((job = dequeue(&loop->ready))) {
-        struct lane *lane = job->lane;
-        if (job->waits || lane->stuck > 0 || lane->suspicion > 0) {
-            job->queue = &lane->waiting;
-            TAILQ_INSERT_TAIL(&lane->waiting, job, link);
-            send_waiting_away(loop, lane);
-        } else if ((!job->admit || job->admit(job)) && !work_here(loop, job, thread_state)) {
+    while ((job = dequeue(&executor->ready))) {
+        struct work_queue *work_queue = job->work_queue;
+        if (job->waits || work_queue->stuck > 0 || work_queue->slow_mode > 0) {
+            job->queue = &work_queue->waiting;
+            TAILQ_INSERT_TAIL(&work_queue->waiting, job, link);
+            offload_waiting(executor, work_queue);
+        } else if ((!job->admit || job->admit(job)) && !work_inline(executor, job, thread_state)) {
             return false;
         }
     }
@@ -154,70 +154,70 @@ static bool run_jobs(struct loop *loop, void *thread_state)
 
 static void run_loop(struct task *task, void *thread_state)
 {
-    struct loop *loop = CONTAINER_OF(task, struct loop, task);
-    struct job *left_behind = loop->current;
+    struct executor *executor = CONTAINER_OF(task, struct executor, task);
+    struct job *left_behind = executor->current;
 
     if (left_behind) {
-        left_behind->away = left_behind->stuck = true;
-        left_behind->lane->away++;
-        left_behind->lane->stuck++;
-        left_behind->lane->suspicion = PROBATION;
-        loop->current = NULL;
+        left_behind->offloaded = left_behind->stuck = true;
+        left_behind->work_queue->offloaded++;
+        left_behind->work_queue->stuck++;
+        left_behind->work_queue->slow_mode = SLOW_MODE_JOBS;
+        executor->current = NULL;
     }
-    while (run_jobs(loop, thread_state)) {
-        bool busy = loop->after_jobs(loop) || !TAILQ_EMPTY(&loop->ready);
-        if (loop->stopping)
+    while (run_jobs(executor, thread_state)) {
+        bool busy = executor->after_jobs(executor) || !TAILQ_EMPTY(&executor->ready);
+        if (executor->stopping)
             break;
         if (busy)
-            event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+            event_base_loop(executor->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         else
-            busypoll_run_once(&loop->busypoll, loop->base);
+            busypoll_run_once(&executor->busypoll, executor->base);
     }
 }
 
-bool loop_watch(struct loop *loop)
+bool executor_supervise(struct executor *executor)
 {
-    uint_fast64_t turn = atomic_load(&loop->turn);
-    bool moved = turn != loop->watched_turn;
+    uint_fast64_t turn = atomic_load(&executor->turn);
+    bool moved = turn != executor->supervised_turn;
 
-    loop->watched_turn = turn;
+    executor->supervised_turn = turn;
     if (moved || turn % 2 == 0)
         return moved;
-    if (atomic_compare_exchange_strong(&loop->turn, &turn, turn + 1))
-        crew_run(loop->crew, &loop->task);
+    if (atomic_compare_exchange_strong(&executor->turn, &turn, turn + 1))
+        threadpool_run(executor->pool, &executor->task);
     return true;
 }
 
-int loop_init(struct loop *loop, bool (*after_jobs)(struct loop *loop))
+int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor))
 {
-    *loop = (struct loop){.after_jobs = after_jobs, .task.run = run_loop};
-    TAILQ_INIT(&loop->ready);
-    TAILQ_INIT(&loop->posted);
-    pthread_mutex_init(&loop->mutex, NULL);
-    loop->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (loop->doorbell < 0)
+    *executor = (struct executor){.after_jobs = after_jobs, .task.run = run_loop};
+    TAILQ_INIT(&executor->ready);
+    TAILQ_INIT(&executor->posted);
+    pthread_mutex_init(&executor->mutex, NULL);
+    executor->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (executor->wake_fd < 0)
         return -errno;
-    loop->base = event_base_new();
-    if (loop->base)
-        loop->doorbell_event =
-            event_new(loop->base, loop->doorbell, EV_READ | EV_PERSIST, on_doorbell, loop);
-    return loop->doorbell_event && event_add(loop->doorbell_event, NULL) == 0 ? 0 : -ENOMEM;
+    executor->base = event_base_new();
+    if (executor->base)
+        executor->wake_event =
+            event_new(executor->base, executor->wake_fd, EV_READ | EV_PERSIST, on_wake, executor);
+    return executor->wake_event && event_add(executor->wake_event, NULL) == 0 ? 0 : -ENOMEM;
 }
 
-void loop_start(struct loop *loop, struct crew *crew)
+void executor_start(struct executor *executor, struct threadpool *pool)
 {
-    loop->crew = crew;
-    crew_run(crew, &loop->task);
+    executor->pool = pool;
+    threadpool_run(pool, &executor->task);
 }
 
-void loop_stop(struct loop *loop)
+void executor_stop(struct executor *executor)
 {
-    loop->stopping = true;
+    executor->stopping = true;
 }
 
-void loop_destroy(struct loop *loop)
+void executor_destroy(struct executor *executor)
 {
-    event_free(loop->doorbell_event);
-    event_base_free(loop->base);
-    close(loop->doorbell);
+    event_free(executor->wake_event);
+    event_base_free(executor->base);
+    close(executor->wake_fd);
 }

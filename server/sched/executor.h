@@ -1,9 +1,9 @@
 /* An event loop that runs jobs which may hang.
  *
  * Most jobs take a microsecond, less than a trip to another thread, so a job's work runs on the
- * loop's own thread. If it has not returned after a few milliseconds, loop_watch gives the loop to
- * another thread, and the job ends as a worker's would. Jobs that are known to wait, and those of a
- * lane that was slow lately, go to workers from the start.
+ * loop's own thread. If it has not returned after a few milliseconds, executor_supervise gives the
+ * loop to another thread, and the job ends as a worker's would. Jobs that are known to wait, and
+ * those of a lane that was slow lately, go to workers from the start.
  *
  * "On the loop" therefore means one thread at a time, not always the same one. Every function is
  * for use on the loop unless it says otherwise. */
@@ -21,14 +21,15 @@ TAILQ_HEAD(job_queue, job);
 
 /* Jobs that hang together, such as those of one file system. A lane occupies a bounded number of
  * threads. */
-struct lane {
+struct work_queue {
     struct job_queue waiting;
-    unsigned away;      /* jobs on other threads */
+    unsigned offloaded; /* jobs on other threads */
     unsigned stuck;     /* of those, the ones that lost the loop */
-    unsigned suspicion; /* quick jobs still needed before work returns to the loop */
+    unsigned slow_mode; /* quick jobs still needed before work returns to the loop */
 };
 
-/* Borrowed from loop_submit until `finish`, a refusal by `admit`, or a successful loop_cancel. */
+/* Borrowed from executor_submit until `finish`, a refusal by `admit`, or a successful
+ * executor_cancel. */
 struct job {
     /* Optional; on the loop, just before the work. If it returns false, the job is the owner's
      * again. */
@@ -37,54 +38,54 @@ struct job {
     void (*work)(struct job *job, void *thread_state);
     /* On the loop. */
     void (*finish)(struct job *job);
-    struct lane *lane;
+    struct work_queue *work_queue;
     bool waits;  /* known to be slow, which says nothing about the lane */
     bool urgent; /* goes ahead of the jobs that are ready */
 
     /* Private. */
-    bool away, stuck, slow;
+    bool offloaded, stuck, slow;
     struct job_queue *queue; /* where it waits to start, or NULL */
     TAILQ_ENTRY(job) link;
-    struct loop *loop;
+    struct executor *executor;
     struct task task;
 };
 
-struct loop {
+struct executor {
     struct event_base *base;
-    struct busypoll busypoll; /* its length may be set before loop_start */
+    struct busypoll busypoll; /* its length may be set before executor_start */
 
     /* Private. */
-    bool (*after_jobs)(struct loop *loop);
-    struct crew *crew;
+    bool (*after_jobs)(struct executor *executor);
+    struct threadpool *pool;
     struct task task;
     struct job_queue ready;
     struct job *current;
     bool stopping;
     atomic_uint_fast64_t turn; /* odd while `current` is at work */
-    uint64_t watched_turn;     /* the supervisor's */
+    uint64_t supervised_turn;  /* the supervisor's */
 
     pthread_mutex_t mutex;
     struct job_queue posted;
-    int doorbell;
-    struct event *doorbell_event;
+    int wake_fd;
+    struct event *wake_event;
 };
 
-void lane_init(struct lane *lane);
+void work_queue_init(struct work_queue *work_queue);
 
 /* `after_jobs` runs after each batch of jobs, and returns true if the loop must not sleep yet. */
-int loop_init(struct loop *loop, bool (*after_jobs)(struct loop *loop));
-/* Any thread. The crew's `watch` must call loop_watch. */
-void loop_start(struct loop *loop, struct crew *crew);
+int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor));
+/* Any thread. The crew's `watch` must call executor_supervise. */
+void executor_start(struct executor *executor, struct threadpool *pool);
 /* Ends the loop after this batch. No job may be left. */
-void loop_stop(struct loop *loop);
+void executor_stop(struct executor *executor);
 /* After the crew has ended. */
-void loop_destroy(struct loop *loop);
+void executor_destroy(struct executor *executor);
 
-void loop_submit(struct loop *loop, struct job *job);
+void executor_submit(struct executor *executor, struct job *job);
 /* Takes back a job that has not started. Returns false if there is no such job. */
-bool loop_cancel(struct job *job);
+bool executor_cancel(struct job *job);
 /* Any thread. Has the job's `finish` run on the loop. */
-void loop_post(struct loop *loop, struct job *job);
+void executor_post(struct executor *executor, struct job *job);
 
 /* On the crew's supervisor. Returns whether the loop has worked since the last call. */
-bool loop_watch(struct loop *loop);
+bool executor_supervise(struct executor *executor);

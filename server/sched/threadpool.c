@@ -7,188 +7,190 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define TICK (4 * MILLISECOND)
-#define IDLE_LIFE (10 * SECOND)
+#define MONITOR_INTERVAL (4 * MILLISECOND)
+#define IDLE_TIMEOUT (10 * SECOND)
 #define STACK_SIZE (256 * KIB)
 
-struct member {
-    SLIST_ENTRY(member) link;
-    struct crew *crew;
+struct worker {
+    SLIST_ENTRY(worker) link;
+    struct threadpool *pool;
     pthread_t thread;
     max_align_t state[];
 };
 
-struct crew {
-    struct crew_options options;
+struct threadpool {
+    struct threadpool_options options;
     pthread_t supervisor;
     atomic_bool asleep;
 
     pthread_mutex_t mutex;
     pthread_cond_t has_task, needs_supervisor;
     STAILQ_HEAD(, task) tasks;
-    SLIST_HEAD(, member) retired; /* to be joined */
-    unsigned queued, idle, members;
+    SLIST_HEAD(, worker) exited; /* to be joined */
+    unsigned queued, idle, workers;
     bool stopping;
 };
 
-static int wait_until(struct crew *crew, pthread_cond_t *condition, uint64_t deadline)
+static int wait_until(struct threadpool *pool, pthread_cond_t *condition, uint64_t deadline)
 {
     struct timespec when = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
 
-    return pthread_cond_timedwait(condition, &crew->mutex, &when);
+    return pthread_cond_timedwait(condition, &pool->mutex, &when);
 }
 
-static void *member_main(void *argument)
+static void *worker_main(void *argument)
 {
-    struct member *member = argument;
-    struct crew *crew = member->crew;
-    bool tired = false;
+    struct worker *worker = argument;
+    struct threadpool *pool = worker->pool;
+    bool idle_too_long = false;
 
-    pthread_mutex_lock(&crew->mutex);
-    while (crew->queued > 0 || !(crew->stopping || tired)) {
-        struct task *task = STAILQ_FIRST(&crew->tasks);
+    pthread_mutex_lock(&pool->mutex);
+    while (pool->queued > 0 || !(pool->stopping || idle_too_long)) {
+        struct task *task = STAILQ_FIRST(&pool->tasks);
         if (!task) {
-            tired = wait_until(crew, &crew->has_task, clock_now() + IDLE_LIFE) == ETIMEDOUT;
+            idle_too_long =
+                wait_until(pool, &pool->has_task, clock_now() + IDLE_TIMEOUT) == ETIMEDOUT;
             continue;
         }
-        STAILQ_REMOVE_HEAD(&crew->tasks, link);
-        crew->queued--;
-        crew->idle--;
-        pthread_mutex_unlock(&crew->mutex);
-        task->run(task, member->state);
-        pthread_mutex_lock(&crew->mutex);
-        crew->idle++;
-        tired = false;
+        STAILQ_REMOVE_HEAD(&pool->tasks, link);
+        pool->queued--;
+        pool->idle--;
+        pthread_mutex_unlock(&pool->mutex);
+        task->run(task, worker->state);
+        pthread_mutex_lock(&pool->mutex);
+        pool->idle++;
+        idle_too_long = false;
     }
-    crew->idle--;
-    SLIST_INSERT_HEAD(&crew->retired, member, link);
-    pthread_cond_signal(&crew->needs_supervisor);
-    pthread_mutex_unlock(&crew->mutex);
+    pool->idle--;
+    SLIST_INSERT_HEAD(&pool->exited, worker, link);
+    pthread_cond_signal(&pool->needs_supervisor);
+    pthread_mutex_unlock(&pool->mutex);
     return NULL;
 }
 
-static bool hire(struct crew *crew)
+static bool spawn_worker(struct threadpool *pool)
 {
-    struct member *member = calloc(1, sizeof *member + crew->options.thread_state_size);
+    struct worker *worker = calloc(1, sizeof *worker + pool->options.thread_state_size);
     pthread_attr_t attributes;
 
-    if (!member)
+    if (!worker)
         return false;
-    member->crew = crew;
+    worker->pool = pool;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int error = pthread_create(&member->thread, &attributes, member_main, member);
+    int error = pthread_create(&worker->thread, &attributes, worker_main, worker);
     pthread_attr_destroy(&attributes);
     if (error) {
-        free(member);
+        free(worker);
         return false;
     }
-    crew->idle++;
-    crew->members++;
+    pool->idle++;
+    pool->workers++;
     return true;
 }
 
 /* Returns whether tasks are left without a thread. */
-static bool adjust_staff(struct crew *crew)
+static bool join_and_spawn_workers(struct threadpool *pool)
 {
-    while (!SLIST_EMPTY(&crew->retired)) {
-        struct member *member = SLIST_FIRST(&crew->retired);
-        SLIST_REMOVE_HEAD(&crew->retired, link);
-        pthread_join(member->thread, NULL);
-        free(member);
-        crew->members--;
+    while (!SLIST_EMPTY(&pool->exited)) {
+        struct worker *worker = SLIST_FIRST(&pool->exited);
+        SLIST_REMOVE_HEAD(&pool->exited, link);
+        pthread_join(worker->thread, NULL);
+        free(worker);
+        pool->workers--;
     }
-    while (crew->queued > crew->idle) {
-        if (!hire(crew))
+    while (pool->queued > pool->idle) {
+        if (!spawn_worker(pool))
             return true;
     }
     return false;
 }
 
-static bool keep_watch(struct crew *crew)
+static bool run_monitor(struct threadpool *pool)
 {
-    pthread_mutex_unlock(&crew->mutex);
-    /* Set first: whatever `watch` then misses is followed by a crew_wake that sees the flag. */
-    atomic_store(&crew->asleep, true);
-    bool busy = crew->options.watch(crew->options.context);
+    pthread_mutex_unlock(&pool->mutex);
+    /* Set first: whatever `watch` then misses is followed by a threadpool_wake_supervisor that sees
+     * the flag. */
+    atomic_store(&pool->asleep, true);
+    bool busy = pool->options.monitor(pool->options.context);
     if (busy)
-        atomic_store(&crew->asleep, false);
-    pthread_mutex_lock(&crew->mutex);
+        atomic_store(&pool->asleep, false);
+    pthread_mutex_lock(&pool->mutex);
     return busy;
 }
 
 static void *supervisor_main(void *argument)
 {
-    struct crew *crew = argument;
+    struct threadpool *pool = argument;
     uint64_t next_tick = 0;
 
-    pthread_mutex_lock(&crew->mutex);
+    pthread_mutex_lock(&pool->mutex);
     for (;;) {
-        if (!atomic_load(&crew->asleep) && clock_now() >= next_tick && keep_watch(crew))
-            next_tick = clock_now() + TICK;
-        bool short_handed = adjust_staff(crew);
-        if (crew->stopping && crew->members == 0 && crew->queued == 0)
+        if (!atomic_load(&pool->asleep) && clock_now() >= next_tick && run_monitor(pool))
+            next_tick = clock_now() + MONITOR_INTERVAL;
+        bool spawn_failed = join_and_spawn_workers(pool);
+        if (pool->stopping && pool->workers == 0 && pool->queued == 0)
             break;
-        if (!atomic_load(&crew->asleep))
-            wait_until(crew, &crew->needs_supervisor, next_tick);
-        else if (short_handed)
-            wait_until(crew, &crew->needs_supervisor, clock_now() + TICK);
+        if (!atomic_load(&pool->asleep))
+            wait_until(pool, &pool->needs_supervisor, next_tick);
+        else if (spawn_failed)
+            wait_until(pool, &pool->needs_supervisor, clock_now() + MONITOR_INTERVAL);
         else
-            pthread_cond_wait(&crew->needs_supervisor, &crew->mutex);
+            pthread_cond_wait(&pool->needs_supervisor, &pool->mutex);
     }
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_unlock(&pool->mutex);
     return NULL;
 }
 
-struct crew *crew_new(const struct crew_options *options)
+struct threadpool *threadpool_new(const struct threadpool_options *options)
 {
-    struct crew *crew = calloc(1, sizeof *crew);
+    struct threadpool *pool = calloc(1, sizeof *pool);
     pthread_condattr_t monotonic;
 
-    if (!crew)
+    if (!pool)
         return NULL;
-    crew->options = *options;
-    crew->asleep = true;
-    STAILQ_INIT(&crew->tasks);
-    pthread_mutex_init(&crew->mutex, NULL);
+    pool->options = *options;
+    pool->asleep = true;
+    STAILQ_INIT(&pool->tasks);
+    pthread_mutex_init(&pool->mutex, NULL);
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&crew->has_task, &monotonic);
-    pthread_cond_init(&crew->needs_supervisor, &monotonic);
+    pthread_cond_init(&pool->has_task, &monotonic);
+    pthread_cond_init(&pool->needs_supervisor, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    if (pthread_create(&crew->supervisor, NULL, supervisor_main, crew) != 0) {
-        free(crew);
+    if (pthread_create(&pool->supervisor, NULL, supervisor_main, pool) != 0) {
+        free(pool);
         return NULL;
     }
-    return crew;
+    return pool;
 }
 
-void crew_free(struct crew *crew)
+void threadpool_free(struct threadpool *pool)
 {
-    pthread_mutex_lock(&crew->mutex);
-    crew->stopping = true;
-    pthread_cond_broadcast(&crew->has_task);
-    pthread_cond_signal(&crew->needs_supervisor);
-    pthread_mutex_unlock(&crew->mutex);
-    pthread_join(crew->supervisor, NULL);
-    free(crew);
+    pthread_mutex_lock(&pool->mutex);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->has_task);
+    pthread_cond_signal(&pool->needs_supervisor);
+    pthread_mutex_unlock(&pool->mutex);
+    pthread_join(pool->supervisor, NULL);
+    free(pool);
 }
 
-void crew_run(struct crew *crew, struct task *task)
+void threadpool_run(struct threadpool *pool, struct task *task)
 {
-    pthread_mutex_lock(&crew->mutex);
-    STAILQ_INSERT_TAIL(&crew->tasks, task, link);
-    bool enough = ++crew->queued <= crew->idle;
-    pthread_mutex_unlock(&crew->mutex);
-    pthread_cond_signal(enough ? &crew->has_task : &crew->needs_supervisor);
+    pthread_mutex_lock(&pool->mutex);
+    STAILQ_INSERT_TAIL(&pool->tasks, task, link);
+    bool enough = ++pool->queued <= pool->idle;
+    pthread_mutex_unlock(&pool->mutex);
+    pthread_cond_signal(enough ? &pool->has_task : &pool->needs_supervisor);
 }
 
-void crew_wake(struct crew *crew)
+void threadpool_wake_supervisor(struct threadpool *pool)
 {
-    if (!atomic_load(&crew->asleep))
+    if (!atomic_load(&pool->asleep))
         return;
-    pthread_mutex_lock(&crew->mutex);
-    atomic_store(&crew->asleep, false);
-    pthread_cond_signal(&crew->needs_supervisor);
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_lock(&pool->mutex);
+    atomic_store(&pool->asleep, false);
+    pthread_cond_signal(&pool->needs_supervisor);
+    pthread_mutex_unlock(&pool->mutex);
 }

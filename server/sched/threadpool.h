@@ -8,31 +8,31 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
-struct crew;
+struct threadpool;
 
-/* Borrowed from crew_run until `run` is called. `thread_state` is the running thread's own block,
- * zeroed when the thread started. */
+/* Borrowed from threadpool_run until `run` is called. `thread_state` is the running thread's own
+ * block, zeroed when the thread started. */
 struct task {
     STAILQ_ENTRY(task) link;
     void (*run)(struct task *task, void *thread_state);
 };
 
-struct crew_options {
+struct threadpool_options {
     size_t thread_state_size;
     /* Called on the supervisor every few milliseconds, for as long as it returns true, and again
-     * after crew_wake. */
-    bool (*watch)(void *context);
+     * after threadpool_wake_supervisor. */
+    bool (*monitor)(void *context);
     void *context;
 };
 
 /* Returns NULL if out of memory or threads. */
-struct crew *crew_new(const struct crew_options *options);
+struct threadpool *threadpool_new(const struct threadpool_options *options);
 /* Waits for every task to end. */
-void crew_free(struct crew *crew);
+void threadpool_free(struct threadpool *pool);
 
 /* A task never waits for another to end, unless no more threads can be had. */
-void crew_run(struct crew *crew, struct task *task);
+void threadpool_run(struct threadpool *pool, struct task *task);
 
 /* Makes sure that `watch` is called after what the caller has stored so far. Costs one load while
  * the supervisor is awake. */
-void crew_wake(struct crew *crew);
+void threadpool_wake_supervisor(struct threadpool *pool);

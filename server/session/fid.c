@@ -26,7 +26,7 @@ struct fid *fid_reserve(struct fid_table *table, uint32_t number)
 
     if (!fid)
         return NULL;
-    *fid = (struct fid){.number = number, .references = 2, .listed = true, .table = table};
+    *fid = (struct fid){.number = number, .references = 2, .hashed = true, .table = table};
     if (table_add(&table->fids, &fid->entry, &fid->number, sizeof number) != 0) {
         free(fid);
         return NULL;
@@ -42,20 +42,20 @@ void fid_make(struct fid *fid, struct attachment *attachment, struct node *node)
     fid->node = node_hold(node);
 }
 
-void fid_unlist(struct fid *fid)
+void fid_remove(struct fid *fid)
 {
-    if (!fid->listed)
+    if (!fid->hashed)
         return;
-    fid->listed = false;
+    fid->hashed = false;
     table_remove(&fid->table->fids, &fid->entry);
     fid_release(fid);
 }
 
-void fid_unlist_all(struct fid_table *table)
+void fid_remove_all(struct fid_table *table)
 {
     for (struct table_entry *entry = table_first(&table->fids), *next; entry; entry = next) {
         next = table_next(entry);
-        fid_unlist(CONTAINER_OF(entry, struct fid, entry));
+        fid_remove(CONTAINER_OF(entry, struct fid, entry));
     }
 }
 

@@ -36,7 +36,7 @@ struct fid {
     bool changing; /* a request is opening or moving it */
 
     unsigned references;
-    bool listed;
+    bool hashed;
     struct table_entry entry;
     struct fid_table *table;
 };
@@ -55,8 +55,8 @@ struct fid *fid_reserve(struct fid_table *table, uint32_t number);
 /* Makes a reserved fid usable. Holds both. */
 void fid_make(struct fid *fid, struct attachment *attachment, struct node *node);
 /* Frees the number. May be repeated. */
-void fid_unlist(struct fid *fid);
-void fid_unlist_all(struct fid_table *table);
+void fid_remove(struct fid *fid);
+void fid_remove_all(struct fid_table *table);
 
 struct fid *fid_hold(struct fid *fid);
 /* Accepts NULL. */

@@ -75,7 +75,7 @@ mode_t name_new_permissions(const struct request *request);
 
 /* Work. With --map-owners, records the owner of the entry `name` that has just been made in the
  * main node, and removes it again if that fails. */
-int name_adopt(struct request *request, mode_t mode, dev_t device);
+int name_record_owner(struct request *request, mode_t mode, dev_t device);
 
 /* Work. With --map-owners, does what the host would do to setuid bits when the data changes. */
 int data_clear_mapped_setid(const struct step *step, struct file *file);

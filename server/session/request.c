@@ -201,7 +201,7 @@ static void cancel(struct request *request)
 
     if (request->replying || (request->committed && !idle && !unheard))
         return;
-    if (!request->queue && !loop_cancel(&request->job))
+    if (!request->queue && !executor_cancel(&request->job))
         return;
     dequeue(request);
     int error = step_abandon(request, -EINTR);

@@ -24,7 +24,7 @@ enum next {
 };
 
 /* A node that work needs the descriptor of. */
-struct use {
+struct node_ref {
     struct node *node;
     bool pinned;
 };
@@ -34,13 +34,13 @@ struct step {
     const struct operation *operation;
     struct fid *fid, *other_fid, *new_fid; /* all held */
     struct file *file, *other_file;        /* of the first two */
-    struct use main, other;
+    struct node_ref main, other;
     struct node *restoring, *restoring_in; /* an evicted node that is sought, and where */
-    struct found restored;
+    struct lookup_result restored;
     const struct rules *rules;
     struct account *account; /* held */
     struct identity identity;
-    struct view view;
+    struct attribute_options attribute_options;
     uint64_t features;     /* the connection's, for work to read */
     uint32_t room;         /* for the reply's payload; the buffer comes just before the work */
     struct buffer *buffer; /* held */
@@ -52,7 +52,7 @@ struct step {
     bool shed;        /* cached descriptors have been given up for it */
 
     /* The operation's own. */
-    struct found found;
+    struct lookup_result found;
     uint64_t progress;
     bool flag;
     void *state;

@@ -10,11 +10,11 @@ static struct server *server_of(const struct request *request)
     return request->connection->shard->server;
 }
 
-void step_use(struct use *use, struct node *node)
+void step_set_node(struct node_ref *ref, struct node *node)
 {
-    struct use old = *use;
+    struct node_ref old = *ref;
 
-    *use = (struct use){node ? node_hold(node) : NULL, false};
+    *ref = (struct node_ref){node ? node_hold(node) : NULL, false};
     if (old.pinned)
         node_unpin(old.node);
     node_release(old.node);
@@ -44,7 +44,7 @@ int step_take_other_fid(struct request *request, uint32_t number)
     if (step->other_fid->attachment->export != step->fid->attachment->export)
         return -EXDEV;
     step->other_file = step->other_fid->file;
-    step_use(&step->other, step->other_fid->node);
+    step_set_node(&step->other, step->other_fid->node);
     return 0;
 }
 
@@ -60,7 +60,7 @@ int step_take_new_fid(struct request *request, uint32_t number)
     return request->step.new_fid ? 0 : -ENOMEM;
 }
 
-int step_change_fid(struct request *request)
+int step_claim_fid(struct request *request)
 {
     struct fid *fid = request->step.fid;
 
@@ -81,12 +81,12 @@ int step_take_name(char name[P9_NAME_MAX + 1], struct p9_string text)
     return error;
 }
 
-void step_want_room(struct request *request, uint32_t count)
+void step_set_reply_room(struct request *request, uint32_t count)
 {
     request->step.room = MIN(count, request->connection->msize - P9_READ_REPLY_HEAD);
 }
 
-int step_make_room(struct request *request)
+int step_allocate_reply(struct request *request)
 {
     struct step *step = &request->step;
     int error = request->chain.active ? chain_reserve(request, step->room) : 0;
@@ -100,13 +100,13 @@ int step_make_room(struct request *request)
     return 0;
 }
 
-void step_give_back_room(struct step *step)
+void step_release_reply(struct step *step)
 {
     buffer_release(step->buffer);
     step->buffer = NULL;
 }
 
-int step_act_for(struct request *request, const struct export *export, struct account *account)
+int step_set_identity(struct request *request, const struct export *export, struct account *account)
 {
     struct step *step = &request->step;
 
@@ -114,7 +114,7 @@ int step_act_for(struct request *request, const struct export *export, struct ac
     account_release(step->account);
     step->account = account;
     step->rules = export->rules;
-    step->view = (struct view){
+    step->attribute_options = (struct attribute_options){
         .mounts = &server_of(request)->mounts,
         .root_device = export->root.id.device,
         .mapped = step->rules->map_owners,
@@ -131,11 +131,11 @@ static int act_for_caller(struct request *request)
     struct fid *fid = request->step.fid;
     const struct export *export = fid->attachment->export;
     struct account *caller = request->chain.caller;
-    int error = step_act_for(request, export, caller ? caller : fid->account);
+    int error = step_set_identity(request, export, caller ? caller : fid->account);
 
     /* A peer that acts only as itself may name itself, but its groups are not for it to say. */
     if (error == -EPERM && caller && caller->uid == fid->account->uid)
-        error = step_act_for(request, export, fid->account);
+        error = step_set_identity(request, export, fid->account);
     return error;
 }
 
@@ -148,7 +148,7 @@ static int take_fid(struct request *request)
     if (!fid)
         return -EBADF;
     if (operation->flags & CLUNKS) {
-        fid_unlist(fid);
+        fid_remove(fid);
         request->committed = true;
     }
     if (fid->xattr ? !(operation->flags & ON_XATTR_TOO)
@@ -164,7 +164,7 @@ static int take_fid(struct request *request)
         return -EROFS;
     step->identity.writes_data = operation->flags & WRITES_DATA;
     step->file = fid->file;
-    step_use(&step->main, fid->node);
+    step_set_node(&step->main, fid->node);
     return 0;
 }
 
@@ -185,7 +185,7 @@ int step_prepare(struct request *request)
     request->out.type = type + 1;
     request->out.payload = (struct p9_payload){0};
     request->job.waits = operation->flags & WAITS;
-    request->job.lane = &connection->shard->chores;
+    request->job.work_queue = &connection->shard->general_queue;
     step->features = connection->features;
     step->found.fd = -1;
 
@@ -251,7 +251,7 @@ static bool admit(struct job *job)
         request_throttle(request);
         return false;
     }
-    int error = step_make_room(request);
+    int error = step_allocate_reply(request);
     if (error)
         request_proceed(request, run_finish(request, error));
     return !error;
@@ -263,7 +263,8 @@ static void work(struct job *job, void *thread_state)
     struct step *step = &request->step;
 
     step->credentials = thread_state;
-    step->result = credentials_assume(thread_state, &server_of(request)->powers, &step->identity);
+    step->result =
+        credentials_assume(thread_state, &server_of(request)->capabilities, &step->identity);
     if (step->result == 0)
         step->result = step->operation->work(request);
 }
@@ -280,12 +281,12 @@ static int restore_as(struct request *request, struct credentials *credentials,
                       const struct identity *identity)
 {
     struct step *step = &request->step;
-    int error = credentials_assume(credentials, &server_of(request)->powers, identity);
+    int error = credentials_assume(credentials, &server_of(request)->capabilities, identity);
 
     if (error)
         return error;
-    return attributes_find(&step->view, step->restoring_in->fd, &step->restoring_in->id,
-                           request->restore_name, &step->restored);
+    return attributes_lookup(&step->attribute_options, step->restoring_in->fd,
+                             &step->restoring_in->id, request->restore_name, &step->restored);
 }
 
 static void restore_work(struct job *job, void *thread_state)
@@ -308,7 +309,7 @@ static void restore_finish(struct job *job)
 
     /* This connection may have renamed it meanwhile. */
     if (error && (step->restoring->parent != step->restoring_in ||
-                  strcmp(step->restoring->place->name, request->restore_name) != 0))
+                  strcmp(step->restoring->key->name, request->restore_name) != 0))
         error = 0;
     end_restoring(step);
     if (!error)
@@ -325,12 +326,12 @@ static void restore(struct request *request, struct node *node)
     step->restoring = node_hold(node);
     step->restoring_in = node_hold(node->parent);
     node_pin(node->parent);
-    memcpy(request->restore_name, node->place->name, strlen(node->place->name) + 1);
+    memcpy(request->restore_name, node->key->name, strlen(node->key->name) + 1);
     request->job.admit = NULL;
     request->job.work = restore_work;
     request->job.finish = restore_finish;
-    request->job.lane = &node->parent->filesystem->lane;
-    loop_submit(&request->connection->shard->loop, &request->job);
+    request->job.work_queue = &node->parent->filesystem->work_queue;
+    executor_submit(&request->connection->shard->executor, &request->job);
 }
 
 static void visit_next_shard(struct job *job)
@@ -344,44 +345,44 @@ static void visit_next_shard(struct job *job)
         return;
     }
     request->step.operation->visit(request, &server->shards[(*visited)++]);
-    loop_post(*visited < server->shard_count ? &server->shards[*visited].loop
-                                             : &request->connection->shard->loop,
-              job);
+    executor_post(*visited < server->shard_count ? &server->shards[*visited].executor
+                                                 : &request->connection->shard->executor,
+                  job);
 }
 
 void step_submit(struct request *request)
 {
     struct step *step = &request->step;
     struct shard *shard = request->connection->shard;
-    struct use *uses[] = {&step->main, &step->other};
+    struct node_ref *refs[] = {&step->main, &step->other};
 
     if (step->operation->visit && !step->has_visited) {
         step->progress = 0;
         request->job.finish = visit_next_shard;
-        loop_post(&shard->server->shards[0].loop, &request->job);
+        executor_post(&shard->server->shards[0].executor, &request->job);
         return;
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(uses); i++) {
-        struct use *use = uses[i];
-        if (!use->node || use->pinned)
+    for (size_t i = 0; i < ARRAY_LENGTH(refs); i++) {
+        struct node_ref *ref = refs[i];
+        if (!ref->node || ref->pinned)
             continue;
-        if (use->node->fd < 0) {
-            restore(request, node_first_evicted(use->node));
+        if (ref->node->fd < 0) {
+            restore(request, node_first_evicted(ref->node));
             node_cache_trim(&shard->nodes, shard->nodes.limit);
             return;
         }
-        node_pin(use->node);
-        use->pinned = true;
+        node_pin(ref->node);
+        ref->pinned = true;
     }
     node_cache_trim(&shard->nodes, shard->nodes.limit);
     request->job.admit = admit;
     request->job.work = work;
     request->job.finish = finish;
     if (step->main.node)
-        request->job.lane = &step->main.node->filesystem->lane;
+        request->job.work_queue = &step->main.node->filesystem->work_queue;
     /* A chain that ends before the next begins holds less memory, and holds it in the cache. */
     request->job.urgent = request->chain.used > 0;
-    loop_submit(&shard->loop, &request->job);
+    executor_submit(&shard->executor, &request->job);
 }
 
 void step_release(struct request *request)
@@ -391,9 +392,9 @@ void step_release(struct request *request)
     if (step->changes_fid)
         step->fid->changing = false;
     if (step->new_fid && !step->new_fid->node)
-        fid_unlist(step->new_fid);
-    step_use(&step->main, NULL);
-    step_use(&step->other, NULL);
+        fid_remove(step->new_fid);
+    step_set_node(&step->main, NULL);
+    step_set_node(&step->other, NULL);
     fid_release(step->fid);
     fid_release(step->other_fid);
     fid_release(step->new_fid);

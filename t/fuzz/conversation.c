@@ -23,7 +23,7 @@
 
 enum {
     MSIZE = 8192,
-    PATIENCE_MS = 20, /* some requests are rightly never answered */
+    REPLY_TIMEOUT_MS = 20, /* some requests are rightly never answered */
 };
 
 /* A record's control byte. */
@@ -171,8 +171,8 @@ static void start_server(struct world *world)
     REQUIRE_ZERO(server_open(&world->server, settings));
     for (size_t i = 0; i < world->server.shard_count; i++)
         world->server.shards[i].nodes.limit = 2;
-    world->server.steward = steward_start(&(struct steward_duties){0});
-    FUZZ_REQUIRE(world->server.steward);
+    world->server.privsep = privsep_start(&(struct privsep_options){0});
+    FUZZ_REQUIRE(world->server.privsep);
     REQUIRE_ZERO(server_drop_privilege(&world->server));
     REQUIRE_ZERO(server_start(&world->server));
 }
@@ -274,7 +274,8 @@ static void greet(struct client *client, struct server *server)
     REQUIRE_ZERO(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     client->fd = ends[0];
     client->filled = 0;
-    server_adopt(server, ends[1], ends[1], &(struct peer){.kind = PEER_CHOSEN, .text = "a client"});
+    server_adopt(server, ends[1], ends[1],
+                 &(struct peer){.kind = PEER_INHERITED, .text = "a client"});
     say_message(client, &(struct p9_message){.type = P9_TVERSION,
                                              .version = {MSIZE, p9_string_of(P9_DIALECT_2)}});
     for (size_t i = 0; i < ARRAY_LENGTH(offers); i++)
@@ -312,7 +313,7 @@ static void play(struct client *client, uint8_t control, const uint8_t *bytes, s
     if (control & HANG_UP)
         hang_up(client);
     else if (!(control & (PIPELINED | UNFRAMED)) && length > 0)
-        listen_to(client, PATIENCE_MS);
+        listen_to(client, REPLY_TIMEOUT_MS);
 }
 
 static void await_departure(const struct server *server)
@@ -320,8 +321,8 @@ static void await_departure(const struct server *server)
     eventfd_t ended;
 
     while (server_connection_count(server) > 0) {
-        poll(&(struct pollfd){.fd = server->vacancy, .events = POLLIN}, 1, -1);
-        eventfd_read(server->vacancy, &ended);
+        poll(&(struct pollfd){.fd = server->ended_eventfd, .events = POLLIN}, 1, -1);
+        eventfd_read(server->ended_eventfd, &ended);
     }
 }
 

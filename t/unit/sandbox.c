@@ -73,7 +73,7 @@ static int act(const struct attempt *attempt, pid_t parent)
     case READ:
         return open(path, O_RDONLY);
     case READ_THROUGH_PROC:
-        return open(host_path(open(path, O_PATH), "").text, O_RDONLY);
+        return open(hostfs_path(open(path, O_PATH), "").text, O_RDONLY);
     case WRITE:
         return open(path, O_WRONLY);
     case CREATE:
