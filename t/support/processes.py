@@ -25,12 +25,28 @@ def program(name):
     return str(BUILD / name)
 
 
+def preloading(scratch, name):
+    """An environment that preloads a library of the build. It names a copy, because LD_PRELOAD
+    cannot hold a path with a space or a colon."""
+    return {**os.environ, "LD_PRELOAD": shutil.copy(program(name), scratch)}
+
+
 def tool(name):
     """The path of a peer or tool. Skips the test if there is none."""
     path = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
     if not path:
         pytest.skip(f"needs {name}")
     return path
+
+
+def with_every_package(scratch):
+    """An environment in which ./quickstart misses no package, and so installs nothing. The names
+    that it asks about are noted in scratch/asked. scratch/bin leads the PATH."""
+    query = scratch / "bin/dpkg-query"
+    query.parent.mkdir()
+    query.write_text('#!/bin/sh\necho "$3" >>"${0%/*}/../asked"\nprintf "ii "\n')
+    query.chmod(0o755)
+    return {**os.environ, "PATH": f"{query.parent}:{os.environ['PATH']}"}
 
 
 def run(*command, status=0, timeout=300, **options):

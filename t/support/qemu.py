@@ -46,7 +46,8 @@ class Guest:
             "-netdev", f"user,id=net,restrict=on{forwards}",
             "-device", "virtio-net-pci,netdev=net,romfile="]
         borrowed = "security_model=none,readonly=on,multidevs=remap"
-        for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={build},{borrowed}",
+        escaped = str(build).replace(",", ",,")
+        for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={escaped},{borrowed}",
                              "io": f"path={self.io},security_model=none", **shares}.items():
             self.command += ["-virtfs", f"local,mount_tag={tag},{options}"]
 

@@ -6,16 +6,18 @@ import types
 import pytest
 
 from machine import Machine
-from processes import SOURCE, run, tool
+from processes import SOURCE, run, tool, with_every_package
 
 pytestmark = pytest.mark.unsanitized
-JOBS = f"-j{os.cpu_count()}"
+# Folders such as people have. automake takes the second for the source, but not for the build.
+ODD = "my files (é, 100%); a:b [1]*!"
+ODDER = "Bob's \"R&D\" #1 $x"
 
 
-def install(source, prefix):
+def install(source, build, prefix, environment):
     """Builds without optimising, since that is not what is tested and takes most of the time."""
-    run("./configure", f"--prefix={prefix}", "CFLAGS=-O0", cwd=source)
-    run("make", JOBS, "install", cwd=source)
+    run(source / "quickstart", env={**environment, "NINEPIN_BUILD": str(build), "CFLAGS": "-O0"})
+    run("make", "-C", build, "install", f"prefix={prefix}")
 
 
 @pytest.fixture(scope="module")
@@ -27,15 +29,15 @@ def built(tmp_path_factory):
         pytest.skip("needs a git checkout")
     tool("dh")
     top = tmp_path_factory.mktemp("packages")
-    clone, unpacked = top / "source/clone", top / "source/tarball"
+    clone, unpacked = top / "source" / ODD, top / "source" / ODDER
+    build, environment = clone / "build", with_every_package(top)
     unpacked.mkdir(parents=True)
     run("git", "clone", "--depth=1", SOURCE.as_uri(), clone)
-    run("autoreconf", "--install", cwd=clone)
-    install(clone, top / "clone")
-    run("make", "deb", cwd=clone, env={**os.environ, "DEB_BUILD_OPTIONS": "noopt"})
-    run("tar", "--strip-components=1", "-xf", *clone.glob("ninepin-*.tar.gz"), cwd=unpacked)
-    install(unpacked, top / "tarball")
-    deb = shutil.move(*clone.glob("ninepin_*.deb"), top)
+    install(clone, build, top / "clone", environment)
+    run("make", "-C", build, "deb", env={**os.environ, "DEB_BUILD_OPTIONS": "noopt"})
+    run("tar", "--strip-components=1", "-xf", *build.glob("ninepin-*.tar.gz"), cwd=unpacked)
+    install(unpacked, top / "source/built elsewhere", top / "tarball", environment)
+    deb = shutil.move(*build.glob("ninepin_*.deb"), top)
     shutil.rmtree(top / "source")
     yield types.SimpleNamespace(top=top, deb=deb)
     shutil.rmtree(top)

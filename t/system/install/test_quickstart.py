@@ -1,4 +1,4 @@
-"""./quickstart, on the programs that are already built."""
+"""./quickstart, on the programs that are already built. test_packages.py has it build them."""
 import os
 import re
 import signal
@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from processes import BUILD, SOURCE, is_mounted, run, tool, wait_for
+from processes import BUILD, SOURCE, is_mounted, run, tool, wait_for, with_every_package
 
 # It runs the server with its sandbox.
 pytestmark = pytest.mark.unsanitized
@@ -16,12 +16,8 @@ QUICKSTART = SOURCE / "quickstart"
 @pytest.fixture
 def environment(scratch):
     """One in which no package is missing. Afterwards, nothing may be left of the run."""
-    for directory in "bin", "tmp":
-        (scratch / directory).mkdir()
-    (scratch / "bin/dpkg-query").write_text("#!/bin/sh\nprintf 'ii '\n")
-    (scratch / "bin/dpkg-query").chmod(0o755)
-    yield {**os.environ, "PATH": f"{scratch}/bin:{os.environ['PATH']}", "TMPDIR": f"{scratch}/tmp",
-           "NINEPIN_BUILD": str(BUILD)}
+    (scratch / "tmp").mkdir()
+    yield {**with_every_package(scratch), "TMPDIR": f"{scratch}/tmp", "NINEPIN_BUILD": str(BUILD)}
     assert not os.listdir(scratch / "tmp")
     assert run(tool("pgrep"), "-af", f"{scratch}/tmp", status=None).stdout == ""
 
@@ -61,6 +57,22 @@ def test_ctrl_c_cleans_up(environment, fuse, scratch):
         finally:
             os.killpg(script.pid, signal.SIGINT)
     assert script.returncode == 130
+
+
+def test_it_installs_what_make_deb_needs(environment, scratch):
+    tool("apt-get")
+    control = (SOURCE / "common/packaging/debian/control").read_text()
+    listed = re.search(r"^Build-Depends:(.*?)^\S", control, re.MULTILINE | re.DOTALL)[1]
+    needed = {entry.split()[0].removesuffix("-compat") for entry in listed.split(",")}
+    run(QUICKSTART, "install", "build", env=environment)
+    assert needed | {"build-essential"} <= set((scratch / "asked").read_text().split())
+
+
+@pytest.mark.parametrize("character", "\\\"#$&'`\n")
+def test_a_build_folder_that_automake_refuses_is_explained(environment, scratch, character):
+    build = scratch / f"a{character}b"
+    result = run(QUICKSTART, env={**environment, "NINEPIN_BUILD": str(build)}, status=1)
+    assert "NINEPIN_BUILD=" in result.stderr and not build.exists()
 
 
 def test_an_unknown_command_gives_the_usage():

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.unsanitized
 
 
 def settings(unit, key):
-    text = (SOURCE / "common/packaging" / unit).read_text().replace("@bindir@", str(BUILD))
-    return re.findall(f"^{key}=(.*)", text, re.MULTILINE)
+    text = (SOURCE / "common/packaging" / unit).read_text()
+    return re.findall(f"^{key}=(.*)", text.replace("@bindir@", shlex.quote(str(BUILD))), re.M)
 
 
 def test_activation_readiness_and_reload(root, scratch, export, cleanup):

@@ -4,6 +4,7 @@ import mmap
 import os
 import pathlib
 import re
+import shlex
 import signal
 import socket
 import time
@@ -96,7 +97,7 @@ def test_in_the_background_it_finds_a_relative_socket_again(serve, export, place
 def test_in_the_background_a_command_runs_again_in_the_same_directory(scratch, export, place):
     (export / "inner").mkdir()
     (export / "inner/file").write_text("text")
-    command = " ".join([f"exec:echo $$ >{scratch}/pid; exec", program("ninepind"),
+    command = " ".join([f"exec:echo $$ >{scratch}/pid; exec", shlex.quote(program("ninepind")),
                         *processes.SANDBOX_FLAGS, "--listen stdio inner"])
     run(MOUNT, command, place, "-o", "reconnect_timeout=10", cwd=export, preexec_fn=silence)
     first = int((scratch / "pid").read_text())
@@ -172,7 +173,7 @@ def test_a_comma_in_an_option_is_escaped(serve, export, mount):
 def test_a_command_as_the_address(export, mount):
     class Command:
         aname = ""
-        address = " ".join(["exec:" + program("ninepind"), *processes.SANDBOX_FLAGS,
+        address = " ".join(["exec:" + shlex.quote(program("ninepind")), *processes.SANDBOX_FLAGS,
                             "--listen stdio", str(export)])
     (mount(Command).path / "file").write_text("text")
     assert (export / "file").read_text() == "text"

@@ -181,8 +181,8 @@ def test_any_allocation_may_fail(serve, scratch, export, cleanup, failures):
     """Each round fails the next allocation of a conversation, until there is none left."""
     (scratch / "plan").write_bytes(bytes(16))
     plan = mmap.mmap(cleanup.enter_context(open(scratch / "plan", "r+b")).fileno(), 16)
-    environment = {**os.environ, "SCARCITY": str(scratch / "plan"),
-                   "LD_PRELOAD": program("t/support/scarcity.so")}
+    environment = {**processes.preloading(scratch, "t/support/scarcity.so"),
+                   "SCARCITY": str(scratch / "plan")}
     refusals = 0
     for successes in itertools.count():
         with processes.Server(scratch, [export], env=environment) as server:

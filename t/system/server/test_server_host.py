@@ -10,7 +10,7 @@ import pytest
 import wire
 from host_files import (add_disk, add_disk_without_birth_times, add_overlay, bind_read_only,
                         make_append_only, unmounts)
-from processes import hand_over, program, run, tool, wait_for
+from processes import hand_over, preloading, program, run, tool, wait_for
 from talk import APPEND, BOTH, MODE, ROOT, TRUNCATE, WRITE, Talk, errno_of
 from trouble import MIB, READ_LOCK, WRITE_LOCK, await_log, descriptors, is_unlocked, send_all
 
@@ -178,10 +178,10 @@ def test_an_idle_fid_does_not_open_a_fifo_that_got_its_name_and_number(serve, sc
 
 
 @pytest.mark.unsanitized
-def test_a_read_does_not_take_a_false_0_for_the_end(serve, export):
+def test_a_read_does_not_take_a_false_0_for_the_end(serve, scratch, export):
     data = random.Random(1).randbytes(MIB + 5)
     (export / "f").write_bytes(data)
-    server = serve(env={**os.environ, "LD_PRELOAD": program("t/support/false_end.so")})
+    server = serve(env=preloading(scratch, "t/support/false_end.so"))
     with Talk(server) as client:
         fid = client.open("f")
         pieces = [client.read(fid, offset, MIB).data for offset in (0, MIB, len(data))]
