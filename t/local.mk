@@ -29,7 +29,12 @@ check-threads: all
 everything: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 
-.PHONY: check-threads everything
+# ./quickstart check on Debian 13, in a tree that is bootstrapped once and kept. Needs root.
+check-debian13:
+	$(srcdir)/t/support/check-debian13
+
+.PHONY: check-debian13 check-threads everything
+EXTRA_DIST += t/support/check-debian13
 
 TESTS += t/system/install/test_quickstart.py
 EXTRA_DIST += t/system/install/test_quickstart.py
