@@ -1,5 +1,5 @@
 /* ninepin kmount: dials the server and hands the socket to the kernel's own 9P client. */
-#include "client/cli/command.h"
+#include "client/cli/base/arguments.h"
 #include "common/base.h"
 #include "common/dial.h"
 #include "common/log.h"

@@ -1,5 +1,5 @@
 /* The command line of ninepin. */
-#include "client/cli/command.h"
+#include "client/cli/base/arguments.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"

@@ -3,7 +3,9 @@ libclient_a_SOURCES = \
 	client/rpc/chain.c client/rpc/chain.h \
 	client/rpc/fid.c client/rpc/fid.h \
 	client/rpc/reconnect.c client/rpc/reconnect.h \
-	client/rpc/rpc.c client/rpc/rpc.h client/rpc/rpc_reply.c client/rpc/rpc_state.h \
+	client/rpc/rpc.c client/rpc/rpc.h \
+	client/rpc/rpc_reply.c \
+	client/rpc/rpc_state.h \
 	client/rpc/session.c client/rpc/session.h \
 	client/rpc/split_io.c client/rpc/split_io.h
 

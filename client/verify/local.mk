@@ -1,39 +1,39 @@
 noinst_LIBRARIES += libverify.a
 libverify_a_SOURCES = \
-	client/verify/checker.c client/verify/checker.h \
-	client/verify/command.c client/verify/command.h \
-	client/verify/engine.c client/verify/engine.h \
-	client/verify/engine_9p.c \
-	client/verify/engine_aio.c \
-	client/verify/engine_uring.c \
-	client/verify/findings.c client/verify/findings.h \
-	client/verify/help.c \
-	client/verify/job.c client/verify/job.h \
-	client/verify/jobfile.c client/verify/jobfile.h \
-	client/verify/joboption.c \
-	client/verify/judge.c client/verify/judge.h \
-	client/verify/ledger.c client/verify/ledger.h \
-	client/verify/merge.c \
-	client/verify/mix.h \
-	client/verify/order.c client/verify/order.h \
-	client/verify/outcome.c client/verify/outcome.h \
-	client/verify/pattern.c client/verify/pattern.h \
-	client/verify/pool.c client/verify/pool.h \
-	client/verify/print.c \
-	client/verify/problem.h \
-	client/verify/queue.c client/verify/queue.h \
-	client/verify/rank.c client/verify/rank.h \
-	client/verify/report.c client/verify/report.h \
-	client/verify/run.c client/verify/run.h \
-	client/verify/setup.c \
-	client/verify/stamp.c client/verify/stamp.h \
-	client/verify/state.c client/verify/state.h \
-	client/verify/statefile.c \
-	client/verify/stats.c client/verify/stats.h \
-	client/verify/target.c client/verify/target.h \
-	client/verify/team.c client/verify/team.h \
-	client/verify/units.c client/verify/units.h \
-	client/verify/worker.c client/verify/worker.h
+	client/verify/base/mix.h \
+	client/verify/base/problem.h \
+	client/verify/base/units.c client/verify/base/units.h \
+	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
+	client/verify/check/compare.c client/verify/check/compare.h \
+	client/verify/check/target.c client/verify/check/target.h \
+	client/verify/check/verifier.c client/verify/check/verifier.h \
+	client/verify/config/command.c client/verify/config/command.h \
+	client/verify/config/help.c \
+	client/verify/config/job.c client/verify/config/job.h \
+	client/verify/config/job_option.c \
+	client/verify/config/jobfile.c client/verify/config/jobfile.h \
+	client/verify/config/rank.c client/verify/config/rank.h \
+	client/verify/engine/engine.c client/verify/engine/engine.h \
+	client/verify/engine/engine_9p.c \
+	client/verify/engine/engine_aio.c \
+	client/verify/engine/engine_uring.c \
+	client/verify/engine/pool.c client/verify/engine/pool.h \
+	client/verify/format/generation_map.c client/verify/format/generation_map.h \
+	client/verify/format/pattern.c client/verify/format/pattern.h \
+	client/verify/format/stamp.c client/verify/format/stamp.h \
+	client/verify/format/state.c client/verify/format/state.h \
+	client/verify/format/statefile.c \
+	client/verify/report/merge.c \
+	client/verify/report/report.c client/verify/report/report.h \
+	client/verify/report/text.c \
+	client/verify/run/completion.c client/verify/run/completion.h \
+	client/verify/run/order.c client/verify/run/order.h \
+	client/verify/run/queue.c client/verify/run/queue.h \
+	client/verify/run/run.c client/verify/run/run.h \
+	client/verify/run/stats.c client/verify/run/stats.h \
+	client/verify/run/threads.c client/verify/run/threads.h \
+	client/verify/run/worker.c client/verify/run/worker.h \
+	client/verify/run/worker_setup.c
 VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm
 
 bin_PROGRAMS += ninepin-verify

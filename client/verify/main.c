@@ -1,6 +1,6 @@
 /* ninepin-verify: a load generator and data checker for any file system or 9P2000.L server. */
-#include "client/verify/command.h"
-#include "client/verify/report.h"
+#include "client/verify/config/command.h"
+#include "client/verify/report/report.h"
 #include "common/base.h"
 
 #include <signal.h>

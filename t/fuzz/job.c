@@ -1,7 +1,7 @@
 /* Any bytes as a job file: either a problem is named, or the jobs can be run. */
-#include "client/verify/jobfile.h"
-#include "client/verify/order.h"
-#include "client/verify/target.h"
+#include "client/verify/check/target.h"
+#include "client/verify/config/jobfile.h"
+#include "client/verify/run/order.h"
 #include "t/fuzz/fuzz.h"
 
 static void check_placement(const struct job *job)

@@ -1,6 +1,6 @@
 /* Any bytes as a state file, as they are and again with the right checksum, which a fuzzer would
  * never find. What is accepted must answer for every offset of its records. */
-#include "client/verify/state.h"
+#include "client/verify/format/state.h"
 #include "t/fuzz/fuzz.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* The parts of ninepin-verify whose work cannot be seen from outside. */
-#include "client/verify/order.h"
-#include "client/verify/outcome.h"
+#include "client/verify/run/completion.h"
+#include "client/verify/run/order.h"
 #include "common/base.h"
 #include "t/unit/unit.h"
 

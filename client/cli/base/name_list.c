@@ -1,0 +1,107 @@
+#include "client/cli/base/name_list.h"
+
+#include "common/base.h"
+#include "proto/codec.h"
+#include "proto/convert.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_BYTES (256 * MIB)
+#define READ_SIZE (256 * KIB)
+
+/* Appends the names in one reply to `text`, each terminated, and moves `offset` past them. */
+static int take_names(struct listing *listing, FILE *text, struct p9_payload rest, uint64_t *offset)
+{
+    while (rest.count > 0) {
+        struct p9_entry entry;
+        if (p9_decode_entry(&entry, false, &rest) != 0)
+            return -EPROTO;
+        *offset = entry.offset;
+        if (p9_string_is(entry.name, ".") || p9_string_is(entry.name, ".."))
+            continue;
+        if (p9_name_check(entry.name) != 0)
+            return -EPROTO;
+        if (fwrite(entry.name.data, entry.name.length, 1, text) != 1 || fputc('\0', text) == EOF)
+            return -ENOMEM;
+        listing->count++;
+    }
+    return 0;
+}
+
+static int read_names(struct listing *listing, FILE *text, struct remote *remote, uint32_t fid,
+                      void *room)
+{
+    struct p9_message request = {.type = P9_TLOPEN, .fid = fid, .open_flags = P9_OPEN_DIRECTORY};
+    struct p9_message reply;
+    int error = remote_call(remote, &request, &reply, NULL);
+    uint64_t landmark = 0;
+    size_t bytes = 0;
+
+    if (error)
+        return error;
+    request = (struct p9_message){.type = P9_TREADDIR, .fid = fid};
+    request.io.count = MIN(session_io_size(&remote->session, reply.opened.iounit), READ_SIZE);
+    for (uint64_t round = 1;; round++) {
+        error = remote_call(remote, &request, &reply, room);
+        if (error || reply.payload.count == 0)
+            return error;
+        error = take_names(listing, text, reply.payload, &request.io.offset);
+        if (error)
+            return error;
+        if ((bytes += reply.payload.count) > MAX_BYTES)
+            return -E2BIG;
+        /* Offsets have no order, so a circle is found by Brent's method. */
+        if (request.io.offset == landmark)
+            return -EPROTO;
+        if (powerof2(round))
+            landmark = request.io.offset;
+    }
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static int index_names(struct listing *listing)
+{
+    const char *name = listing->text;
+
+    listing->names = calloc(listing->count + 1, sizeof *listing->names);
+    if (!listing->names)
+        return -ENOMEM;
+    for (size_t i = 0; i < listing->count; i++, name += strlen(name) + 1)
+        listing->names[i] = name;
+    qsort(listing->names, listing->count, sizeof *listing->names, compare_names);
+    return 0;
+}
+
+int listing_read(struct listing *listing, struct remote *remote, uint32_t fid)
+{
+    size_t size;
+    uint32_t clone = P9_NOFID;
+
+    *listing = (struct listing){0};
+    FILE *text = open_memstream(&listing->text, &size);
+    struct buffer *room = buffer_get(&remote->pool, READ_SIZE);
+    int error = text && room ? remote_walk(remote, fid, "", &clone) : -ENOMEM;
+    if (!error)
+        error = read_names(listing, text, remote, clone, room->data);
+    remote_clunk(remote, clone);
+    buffer_release(room);
+    if (text && fclose(text) != 0 && !error)
+        error = -ENOMEM;
+    if (!error)
+        error = index_names(listing);
+    if (error)
+        listing->count = 0;
+    return error;
+}
+
+void listing_free(struct listing *listing)
+{
+    free(listing->names);
+    free(listing->text);
+}

@@ -1,0 +1,70 @@
+/* One job's part of one file: where it is, and how we know what it should hold.
+ *
+ * A target belongs to its job's thread. It borrows its records from the run's state. */
+#pragma once
+
+#include "client/verify/check/compare.h"
+#include "client/verify/config/rank.h"
+#include "client/verify/engine/engine.h"
+#include "client/verify/format/state.h"
+
+enum target_basis {
+    TARGET_LEDGER,  /* this job writes it */
+    TARGET_WRITTEN, /* records of earlier jobs in this process, so no crash lies between */
+    TARGET_DURABLE, /* records from a state file */
+    TARGET_STAMPS,  /* only what the file says of itself */
+};
+
+struct target {
+    char *path;
+    bool numbered; /* we made up the name, or part of it */
+    struct engine_file file;
+    bool open;
+
+    enum target_basis basis;
+    /* Of the first interval. With TARGET_STAMPS, `run` is 0 until a stamp has been seen, and
+     * `generation` is the oldest that passes. */
+    struct stamp stamp;
+    uint64_t length;
+    uint64_t found_generation;              /* the newest that was sampled */
+    uint32_t found_pattern, found_interval; /* in the stamp that gave `run` */
+    /* With TARGET_STAMPS it marks the intervals that have passed as `stamp`'s. */
+    struct ledger ledger;
+    struct state_record *record; /* that this job keeps, or NULL */
+    struct state_record **records;
+    size_t record_count;
+
+    struct findings findings;
+    struct findings suspicions; /* in writes whose sync may yet say that they failed */
+    uint64_t suspected_bytes;   /* what they have added to the bytes checked */
+};
+
+struct target_expectation {
+    struct stamp stamp;
+    enum judge_rule rule;
+};
+
+/* How many files each clone of the job has. */
+size_t target_count(const struct job *job);
+/* Each of these three returns 0, -ENOMEM, or -EINVAL with a problem. */
+int target_name(struct target *target, const struct job *job, unsigned clone, size_t index,
+                const struct rank *rank);
+int target_find_records(struct target *target, struct state *state);
+/* Sets the range from the job's options, the records and the open file's size. */
+int target_place(struct target *target, const struct job *job, unsigned clone,
+                 struct problem *problem);
+void target_free(struct target *target);
+
+/* The record for the place where the job starts in the open file; NULL if it has no records. */
+const struct state_record *target_first_record(const struct target *target, const struct job *job);
+/* False if the interval at `offset` cannot be checked. */
+bool target_expects(const struct target *target, uint64_t offset,
+                    struct target_expectation *expectation);
+
+static inline uint64_t target_end(const struct target *target)
+{
+    return target->stamp.offset + target->length;
+}
+
+/* A range of the file as entries of the ledger. */
+struct ledger_span target_span(const struct target *target, uint64_t offset, uint64_t length);

@@ -1,0 +1,36 @@
+/* The command line, with its job file. It borrows from argv. */
+#pragma once
+
+#include "client/verify/config/jobfile.h"
+#include "client/verify/config/rank.h"
+#include "client/verify/engine/engine.h"
+
+enum {
+    COMMAND_READY = -1
+};
+
+enum command_format {
+    COMMAND_DEFAULT_FORMAT,
+    COMMAND_TEXT,
+    COMMAND_JSON,
+};
+
+struct command {
+    struct jobfile jobs; /* settled, and at least one unless `merge` */
+    struct engine_server server;
+    bool has_server;
+    struct rank rank;
+    const char *state_path, *output_path; /* either may be NULL */
+    enum command_format format;
+    bool merge;
+    char *const *operands;
+    size_t operand_count;
+};
+
+/* Returns COMMAND_READY, or an exit code after printing the help, the version or a mistake. Call
+ * command_free either way. */
+int command_parse(struct command *command, int argc, char *argv[]);
+void command_free(struct command *command);
+
+/* help.c */
+void command_print_help(void);

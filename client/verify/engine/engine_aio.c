@@ -1,0 +1,84 @@
+/* The libaio engine. */
+#include "client/verify/engine/engine.h"
+#include "common/base.h"
+#include "common/log.h"
+
+#include <libaio.h>
+#include <stdlib.h>
+
+enum {
+    BATCH = 64
+};
+
+struct aio_engine {
+    struct engine engine;
+    io_context_t context;
+    struct iocb *pending[BATCH];
+    unsigned pending_count;
+    struct iocb blocks[]; /* by slot */
+};
+
+static void start_pending(struct aio_engine *aio)
+{
+    for (unsigned done = 0; done < aio->pending_count;) {
+        int started = io_submit(aio->context, aio->pending_count - done, aio->pending + done);
+        if (started > 0)
+            done += (unsigned)started;
+        else
+            engine_complete(&aio->engine, aio->pending[done++]->data, started ? started : -EIO);
+    }
+    aio->pending_count = 0;
+}
+
+static void submit(struct engine *engine, struct engine_io *io)
+{
+    struct aio_engine *aio = CONTAINER_OF(engine, struct aio_engine, engine);
+    struct iocb *block = &aio->blocks[io->slot];
+
+    if (io->direction == DIRECTION_WRITE)
+        io_prep_pwrite(block, io->file->handle, io->data, io->length, (long long)io->offset);
+    else
+        io_prep_pread(block, io->file->handle, io->data, io->length, (long long)io->offset);
+    block->data = io;
+    aio->pending[aio->pending_count++] = block;
+    if (aio->pending_count == BATCH)
+        start_pending(aio);
+}
+
+static void poll_events(struct engine *engine, bool wait)
+{
+    struct aio_engine *aio = CONTAINER_OF(engine, struct aio_engine, engine);
+    struct io_event events[BATCH];
+
+    start_pending(aio);
+    /* It can only fail with EINTR, and then the caller asks again. */
+    int count = io_getevents(aio->context, wait && !engine->first_done, BATCH, events, NULL);
+    for (int i = 0; i < count; i++)
+        engine_complete(engine, events[i].data, (long)events[i].res);
+}
+
+static void destroy(struct engine *engine)
+{
+    struct aio_engine *aio = CONTAINER_OF(engine, struct aio_engine, engine);
+
+    io_destroy(aio->context);
+    free(aio);
+}
+
+struct engine *engine_aio_new(unsigned depth)
+{
+    static const struct engine_ops ops = {"libaio", ENGINE_LOCAL_FILES, .submit = submit,
+                                          .poll = poll_events, .destroy = destroy};
+    struct aio_engine *aio =
+        engine_allocate(sizeof *aio + depth * sizeof *aio->blocks, &ops, depth);
+
+    if (!aio)
+        return NULL;
+    int error = io_setup((int)depth, &aio->context);
+    if (!error)
+        return &aio->engine;
+    log_line("cannot start libaio at depth %u: %s%s", depth, strerror(-error),
+             error == -EAGAIN ? "; lower iodepth or raise fs.aio-max-nr" : "");
+    free(aio);
+    return NULL;
+}

@@ -1,0 +1,70 @@
+/* The io_uring engine. */
+#include "client/verify/engine/engine.h"
+#include "common/base.h"
+#include "common/log.h"
+
+#include <liburing.h>
+#include <stdlib.h>
+
+struct uring_engine {
+    struct engine engine;
+    struct io_uring ring;
+};
+
+static struct io_uring *ring_of(struct engine *engine)
+{
+    return &CONTAINER_OF(engine, struct uring_engine, engine)->ring;
+}
+
+static void submit(struct engine *engine, struct engine_io *io)
+{
+    /* The ring has an entry for each slot. */
+    struct io_uring_sqe *entry = io_uring_get_sqe(ring_of(engine));
+
+    if (io->direction == DIRECTION_WRITE)
+        io_uring_prep_write(entry, io->file->handle, io->data, io->length, io->offset);
+    else
+        io_uring_prep_read(entry, io->file->handle, io->data, io->length, io->offset);
+    io_uring_sqe_set_data(entry, io);
+}
+
+static void poll_ring(struct engine *engine, bool wait)
+{
+    struct io_uring *ring = ring_of(engine);
+    struct io_uring_cqe *completion;
+
+    /* After a passing failure the entries stay in the ring, and the caller asks again. */
+    int error = io_uring_submit_and_wait(ring, wait);
+    if (error < 0 && error != -EINTR && error != -EAGAIN && error != -EBUSY) {
+        /* The kernel may still be using the buffers, so there is no way to go on. */
+        log_line("io_uring failed: %s", strerror(-error));
+        _Exit(EXIT_IO_ERROR);
+    }
+    while (io_uring_peek_cqe(ring, &completion) == 0) {
+        engine_complete(engine, io_uring_cqe_get_data(completion), completion->res);
+        io_uring_cqe_seen(ring, completion);
+    }
+}
+
+static void destroy(struct engine *engine)
+{
+    io_uring_queue_exit(ring_of(engine));
+    free(engine);
+}
+
+struct engine *engine_uring_new(unsigned depth)
+{
+    static const struct engine_ops ops = {"io_uring", ENGINE_LOCAL_FILES, .submit = submit,
+                                          .poll = poll_ring, .destroy = destroy};
+    struct uring_engine *uring = engine_allocate(sizeof *uring, &ops, depth);
+
+    if (!uring)
+        return NULL;
+    int error = io_uring_queue_init(depth, &uring->ring, 0);
+    if (!error)
+        return &uring->engine;
+    log_line("cannot start io_uring at depth %u: %s; try --ioengine=libaio", depth,
+             strerror(-error));
+    free(uring);
+    return NULL;
+}

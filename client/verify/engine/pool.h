@@ -1,0 +1,47 @@
+/* A job's I/O buffers, which keep the pattern from one write to the next.
+ *
+ * A buffer's only fill state is how many of its bytes hold the pattern. The buffer given back last
+ * is taken first, while it is still in the CPU's cache, and one that is never needed never takes
+ * up memory. A pool belongs to one thread and borrows its pattern. */
+#pragma once
+
+#include "client/verify/format/pattern.h"
+
+#include <stddef.h>
+
+enum {
+    POOL_MAX_SPOILED = 64,
+};
+
+struct pool_buffer {
+    uint8_t *data; /* aligned for O_DIRECT */
+    size_t filled;
+    struct pool_buffer *next;
+};
+
+struct pool {
+    const struct pattern *pattern;
+    bool refill; /* fill for every write */
+    uint64_t bytes_filled;
+    /* Places, from the start of an interval, where a buffer has lost its pattern. */
+    uint32_t spoiled[POOL_MAX_SPOILED];
+    size_t spoiled_count;
+
+    /* Private. */
+    struct pool_buffer *buffers, *filled, *blank;
+    uint8_t *memory;
+    size_t memory_size;
+};
+
+/* Returns 0 or -ENOMEM. Call pool_free either way. */
+int pool_init(struct pool *pool, const struct pattern *pattern, size_t count, size_t size);
+void pool_free(struct pool *pool);
+
+/* A buffer must be free. `length` is a number of whole intervals. */
+struct pool_buffer *pool_take_for_write(struct pool *pool, size_t length);
+struct pool_buffer *pool_take_for_read(struct pool *pool, size_t length);
+void pool_give_back(struct pool *pool, struct pool_buffer *buffer);
+
+/* Compares the free buffers with the pattern, and adds to `spoiled`. */
+void pool_audit(struct pool *pool);
+bool pool_is_spoiled_at(const struct pool *pool, uint32_t place);

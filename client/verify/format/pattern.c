@@ -1,0 +1,124 @@
+#include "client/verify/format/pattern.h"
+
+#include "client/verify/base/mix.h"
+#include "client/verify/format/stamp.h"
+#include "common/base.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Counts every byte, and keeps those that fit. */
+struct sink {
+    uint8_t *bytes;
+    size_t capacity, length;
+};
+
+static void put(struct sink *sink, uint8_t byte)
+{
+    if (sink->length < sink->capacity)
+        sink->bytes[sink->length] = byte;
+    sink->length++;
+}
+
+static bool is_hex(const char *text)
+{
+    return strncasecmp(text, "0x", 2) == 0;
+}
+
+/* Each of these takes one piece off the front of `text`, and returns the rest or NULL. */
+
+static const char *take_hex(struct sink *sink, const char *text)
+{
+    const char *end = text += 2;
+
+    while (isxdigit((unsigned char)*end) && !is_hex(end))
+        end++;
+    for (const char *at = text; at < end; at += 2) {
+        char digits[] = {at[0], (char)(at + 1 < end ? at[1] : '\0'), '\0'};
+        put(sink, (uint8_t)strtoul(digits, NULL, 16));
+    }
+    return end > text ? end : NULL;
+}
+
+static const char *take_string(struct sink *sink, const char *text)
+{
+    for (text++; *text && *text != '"'; text++)
+        put(sink, (uint8_t)*text);
+    return *text ? text + 1 : NULL;
+}
+
+static const char *take_decimal(struct sink *sink, const char *text)
+{
+    char *end;
+    long long number = strtoll(text, &end, 10);
+
+    if (end == text || number < INT32_MIN || number > UINT32_MAX)
+        return NULL;
+    for (unsigned shift = 0; shift < 32; shift += 8)
+        put(sink, (uint8_t)((uint32_t)number >> shift));
+    return end;
+}
+
+static int parse(struct sink *sink, const char *text, struct problem *problem)
+{
+    const char *digits = text + (*text == '-');
+    bool is_decimal = *digits && !digits[strspn(digits, "0123456789")];
+
+    if (*text == '\'' || (*text != '"' && strstr(text, "%o")))
+        return REFUSE(problem,
+                      "verify_pattern takes neither %%o (every stamp holds its offset) nor "
+                      "a 'file'; for that very text, put it in double quotes");
+    /* A shell removes the quotes from a string, so what is no number is one. */
+    if (!is_hex(text) && *text != '"' && !is_decimal) {
+        for (const char *at = text; *at; at++)
+            put(sink, (uint8_t)*at);
+    } else {
+        for (const char *at = text; *at;) {
+            at = is_hex(at)   ? take_hex(sink, at)
+                 : *at == '"' ? take_string(sink, at)
+                              : take_decimal(sink, at);
+            if (!at)
+                return REFUSE(problem,
+                              "verify_pattern=%.80s: expected hex such as 0x55aa, a 32-bit "
+                              "number or a \"string\"",
+                              text);
+        }
+    }
+    return sink->length ? 0 : REFUSE(problem, "verify_pattern is empty");
+}
+
+int pattern_check(const char *text, struct problem *problem)
+{
+    return parse(&(struct sink){0}, text, problem);
+}
+
+int pattern_make(struct pattern *pattern, const char *text, uint32_t interval)
+{
+    struct sink sink = {calloc(1, interval), interval, 0};
+    struct problem unused;
+
+    *pattern = (struct pattern){sink.bytes, interval, 0};
+    if (!sink.bytes)
+        return -ENOMEM;
+    if (text && parse(&sink, text, &unused) == 0) {
+        for (size_t at = sink.length; at < interval; at++)
+            sink.bytes[at] = sink.bytes[at - sink.length];
+    } else {
+        for (size_t at = 0; at < interval; at++)
+            sink.bytes[at] = (uint8_t)(mix(0, at / 8) >> at % 8 * 8);
+    }
+    pattern->id = stamp_crc(sink.bytes, interval);
+    return 0;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    free(pattern->bytes);
+    pattern->bytes = NULL;
+}
+
+bool pattern_is_intact(const struct pattern *pattern)
+{
+    return stamp_crc(pattern->bytes, pattern->interval) == pattern->id;
+}

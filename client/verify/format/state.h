@@ -1,0 +1,60 @@
+/* The record of what a run wrote and made durable, and the file that keeps it. ninepin-verify(1)
+ * specifies the format.
+ *
+ * Jobs may call state_update and state_save at the same time. Everything else is for one thread,
+ * or for records that nobody is updating. */
+#pragma once
+
+#include "client/verify/base/problem.h"
+#include "client/verify/format/generation_map.h"
+#include "client/verify/format/stamp.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+struct state_range {
+    uint64_t offset, length;
+    uint64_t written; /* the newest generation known to have been sent, or 0 */
+    uint64_t durable; /* the oldest that may be there, or 0 if none was synced */
+    bool unknown;
+};
+
+/* One job's part of one file. Where two overlap, the later counts. */
+struct state_record {
+    TAILQ_ENTRY(state_record) link;
+    char *path;
+    char *pattern;      /* as typed; NULL for the default */
+    struct stamp stamp; /* of the first interval, with generation 0 */
+    uint64_t length;
+    struct state_range *ranges; /* in order; a gap was not written when they were taken */
+    size_t range_count, range_capacity;
+    bool used; /* for the caller */
+};
+
+struct state {
+    TAILQ_HEAD(state_records, state_record) records;
+    pthread_mutex_t lock;
+};
+
+void state_init(struct state *state);
+void state_free(struct state *state);
+
+/* Copies the strings. Returns NULL if out of memory. */
+struct state_record *state_add(struct state *state, const char *path, const char *pattern,
+                               const struct stamp *stamp, uint64_t length);
+/* Brings a record up to date with the ledger of its range. Returns 0 or -ENOMEM. */
+int state_update(struct state *state, struct state_record *record, const struct ledger *ledger);
+/* The range that holds an offset; in a gap, one with nothing written. */
+struct state_range state_range_at(const struct state_record *record, uint64_t offset);
+
+/* The rest is in statefile.c. Each returns 0 or a negative errno, which is -EINVAL, with a problem,
+ * for what is not a sound state file. */
+int state_parse(struct state *state, const char *bytes, size_t length, struct problem *problem);
+int state_load(struct state *state, const char *path, struct problem *problem);
+/* Whether state_save would destroy nothing but an older state. */
+int state_may_replace(const char *path, struct problem *problem);
+/* Replaces the file atomically and durably. */
+int state_save(struct state *state, const char *path);
+
+/* For the parser: adds a range after the last. Returns 0 or -ENOMEM. */
+int state_append_range(struct state_record *record, struct state_range range);

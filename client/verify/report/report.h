@@ -1,0 +1,25 @@
+/* The result of a run. It is built as JSON and the text is printed from that, so that the two
+ * always agree and a merged report prints like any other. ninepin-verify(1) lists the fields. */
+#pragma once
+
+#include "client/verify/run/run.h"
+
+enum {
+    REPORT_FORMAT = 1
+};
+
+/* A new reference, or NULL if out of memory. */
+json_t *report_of_run(const struct run *run);
+
+/* merge.c: joins the reports in some files, of which "-" is standard input. Logs why it returns
+ * NULL. */
+json_t *report_merge(char *const paths[], size_t count);
+
+/* print.c */
+void report_print(FILE *output, json_t *report);
+
+/* A member that should be an integer; 0 if it is not. */
+static inline json_int_t report_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}

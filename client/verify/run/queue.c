@@ -1,0 +1,146 @@
+#include "client/verify/run/queue.h"
+
+#include "common/base.h"
+
+#include <stdlib.h>
+
+/* After this much, look for finished I/O even if the queue is not full. Where I/O ends quickly, a
+ * few buffers then go round in the CPU's cache, however deep the queue may grow. */
+#define POLL_BYTES (256 * KIB)
+#define LONGEST_NAP (50 * MILLISECOND)
+
+struct queue_request {
+    struct engine_io io;
+    struct queue_block block;
+    struct pool_buffer *buffer;
+    uint64_t started;
+};
+
+int queue_init(struct queue *queue)
+{
+    unsigned depth = queue->engine->depth;
+
+    queue->requests = calloc(depth, sizeof *queue->requests);
+    queue->idle = calloc(depth, sizeof(struct queue_request *));
+    if (!queue->requests || !queue->idle)
+        return -ENOMEM;
+    for (unsigned slot = 0; slot < depth; slot++) {
+        queue->requests[slot].io.slot = slot;
+        queue->idle[slot] = &queue->requests[slot];
+    }
+    return 0;
+}
+
+void queue_free(struct queue *queue)
+{
+    free(queue->requests);
+    free(queue->idle);
+    queue->requests = NULL;
+    queue->idle = NULL;
+}
+
+static void advance(struct queue *queue, struct queue_request *request, uint64_t now)
+{
+    struct engine_io *io = &request->io;
+    int error = io->result < 0 ? (int)io->result : 0;
+
+    if (io->result > 0) {
+        io->offset += (uint64_t)io->result;
+        io->data += io->result;
+        io->length -= (uint32_t)io->result;
+        if (io->length > 0) {
+            queue->engine->ops->submit(queue->engine, io);
+            return;
+        }
+    } else if (!error && io->direction == DIRECTION_WRITE) {
+        error = -EIO; /* asking again could go on for ever */
+    }
+    uint64_t moved = request->block.length - io->length;
+    if (!error && queue->stats)
+        stats_add(&queue->stats[io->direction], moved, now - request->started);
+    queue->done(queue->context, &request->block, request->buffer->data, moved, error);
+    pool_give_back(queue->pool, request->buffer);
+    queue->idle[--queue->in_flight] = request;
+}
+
+static void reap(struct queue *queue, bool wait)
+{
+    struct engine_io *io = engine_reap(queue->engine, wait);
+    uint64_t now = io ? clock_now() : 0;
+
+    queue->unpolled_bytes = 0;
+    for (struct engine_io *next; io; io = next) {
+        next = io->next;
+        advance(queue, CONTAINER_OF(io, struct queue_request, io), now);
+    }
+}
+
+void queue_drain(struct queue *queue)
+{
+    while (queue->in_flight > 0)
+        reap(queue, true);
+}
+
+void queue_resume(struct queue *queue)
+{
+    queue->now = clock_now();
+    for (size_t i = 0; i < DIRECTIONS; i++)
+        queue->due[i] = MAX(queue->due[i], queue->now);
+}
+
+static bool await_time(struct queue *queue, uint64_t due, uint64_t deadline)
+{
+    while ((queue->now = clock_now()) < due) {
+        if (queue->now >= deadline || *queue->interrupted)
+            return false;
+        /* A nap with I/O in flight would count as its latency. */
+        if (queue->in_flight > 0) {
+            reap(queue, true);
+        } else {
+            long nap = (long)MIN(MIN(due, deadline) - queue->now, LONGEST_NAP);
+            nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+        }
+    }
+    return true;
+}
+
+bool queue_await_room(struct queue *queue, enum direction direction, uint64_t deadline)
+{
+    if (queue->in_flight == queue->engine->depth) {
+        do
+            reap(queue, true);
+        while (queue->in_flight > MIN(queue->job->depth_low, queue->engine->depth - 1));
+    } else if (queue->unpolled_bytes >= POLL_BYTES) {
+        reap(queue, false);
+    }
+    return !queue->stats || !queue->job->rate[direction] ||
+           await_time(queue, queue->due[direction], deadline);
+}
+
+void queue_submit(struct queue *queue, const struct queue_block *block)
+{
+    struct queue_request *request = queue->idle[queue->in_flight++];
+    struct engine_io *io = &request->io;
+    uint64_t rate = queue->stats ? queue->job->rate[block->direction] : 0;
+
+    request->block = *block;
+    if (block->direction == DIRECTION_WRITE) {
+        struct stamp stamp = block->target->stamp;
+        stamp.offset = block->offset;
+        stamp.generation = block->generation;
+        request->buffer = pool_take_for_write(queue->pool, (size_t)block->length);
+        stamp_apply(request->buffer->data, (size_t)block->length, &stamp);
+    } else {
+        request->buffer = pool_take_for_read(queue->pool, (size_t)block->length);
+    }
+    io->file = &block->target->file;
+    io->direction = block->direction;
+    io->offset = block->offset;
+    io->data = request->buffer->data;
+    io->length = (uint32_t)block->length;
+    if (rate)
+        queue->due[block->direction] += block->length * SECOND / rate;
+    queue->unpolled_bytes += block->length;
+    request->started = queue->now = clock_now();
+    queue->engine->ops->submit(queue->engine, io);
+}

@@ -1,0 +1,52 @@
+/* Keeps a job's I/O in flight: depth, rate, buffers, the rest of a short transfer, and timing.
+ *
+ * A queue belongs to its job's thread, and borrows its engine and its pool. */
+#pragma once
+
+#include "client/verify/check/target.h"
+#include "client/verify/engine/pool.h"
+#include "client/verify/run/stats.h"
+
+struct queue_block {
+    struct target *target;
+    enum direction direction;
+    uint64_t offset, length;
+    uint64_t generation; /* of a write */
+};
+
+/* `moved` is below the block's length only with an error, or for a read at the end of the file.
+ * It must not call the queue. */
+typedef void queue_done_fn(void *context, const struct queue_block *block, const uint8_t *data,
+                           uint64_t moved, int error);
+
+struct queue_request;
+
+struct queue {
+    struct engine *engine;
+    struct pool *pool;
+    const struct job *job;
+    const atomic_int *interrupted;
+    queue_done_fn *done;
+    void *context;
+    struct stats *stats; /* for each direction; NULL for I/O that is neither counted nor paced */
+
+    uint64_t now; /* as of the last submission */
+
+    /* Private. */
+    struct queue_request *requests, **idle;
+    unsigned in_flight;
+    uint64_t unpolled_bytes;
+    uint64_t due[DIRECTIONS]; /* when the rate allows the next block */
+};
+
+/* Call once the public fields are set. Returns 0 or -ENOMEM. */
+int queue_init(struct queue *queue);
+void queue_free(struct queue *queue);
+
+/* Forgets the time that passed without I/O, which would otherwise be made up for in a burst. */
+void queue_resume(struct queue *queue);
+/* Waits until the depth and the rate allow another block, but for the rate no longer than until
+ * `deadline` or an interrupt. Returns whether they do. */
+bool queue_await_room(struct queue *queue, enum direction direction, uint64_t deadline);
+void queue_submit(struct queue *queue, const struct queue_block *block);
+void queue_drain(struct queue *queue);

@@ -1,0 +1,367 @@
+#include "client/verify/run/run.h"
+
+#include "client/verify/run/threads.h"
+#include "common/base.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum {
+    MAX_WORKERS = 4096,
+    MAX_TARGETS = 16384,
+};
+
+/* Visits the targets of some workers. Starts with `worker` and `end` set. */
+struct tour {
+    struct worker *worker, *end;
+    size_t next;
+    struct target *target;
+};
+
+static bool visit(struct tour *tour)
+{
+    for (; tour->worker < tour->end; tour->worker++, tour->next = 0) {
+        if (tour->next < tour->worker->target_count) {
+            tour->target = &tour->worker->targets[tour->next++];
+            return true;
+        }
+    }
+    return false;
+}
+
+static int hire(struct run *run, const struct job *jobs, size_t count)
+{
+    uint64_t workers = 0, targets = 0;
+    unsigned stage = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        workers += jobs[i].clones;
+        targets += jobs[i].clones * target_count(&jobs[i]);
+    }
+    if (workers == 0 || workers > MAX_WORKERS || targets > MAX_TARGETS) {
+        log_line("the limits are %d jobs and %d files in all: lower numjobs or nrfiles",
+                 MAX_WORKERS, MAX_TARGETS);
+        return EXIT_USAGE;
+    }
+    run->workers = calloc((size_t)workers, sizeof *run->workers);
+    if (!run->workers) {
+        log_line("no memory for %" PRIu64 " jobs", workers);
+        return EXIT_IO_ERROR;
+    }
+    for (size_t i = 0; i < count; i++) {
+        stage += i > 0 && jobs[i].stonewall;
+        for (unsigned clone = 0; clone < jobs[i].clones; clone++) {
+            struct worker *worker = &run->workers[run->worker_count++];
+            worker->context = &run->context;
+            worker->job = jobs[i];
+            worker->section = i;
+            worker->clone = clone;
+            worker->stage = stage;
+        }
+    }
+    run->context.keeps_records = stage > 0;
+    return EXIT_SUCCESS;
+}
+
+static int open_state(struct run *run, const char *path)
+{
+    struct worker_context *context = &run->context;
+    struct problem problem = {0};
+    bool writes = false;
+
+    for (size_t i = 0; i < run->worker_count; i++)
+        writes |= job_writes(&run->workers[i].job);
+    *(writes ? &context->state_path : &context->loaded_from) = path;
+    context->keeps_records |= writes;
+    int error =
+        writes ? state_may_replace(path, &problem) : state_load(&context->state, path, &problem);
+    if (error == -EINVAL && problem.line)
+        log_line("%s:%u: %s", path, problem.line, problem.text);
+    else if (error)
+        log_line("state file %s: %s", path, error == -EINVAL ? problem.text : strerror(-error));
+    return !error ? EXIT_SUCCESS : error == -EINVAL ? EXIT_USAGE : EXIT_IO_ERROR;
+}
+
+static bool same_file(const struct target *one, const struct target *other)
+{
+    return one->file.inode == other->file.inode && one->file.device == other->file.device;
+}
+
+/* Two jobs on the same bytes would each take the other's work for damage. */
+static int refuse_overlaps(struct tour tour)
+{
+    while (visit(&tour)) {
+        const struct target *one = tour.target;
+        for (struct tour rest = tour; tour.worker->job.engine != JOB_NULL && visit(&rest);) {
+            const struct target *other = rest.target;
+            if (!same_file(one, other) || one->stamp.offset >= target_end(other) ||
+                other->stamp.offset >= target_end(one) ||
+                !(job_writes(&tour.worker->job) || job_writes(&rest.worker->job)))
+                continue;
+            log_line("jobs %s and %s overlap in %s: give each its own filename or offset, or put "
+                     "stonewall in the second",
+                     tour.worker->job.name, rest.worker->job.name, one->path);
+            return EXIT_USAGE;
+        }
+    }
+    return EXIT_SUCCESS;
+}
+
+/* Whether a reader's range goes beyond what another job is about to put into an empty file. */
+static bool is_left_out(const struct target *reader, struct tour others)
+{
+    bool shared = false;
+
+    while (visit(&others)) {
+        const struct target *other = others.target;
+        if (other->basis != TARGET_LEDGER || !same_file(reader, other))
+            continue;
+        if (other->stamp.offset <= reader->stamp.offset && target_end(reader) <= target_end(other))
+            return false;
+        shared = true;
+    }
+    return shared;
+}
+
+/* Only the job that creates a file lays it out, and another must not take the rest for lost. */
+static int refuse_gaps(const struct tour all)
+{
+    for (struct tour tour = all; visit(&tour);) {
+        const struct target *target = tour.target;
+        if (target->basis != TARGET_STAMPS || target->file.size > 0 ||
+            tour.worker->job.verify_only || tour.worker->job.engine == JOB_NULL ||
+            !is_left_out(target, all))
+            continue;
+        log_line("job %s would read a part of %s that nothing has written: write it in an earlier "
+                 "job, with stonewall after that",
+                 tour.worker->job.name, target->path);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static bool is_state_file(const struct worker_context *context, const struct target *target)
+{
+    struct stat status;
+
+    return context->state_path && !context->server && stat(context->state_path, &status) == 0 &&
+           status.st_dev == target->file.device && status.st_ino == target->file.inode;
+}
+
+/* Before the first write, or an older state would be taken for this run's. */
+static int start_records(struct worker_context *context, struct tour tour)
+{
+    int error = 0;
+
+    while (!error && visit(&tour)) {
+        struct target *target = tour.target;
+        if (target->basis != TARGET_LEDGER || tour.worker->job.engine == JOB_NULL)
+            continue;
+        if (is_state_file(context, target)) {
+            log_line("%s cannot hold both the data and the state", target->path);
+            return EXIT_USAGE;
+        }
+        target->record = state_add(&context->state, target->path, tour.worker->job.pattern,
+                                   &target->stamp, target->length);
+        error = target->record ? 0 : -ENOMEM;
+    }
+    if (!error && context->state_path)
+        error = state_save(&context->state, context->state_path);
+    if (error)
+        log_line("cannot save %s: %s", context->state_path ? context->state_path : "the state",
+                 strerror(-error));
+    return error ? EXIT_IO_ERROR : EXIT_SUCCESS;
+}
+
+/* Another name in the stamps may only mean that the file was copied or moved. It cannot if we made
+ * up the name, or if that other file is here too. */
+static void judge_name(struct target *target, struct tour others)
+{
+    uint32_t name = stamp_name(target->stamp.file);
+    bool misplaced = target->numbered;
+
+    if (name == stamp_name(stamp_file_id(target->path)))
+        return;
+    while (visit(&others))
+        misplaced |= name == stamp_name(stamp_file_id(others.target->path));
+    if (misplaced)
+        checker_recall(target, FINDING_MISPLACED);
+    else
+        log_line("%s was written under another name; taking it for a copy", target->path);
+}
+
+/* The slices and numbered files of one job were written by one run. */
+static void judge_run(const struct worker *worker, struct target *target, struct tour others)
+{
+    while (worker->job.verify_only && visit(&others)) {
+        const struct target *other = others.target;
+        if (others.worker->section == worker->section && other->basis == TARGET_STAMPS &&
+            other->stamp.run > target->stamp.run &&
+            (target->numbered || same_file(target, other)) &&
+            stamp_name(other->stamp.file) == stamp_name(stamp_file_id(other->path))) {
+            checker_recall(target, FINDING_STALE);
+            return;
+        }
+    }
+}
+
+static void judge_stamps(struct worker *worker, struct target *target, struct tour all)
+{
+    if (!target->stamp.run) {
+        if (findings_any(&target->findings) && target->file.size > 0)
+            log_line("found no stamp in %s: was it written by ninepin-verify?", target->path);
+    } else if (checker_is_mismatched(target)) {
+        if (target->found_interval != target->stamp.interval)
+            log_line("%s was written with verify_interval=%" PRIu32 ", not %" PRIu32
+                     ": check it with that",
+                     target->path, target->found_interval, target->stamp.interval);
+        else
+            log_line("%s was written with another verify_pattern: check it with the same one",
+                     target->path);
+        findings_free(&target->findings);
+        worker->mismatched = true;
+    } else {
+        judge_name(target, all);
+        judge_run(worker, target, all);
+    }
+}
+
+/* A crash may come before one job has synced anything, and that is no fault while others have. */
+static bool checked_nothing(const struct worker *worker)
+{
+    const struct worker_context *context = worker->context;
+
+    return job_checks(&worker->job) && worker->checker.checked_bytes == 0 &&
+           !(context->loaded_from && context->checked_any);
+}
+
+static void conclude(const struct tour all)
+{
+    for (struct tour tour = all; visit(&tour);) {
+        struct findings *findings = &tour.target->findings;
+        tour.worker->context->checked_any |= tour.worker->checker.checked_bytes > 0;
+        if (tour.target->basis == TARGET_STAMPS)
+            judge_stamps(tour.worker, tour.target, all);
+        findings_tidy(findings);
+        if (findings->count > 0)
+            log_line("bad data in %s, first at offset %" PRIu64 " (%s)", tour.target->path,
+                     findings->items[0].offset, finding_kind_name(findings->items[0].kind));
+    }
+    for (const struct worker *worker = all.worker; worker < all.end; worker++) {
+        if (worker->bad_memory)
+            log_line("job %s: a write buffer lost its pattern: the fault is in this machine's "
+                     "memory, or in a driver that writes to it, and not in the storage",
+                     worker->job.name);
+        if (checked_nothing(worker) && !worker->mismatched && !worker->error_count &&
+            !worker->context->interrupted)
+            log_line("job %s checked nothing: %s", worker->job.name,
+                     worker->context->loaded_from ? "no data was recorded as synced, or found"
+                                                  : "there is no data in its range");
+    }
+}
+
+static int run_stage(struct run *run, struct worker *first, struct worker *end)
+{
+    struct tour tour = {.worker = first, .end = end};
+    int status = EXIT_SUCCESS;
+
+    /* Generations start again in each stage, so only the run tells their writes apart. */
+    run->context.run = stamp_new_run();
+    for (struct worker *worker = first; worker < end && !status; worker++)
+        status = worker_prepare(worker);
+    if (!status)
+        status = refuse_overlaps(tour);
+    if (!status)
+        status = refuse_gaps(tour);
+    if (!status && run->context.keeps_records)
+        status = start_records(&run->context, tour);
+    if (status)
+        return status;
+    int error = team_run(first, (size_t)(end - first));
+    if (error) {
+        log_line("cannot start a thread for each job: %s", strerror(-error));
+        return EXIT_IO_ERROR;
+    }
+    conclude(tour);
+    run->finished += (size_t)(end - first);
+    return EXIT_SUCCESS;
+}
+
+static void mention_unused_records(const struct worker_context *context)
+{
+    const struct state_record *record;
+    struct log_limit limit = {0};
+
+    TAILQ_FOREACH (record, &context->state.records, link) {
+        if (!record->used)
+            log_limited(&limit,
+                        "not checked: %s also records %" PRIu64 " bytes at offset %" PRIu64
+                        " of %s",
+                        context->loaded_from, record->length, record->stamp.offset, record->path);
+    }
+}
+
+void run_jobs(struct run *run, const struct job *jobs, size_t count, const char *state_path)
+{
+    bool lost = false;
+
+    state_init(&run->context.state);
+    run->status = hire(run, jobs, count);
+    if (!run->status && state_path)
+        run->status = open_state(run, state_path);
+    while (!run->status && run->finished < run->worker_count && !run->context.interrupted &&
+           !lost) {
+        struct worker *first = &run->workers[run->finished], *end = first;
+        while (end < run->workers + run->worker_count && end->stage == first->stage)
+            end++;
+        run->status = run_stage(run, first, end);
+        for (const struct worker *worker = first; worker < end; worker++)
+            lost |= worker->lost;
+    }
+    if (!run->status && run->context.loaded_from)
+        mention_unused_records(&run->context);
+}
+
+void run_free(struct run *run)
+{
+    for (size_t i = 0; i < run->worker_count; i++)
+        worker_free(&run->workers[i]);
+    free(run->workers);
+    state_free(&run->context.state);
+}
+
+static int severity(int status)
+{
+    return status == EXIT_IO_ERROR   ? 4
+           : status == EXIT_BAD_DATA ? 3
+           : status == EXIT_USAGE    ? 2
+                                     : status != EXIT_SUCCESS;
+}
+
+int run_worse_status(int one, int other)
+{
+    return severity(one) >= severity(other) ? one : other;
+}
+
+int run_worker_status(const struct worker *worker)
+{
+    if (worker->error_count > 0)
+        return EXIT_IO_ERROR;
+    if (worker->bad_memory || worker_has_findings(worker))
+        return EXIT_BAD_DATA;
+    if (worker->mismatched)
+        return EXIT_USAGE;
+    if (worker->context->interrupted)
+        return EXIT_SIGNAL + worker->context->interrupted;
+    return checked_nothing(worker) ? EXIT_IO_ERROR : EXIT_SUCCESS;
+}
+
+int run_status(const struct run *run)
+{
+    int status = run->status;
+
+    for (size_t i = 0; i < run->finished; i++)
+        status = run_worse_status(status, run_worker_status(&run->workers[i]));
+    return status;
+}

@@ -1,0 +1,298 @@
+#include "client/verify/run/worker.h"
+
+#include "client/verify/base/mix.h"
+#include "client/verify/run/completion.h"
+#include "client/verify/run/order.h"
+#include "common/base.h"
+
+enum {
+    IDENTIFY_SAMPLES = 16,
+};
+
+static bool may_read(const struct worker *worker)
+{
+    return !worker->stopped && !worker->context->interrupted;
+}
+
+static bool may_work(const struct worker *worker)
+{
+    return !worker->halted && may_read(worker) && worker->queue.now < worker->deadline;
+}
+
+static void drop_caches(struct worker *worker)
+{
+    void (*drop_cache)(const struct engine_file *) = worker->queue.engine->ops->drop_cache;
+
+    for (size_t i = 0; drop_cache && i < worker->target_count; i++) {
+        if (worker->targets[i].open)
+            drop_cache(&worker->targets[i].file);
+    }
+}
+
+/* The block at a position of a pass, which takes the files in turn. It may be empty. */
+static struct queue_block block_at(const struct worker *worker, uint64_t position)
+{
+    const struct job *job = &worker->job;
+    size_t file = (size_t)(position % worker->target_count);
+    struct target *target = &worker->targets[file];
+    uint64_t key = mix(mix(job->seed + worker->clone, worker->pass), file);
+    struct order order = {target->length, job->block_min, job->block_max, key,
+                          job->rw & JOB_RANDOM};
+    struct queue_block block = {target, DIRECTION_WRITE, .generation = worker->generation};
+
+    position /= worker->target_count;
+    if (position >= order_count(&order))
+        return block;
+    struct order_block place = order_block_at(&order, position);
+    block.offset = target->stamp.offset + place.offset;
+    block.length = place.length;
+    bool refreshes = worker->generation % LEDGER_REFRESH == 0;
+    if (job->read_percent == 100 ||
+        (!refreshes && mix(key + 1, position) % 100 < job->read_percent))
+        block.direction = DIRECTION_READ;
+    return block;
+}
+
+static uint64_t pass_length(const struct worker *worker)
+{
+    struct order longest = {0, worker->job.block_min, worker->job.block_max, 0, false};
+
+    for (size_t i = 0; i < worker->target_count; i++)
+        longest.length = MAX(longest.length, worker->targets[i].length);
+    return order_count(&longest) * worker->target_count;
+}
+
+static void read_block(struct worker *worker, const struct queue_block *block)
+{
+    if (queue_await_room(&worker->queue, DIRECTION_READ, UINT64_MAX) && may_read(worker))
+        queue_submit(&worker->queue, block);
+}
+
+/* Reads back what was written from one position of the pass up to another. */
+static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
+{
+    queue_drain(&worker->queue);
+    for (uint64_t position = from; position < to && may_read(worker); position++) {
+        struct queue_block block = block_at(worker, position);
+        if (block.length == 0 || block.direction != DIRECTION_WRITE ||
+            !target_expects(block.target, block.offset, &(struct target_expectation){0}))
+            continue;
+        block.direction = DIRECTION_READ;
+        read_block(worker, &block);
+    }
+}
+
+/* Where writes are deferred, only a sync tells one that has failed from bad data. */
+static void settle_suspicions(struct worker *worker)
+{
+    if (worker->suspicious)
+        outcome_sync(worker);
+}
+
+static void work(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
+
+    /* The ledger forgets what this pass writes over, whether it was durable or had failed. */
+    if (worker->generation > 0)
+        outcome_record(worker, worker->failures_unrecorded);
+    worker->generation += job->read_percent < 100;
+    for (; position < length && may_work(worker); position++) {
+        struct queue_block block = block_at(worker, position);
+        if (block.length == 0)
+            continue;
+        if (!queue_await_room(&worker->queue, block.direction, worker->deadline))
+            break;
+        settle_suspicions(worker);
+        if (!may_work(worker))
+            break;
+        queue_submit(&worker->queue, &block);
+        if (block.direction == DIRECTION_READ)
+            continue;
+        if (++worker->writes_since_sync == job->fsync)
+            outcome_sync(worker);
+        if (++backlog == job->backlog) {
+            check_backlog(worker, backlog_start, position + 1);
+            backlog_start = position + 1;
+            backlog = 0;
+        }
+    }
+    if (job->backlog && backlog && !job->do_verify)
+        check_backlog(worker, backlog_start, position);
+    queue_drain(&worker->queue);
+    settle_suspicions(worker);
+}
+
+/* Reads, in order, all of a target that can be checked. */
+static void check_target(struct worker *worker, struct target *target)
+{
+    struct queue_block block = {target, DIRECTION_READ, .offset = target->stamp.offset};
+    uint64_t interval = target->stamp.interval, end = target_end(target);
+    struct target_expectation unused;
+
+    for (; block.offset < end && may_read(worker); block.offset += block.length) {
+        for (block.length = 0; block.length < MIN(worker->job.block_max, end - block.offset) &&
+                               target_expects(target, block.offset + block.length, &unused);)
+            block.length += interval;
+        if (block.length == 0) {
+            block.length = interval;
+            worker->checker.unchecked_bytes += interval;
+        } else if (target->basis != TARGET_LEDGER && block.offset >= target->file.size) {
+            checker_check(&worker->checker, target, block.offset, block.length, NULL, 0);
+        } else {
+            read_block(worker, &block);
+        }
+    }
+}
+
+static void check(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++)
+        check_target(worker, &worker->targets[i]);
+    queue_drain(&worker->queue);
+}
+
+static void end_sync(struct worker *worker)
+{
+    uint64_t started = clock_now();
+
+    outcome_sync(worker);
+    worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
+}
+
+/* Runs a pass, and charges its time to each direction in which it moved data. */
+static void timed(struct worker *worker, void (*run)(struct worker *))
+{
+    uint64_t counts[] = {worker->stats[0].count, worker->stats[1].count};
+
+    queue_resume(&worker->queue);
+    uint64_t started = worker->queue.now;
+    run(worker);
+    worker->queue.now = clock_now();
+    for (size_t i = 0; i < DIRECTIONS; i++) {
+        if (worker->stats[i].count != counts[i])
+            worker->stats[i].elapsed += worker->queue.now - started;
+    }
+}
+
+/* Samples the stamps first. Damage would be found anyway, but near the start it could get the wrong
+ * name, for want of the right run to be compared with. */
+static void identify(struct worker *worker, struct target *target)
+{
+    uint64_t interval = target->stamp.interval, count = target->length / interval;
+    uint64_t samples = MIN(count, IDENTIFY_SAMPLES);
+
+    worker->identifying = true;
+    for (uint64_t i = 0; i < samples; i++) {
+        uint64_t offset = target->stamp.offset + i * count / samples * interval;
+        read_block(worker, &(struct queue_block){target, DIRECTION_READ, offset, interval, 0});
+    }
+    queue_drain(&worker->queue);
+    worker->identifying = false;
+    if (!(worker->job.rw & JOB_READS) && !worker->job.runtime)
+        checker_expect_loops(target, worker->job.loops);
+}
+
+static void reserve_space(struct worker *worker)
+{
+    const struct engine_ops *ops = worker->queue.engine->ops;
+
+    for (size_t i = 0; ops->reserve && i < worker->target_count; i++) {
+        const struct target *target = &worker->targets[i];
+        uint64_t start = MAX(target->stamp.offset, target->file.size), end = target_end(target);
+        if (target->basis == TARGET_LEDGER && !target->file.is_device && start < end)
+            ops->reserve(&target->file, start, end - start, &worker->context->interrupted);
+    }
+}
+
+void worker_lay_out(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+
+    worker->queue.done = outcome_of_block;
+    worker->queue.context = worker;
+    worker->deadline = UINT64_MAX;
+    if (job->fallocate)
+        reserve_space(worker);
+    if (!(job->rw & JOB_READS) || job->engine == JOB_NULL)
+        return;
+    worker->generation = 1;
+    for (size_t i = 0; i < worker->target_count; i++) {
+        struct target *target = &worker->targets[i];
+        struct queue_block block = {target, DIRECTION_WRITE, target->stamp.offset, 0, 1};
+        if (target->basis != TARGET_LEDGER)
+            continue;
+        for (; block.offset < target_end(target); block.offset += block.length) {
+            block.length = MIN(job->block_max, target_end(target) - block.offset);
+            if (!queue_await_room(&worker->queue, DIRECTION_WRITE, UINT64_MAX) || !may_work(worker))
+                break;
+            queue_submit(&worker->queue, &block);
+            worker->laid_out_bytes += block.length;
+        }
+    }
+    outcome_sync(worker);
+}
+
+bool worker_has_findings(const struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++) {
+        if (findings_any(&worker->targets[i].findings))
+            return true;
+    }
+    return false;
+}
+
+static void run_passes(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+
+    if (job->runtime)
+        worker->deadline = clock_now() + job->runtime;
+    for (; (job->time_based || worker->pass < job->loops) && may_work(worker); worker->pass++) {
+        if (worker->pass > 0 && job->rw & JOB_READS)
+            drop_caches(worker);
+        timed(worker, work);
+        if (job_reads_back(job) && may_read(worker)) {
+            /* A deferred write error shows here, as what it is and not as bad data. It also lets
+             * the cache be dropped. */
+            if (job->end_fsync)
+                end_sync(worker);
+            else
+                outcome_sync(worker);
+            drop_caches(worker);
+            timed(worker, check);
+        }
+        if (worker_has_findings(worker) && !(job->tolerated & JOB_BAD_DATA))
+            break;
+    }
+    if (job->end_fsync && job_writes(job))
+        end_sync(worker);
+}
+
+void worker_run(struct worker *worker)
+{
+    if (worker->job.rw & JOB_READS || worker->job.verify_only)
+        drop_caches(worker);
+    for (size_t i = 0; i < worker->target_count && job_checks(&worker->job); i++) {
+        if (worker->targets[i].basis == TARGET_STAMPS)
+            identify(worker, &worker->targets[i]);
+    }
+    worker->queue.stats = worker->stats;
+    if (worker->job.verify_only)
+        timed(worker, check);
+    else
+        run_passes(worker);
+    /* First, since closing may hang. */
+    outcome_record(worker, true);
+    outcome_close(worker);
+    if (worker->failures_unrecorded)
+        outcome_record(worker, true);
+
+    bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
+    pool_audit(&worker->pool);
+    worker->bad_memory = pattern_spoiled || worker->pool.spoiled_count > 0;
+    for (size_t i = 0; i < worker->target_count; i++)
+        checker_blame_memory(&worker->targets[i], &worker->pool, pattern_spoiled);
+    worker_release(worker);
+}
