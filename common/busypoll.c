@@ -6,11 +6,11 @@
 #include <stdbool.h>
 
 #define TIME_SLICE MILLISECOND /* about the least that a busy program is given */
-#define LONGEST_RESPITE SECOND
+#define MAX_BACKOFF SECOND
 
 enum {
-    FULL_CREDIT = 4,
-    RESPITE_GROWTH = 4,
+    MAX_MISSES = 4,
+    BACKOFF_GROWTH = 4,
     TOLERABLE_SHARE = 16, /* one part in so many may be lost to others */
 };
 
@@ -29,9 +29,9 @@ static uint64_t yield(struct busypoll *busypoll)
     uint64_t now = clock_now();
     uint64_t lost = now - before;
     if (lost > TIME_SLICE) {
-        bool again = before - busypoll->respite_end < TOLERABLE_SHARE * lost;
-        busypoll->respite = MIN(again ? RESPITE_GROWTH * busypoll->respite : lost, LONGEST_RESPITE);
-        busypoll->respite_end = now + busypoll->respite;
+        bool again = before - busypoll->backoff_end < TOLERABLE_SHARE * lost;
+        busypoll->backoff = MIN(again ? BACKOFF_GROWTH * busypoll->backoff : lost, MAX_BACKOFF);
+        busypoll->backoff_end = now + busypoll->backoff;
     }
     return now;
 }
@@ -42,18 +42,18 @@ int busypoll_run_once(struct busypoll *busypoll, struct event_base *base)
     uint64_t end = now + busypoll->length;
 
     has_run_callbacks(base);
-    for (; busypoll->credit > 0 && now < end && now >= busypoll->respite_end;
+    for (; busypoll->misses_left > 0 && now < end && now >= busypoll->backoff_end;
          now = yield(busypoll)) {
         int result = event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         if (result != 0 || has_run_callbacks(base)) {
-            busypoll->credit = FULL_CREDIT;
+            busypoll->misses_left = MAX_MISSES;
             return result;
         }
     }
     int result = event_base_loop(base, EVLOOP_ONCE);
     if (clock_now() < end)
-        busypoll->credit = FULL_CREDIT;
-    else if (busypoll->credit > 0)
-        busypoll->credit--;
+        busypoll->misses_left = MAX_MISSES;
+    else if (busypoll->misses_left > 0)
+        busypoll->misses_left--;
     return result;
 }

@@ -15,8 +15,8 @@ struct busypoll {
     uint64_t length; /* in nanoseconds; 0 always sleeps at once */
 
     /* Private, and zero at first. */
-    unsigned credit; /* how many more vigils may be in vain */
-    uint64_t respite, respite_end;
+    unsigned misses_left; /* how many more vigils may be in vain */
+    uint64_t backoff, backoff_end;
 };
 
 /* As event_base_loop with EVLOOP_ONCE. */

@@ -119,7 +119,7 @@ static bool build_request(struct mount_request *request, const struct arguments 
 
 /* The kernel would wait for ever on a peer that does not answer, and has only an errno for one that
  * speaks something else. Its own Tversion starts the conversation afresh. */
-static int greet(const struct arguments *arguments, int fd)
+static int check_server(const struct arguments *arguments, int fd)
 {
     struct session_options options = {.address = arguments->session.address, .plain = true};
     struct remote remote;
@@ -183,7 +183,7 @@ int command_kmount(const struct arguments *arguments)
     }
     snprintf(data, sizeof data, "trans=fd,rfdno=%d,wfdno=%d,%s", fd, fd, request.data);
     /* A command such as ssh may be waiting for a password. */
-    int error = address->kind == ADDRESS_EXEC ? 0 : greet(arguments, fd);
+    int error = address->kind == ADDRESS_EXEC ? 0 : check_server(arguments, fd);
     if (!error && mount(address->text, mount_point, "9p", request.flags, data) != 0) {
         error = errno;
         log_line("cannot mount %s on %s: %s%s", address->text, mount_point, strerror(error),

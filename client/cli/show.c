@@ -21,7 +21,7 @@ enum {
 };
 
 /* One operand, found. */
-struct subject {
+struct operand {
     struct remote *remote;
     const struct arguments *arguments;
     const char *path;
@@ -95,7 +95,7 @@ static void print_long(const char *name, const struct p9_attributes *attributes,
 }
 
 /* One name of a long listing: a walk, its attributes and perhaps a link's target. */
-struct probe {
+struct long_entry {
     struct remote_call call;
     uint32_t fid;
     struct p9_attributes attributes;
@@ -104,117 +104,117 @@ struct probe {
     bool done;
 };
 
-static void on_probed(struct remote_call *call, int error, const struct p9_message *reply)
+static void on_entry_reply(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct probe *probe = CONTAINER_OF(call, struct probe, call);
-    struct p9_message next = {.fid = probe->fid};
+    struct long_entry *entry = CONTAINER_OF(call, struct long_entry, call);
+    struct p9_message next = {.fid = entry->fid};
     uint8_t answered = call->rpc.request.type;
 
     if (!error && answered == P9_TWALK) {
         next.type = P9_TGETATTR;
         next.getattr_mask = P9_GETATTR_BASIC;
     } else if (!error && answered == P9_TGETATTR) {
-        probe->attributes = reply->attributes;
-        next.type = S_ISLNK(probe->attributes.mode) ? P9_TREADLINK : 0;
+        entry->attributes = reply->attributes;
+        next.type = S_ISLNK(entry->attributes.mode) ? P9_TREADLINK : 0;
     } else if (!error) {
-        error = remote_link_target(reply, probe->target);
+        error = remote_link_target(reply, entry->target);
     }
     if (next.type) {
-        remote_submit(call->remote, call, &next, on_probed);
+        remote_submit(call->remote, call, &next, on_entry_reply);
         return;
     }
     if (answered != P9_TWALK)
-        remote_clunk(call->remote, probe->fid);
-    probe->error = error;
-    probe->done = true;
+        remote_clunk(call->remote, entry->fid);
+    entry->error = error;
+    entry->done = true;
 }
 
-static int list_long(struct subject *subject, const struct listing *listing)
+static int list_long(struct operand *operand, const struct name_list *list)
 {
-    struct remote *remote = subject->remote;
-    struct probe *ring = calloc(BATCH, sizeof *ring);
+    struct remote *remote = operand->remote;
+    struct long_entry *ring = calloc(BATCH, sizeof *ring);
     size_t started = 0;
 
     if (!ring)
         return -ENOMEM;
-    for (size_t i = 0; i < started || (i < listing->count && !remote_stopping(remote)); i++) {
-        for (; started < MIN(listing->count, i + BATCH) && !remote_stopping(remote); started++) {
-            struct probe *probe = &ring[started % BATCH];
+    for (size_t i = 0; i < started || (i < list->count && !remote_stopping(remote)); i++) {
+        for (; started < MIN(list->count, i + BATCH) && !remote_stopping(remote); started++) {
+            struct long_entry *entry = &ring[started % BATCH];
             struct p9_message request =
-                remote_walk_request(remote, subject->fid, listing->names[started], &probe->fid);
-            probe->done = false;
-            probe->target[0] = '\0';
-            remote_submit(remote, &probe->call, &request, on_probed);
+                remote_walk_request(remote, operand->fid, list->names[started], &entry->fid);
+            entry->done = false;
+            entry->target[0] = '\0';
+            remote_submit(remote, &entry->call, &request, on_entry_reply);
         }
-        const struct probe *probe = &ring[i % BATCH];
-        while (!probe->done)
+        const struct long_entry *entry = &ring[i % BATCH];
+        while (!entry->done)
             remote_step(remote);
-        if (!probe->error) {
-            print_long(listing->names[i], &probe->attributes, probe->target);
+        if (!entry->error) {
+            print_long(list->names[i], &entry->attributes, entry->target);
         } else if (!remote_stopping(remote)) {
-            log_line("cannot stat %s in %s: %s", listing->names[i], subject->path,
-                     remote_strerror(remote, probe->error));
-            subject->failed = true;
+            log_line("cannot stat %s in %s: %s", list->names[i], operand->path,
+                     remote_strerror(remote, entry->error));
+            operand->failed = true;
         }
     }
     free(ring);
     return remote_stopping(remote) ? -ENOTCONN : 0;
 }
 
-static int list_directory(struct subject *subject)
+static int list_directory(struct operand *operand)
 {
-    struct listing listing;
-    int error = listing_read(&listing, subject->remote, subject->fid);
+    struct name_list list;
+    int error = name_list_read(&list, operand->remote, operand->fid);
 
-    if (!error && subject->arguments->operand_count > 1) {
-        output_name(subject->path);
+    if (!error && operand->arguments->operand_count > 1) {
+        output_name(operand->path);
         puts(":");
     }
-    if (!error && subject->arguments->long_listing)
-        error = list_long(subject, &listing);
-    for (size_t i = 0; i < listing.count && !subject->arguments->long_listing; i++) {
-        output_name(listing.names[i]);
+    if (!error && operand->arguments->long_listing)
+        error = list_long(operand, &list);
+    for (size_t i = 0; i < list.count && !operand->arguments->long_listing; i++) {
+        output_name(list.names[i]);
         putchar('\n');
     }
-    listing_free(&listing);
+    name_list_free(&list);
     return error;
 }
 
 /* Leaves `target` empty unless the subject is a symbolic link. */
-static int read_target(const struct subject *subject, char target[PATH_MAX])
+static int read_target(const struct operand *operand, char target[PATH_MAX])
 {
     target[0] = '\0';
-    return S_ISLNK(subject->attributes.mode)
-               ? remote_readlink(subject->remote, subject->fid, target)
+    return S_ISLNK(operand->attributes.mode)
+               ? remote_readlink(operand->remote, operand->fid, target)
                : 0;
 }
 
-static int list(struct subject *subject)
+static int list_operand(struct operand *operand)
 {
     char target[PATH_MAX];
 
-    if (S_ISDIR(subject->attributes.mode))
-        return list_directory(subject);
-    int error = read_target(subject, target);
-    if (!error && subject->arguments->long_listing) {
-        print_long(subject->path, &subject->attributes, target);
+    if (S_ISDIR(operand->attributes.mode))
+        return list_directory(operand);
+    int error = read_target(operand, target);
+    if (!error && operand->arguments->long_listing) {
+        print_long(operand->path, &operand->attributes, target);
     } else if (!error) {
-        output_name(subject->path);
+        output_name(operand->path);
         putchar('\n');
     }
     return error;
 }
 
-static int describe(struct subject *subject)
+static int describe(struct operand *operand)
 {
-    const struct p9_attributes *attributes = &subject->attributes;
+    const struct p9_attributes *attributes = &operand->attributes;
     char target[PATH_MAX];
-    int error = read_target(subject, target);
+    int error = read_target(operand, target);
 
     if (error)
         return error;
     fputs("path: ", stdout);
-    output_name(subject->path);
+    output_name(operand->path);
     printf("\ntype: %s\n", type_of(attributes->mode)->name);
     if (*target) {
         fputs("target: ", stdout);
@@ -238,57 +238,57 @@ static int describe(struct subject *subject)
 }
 
 struct reading {
-    struct pump pump;
+    struct file_copy file_copy;
     int error;
     bool done;
 };
 
-static void on_read(struct pump *pump, int error)
+static void on_read(struct file_copy *file_copy, int error)
 {
-    struct reading *reading = CONTAINER_OF(pump, struct reading, pump);
+    struct reading *reading = CONTAINER_OF(file_copy, struct reading, file_copy);
 
     reading->error = error;
     reading->done = true;
 }
 
-static int print_contents(struct subject *subject)
+static int print_contents(struct operand *operand)
 {
     struct p9_message reply;
 
-    if (S_ISDIR(subject->attributes.mode))
+    if (S_ISDIR(operand->attributes.mode))
         return -EISDIR;
     int error =
-        remote_call(subject->remote, &(struct p9_message){.type = P9_TLOPEN, .fid = subject->fid},
+        remote_call(operand->remote, &(struct p9_message){.type = P9_TLOPEN, .fid = operand->fid},
                     &reply, NULL);
     if (error)
         return error;
-    struct reading reading = {.pump = {subject->remote, subject->fid, reply.opened.iounit,
-                                       STDOUT_FILENO, isatty(STDOUT_FILENO), .done = on_read}};
-    pump_download(&reading.pump, subject->attributes.size, UINT64_MAX);
+    struct reading reading = {.file_copy = {operand->remote, operand->fid, reply.opened.iounit,
+                                            STDOUT_FILENO, isatty(STDOUT_FILENO), .done = on_read}};
+    file_copy_download(&reading.file_copy, operand->attributes.size, UINT64_MAX);
     while (!reading.done)
-        remote_step(subject->remote);
-    if (!reading.pump.local_error)
+        remote_step(operand->remote);
+    if (!reading.file_copy.local_error)
         return reading.error;
     log_line("cannot write the output: %s", strerror(-reading.error));
-    subject->failed = true;
+    operand->failed = true;
     return 0;
 }
 
 static int for_each_operand(struct remote *remote, const struct arguments *arguments,
-                            const char *verb, bool follow, int (*show)(struct subject *subject))
+                            const char *verb, bool follow, int (*show)(struct operand *operand))
 {
     int status = EXIT_SUCCESS;
 
     for (size_t i = 0; i < MAX(arguments->operand_count, 1); i++) {
-        struct subject subject = {remote, arguments,
+        struct operand operand = {remote, arguments,
                                   .path = arguments->operand_count ? arguments->operands[i] : "/"};
-        int error = path_resolve(remote, subject.path, follow, &subject.fid, &subject.attributes);
+        int error = path_resolve(remote, operand.path, follow, &operand.fid, &operand.attributes);
         if (!error)
-            error = show(&subject);
-        remote_clunk(remote, subject.fid);
+            error = show(&operand);
+        remote_clunk(remote, operand.fid);
         if (error)
-            log_line("cannot %s %s: %s", verb, subject.path, remote_strerror(remote, error));
-        if (error || subject.failed)
+            log_line("cannot %s %s: %s", verb, operand.path, remote_strerror(remote, error));
+        if (error || operand.failed)
             status = EXIT_FAILURE;
         if (error && remote_stopping(remote))
             break;
@@ -298,7 +298,7 @@ static int for_each_operand(struct remote *remote, const struct arguments *argum
 
 int command_ls(struct remote *remote, const struct arguments *arguments)
 {
-    return for_each_operand(remote, arguments, "list", false, list);
+    return for_each_operand(remote, arguments, "list", false, list_operand);
 }
 
 int command_stat(struct remote *remote, const struct arguments *arguments)

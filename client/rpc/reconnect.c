@@ -12,8 +12,8 @@
 
 #define FIRST_DELAY (2 * MILLISECOND)
 #define LONGEST_DELAY SECOND
-#define LEAST_PATIENCE (2 * SECOND)
-#define MOST_PATIENCE (15 * SECOND)
+#define MIN_SILENCE_TIMEOUT (2 * SECOND)
+#define MAX_SILENCE_TIMEOUT (15 * SECOND)
 
 /* Belongs to its thread until that has written to `finished_fd`. */
 struct reconnector_attempt {
@@ -107,7 +107,8 @@ static void adopt(struct reconnector *reconnector, const struct session *session
     options.context = reconnector;
     options.quick_acks = !session->dialect;
     if (reconnector->options.reconnect)
-        options.timeout = MIN(MAX(reconnector->options.timeout, LEAST_PATIENCE), MOST_PATIENCE);
+        options.timeout =
+            MIN(MAX(reconnector->options.timeout, MIN_SILENCE_TIMEOUT), MAX_SILENCE_TIMEOUT);
     rpc_move(session->rpc, reconnector->base, &options);
 }
 

@@ -43,12 +43,12 @@ struct load {
     struct event_base *base;
     uint64_t offset;
     uint64_t answered;
-    uint64_t busy_lanes;
+    uint64_t busy_slots;
     bool ending;
 };
 
 /* One request in flight at a time. */
-struct lane {
+struct slot {
     struct rpc_call call;
     struct load *load;
     struct session *session;
@@ -64,23 +64,23 @@ static _Noreturn void die(const char *what, int error)
     _exit(EXIT_FAILURE);
 }
 
-static void describe_step(const struct lane *lane, uint8_t type, struct p9_message *request)
+static void describe_step(const struct slot *slot, uint8_t type, struct p9_message *request)
 {
-    struct load *load = lane->load;
+    struct load *load = slot->load;
     bool creates = load->workload->steps[1] == P9_TLCREATE;
 
     request->type = type;
-    request->fid = type == P9_TWALK ? lane->session->root : lane->fid;
-    request->payload = (struct p9_payload){lane->buffer, type == P9_TWRITE ? load->size : 0};
+    request->fid = type == P9_TWALK ? slot->session->root : slot->fid;
+    request->payload = (struct p9_payload){slot->buffer, type == P9_TWRITE ? load->size : 0};
     if (type == P9_TGETATTR) {
         request->getattr_mask = P9_GETATTR_BASIC;
     } else if (type == P9_TWALK) {
-        request->walk = (struct p9_twalk){lane->fid, !creates, {p9_string_of("data")}};
+        request->walk = (struct p9_twalk){slot->fid, !creates, {p9_string_of("data")}};
     } else if (type == P9_TLOPEN) {
         request->open_flags = load->workload->steps[0] == P9_TWRITE ? P9_OPEN_WRITE : P9_OPEN_READ;
     } else if (type == P9_TLCREATE) {
         request->create =
-            (struct p9_tcreate){p9_string_of(lane->name), .mode = 0644,
+            (struct p9_tcreate){p9_string_of(slot->name), .mode = 0644,
                                 .flags = P9_OPEN_WRITE | P9_OPEN_CREATE, .gid = getegid()};
     } else if (type == P9_TREAD || type == P9_TWRITE) {
         if (creates || load->offset + load->size > SPAN)
@@ -90,19 +90,19 @@ static void describe_step(const struct lane *lane, uint8_t type, struct p9_messa
     }
 }
 
-static void submit_step(struct lane *lane)
+static void submit_step(struct slot *slot)
 {
-    uint8_t type = lane->load->workload->steps[lane->step];
+    uint8_t type = slot->load->workload->steps[slot->step];
 
-    describe_step(lane, type, &lane->call.request);
-    lane->call.destination = type == P9_TREAD ? lane->buffer : NULL;
-    rpc_submit(lane->session->rpc, &lane->call);
+    describe_step(slot, type, &slot->call.request);
+    slot->call.destination = type == P9_TREAD ? slot->buffer : NULL;
+    rpc_submit(slot->session->rpc, &slot->call);
 }
 
 static void on_reply(struct rpc_call *call, int error, const struct p9_message *reply)
 {
-    struct lane *lane = CONTAINER_OF(call, struct lane, call);
-    struct load *load = lane->load;
+    struct slot *slot = CONTAINER_OF(call, struct slot, call);
+    struct load *load = slot->load;
 
     if (error)
         die(p9_type_name(call->request.type), error);
@@ -110,10 +110,10 @@ static void on_reply(struct rpc_call *call, int error, const struct p9_message *
         (reply->type == P9_RWRITE && reply->count != load->size))
         die("a short read or write", -EIO);
     load->answered++;
-    lane->step = (lane->step + 1) % load->workload->step_count;
-    if (lane->step > 0 || !load->ending)
-        submit_step(lane);
-    else if (--load->busy_lanes == 0)
+    slot->step = (slot->step + 1) % load->workload->step_count;
+    if (slot->step > 0 || !load->ending)
+        submit_step(slot);
+    else if (--load->busy_slots == 0)
         event_base_loopbreak(load->base);
 }
 
@@ -123,62 +123,62 @@ static void on_time_up(evutil_socket_t fd, short what, void *context)
     ((struct load *)context)->ending = true;
 }
 
-static void prepare(const struct lane *lane, uint8_t type)
+static void prepare(const struct slot *slot, uint8_t type)
 {
     struct p9_message request = {0};
 
-    describe_step(lane, type, &request);
-    int error = session_call(lane->session, &request, NULL);
+    describe_step(slot, type, &request);
+    int error = session_call(slot->session, &request, NULL);
     if (error)
         die(p9_type_name(type), error);
 }
 
-static void open_lane(struct lane *lane, struct load *load, struct session *session, size_t index)
+static void open_slot(struct slot *slot, struct load *load, struct session *session, size_t index)
 {
-    *lane = (struct lane){.call.done = on_reply,
+    *slot = (struct slot){.call.done = on_reply,
                           .load = load,
                           .session = session,
                           .fid = session_take_fid(session),
                           .buffer = malloc(load->size + 1)};
-    if (!lane->buffer)
+    if (!slot->buffer)
         die("a buffer", -ENOMEM);
-    memset(lane->buffer, 'x', load->size);
-    snprintf(lane->name, sizeof lane->name, "new-%zu", index);
+    memset(slot->buffer, 'x', load->size);
+    snprintf(slot->name, sizeof slot->name, "new-%zu", index);
     if (load->workload->step_count == 1) {
-        prepare(lane, P9_TWALK);
-        prepare(lane, P9_TLOPEN);
+        prepare(slot, P9_TWALK);
+        prepare(slot, P9_TLOPEN);
     }
 }
 
 static void run(struct load *load)
 {
-    size_t lane_count = load->connections * load->depth;
+    size_t slot_count = load->connections * load->depth;
     struct session *sessions = calloc(load->connections, sizeof *sessions);
-    struct lane *lanes = calloc(lane_count, sizeof *lanes);
+    struct slot *slots = calloc(slot_count, sizeof *slots);
     struct timeval duration = clock_timeval(load->milliseconds * MILLISECOND);
 
-    if (!sessions || !lanes)
+    if (!sessions || !slots)
         die("the connections", -ENOMEM);
     for (size_t i = 0; i < load->connections; i++) {
         if (session_open(&sessions[i], load->base, &load->session) != 0)
             _exit(EXIT_FAILURE);
     }
-    for (size_t i = 0; i < lane_count; i++)
-        open_lane(&lanes[i], load, &sessions[i / load->depth], i);
+    for (size_t i = 0; i < slot_count; i++)
+        open_slot(&slots[i], load, &sessions[i / load->depth], i);
 
     uint64_t start = clock_now();
-    load->busy_lanes = lane_count;
-    for (size_t i = 0; i < lane_count; i++)
-        submit_step(&lanes[i]);
+    load->busy_slots = slot_count;
+    for (size_t i = 0; i < slot_count; i++)
+        submit_step(&slots[i]);
     event_base_once(load->base, -1, EV_TIMEOUT, on_time_up, load, &duration);
     event_base_dispatch(load->base);
     printf("%" PRIu64 " %f\n", load->answered, (double)(clock_now() - start) / (double)SECOND);
 
     for (size_t i = 0; i < load->connections; i++)
         session_close(&sessions[i]);
-    for (size_t i = 0; i < lane_count; i++)
-        free(lanes[i].buffer);
-    free(lanes);
+    for (size_t i = 0; i < slot_count; i++)
+        free(slots[i].buffer);
+    free(slots);
     free(sessions);
 }
 

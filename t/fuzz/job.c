@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; !error && i < file.count; i++) {
         struct job *job = &file.jobs[i];
         struct pattern pattern;
-        if (job_settle(job, &problem) != 0)
+        if (job_finalize(job, &problem) != 0)
             continue;
         FUZZ_REQUIRE(job->interval % STAMP_SECTOR == 0 && job->block_min % job->interval == 0);
         FUZZ_REQUIRE(job->block_max % job->block_min == 0 && job->depth_low <= job->depth);

@@ -51,7 +51,7 @@ START_TEST(the_pool_refills_after_a_read_and_for_a_longer_write_only)
             filled = MAX(filled, length);
         }
     }
-    ck_assert_uint_eq(pool.spoiled_count, 0);
+    ck_assert_uint_eq(pool.corrupt_count, 0);
     pool.refill = true;
     ck_assert_uint_eq(write_with(&pool, 4 * KIB) + write_with(&pool, 4 * KIB), 8 * KIB);
     pool_free(&pool);
@@ -96,21 +96,21 @@ START_TEST(a_pass_covers_its_range_once_in_blocks_of_every_size)
 }
 END_TEST
 
-START_TEST(a_sync_settles_more_writes_than_the_ledger_lists)
+START_TEST(a_sync_covers_more_writes_than_the_generation_map_lists)
 {
-    struct ledger ledger;
+    struct generation_map map;
 
-    ck_assert_int_eq(ledger_init(&ledger, 8 * LEDGER_MAX_SPANS), 0);
+    ck_assert_int_eq(generation_map_init(&map, 8 * GENERATION_MAP_MAX_SPANS), 0);
     for (uint64_t odd = 0; odd < 2; odd++) {
-        for (uint64_t i = odd; i < ledger.count; i += 2)
-            ledger_note_write(&ledger, (struct ledger_span){i, i + 1}, 7);
-        ledger_note_sync(&ledger, !odd);
+        for (uint64_t i = odd; i < map.count; i += 2)
+            generation_map_note_write(&map, (struct interval_span){i, i + 1}, 7);
+        generation_map_note_sync(&map, !odd);
     }
-    for (uint64_t i = 0; i < ledger.count; i++) {
-        struct ledger_entry entry = ledger_get(&ledger, i);
+    for (uint64_t i = 0; i < map.count; i++) {
+        struct generation_map_entry entry = generation_map_get(&map, i);
         ck_assert(i % 2 ? entry.unknown : entry.synced && entry.generation == 7);
     }
-    ledger_free(&ledger);
+    generation_map_free(&map);
 }
 END_TEST
 
@@ -129,12 +129,12 @@ START_TEST(a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due)
     target->record = state_add(&context.state, "f", NULL, &target->stamp, target->length);
     struct queue_block block = {target, DIRECTION_WRITE, 0, target->stamp.interval, 1};
 
-    outcome_of_block(worker, &block, NULL, block.length, 0);
-    outcome_record(worker, false);
-    outcome_sync(worker);
+    completion_of_block(worker, &block, NULL, block.length, 0);
+    completion_update_state(worker, false);
+    completion_sync(worker);
     block.generation = 2;
-    outcome_of_block(worker, &block, NULL, block.length, 0);
-    outcome_record(worker, false);
+    completion_of_block(worker, &block, NULL, block.length, 0);
+    completion_update_state(worker, false);
     struct state_range range = state_range_at(target->record, 0);
     ck_assert_uint_eq(range.written, 2);
     ck_assert_uint_eq(range.durable, 1);
@@ -150,8 +150,8 @@ struct fake {
     uint8_t file[4 * INTERVAL];
     enum {
         HONEST,
-        SPOILS_BUFFER,
-        SPOILS_FILE,
+        CORRUPTS_BUFFER,
+        CORRUPTS_FILE,
         STORES_NOTHING
     } fault;
 };
@@ -165,9 +165,9 @@ static void fake_submit(struct engine *engine, struct engine_io *io)
         if (fake->fault != STORES_NOTHING)
             memcpy(io->data, place, io->length);
     } else {
-        io->data[700] ^= fake->fault == SPOILS_BUFFER && io->offset == 2 * INTERVAL;
+        io->data[700] ^= fake->fault == CORRUPTS_BUFFER && io->offset == 2 * INTERVAL;
         memcpy(place, io->data, io->length);
-        place[700] ^= fake->fault == SPOILS_FILE && io->offset == 2 * INTERVAL;
+        place[700] ^= fake->fault == CORRUPTS_FILE && io->offset == 2 * INTERVAL;
     }
     engine_complete(engine, io, io->length);
 }
@@ -207,26 +207,28 @@ static struct worker *run_on(struct fake *fake, const char *const options[])
     return worker;
 }
 
-static void assert_finding(struct worker *worker, enum finding_kind kind, uint64_t offset,
-                           uint64_t length)
+static void assert_bad_range(struct worker *worker, enum damage_kind kind, uint64_t offset,
+                             uint64_t length)
 {
-    const struct findings *findings = &worker->targets[0].findings;
+    const struct bad_ranges *bad_ranges = &worker->targets[0].bad_ranges;
 
-    ck_assert_uint_eq(findings->count, 1);
-    ck_assert_str_eq(finding_kind_name(findings->items[0].kind), finding_kind_name(kind));
-    ck_assert_uint_eq(findings->items[0].offset, offset);
-    ck_assert_uint_eq(findings->items[0].length, length);
-    ck_assert_int_eq(worker->bad_memory, kind == FINDING_MEMORY);
+    ck_assert_uint_eq(bad_ranges->count, 1);
+    ck_assert_str_eq(damage_kind_name(bad_ranges->items[0].kind), damage_kind_name(kind));
+    ck_assert_uint_eq(bad_ranges->items[0].offset, offset);
+    ck_assert_uint_eq(bad_ranges->items[0].length, length);
+    ck_assert_int_eq(worker->bad_memory, kind == DAMAGE_MEMORY);
     worker_free(worker);
     free(worker);
 }
 
-START_TEST(a_spoiled_buffer_is_blamed_on_memory_and_a_spoiled_file_is_not)
+START_TEST(a_corrupt_buffer_is_blamed_on_memory_and_a_corrupt_file_is_not)
 {
     const char *const job[] = {"size", "4k", "bs", "1k", NULL};
 
-    assert_finding(run_on(&(struct fake){.fault = SPOILS_BUFFER}, job), FINDING_MEMORY, 2048, 2048);
-    assert_finding(run_on(&(struct fake){.fault = SPOILS_FILE}, job), FINDING_CORRUPT, 2048, 1024);
+    assert_bad_range(run_on(&(struct fake){.fault = CORRUPTS_BUFFER}, job), DAMAGE_MEMORY, 2048,
+                     2048);
+    assert_bad_range(run_on(&(struct fake){.fault = CORRUPTS_FILE}, job), DAMAGE_CORRUPT, 2048,
+                     1024);
 }
 END_TEST
 
@@ -234,20 +236,20 @@ START_TEST(a_read_that_stores_nothing_does_not_pass_on_what_was_written)
 {
     const char *const job[] = {"size", "1k", "bs", "1k", NULL};
 
-    assert_finding(run_on(&(struct fake){.fault = STORES_NOTHING}, job), FINDING_CORRUPT, 0, 1024);
+    assert_bad_range(run_on(&(struct fake){.fault = STORES_NOTHING}, job), DAMAGE_CORRUPT, 0, 1024);
 }
 END_TEST
 
-START_TEST(generations_outgrow_the_ledger_without_a_false_alarm)
+START_TEST(generations_outgrow_the_map_without_a_false_alarm)
 {
     static const char *const shares[] = {"0", "50", "99", "100"};
     const char *const job[] = {"size",  "2k",    "bs",        "1k",       "rw", "randrw",
                                "loops", "70000", "rwmixread", shares[_i], NULL};
     struct worker *worker = run_on(&(struct fake){.fault = HONEST}, job);
 
-    ck_assert(!findings_any(&worker->targets[0].findings));
+    ck_assert(!bad_ranges_any(&worker->targets[0].bad_ranges));
     ck_assert_uint_eq(worker->pass, 70000);
-    ck_assert_uint_ge(worker->checker.checked_bytes, 70000 * 2 * KIB);
+    ck_assert_uint_ge(worker->verifier.checked_bytes, 70000 * 2 * KIB);
     worker_free(worker);
     free(worker);
 }
@@ -258,19 +260,20 @@ START_TEST(a_generation_with_the_same_low_bits_is_stale)
     static const uint64_t gaps[] = {32766, 65536, UINT64_C(1) << 32};
     uint8_t data[INTERVAL];
     struct pattern pattern;
-    struct judge judge;
-    struct finding finding;
+    struct comparator comparator;
+    struct bad_range range;
 
     ck_assert_int_eq(pattern_make(&pattern, NULL, INTERVAL), 0);
-    ck_assert_int_eq(judge_init(&judge, &pattern), 0);
+    ck_assert_int_eq(comparator_init(&comparator, &pattern), 0);
     struct stamp stamp = {1, 2, 0, 5, pattern.id, INTERVAL};
     memcpy(data, pattern.bytes, INTERVAL);
     stamp_apply(data, INTERVAL, &stamp);
     stamp.generation += gaps[_i];
-    ck_assert(!judge_matches(&judge, data, &stamp, JUDGE_EXACT));
-    ck_assert_int_eq(judge_examine(&judge, data, &stamp, JUDGE_EXACT, &finding), JUDGE_BAD);
-    ck_assert_uint_eq(finding.found_generation, 5);
-    judge_free(&judge);
+    ck_assert(!compare_quickly(&comparator, data, &stamp, COMPARE_EXACT));
+    ck_assert_int_eq(compare_sectors(&comparator, data, &stamp, COMPARE_EXACT, &range),
+                     COMPARE_BAD);
+    ck_assert_uint_eq(range.found_generation, 5);
+    comparator_free(&comparator);
     pattern_free(&pattern);
 }
 END_TEST
@@ -279,39 +282,40 @@ START_TEST(every_single_bit_is_found_under_every_rule)
 {
     uint8_t data[INTERVAL];
     struct pattern pattern;
-    struct judge judge;
-    struct finding finding;
-    enum judge_rule rule = (enum judge_rule)_i;
+    struct comparator comparator;
+    struct bad_range range;
+    enum compare_rule rule = (enum compare_rule)_i;
 
     ck_assert_int_eq(pattern_make(&pattern, "0x00", INTERVAL), 0);
-    ck_assert_int_eq(judge_init(&judge, &pattern), 0);
+    ck_assert_int_eq(comparator_init(&comparator, &pattern), 0);
     struct stamp stamp = {77, 88, 8 * INTERVAL, 3, pattern.id, INTERVAL};
     memcpy(data, pattern.bytes, INTERVAL);
     stamp_apply(data, INTERVAL, &stamp);
-    stamp.generation = rule == JUDGE_EXACT ? 3 : rule != JUDGE_OPTIONAL;
-    ck_assert(judge_matches(&judge, data, &stamp, rule));
+    stamp.generation = rule == COMPARE_EXACT ? 3 : rule != COMPARE_OPTIONAL;
+    ck_assert(compare_quickly(&comparator, data, &stamp, rule));
     for (size_t bit = 0; bit < 8 * sizeof data; bit++) {
         data[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        ck_assert(!judge_matches(&judge, data, &stamp, rule) &&
-                  judge_examine(&judge, data, &stamp, rule, &finding) == JUDGE_BAD &&
-                  finding.kind == FINDING_CORRUPT && finding.bits == 1 &&
-                  finding.first_bad == stamp.offset + bit / 8);
+        ck_assert(!compare_quickly(&comparator, data, &stamp, rule) &&
+                  compare_sectors(&comparator, data, &stamp, rule, &range) == COMPARE_BAD &&
+                  range.kind == DAMAGE_CORRUPT && range.bits == 1 &&
+                  range.first_bad == stamp.offset + bit / 8);
         data[bit / 8] ^= (uint8_t)(1 << bit % 8);
     }
-    judge_free(&judge);
+    comparator_free(&comparator);
     pattern_free(&pattern);
 }
 END_TEST
 
 START_TEST(damage_past_the_limit_is_still_counted)
 {
-    struct findings findings = {0};
+    struct bad_ranges bad_ranges = {0};
 
-    for (uint64_t i = 0; i < FINDINGS_MAX + 10; i++)
-        findings_add(&findings, &(struct finding){.offset = 2 * i * INTERVAL, .length = INTERVAL});
-    ck_assert_uint_eq(findings.count, FINDINGS_MAX);
-    ck_assert_uint_eq(findings.unlisted_bytes, 10 * INTERVAL);
-    findings_free(&findings);
+    for (uint64_t i = 0; i < BAD_RANGES_MAX + 10; i++)
+        bad_ranges_add(&bad_ranges,
+                       &(struct bad_range){.offset = 2 * i * INTERVAL, .length = INTERVAL});
+    ck_assert_uint_eq(bad_ranges.count, BAD_RANGES_MAX);
+    ck_assert_uint_eq(bad_ranges.unlisted_bytes, 10 * INTERVAL);
+    bad_ranges_free(&bad_ranges);
 }
 END_TEST
 
@@ -319,12 +323,12 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_pool_refills_after_a_read_and_for_a_longer_write_only);
     tcase_add_test(tests, a_pass_covers_its_range_once_in_blocks_of_every_size);
-    tcase_add_test(tests, a_sync_settles_more_writes_than_the_ledger_lists);
+    tcase_add_test(tests, a_sync_covers_more_writes_than_the_generation_map_lists);
     tcase_add_test(tests, a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due);
-    tcase_add_test(tests, a_spoiled_buffer_is_blamed_on_memory_and_a_spoiled_file_is_not);
+    tcase_add_test(tests, a_corrupt_buffer_is_blamed_on_memory_and_a_corrupt_file_is_not);
     tcase_add_test(tests, a_read_that_stores_nothing_does_not_pass_on_what_was_written);
-    tcase_add_loop_test(tests, generations_outgrow_the_ledger_without_a_false_alarm, 0, 4);
+    tcase_add_loop_test(tests, generations_outgrow_the_map_without_a_false_alarm, 0, 4);
     tcase_add_loop_test(tests, a_generation_with_the_same_low_bits_is_stale, 0, 3);
-    tcase_add_loop_test(tests, every_single_bit_is_found_under_every_rule, 0, JUDGE_OPTIONAL + 1);
+    tcase_add_loop_test(tests, every_single_bit_is_found_under_every_rule, 0, COMPARE_OPTIONAL + 1);
     tcase_add_test(tests, damage_past_the_limit_is_still_counted);
 }

@@ -12,7 +12,7 @@
 #define READ_SIZE (256 * KIB)
 
 /* Appends the names in one reply to `text`, each terminated, and moves `offset` past them. */
-static int take_names(struct listing *listing, FILE *text, struct p9_payload rest, uint64_t *offset)
+static int take_names(struct name_list *list, FILE *text, struct p9_payload rest, uint64_t *offset)
 {
     while (rest.count > 0) {
         struct p9_entry entry;
@@ -25,12 +25,12 @@ static int take_names(struct listing *listing, FILE *text, struct p9_payload res
             return -EPROTO;
         if (fwrite(entry.name.data, entry.name.length, 1, text) != 1 || fputc('\0', text) == EOF)
             return -ENOMEM;
-        listing->count++;
+        list->count++;
     }
     return 0;
 }
 
-static int read_names(struct listing *listing, FILE *text, struct remote *remote, uint32_t fid,
+static int read_names(struct name_list *list, FILE *text, struct remote *remote, uint32_t fid,
                       void *room)
 {
     struct p9_message request = {.type = P9_TLOPEN, .fid = fid, .open_flags = P9_OPEN_DIRECTORY};
@@ -47,7 +47,7 @@ static int read_names(struct listing *listing, FILE *text, struct remote *remote
         error = remote_call(remote, &request, &reply, room);
         if (error || reply.payload.count == 0)
             return error;
-        error = take_names(listing, text, reply.payload, &request.io.offset);
+        error = take_names(list, text, reply.payload, &request.io.offset);
         if (error)
             return error;
         if ((bytes += reply.payload.count) > MAX_BYTES)
@@ -65,43 +65,43 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static int index_names(struct listing *listing)
+static int index_names(struct name_list *list)
 {
-    const char *name = listing->text;
+    const char *name = list->text;
 
-    listing->names = calloc(listing->count + 1, sizeof *listing->names);
-    if (!listing->names)
+    list->names = calloc(list->count + 1, sizeof *list->names);
+    if (!list->names)
         return -ENOMEM;
-    for (size_t i = 0; i < listing->count; i++, name += strlen(name) + 1)
-        listing->names[i] = name;
-    qsort(listing->names, listing->count, sizeof *listing->names, compare_names);
+    for (size_t i = 0; i < list->count; i++, name += strlen(name) + 1)
+        list->names[i] = name;
+    qsort(list->names, list->count, sizeof *list->names, compare_names);
     return 0;
 }
 
-int listing_read(struct listing *listing, struct remote *remote, uint32_t fid)
+int name_list_read(struct name_list *list, struct remote *remote, uint32_t fid)
 {
     size_t size;
     uint32_t clone = P9_NOFID;
 
-    *listing = (struct listing){0};
-    FILE *text = open_memstream(&listing->text, &size);
+    *list = (struct name_list){0};
+    FILE *text = open_memstream(&list->text, &size);
     struct buffer *room = buffer_get(&remote->pool, READ_SIZE);
     int error = text && room ? remote_walk(remote, fid, "", &clone) : -ENOMEM;
     if (!error)
-        error = read_names(listing, text, remote, clone, room->data);
+        error = read_names(list, text, remote, clone, room->data);
     remote_clunk(remote, clone);
     buffer_release(room);
     if (text && fclose(text) != 0 && !error)
         error = -ENOMEM;
     if (!error)
-        error = index_names(listing);
+        error = index_names(list);
     if (error)
-        listing->count = 0;
+        list->count = 0;
     return error;
 }
 
-void listing_free(struct listing *listing)
+void name_list_free(struct name_list *list)
 {
-    free(listing->names);
-    free(listing->text);
+    free(list->names);
+    free(list->text);
 }

@@ -3,13 +3,13 @@
 
 #include "client/cli/base/remote.h"
 
-struct listing {
+struct name_list {
     const char **names; /* in byte order, without "." and ".." */
     size_t count;
     char *text; /* what `names` points into */
 };
 
 /* Blocks. `fid` stays unopened. A listing that holds a bad name or goes round in a circle is
- * -EPROTO, and one of more than 256 MiB is -E2BIG. listing_free is due either way. */
-int listing_read(struct listing *listing, struct remote *remote, uint32_t fid);
-void listing_free(struct listing *listing);
+ * -EPROTO, and one of more than 256 MiB is -E2BIG. name_list_free is due either way. */
+int name_list_read(struct name_list *list, struct remote *remote, uint32_t fid);
+void name_list_free(struct name_list *list);

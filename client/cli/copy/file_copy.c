@@ -12,112 +12,112 @@
 #define SMALL_CHUNK_SIZE (4 * KIB)
 #define WINDOW 16
 
-struct pump_chunk {
+struct file_copy_chunk {
     struct remote_call call;
-    TAILQ_ENTRY(pump_chunk) link;
-    struct pump *pump;
+    TAILQ_ENTRY(file_copy_chunk) link;
+    struct file_copy *copy;
     struct buffer *buffer;
     uint64_t offset;
     uint32_t length, moved;
     bool finished;
 };
 
-static void advance(struct pump *pump);
-static void submit(struct pump_chunk *chunk);
+static void advance(struct file_copy *copy);
+static void submit(struct file_copy_chunk *chunk);
 
-static void fail(struct pump *pump, int error, bool local)
+static void fail(struct file_copy *copy, int error, bool local)
 {
-    if (!pump->error) {
-        pump->error = error;
-        pump->local_error = local;
+    if (!copy->error) {
+        copy->error = error;
+        copy->local_error = local;
     }
 }
 
 static void on_moved(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct pump_chunk *chunk = CONTAINER_OF(call, struct pump_chunk, call);
-    struct pump *pump = chunk->pump;
-    uint32_t count = error ? 0 : pump->uploading ? reply->count : reply->payload.count;
+    struct file_copy_chunk *chunk = CONTAINER_OF(call, struct file_copy_chunk, call);
+    struct file_copy *copy = chunk->copy;
+    uint32_t count = error ? 0 : copy->uploading ? reply->count : reply->payload.count;
 
     /* A write that makes no progress would be repeated for ever. */
-    if (error || (pump->uploading && count == 0))
-        fail(pump, error ? error : -EPROTO, false);
-    if (pump->remote->signal)
-        fail(pump, -EINTR, false);
-    if (pump->moved)
-        *pump->moved += count;
+    if (error || (copy->uploading && count == 0))
+        fail(copy, error ? error : -EPROTO, false);
+    if (copy->remote->signal)
+        fail(copy, -EINTR, false);
+    if (copy->moved)
+        *copy->moved += count;
     chunk->moved += count;
-    chunk->finished = pump->error || count == 0 || chunk->moved == chunk->length || !pump->sized;
+    chunk->finished = copy->error || count == 0 || chunk->moved == chunk->length || !copy->sized;
     if (chunk->finished)
-        advance(pump);
+        advance(copy);
     else
         submit(chunk);
 }
 
-static void submit(struct pump_chunk *chunk)
+static void submit(struct file_copy_chunk *chunk)
 {
-    const struct pump *pump = chunk->pump;
+    const struct file_copy *copy = chunk->copy;
     uint8_t *data = chunk->buffer->data + chunk->moved;
     struct p9_message request = {
-        .type = pump->uploading ? P9_TWRITE : P9_TREAD,
-        .fid = pump->fid,
+        .type = copy->uploading ? P9_TWRITE : P9_TREAD,
+        .fid = copy->fid,
         .io = {chunk->offset + chunk->moved, chunk->length - chunk->moved},
     };
 
-    if (pump->uploading)
+    if (copy->uploading)
         request.payload = (struct p9_payload){data, request.io.count};
     else
         chunk->call.rpc.destination = data;
-    remote_submit(pump->remote, &chunk->call, &request, on_moved);
+    remote_submit(copy->remote, &chunk->call, &request, on_moved);
 }
 
-static void free_chunk(struct pump_chunk *chunk)
+static void free_chunk(struct file_copy_chunk *chunk)
 {
     if (chunk)
         buffer_release(chunk->buffer);
     free(chunk);
 }
 
-static size_t next_length(const struct pump *pump)
+static size_t next_length(const struct file_copy *copy)
 {
-    size_t most = MIN(session_io_size(&pump->remote->session, pump->iounit), CHUNK_SIZE);
-    uint64_t left = pump->size - pump->offset;
+    size_t most = MIN(session_io_size(&copy->remote->session, copy->iounit), CHUNK_SIZE);
+    uint64_t left = copy->size - copy->offset;
 
     /* A small file takes a small buffer, with room to notice that it has grown. */
-    return MIN(most, pump->uploading ? MAX(left, SMALL_CHUNK_SIZE) : left);
+    return MIN(most, copy->uploading ? MAX(left, SMALL_CHUNK_SIZE) : left);
 }
 
-static void start_chunk(struct pump *pump)
+static void start_chunk(struct file_copy *copy)
 {
-    struct pump_chunk *chunk = calloc(1, sizeof *chunk);
-    ssize_t length = (ssize_t)next_length(pump);
+    struct file_copy_chunk *chunk = calloc(1, sizeof *chunk);
+    ssize_t length = (ssize_t)next_length(copy);
 
-    if (!chunk || !(chunk->buffer = buffer_get(&pump->remote->pool, (size_t)length)))
-        fail(pump, -ENOMEM, true);
-    else if (pump->uploading && (length = read(pump->fd, chunk->buffer->data, (size_t)length)) < 0)
-        fail(pump, -errno, true);
-    if (!chunk || pump->error || length == 0) {
-        pump->ended = true;
+    if (!chunk || !(chunk->buffer = buffer_get(&copy->remote->pool, (size_t)length)))
+        fail(copy, -ENOMEM, true);
+    else if (copy->uploading && (length = read(copy->fd, chunk->buffer->data, (size_t)length)) < 0)
+        fail(copy, -errno, true);
+    if (!chunk || copy->error || length == 0) {
+        copy->ended = true;
         free_chunk(chunk);
         return;
     }
-    chunk->pump = pump;
-    chunk->offset = pump->offset;
+    chunk->copy = copy;
+    chunk->offset = copy->offset;
     chunk->length = (uint32_t)length;
-    pump->offset += chunk->length;
-    TAILQ_INSERT_TAIL(&pump->chunks, chunk, link);
-    pump->chunk_count++;
+    copy->offset += chunk->length;
+    TAILQ_INSERT_TAIL(&copy->chunks, chunk, link);
+    copy->chunk_count++;
     submit(chunk);
 }
 
-static int write_out(const struct pump *pump, const uint8_t *data, size_t length)
+static int write_out(const struct file_copy *copy, const uint8_t *data, size_t length)
 {
-    if (pump->escape) {
+    if (copy->escape) {
         output_escaped((const char *)data, length);
         return fflush(stdout) == 0 ? 0 : -errno;
     }
     while (length > 0) {
-        ssize_t written = write(pump->fd, data, length);
+        ssize_t written = write(copy->fd, data, length);
         if (written < 0)
             return -errno;
         data += written;
@@ -127,58 +127,58 @@ static int write_out(const struct pump *pump, const uint8_t *data, size_t length
 }
 
 /* Takes the next chunk of a download, in the file's order. */
-static void deliver(struct pump *pump, const struct pump_chunk *chunk)
+static void deliver(struct file_copy *copy, const struct file_copy_chunk *chunk)
 {
-    int error = write_out(pump, chunk->buffer->data, chunk->moved);
+    int error = write_out(copy, chunk->buffer->data, chunk->moved);
     uint64_t end = chunk->offset + chunk->moved;
 
     if (error)
-        fail(pump, error, true);
-    if (pump->sized) {
-        pump->ended = chunk->moved < chunk->length;
+        fail(copy, error, true);
+    if (copy->sized) {
+        copy->ended = chunk->moved < chunk->length;
         return;
     }
-    pump->offset = end;
-    pump->ended = chunk->moved == 0;
-    if (end == pump->size)
-        fail(pump, -EFBIG, false);
+    copy->offset = end;
+    copy->ended = chunk->moved == 0;
+    if (end == copy->size)
+        fail(copy, -EFBIG, false);
 }
 
-static bool wants_chunk(const struct pump *pump)
+static bool wants_chunk(const struct file_copy *copy)
 {
-    return !pump->error && !pump->ended && pump->chunk_count < (pump->sized ? WINDOW : 1) &&
-           (pump->uploading || pump->offset < pump->size);
+    return !copy->error && !copy->ended && copy->chunk_count < (copy->sized ? WINDOW : 1) &&
+           (copy->uploading || copy->offset < copy->size);
 }
 
-static void advance(struct pump *pump)
+static void advance(struct file_copy *copy)
 {
-    for (struct pump_chunk *chunk = TAILQ_FIRST(&pump->chunks), *next; chunk && chunk->finished;
-         chunk = next) {
+    for (struct file_copy_chunk *chunk = TAILQ_FIRST(&copy->chunks), *next;
+         chunk && chunk->finished; chunk = next) {
         next = TAILQ_NEXT(chunk, link);
-        if (!pump->uploading && !pump->error && !pump->ended)
-            deliver(pump, chunk);
-        TAILQ_REMOVE(&pump->chunks, chunk, link);
-        pump->chunk_count--;
+        if (!copy->uploading && !copy->error && !copy->ended)
+            deliver(copy, chunk);
+        TAILQ_REMOVE(&copy->chunks, chunk, link);
+        copy->chunk_count--;
         free_chunk(chunk);
     }
-    while (wants_chunk(pump))
-        start_chunk(pump);
-    if (pump->chunk_count == 0)
-        pump->done(pump, pump->error);
+    while (wants_chunk(copy))
+        start_chunk(copy);
+    if (copy->chunk_count == 0)
+        copy->done(copy, copy->error);
 }
 
-void pump_download(struct pump *pump, uint64_t size, uint64_t limit)
+void file_copy_download(struct file_copy *copy, uint64_t size, uint64_t limit)
 {
-    TAILQ_INIT(&pump->chunks);
-    pump->sized = size > 0;
-    pump->size = pump->sized ? size : limit;
-    advance(pump);
+    TAILQ_INIT(&copy->chunks);
+    copy->sized = size > 0;
+    copy->size = copy->sized ? size : limit;
+    advance(copy);
 }
 
-void pump_upload(struct pump *pump, uint64_t size)
+void file_copy_upload(struct file_copy *copy, uint64_t size)
 {
-    TAILQ_INIT(&pump->chunks);
-    pump->uploading = pump->sized = true;
-    pump->size = size;
-    advance(pump);
+    TAILQ_INIT(&copy->chunks);
+    copy->uploading = copy->sized = true;
+    copy->size = size;
+    advance(copy);
 }

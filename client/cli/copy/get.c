@@ -16,7 +16,7 @@
 /* For a file that claims to be empty and is not. */
 #define UNSIZED_LIMIT (64 * MIB)
 
-static void finish(struct item *item, int error, bool local)
+static void finish(struct copy_item *item, int error, bool local)
 {
     char problem[128];
 
@@ -24,14 +24,14 @@ static void finish(struct item *item, int error, bool local)
         unlinkat(item->parent->fd, item->temporary, 0);
     if (error && local) {
         snprintf(problem, sizeof problem, "writing the local copy: %s", strerror(-error));
-        transfer_finish(item, problem);
+        tree_copy_finish(item, problem);
     } else {
-        transfer_finish(item, error ? remote_strerror(item->transfer->remote, error) : NULL);
+        tree_copy_finish(item, error ? remote_strerror(item->tree->remote, error) : NULL);
     }
 }
 
 /* Gives the complete copy its times and its name. */
-static void publish(struct item *item)
+static void publish(struct copy_item *item)
 {
     int directory = item->parent->fd;
 
@@ -44,17 +44,17 @@ static void publish(struct item *item)
     finish(item, 0, true);
 }
 
-static void on_downloaded(struct pump *pump, int error)
+static void on_downloaded(struct file_copy *file_copy, int error)
 {
-    struct item *item = CONTAINER_OF(pump, struct item, pump);
+    struct copy_item *item = CONTAINER_OF(file_copy, struct copy_item, file_copy);
     int fd = item->fd;
 
     if (error) {
-        finish(item, error, pump->local_error);
+        finish(item, error, file_copy->local_error);
         return;
     }
-    if (fchmod(fd, transfer_permissions(item)) != 0 ||
-        (item->transfer->arguments->sync && fsync(fd) != 0)) {
+    if (fchmod(fd, tree_copy_permissions(item)) != 0 ||
+        (item->tree->arguments->sync && fsync(fd) != 0)) {
         finish(item, -errno, true);
         return;
     }
@@ -67,13 +67,13 @@ static void on_downloaded(struct pump *pump, int error)
 
 static void on_opened(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct item *item = transfer_item(call);
+    struct copy_item *item = tree_copy_item(call);
 
     if (error) {
         finish(item, error, false);
         return;
     }
-    transfer_name_temporary(item);
+    tree_copy_name_temporary(item);
     item->fd = openat(item->parent->fd, item->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                       S_IRUSR | S_IWUSR);
     if (item->fd < 0) {
@@ -81,13 +81,13 @@ static void on_opened(struct remote_call *call, int error, const struct p9_messa
         finish(item, -errno, true);
         return;
     }
-    transfer_prepare_pump(item, reply->opened.iounit, on_downloaded);
-    pump_download(&item->pump, item->size, UNSIZED_LIMIT);
+    tree_copy_prepare_file(item, reply->opened.iounit, on_downloaded);
+    file_copy_download(&item->file_copy, item->size, UNSIZED_LIMIT);
 }
 
 static void on_link_read(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct item *item = transfer_item(call);
+    struct copy_item *item = tree_copy_item(call);
     char target[PATH_MAX];
 
     if (!error)
@@ -96,7 +96,7 @@ static void on_link_read(struct remote_call *call, int error, const struct p9_me
         finish(item, error, false);
         return;
     }
-    transfer_name_temporary(item);
+    tree_copy_name_temporary(item);
     if (symlinkat(target, item->parent->fd, item->temporary) == 0) {
         publish(item);
     } else {
@@ -107,7 +107,7 @@ static void on_link_read(struct remote_call *call, int error, const struct p9_me
 
 static void on_attributes(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct item *item = transfer_item(call);
+    struct copy_item *item = tree_copy_item(call);
 
     if (error) {
         finish(item, error, false);
@@ -121,17 +121,17 @@ static void on_attributes(struct remote_call *call, int error, const struct p9_m
         /* Any number of directories may wait their turn, so they hold no fid meanwhile. */
         remote_clunk(call->remote, item->fid);
         item->fid = P9_NOFID;
-        transfer_defer(item);
-    } else if (transfer_accept_file(item)) {
+        tree_copy_defer(item);
+    } else if (tree_copy_accept_file(item)) {
         bool is_link = S_ISLNK(item->mode);
         struct p9_message request = {.type = is_link ? P9_TREADLINK : P9_TLOPEN, .fid = item->fid};
-        transfer_submit(item, &request, is_link ? on_link_read : on_opened);
+        tree_copy_submit(item, &request, is_link ? on_link_read : on_opened);
     }
 }
 
 static void on_walked(struct remote_call *call, int error, const struct p9_message *reply)
 {
-    struct item *item = transfer_item(call);
+    struct copy_item *item = tree_copy_item(call);
     struct p9_message request = {
         .type = P9_TGETATTR, .fid = item->fid, .getattr_mask = P9_GETATTR_BASIC};
 
@@ -140,80 +140,80 @@ static void on_walked(struct remote_call *call, int error, const struct p9_messa
         item->fid = P9_NOFID;
         finish(item, error, false);
     } else {
-        transfer_submit(item, &request, on_attributes);
+        tree_copy_submit(item, &request, on_attributes);
     }
 }
 
-static void start(struct item *item)
+static void start(struct copy_item *item)
 {
     struct p9_message request =
-        remote_walk_request(item->transfer->remote, item->parent->fid, item->source, &item->fid);
+        remote_walk_request(item->tree->remote, item->parent->fid, item->source, &item->fid);
 
-    transfer_submit(item, &request, on_walked);
+    tree_copy_submit(item, &request, on_walked);
 }
 
-static int open_copy(struct item *directory)
+static int open_copy(struct copy_item *directory)
 {
     const char *name = *directory->target ? directory->target : ".";
     struct stat status;
 
     if (mkdirat(directory->parent->fd, name, S_IRWXU) != 0 && errno != EEXIST)
-        return transfer_local_error(directory);
+        return tree_copy_local_error(directory);
     directory->fd =
         openat(directory->parent->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (directory->fd < 0 || fstat(directory->fd, &status) != 0)
-        return transfer_local_error(directory);
+        return tree_copy_local_error(directory);
     /* An earlier copy of a read-only directory is read-only too. */
     if (*directory->target && !(status.st_mode & S_IWUSR))
         fchmod(directory->fd, S_IRWXU);
     return 0;
 }
 
-static int enter(struct item *directory)
+static int enter(struct copy_item *directory)
 {
-    struct remote *remote = directory->transfer->remote;
-    struct listing listing = {0};
+    struct remote *remote = directory->tree->remote;
+    struct name_list list = {0};
     int error = remote_walk(remote, directory->parent->fid, directory->source, &directory->fid);
 
     if (!error)
-        error = listing_read(&listing, remote, directory->fid);
+        error = name_list_read(&list, remote, directory->fid);
     if (!error)
         error = open_copy(directory);
-    for (size_t i = 0; !error && i < listing.count; i++) {
-        if (!transfer_add(directory, listing.names[i]))
+    for (size_t i = 0; !error && i < list.count; i++) {
+        if (!tree_copy_add(directory, list.names[i]))
             break;
     }
-    listing_free(&listing);
+    name_list_free(&list);
     return error;
 }
 
-static void leave(struct item *directory)
+static void leave(struct copy_item *directory)
 {
-    bool failed = fchmod(directory->fd, transfer_permissions(directory)) != 0 ||
+    bool failed = fchmod(directory->fd, tree_copy_permissions(directory)) != 0 ||
                   futimens(directory->fd, directory->times) != 0;
 
     finish(directory, failed ? -errno : 0, true);
 }
 
 /* Opens the local directory that the copies go into. Returns a descriptor or a negative errno. */
-static int open_destination(struct transfer *transfer)
+static int open_destination(struct tree_copy *tree)
 {
     char directory[PATH_MAX];
     struct stat status;
-    int fd = open(transfer->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(tree->destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (fd >= 0)
         return fd;
-    int error = transfer_split_destination(transfer, -errno, directory);
+    int error = tree_copy_split_destination(tree, -errno, directory);
     if (error)
         return error;
-    if (lstat(transfer->destination, &status) == 0)
-        transfer->replaced = status.st_mode;
+    if (lstat(tree->destination, &status) == 0)
+        tree->replaced = status.st_mode;
     fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd >= 0 ? fd : -errno;
 }
 
-static void get_one(struct transfer *transfer, const char *path, int fd)
+static void get_one(struct tree_copy *tree, const char *path, int fd)
 {
     char directory[PATH_MAX];
     char name[NAME_MAX + 1];
@@ -222,26 +222,25 @@ static void get_one(struct transfer *transfer, const char *path, int fd)
     int error = path_split(path, directory, name);
 
     if (!error)
-        error = path_resolve(transfer->remote, path, !transfer->arguments->recursive, &fid,
-                             &attributes);
+        error = path_resolve(tree->remote, path, !tree->arguments->recursive, &fid, &attributes);
     if (error)
-        transfer_report(transfer, path, remote_strerror(transfer->remote, error));
+        tree_copy_report(tree, path, remote_strerror(tree->remote, error));
     else
-        transfer_run(transfer, path, fid, fd, "", name);
-    remote_clunk(transfer->remote, fid);
+        tree_copy_run(tree, path, fid, fd, "", name);
+    remote_clunk(tree->remote, fid);
 }
 
 int command_get(struct remote *remote, const struct arguments *arguments)
 {
-    static const struct direction direction = {"get", start, enter, leave};
-    struct transfer transfer;
+    static const struct tree_copy_ops ops = {"get", start, enter, leave};
+    struct tree_copy tree;
 
-    transfer_begin(&transfer, remote, arguments, &direction);
-    int fd = open_destination(&transfer);
+    tree_copy_begin(&tree, remote, arguments, &ops);
+    int fd = open_destination(&tree);
     if (fd < 0)
-        return transfer_refuse(&transfer, strerror(-fd));
-    for (size_t i = 0; i < transfer.source_count; i++)
-        get_one(&transfer, arguments->operands[i], fd);
+        return tree_copy_refuse(&tree, strerror(-fd));
+    for (size_t i = 0; i < tree.source_count; i++)
+        get_one(&tree, arguments->operands[i], fd);
     close(fd);
-    return transfer_end(&transfer);
+    return tree_copy_end(&tree);
 }

@@ -24,96 +24,96 @@ enum {
 
 static void show_progress(void *context)
 {
-    struct transfer *transfer = context;
-    double seconds = (double)(clock_now() - transfer->start_time) / SECOND;
+    struct tree_copy *tree = context;
+    double seconds = (double)(clock_now() - tree->start_time) / SECOND;
 
-    fprintf(stderr, ERASE_LINE "%" PRIu64 " file%s, %s, %s/s", transfer->files,
-            transfer->files == 1 ? "" : "s", output_bytes((double)transfer->bytes).text,
-            output_bytes((double)transfer->bytes / seconds).text);
-    transfer->progress_shown = true;
+    fprintf(stderr, ERASE_LINE "%" PRIu64 " file%s, %s, %s/s", tree->files,
+            tree->files == 1 ? "" : "s", output_bytes((double)tree->bytes).text,
+            output_bytes((double)tree->bytes / seconds).text);
+    tree->progress_shown = true;
 }
 
-void transfer_begin(struct transfer *transfer, struct remote *remote,
-                    const struct arguments *arguments, const struct direction *direction)
+void tree_copy_begin(struct tree_copy *tree, struct remote *remote,
+                     const struct arguments *arguments, const struct tree_copy_ops *ops)
 {
     struct rlimit limit;
 
-    *transfer = (struct transfer){remote, arguments, direction, .start_time = clock_now()};
-    transfer->source_count = MAX(arguments->operand_count - 1, 1);
-    transfer->destination =
-        arguments->operand_count > 1 ? arguments->operands[transfer->source_count] : ".";
-    if (getrandom(&transfer->serial, sizeof transfer->serial, GRND_NONBLOCK) < 0)
-        transfer->serial = transfer->start_time; /* early in a guest's boot */
+    *tree = (struct tree_copy){remote, arguments, ops, .start_time = clock_now()};
+    tree->source_count = MAX(arguments->operand_count - 1, 1);
+    tree->destination =
+        arguments->operand_count > 1 ? arguments->operands[tree->source_count] : ".";
+    if (getrandom(&tree->serial, sizeof tree->serial, GRND_NONBLOCK) < 0)
+        tree->serial = tree->start_time; /* early in a guest's boot */
     /* Each level of a tree holds a descriptor. */
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     /* A report that nobody reads must not end the copy and leave its temporary files. */
     signal(SIGPIPE, SIG_IGN);
     remote->tick = isatty(STDERR_FILENO) ? show_progress : NULL;
-    remote->tick_context = transfer;
+    remote->tick_context = tree;
 }
 
-int transfer_end(struct transfer *transfer)
+int tree_copy_end(struct tree_copy *tree)
 {
-    if (transfer->remote->tick) {
-        show_progress(transfer);
+    if (tree->remote->tick) {
+        show_progress(tree);
         fputc('\n', stderr);
     }
-    transfer->remote->tick = NULL;
-    return transfer->failed || transfer->remote->signal ? EXIT_FAILURE : EXIT_SUCCESS;
+    tree->remote->tick = NULL;
+    return tree->failed || tree->remote->signal ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int transfer_refuse(struct transfer *transfer, const char *problem)
+int tree_copy_refuse(struct tree_copy *tree, const char *problem)
 {
-    transfer->remote->tick = NULL;
-    log_line("cannot %s into %s: %s", transfer->direction->verb, transfer->destination, problem);
+    tree->remote->tick = NULL;
+    log_line("cannot %s into %s: %s", tree->ops->verb, tree->destination, problem);
     return EXIT_FAILURE;
 }
 
-int transfer_split_destination(struct transfer *transfer, int error, char directory[PATH_MAX])
+int tree_copy_split_destination(struct tree_copy *tree, int error, char directory[PATH_MAX])
 {
-    if (transfer->source_count > 1 || (error != -ENOENT && error != -ENOTDIR))
+    if (tree->source_count > 1 || (error != -ENOENT && error != -ENOTDIR))
         return error;
-    int split_error = path_split(transfer->destination, directory, transfer->new_name);
-    return split_error || transfer->new_name[0] ? split_error : error;
+    int split_error = path_split(tree->destination, directory, tree->new_name);
+    return split_error || tree->new_name[0] ? split_error : error;
 }
 
-static bool stopping(const struct transfer *transfer)
+static bool stopping(const struct tree_copy *tree)
 {
-    return transfer->abandoned || remote_stopping(transfer->remote);
+    return tree->abandoned || remote_stopping(tree->remote);
 }
 
-int transfer_local_error(struct item *item)
+int tree_copy_local_error(struct copy_item *item)
 {
     item->local_error = true;
     return -errno;
 }
 
-const char *transfer_strerror(const struct item *item, int error)
+const char *tree_copy_strerror(const struct copy_item *item, int error)
 {
-    return item->local_error ? strerror(-error) : remote_strerror(item->transfer->remote, error);
+    return item->local_error ? strerror(-error) : remote_strerror(item->tree->remote, error);
 }
 
-void transfer_report(struct transfer *transfer, const char *path, const char *problem)
+void tree_copy_report(struct tree_copy *tree, const char *path, const char *problem)
 {
     /* What ends the whole transfer fails every file in flight, and is said once. */
-    if (transfer->abandoned)
+    if (tree->abandoned)
         return;
-    if (transfer->progress_shown)
+    if (tree->progress_shown)
         fputs(ERASE_LINE, stderr);
-    log_line("cannot %s %s: %s", transfer->direction->verb, path, problem);
-    transfer->failed = true;
-    transfer->abandoned = stopping(transfer);
+    log_line("cannot %s %s: %s", tree->ops->verb, path, problem);
+    tree->failed = true;
+    tree->abandoned = stopping(tree);
 }
 
 /* Reports under the item's path, or the end of it if it is long. */
-static void report_item(const struct item *item, const char *problem)
+static void report_item(const struct copy_item *item, const char *problem)
 {
     static const char ellipsis[] = "...";
     char text[PATH_TEXT_SIZE] = "";
     char *start = &text[sizeof text - 1];
 
-    for (const struct item *at = item; at->parent; at = at->parent) {
+    for (const struct copy_item *at = item; at->parent; at = at->parent) {
         const char *name = at->parent->parent ? at->source : at->parent->source;
         size_t length = strlen(name);
         if (*start && (length == 0 || name[length - 1] != '/'))
@@ -126,61 +126,61 @@ static void report_item(const struct item *item, const char *problem)
             break;
         }
     }
-    transfer_report(item->transfer, start, problem);
+    tree_copy_report(item->tree, start, problem);
 }
 
-static void free_item(struct item *item)
+static void free_item(struct copy_item *item)
 {
-    struct transfer *transfer = item->transfer;
-    struct item *parent = item->parent;
+    struct tree_copy *tree = item->tree;
+    struct copy_item *parent = item->parent;
 
-    remote_clunk(transfer->remote, item->fid);
+    remote_clunk(tree->remote, item->fid);
     if (item->fd >= 0)
         close(item->fd);
     free(item->link_target);
     free(item);
     if (--parent->references == 0)
-        SLIST_INSERT_HEAD(&transfer->complete, parent, link);
+        SLIST_INSERT_HEAD(&tree->complete, parent, link);
 }
 
-void transfer_finish(struct item *item, const char *problem)
+void tree_copy_finish(struct copy_item *item, const char *problem)
 {
     if (problem)
         report_item(item, problem);
-    item->transfer->files += !problem && !item->is_directory;
-    item->transfer->active--;
+    item->tree->files += !problem && !item->is_directory;
+    item->tree->active--;
     free_item(item);
 }
 
-void transfer_defer(struct item *item)
+void tree_copy_defer(struct copy_item *item)
 {
-    struct transfer *transfer = item->transfer;
+    struct tree_copy *tree = item->tree;
 
-    if (!transfer->arguments->recursive) {
-        transfer_finish(item, "it is a directory; add -r");
+    if (!tree->arguments->recursive) {
+        tree_copy_finish(item, "it is a directory; add -r");
     } else if (item->depth > MAX_DEPTH) {
         /* The tree may well be endless, in every branch. */
-        transfer_finish(item, "the tree is deeper than the limit of 4096 levels");
-        transfer->abandoned = true;
+        tree_copy_finish(item, "the tree is deeper than the limit of 4096 levels");
+        tree->abandoned = true;
     } else {
         item->is_directory = true;
-        transfer->active--;
-        SLIST_INSERT_HEAD(&transfer->pending, item, link);
+        tree->active--;
+        SLIST_INSERT_HEAD(&tree->pending, item, link);
     }
 }
 
-static void start_item(struct item *parent, const char *source, const char *target)
+static void start_item(struct copy_item *parent, const char *source, const char *target)
 {
-    struct transfer *transfer = parent->transfer;
+    struct tree_copy *tree = parent->tree;
     size_t source_size = strlen(source) + 1;
     size_t target_size = strlen(target) + 1;
-    struct item *item = calloc(1, sizeof *item + source_size + target_size);
+    struct copy_item *item = calloc(1, sizeof *item + source_size + target_size);
 
     if (!item) {
-        transfer_report(transfer, source, strerror(ENOMEM));
+        tree_copy_report(tree, source, strerror(ENOMEM));
         return;
     }
-    item->transfer = transfer;
+    item->tree = tree;
     item->parent = parent;
     item->source = memcpy(item->names, source, source_size);
     item->target = memcpy(item->names + source_size, target, target_size);
@@ -188,83 +188,83 @@ static void start_item(struct item *parent, const char *source, const char *targ
     item->fd = -1;
     item->depth = parent->depth + 1;
     parent->references++;
-    transfer->active++;
-    transfer->direction->start(item);
+    tree->active++;
+    tree->ops->start(item);
 }
 
-static void await_room(struct transfer *transfer)
+static void await_room(struct tree_copy *tree)
 {
-    while (transfer->active >= MAX_ACTIVE)
-        remote_step(transfer->remote);
+    while (tree->active >= MAX_ACTIVE)
+        remote_step(tree->remote);
 }
 
-bool transfer_add(struct item *directory, const char *name)
+bool tree_copy_add(struct copy_item *directory, const char *name)
 {
-    await_room(directory->transfer);
-    if (stopping(directory->transfer))
+    await_room(directory->tree);
+    if (stopping(directory->tree))
         return false;
     start_item(directory, name, name);
     return true;
 }
 
-static void enter(struct transfer *transfer, struct item *directory)
+static void enter(struct tree_copy *tree, struct copy_item *directory)
 {
     directory->references = 1;
-    int error = stopping(transfer) ? -ENOTCONN : transfer->direction->enter(directory);
+    int error = stopping(tree) ? -ENOTCONN : tree->ops->enter(directory);
 
     if (error)
-        report_item(directory, transfer_strerror(directory, error));
+        report_item(directory, tree_copy_strerror(directory, error));
     directory->entered = !error;
     if (--directory->references == 0)
-        SLIST_INSERT_HEAD(&transfer->complete, directory, link);
+        SLIST_INSERT_HEAD(&tree->complete, directory, link);
 }
 
-static void leave(struct transfer *transfer, struct item *directory)
+static void leave(struct tree_copy *tree, struct copy_item *directory)
 {
     /* A directory whose contents alone were copied into is not the copy's to change. */
-    if (!directory->entered || !*directory->target || stopping(transfer)) {
+    if (!directory->entered || !*directory->target || stopping(tree)) {
         free_item(directory);
         return;
     }
-    await_room(transfer);
-    transfer->active++;
-    transfer->direction->leave(directory);
+    await_room(tree);
+    tree->active++;
+    tree->ops->leave(directory);
 }
 
-void transfer_run(struct transfer *transfer, const char *label, uint32_t fid, int fd,
-                  const char *source, const char *target)
+void tree_copy_run(struct tree_copy *tree, const char *label, uint32_t fid, int fd,
+                   const char *source, const char *target)
 {
-    struct item top = {transfer, .source = label, .fid = fid, .fd = fd, .references = 1};
+    struct copy_item top = {tree, .source = label, .fid = fid, .fd = fd, .references = 1};
 
-    if (!stopping(transfer))
-        start_item(&top, source, transfer->new_name[0] ? transfer->new_name : target);
+    if (!stopping(tree))
+        start_item(&top, source, tree->new_name[0] ? tree->new_name : target);
     while (top.references > 1) {
-        struct item *directory;
-        if ((directory = SLIST_FIRST(&transfer->complete))) {
-            SLIST_REMOVE_HEAD(&transfer->complete, link);
-            leave(transfer, directory);
-        } else if ((directory = SLIST_FIRST(&transfer->pending))) {
-            SLIST_REMOVE_HEAD(&transfer->pending, link);
-            enter(transfer, directory);
+        struct copy_item *directory;
+        if ((directory = SLIST_FIRST(&tree->complete))) {
+            SLIST_REMOVE_HEAD(&tree->complete, link);
+            leave(tree, directory);
+        } else if ((directory = SLIST_FIRST(&tree->pending))) {
+            SLIST_REMOVE_HEAD(&tree->pending, link);
+            enter(tree, directory);
         } else {
-            remote_step(transfer->remote);
+            remote_step(tree->remote);
         }
     }
     /* The connection can end between two files, leaving none to report it. */
-    if (remote_stopping(transfer->remote))
-        transfer_report(transfer, label, remote_strerror(transfer->remote, -ENOTCONN));
+    if (remote_stopping(tree->remote))
+        tree_copy_report(tree, label, remote_strerror(tree->remote, -ENOTCONN));
 }
 
 /* Why an item that is no directory cannot be copied, or NULL. */
-static const char *objection(const struct item *item)
+static const char *why_not_copyable(const struct copy_item *item)
 {
-    const struct transfer *transfer = item->transfer;
-    const char *slash = strrchr(transfer->destination, '/');
-    mode_t replaced = transfer->replaced;
+    const struct tree_copy *tree = item->tree;
+    const char *slash = strrchr(tree->destination, '/');
+    mode_t replaced = tree->replaced;
 
     if (!S_ISREG(item->mode) && !S_ISLNK(item->mode))
         return "it is a device, FIFO or socket";
-    if (item->depth > 1 || !transfer->new_name[0])
+    if (item->depth > 1 || !tree->new_name[0])
         return NULL;
     if (slash && !slash[1])
         return "the destination ends in a slash, but is no directory";
@@ -276,46 +276,47 @@ static const char *objection(const struct item *item)
     return NULL;
 }
 
-bool transfer_accept_file(struct item *item)
+bool tree_copy_accept_file(struct copy_item *item)
 {
-    const char *problem = objection(item);
+    const char *problem = why_not_copyable(item);
 
     if (problem)
-        transfer_finish(item, problem);
+        tree_copy_finish(item, problem);
     return !problem;
 }
 
-void transfer_submit(struct item *item, const struct p9_message *request, remote_done_fn *done)
+void tree_copy_submit(struct copy_item *item, const struct p9_message *request,
+                      remote_done_fn *done)
 {
-    remote_submit(item->transfer->remote, &item->call, request, done);
+    remote_submit(item->tree->remote, &item->call, request, done);
 }
 
-struct item *transfer_item(struct remote_call *call)
+struct copy_item *tree_copy_item(struct remote_call *call)
 {
-    return CONTAINER_OF(call, struct item, call);
+    return CONTAINER_OF(call, struct copy_item, call);
 }
 
-void transfer_name_temporary(struct item *item)
+void tree_copy_name_temporary(struct copy_item *item)
 {
-    snprintf(item->temporary, sizeof item->temporary, TRANSFER_TEMPORARY_PREFIX "%016" PRIx64,
-             item->transfer->serial++);
+    snprintf(item->temporary, sizeof item->temporary, TREE_COPY_TEMPORARY_PREFIX "%016" PRIx64,
+             item->tree->serial++);
 }
 
-void transfer_prepare_pump(struct item *item, uint32_t iounit,
-                           void (*done)(struct pump *pump, int error))
+void tree_copy_prepare_file(struct copy_item *item, uint32_t iounit,
+                            void (*done)(struct file_copy *file_copy, int error))
 {
-    item->pump = (struct pump){
-        .remote = item->transfer->remote,
+    item->file_copy = (struct file_copy){
+        .remote = item->tree->remote,
         .fid = item->fid,
         .iounit = iounit,
         .fd = item->fd,
-        .moved = &item->transfer->bytes,
+        .moved = &item->tree->bytes,
         .done = done,
     };
 }
 
 /* The copy has another owner, whose rights a setuid or setgid program must not gain. */
-mode_t transfer_permissions(const struct item *item)
+mode_t tree_copy_permissions(const struct copy_item *item)
 {
     return item->mode & (S_ISDIR(item->mode) ? ALLPERMS : ACCESSPERMS);
 }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-const char *finding_kind_name(enum finding_kind kind)
+const char *damage_kind_name(enum damage_kind kind)
 {
     static const char *const names[] = {"corrupt", "zeros",   "stale", "misplaced",
                                         "torn",    "missing", "memory"};
@@ -13,13 +13,13 @@ const char *finding_kind_name(enum finding_kind kind)
     return names[kind];
 }
 
-static bool merge(struct finding *into, const struct finding *next)
+static bool merge(struct bad_range *into, const struct bad_range *next)
 {
     uint64_t end = into->offset + into->length;
 
     if (next->kind != into->kind || next->offset < into->offset || next->offset > end)
         return false;
-    if (into->kind == FINDING_MISPLACED &&
+    if (into->kind == DAMAGE_MISPLACED &&
         (stamp_name(next->meant_file) != stamp_name(into->meant_file) ||
          next->meant_offset - next->first_bad != into->meant_offset - into->first_bad))
         return false;
@@ -32,64 +32,65 @@ static bool merge(struct finding *into, const struct finding *next)
 
 static int compare(const void *left, const void *right)
 {
-    const struct finding *a = left, *b = right;
+    const struct bad_range *a = left, *b = right;
 
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
     return (int)a->kind - (int)b->kind;
 }
 
-void findings_tidy(struct findings *findings)
+void bad_ranges_sort(struct bad_ranges *bad_ranges)
 {
     size_t kept = 1;
 
-    if (findings->count == 0)
+    if (bad_ranges->count == 0)
         return;
-    qsort(findings->items, findings->count, sizeof *findings->items, compare);
-    for (size_t i = 1; i < findings->count; i++) {
-        if (!merge(&findings->items[kept - 1], &findings->items[i]))
-            findings->items[kept++] = findings->items[i];
+    qsort(bad_ranges->items, bad_ranges->count, sizeof *bad_ranges->items, compare);
+    for (size_t i = 1; i < bad_ranges->count; i++) {
+        if (!merge(&bad_ranges->items[kept - 1], &bad_ranges->items[i]))
+            bad_ranges->items[kept++] = bad_ranges->items[i];
     }
-    findings->count = kept;
+    bad_ranges->count = kept;
 }
 
-static void make_room(struct findings *findings)
+static void make_room(struct bad_ranges *bad_ranges)
 {
-    findings_tidy(findings);
-    if (findings->count < findings->capacity / 2)
+    bad_ranges_sort(bad_ranges);
+    if (bad_ranges->count < bad_ranges->capacity / 2)
         return;
-    size_t capacity = MAX(16, 2 * findings->capacity);
-    struct finding *grown =
-        capacity <= FINDINGS_MAX ? reallocarray(findings->items, capacity, sizeof *grown) : NULL;
-    findings->full = !grown;
+    size_t capacity = MAX(16, 2 * bad_ranges->capacity);
+    struct bad_range *grown = capacity <= BAD_RANGES_MAX
+                                  ? reallocarray(bad_ranges->items, capacity, sizeof *grown)
+                                  : NULL;
+    bad_ranges->full = !grown;
     if (grown) {
-        findings->items = grown;
-        findings->capacity = capacity;
+        bad_ranges->items = grown;
+        bad_ranges->capacity = capacity;
     }
 }
 
-void findings_add(struct findings *findings, const struct finding *finding)
+void bad_ranges_add(struct bad_ranges *bad_ranges, const struct bad_range *range)
 {
-    if (findings->count > 0 && merge(&findings->items[findings->count - 1], finding))
+    if (bad_ranges->count > 0 && merge(&bad_ranges->items[bad_ranges->count - 1], range))
         return;
-    if (findings->count == findings->capacity && !findings->full)
-        make_room(findings);
-    if (findings->count < findings->capacity)
-        findings->items[findings->count++] = *finding;
+    if (bad_ranges->count == bad_ranges->capacity && !bad_ranges->full)
+        make_room(bad_ranges);
+    if (bad_ranges->count < bad_ranges->capacity)
+        bad_ranges->items[bad_ranges->count++] = *range;
     else
-        findings->unlisted_bytes += finding->length;
+        bad_ranges->unlisted_bytes += range->length;
 }
 
-void findings_move(struct findings *into, struct findings *from)
+void bad_ranges_move(struct bad_ranges *into, struct bad_ranges *from)
 {
     for (size_t i = 0; i < from->count; i++)
-        findings_add(into, &from->items[i]);
+        bad_ranges_add(into, &from->items[i]);
     into->unlisted_bytes += from->unlisted_bytes;
-    findings_free(from);
+    bad_ranges_free(from);
 }
 
-void findings_free(struct findings *findings)
+void bad_ranges_free(struct bad_ranges *bad_ranges)
 {
-    free(findings->items);
-    *findings = (struct findings){0};
+    free(bad_ranges->items);
+    *bad_ranges = (struct bad_ranges){0};
 }

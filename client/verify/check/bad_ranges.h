@@ -7,23 +7,23 @@
 #include <stdint.h>
 
 enum {
-    FINDINGS_MAX = 65536,
+    BAD_RANGES_MAX = 65536,
 };
 
-enum finding_kind {
-    FINDING_CORRUPT,
-    FINDING_ZEROS,
-    FINDING_STALE,
-    FINDING_MISPLACED,
-    FINDING_TORN,
-    FINDING_MISSING,
-    FINDING_MEMORY, /* corrupt, and through our own buffer */
+enum damage_kind {
+    DAMAGE_CORRUPT,
+    DAMAGE_ZEROS,
+    DAMAGE_STALE,
+    DAMAGE_MISPLACED,
+    DAMAGE_TORN,
+    DAMAGE_MISSING,
+    DAMAGE_MEMORY, /* corrupt, and through our own buffer */
 };
 
 /* After a merge, what is said of the first bad byte stays true. */
-struct finding {
+struct bad_range {
     uint64_t offset, length; /* whole intervals */
-    enum finding_kind kind;
+    enum damage_kind kind;
     uint64_t first_bad; /* an offset in the file */
 
     /* Corrupt and memory. `bits` is 0 if there was no stamp to say what to expect. */
@@ -37,24 +37,24 @@ struct finding {
     uint64_t meant_offset;
 };
 
-struct findings {
-    struct finding *items;
+struct bad_ranges {
+    struct bad_range *items;
     size_t count, capacity;
-    uint64_t unlisted_bytes; /* bad, but past FINDINGS_MAX or out of memory */
+    uint64_t unlisted_bytes; /* bad, but past BAD_RANGES_MAX or out of memory */
     bool full;
 };
 
-void findings_add(struct findings *findings, const struct finding *finding);
+void bad_ranges_add(struct bad_ranges *bad_ranges, const struct bad_range *range);
 /* Leaves `from` empty and usable. */
-void findings_move(struct findings *into, struct findings *from);
+void bad_ranges_move(struct bad_ranges *into, struct bad_ranges *from);
 /* Sorts by offset, and merges what was added out of order or twice. */
-void findings_tidy(struct findings *findings);
+void bad_ranges_sort(struct bad_ranges *bad_ranges);
 /* Leaves it empty and usable. */
-void findings_free(struct findings *findings);
+void bad_ranges_free(struct bad_ranges *bad_ranges);
 
-static inline bool findings_any(const struct findings *findings)
+static inline bool bad_ranges_any(const struct bad_ranges *bad_ranges)
 {
-    return findings->count > 0 || findings->unlisted_bytes > 0;
+    return bad_ranges->count > 0 || bad_ranges->unlisted_bytes > 0;
 }
 
-const char *finding_kind_name(enum finding_kind kind);
+const char *damage_kind_name(enum damage_kind kind);

@@ -21,7 +21,7 @@ enum sector_kind {
 };
 
 /* What a sector says of itself. */
-struct claim {
+struct sector_header {
     bool readable;
     bool same_run; /* through the same path */
     bool misplaced;
@@ -29,92 +29,92 @@ struct claim {
     uint64_t file, generation;
 };
 
-struct examination {
+struct comparison {
     const uint8_t *data;
     const uint8_t *expected;
     struct stamp stamp;
-    enum judge_rule rule;
+    enum compare_rule rule;
     uint64_t least; /* the oldest generation that passes */
 };
 
-int judge_init(struct judge *judge, const struct pattern *pattern)
+int comparator_init(struct comparator *comparator, const struct pattern *pattern)
 {
-    *judge = (struct judge){pattern, malloc(pattern->interval)};
-    if (!judge->expected)
+    *comparator = (struct comparator){pattern, malloc(pattern->interval)};
+    if (!comparator->expected)
         return -ENOMEM;
-    memcpy(judge->expected, pattern->bytes, pattern->interval);
+    memcpy(comparator->expected, pattern->bytes, pattern->interval);
     return 0;
 }
 
-void judge_free(struct judge *judge)
+void comparator_free(struct comparator *comparator)
 {
-    free(judge->expected);
-    judge->expected = NULL;
+    free(comparator->expected);
+    comparator->expected = NULL;
 }
 
-bool judge_matches(struct judge *judge, const uint8_t *data, const struct stamp *stamp,
-                   enum judge_rule rule)
+bool compare_quickly(struct comparator *comparator, const uint8_t *data, const struct stamp *stamp,
+                     enum compare_rule rule)
 {
     struct stamp wanted = *stamp;
 
-    if (rule != JUDGE_EXACT)
+    if (rule != COMPARE_EXACT)
         wanted.generation = MAX(stamp->generation, stamp_peek_generation(data));
-    stamp_apply(judge->expected, wanted.interval, &wanted);
-    return memcmp(data, judge->expected, wanted.interval) == 0;
+    stamp_apply(comparator->expected, wanted.interval, &wanted);
+    return memcmp(data, comparator->expected, wanted.interval) == 0;
 }
 
-static struct claim read_claim(const uint8_t *data, size_t at, const struct stamp *ours)
+static struct sector_header read_header(const uint8_t *data, size_t at, const struct stamp *ours)
 {
-    struct claim claim = {.readable = true};
+    struct sector_header header = {.readable = true};
     struct stamp stamp;
 
     if (stamp_decode(&stamp, data + at)) {
-        claim.tag = stamp_tag_of(&stamp);
-        claim.file = stamp.file;
-        claim.generation = stamp.generation;
-        claim.same_run = stamp.run == ours->run;
-        claim.misplaced = claim.same_run && stamp.file != ours->file;
-    } else if (stamp_decode_tag(&claim.tag, data + at)) {
+        header.tag = stamp_tag_of(&stamp);
+        header.file = stamp.file;
+        header.generation = stamp.generation;
+        header.same_run = stamp.run == ours->run;
+        header.misplaced = header.same_run && stamp.file != ours->file;
+    } else if (stamp_decode_tag(&header.tag, data + at)) {
         /* A tag has the low 32 bits, so take the nearest generation that ends in them. */
-        int32_t ahead = (int32_t)(claim.tag.generation - (uint32_t)ours->generation);
-        claim.generation = ours->generation + (uint64_t)MAX(ahead, -(int64_t)ours->generation);
-        claim.file = (uint64_t)claim.tag.name << 32;
-        claim.same_run = claim.tag.writer == stamp_tag_of(ours).writer;
+        int32_t ahead = (int32_t)(header.tag.generation - (uint32_t)ours->generation);
+        header.generation = ours->generation + (uint64_t)MAX(ahead, -(int64_t)ours->generation);
+        header.file = (uint64_t)header.tag.name << 32;
+        header.same_run = header.tag.writer == stamp_tag_of(ours).writer;
     } else {
-        return (struct claim){0};
+        return (struct sector_header){0};
     }
-    claim.misplaced |=
-        claim.tag.offset != ours->offset + at || claim.tag.name != stamp_name(ours->file);
-    return claim;
+    header.misplaced |=
+        header.tag.offset != ours->offset + at || header.tag.name != stamp_name(ours->file);
+    return header;
 }
 
 /* The newest generation that a sector in its right place claims, and no less than the stamp's. */
 static uint64_t newest_generation(const uint8_t *data, struct stamp stamp)
 {
     for (size_t at = 0; at < stamp.interval; at += STAMP_SECTOR) {
-        struct claim claim = read_claim(data, at, &stamp);
-        if (claim.same_run && !claim.misplaced && claim.generation <= INT64_MAX)
-            stamp.generation = MAX(stamp.generation, claim.generation);
+        struct sector_header header = read_header(data, at, &stamp);
+        if (header.same_run && !header.misplaced && header.generation <= INT64_MAX)
+            stamp.generation = MAX(stamp.generation, header.generation);
     }
     return stamp.generation;
 }
 
 /* Adds the bits that differ to the finding, which keeps the first such byte. Returns how many. */
-static uint64_t count_bits(const struct examination *exam, size_t from, size_t to,
-                           struct finding *finding)
+static uint64_t count_bits(const struct comparison *comparison, size_t from, size_t to,
+                           struct bad_range *range)
 {
-    uint64_t before = finding->bits;
+    uint64_t before = range->bits;
 
     for (size_t at = from; at < to; at++) {
-        unsigned flipped = exam->data[at] ^ exam->expected[at];
-        if (flipped && finding->bits == 0) {
-            finding->first_bad = exam->stamp.offset + at;
-            finding->expected_byte = exam->expected[at];
-            finding->found_byte = exam->data[at];
+        unsigned flipped = comparison->data[at] ^ comparison->expected[at];
+        if (flipped && range->bits == 0) {
+            range->first_bad = comparison->stamp.offset + at;
+            range->expected_byte = comparison->expected[at];
+            range->found_byte = comparison->data[at];
         }
-        finding->bits += (unsigned)__builtin_popcount(flipped);
+        range->bits += (unsigned)__builtin_popcount(flipped);
     }
-    return finding->bits - before;
+    return range->bits - before;
 }
 
 static bool is_zeros(const uint8_t *sector)
@@ -123,77 +123,77 @@ static bool is_zeros(const uint8_t *sector)
 }
 
 /* `finding` starts zeroed, and gets the details. */
-static enum sector_kind examine_sector(const struct examination *exam, size_t at,
-                                       struct finding *finding)
+static enum sector_kind compare_sector(const struct comparison *comparison, size_t at,
+                                       struct bad_range *range)
 {
-    struct claim claim = read_claim(exam->data, at, &exam->stamp);
-    bool optional = exam->rule == JUDGE_OPTIONAL;
+    struct sector_header header = read_header(comparison->data, at, &comparison->stamp);
+    bool optional = comparison->rule == COMPARE_OPTIONAL;
     size_t body = at + stamp_size_at(at);
 
-    finding->first_bad = exam->stamp.offset + at;
-    if (is_zeros(exam->data + at))
+    range->first_bad = comparison->stamp.offset + at;
+    if (is_zeros(comparison->data + at))
         return optional ? OLD : ZEROS;
-    if (!claim.readable) {
-        if (count_bits(exam, at, body, finding) > NEAR_MISS_BITS && optional)
+    if (!header.readable) {
+        if (count_bits(comparison, at, body, range) > NEAR_MISS_BITS && optional)
             return OLD;
-        count_bits(exam, body, at + STAMP_SECTOR, finding);
+        count_bits(comparison, body, at + STAMP_SECTOR, range);
         return CORRUPT;
     }
-    if (optional && !claim.same_run)
+    if (optional && !header.same_run)
         return OLD;
-    if (claim.misplaced) {
-        finding->meant_file = claim.file;
-        finding->meant_offset = claim.tag.offset;
+    if (header.misplaced) {
+        range->meant_file = header.file;
+        range->meant_offset = header.tag.offset;
         return MISPLACED;
     }
-    if (!claim.same_run)
+    if (!header.same_run)
         return STALE;
-    if (claim.generation < exam->least || claim.generation > exam->stamp.generation) {
-        finding->expected_generation = exam->least;
-        finding->found_generation = claim.generation;
+    if (header.generation < comparison->least || header.generation > comparison->stamp.generation) {
+        range->expected_generation = comparison->least;
+        range->found_generation = header.generation;
         return STALE;
     }
     /* Only a sector of an older, permitted generation may differ in its stamp or tag. */
-    size_t from = claim.generation == exam->stamp.generation ? at : body;
-    return count_bits(exam, from, at + STAMP_SECTOR, finding) ? CORRUPT : GOOD;
+    size_t from = header.generation == comparison->stamp.generation ? at : body;
+    return count_bits(comparison, from, at + STAMP_SECTOR, range) ? CORRUPT : GOOD;
 }
 
-enum judge_verdict judge_examine(struct judge *judge, const uint8_t *data,
-                                 const struct stamp *stamp, enum judge_rule rule,
-                                 struct finding *finding)
+enum compare_result compare_sectors(struct comparator *comparator, const uint8_t *data,
+                                    const struct stamp *stamp, enum compare_rule rule,
+                                    struct bad_range *range)
 {
-    static const enum finding_kind kinds[] = {[ZEROS] = FINDING_ZEROS,
-                                              [STALE] = FINDING_STALE,
-                                              [MISPLACED] = FINDING_MISPLACED,
-                                              [CORRUPT] = FINDING_CORRUPT};
-    struct examination exam = {data, judge->expected, *stamp, rule, stamp->generation};
+    static const enum damage_kind kinds[] = {[ZEROS] = DAMAGE_ZEROS,
+                                             [STALE] = DAMAGE_STALE,
+                                             [MISPLACED] = DAMAGE_MISPLACED,
+                                             [CORRUPT] = DAMAGE_CORRUPT};
+    struct comparison comparison = {data, comparator->expected, *stamp, rule, stamp->generation};
     enum sector_kind worst = GOOD, previous = GOOD;
     unsigned edges = 0; /* between a good sector and a bad one */
 
-    if (rule != JUDGE_EXACT)
-        exam.stamp.generation = newest_generation(data, *stamp);
-    if (rule == JUDGE_WHOLE)
-        exam.least = exam.stamp.generation;
+    if (rule != COMPARE_EXACT)
+        comparison.stamp.generation = newest_generation(data, *stamp);
+    if (rule == COMPARE_WHOLE)
+        comparison.least = comparison.stamp.generation;
     /* Afresh, in case it was our own copy that failed the quick test. */
-    memcpy(judge->expected, judge->pattern->bytes, stamp->interval);
-    stamp_apply(judge->expected, stamp->interval, &exam.stamp);
+    memcpy(comparator->expected, comparator->pattern->bytes, stamp->interval);
+    stamp_apply(comparator->expected, stamp->interval, &comparison.stamp);
 
     for (size_t at = 0; at < stamp->interval; at += STAMP_SECTOR) {
-        struct finding details = {0};
-        enum sector_kind kind = examine_sector(&exam, at, &details);
+        struct bad_range details = {0};
+        enum sector_kind kind = compare_sector(&comparison, at, &details);
         edges += at > 0 && (kind == GOOD) != (previous == GOOD);
         previous = kind;
         if (kind > worst) {
             worst = kind;
-            *finding = details;
+            *range = details;
         } else if (kind == CORRUPT) {
-            finding->bits += details.bits;
+            range->bits += details.bits;
         }
     }
     if (worst <= OLD)
-        return worst == GOOD ? JUDGE_GOOD : JUDGE_OLD;
-    finding->offset = stamp->offset;
-    finding->length = stamp->interval;
-    finding->kind = worst == STALE && edges == 1 ? FINDING_TORN : kinds[worst];
-    return JUDGE_BAD;
+        return worst == GOOD ? COMPARE_GOOD : COMPARE_OLD;
+    range->offset = stamp->offset;
+    range->length = stamp->interval;
+    range->kind = worst == STALE && edges == 1 ? DAMAGE_TORN : kinds[worst];
+    return COMPARE_BAD;
 }

@@ -29,19 +29,19 @@ static void print_item(FILE *output, const char *list, size_t index)
     }
 }
 
-static bool is_listed(const struct job *job)
+static bool has_filename_list(const struct job *job)
 {
     return !job->operand && job->filename && list_length(job->filename) > 1;
 }
 
-static bool is_named(const struct job *job)
+static bool has_filename(const struct job *job)
 {
     return job->operand || job->filename;
 }
 
 size_t target_count(const struct job *job)
 {
-    return is_listed(job) ? list_length(job->filename) : (size_t)job->files;
+    return has_filename_list(job) ? list_length(job->filename) : (size_t)job->files;
 }
 
 int target_name(struct target *target, const struct job *job, unsigned clone, size_t index,
@@ -61,10 +61,10 @@ int target_name(struct target *target, const struct job *job, unsigned clone, si
     if (job->operand)
         fputs(job->operand, output);
     else if (job->filename)
-        print_item(output, job->filename, is_listed(job) ? index : 0);
+        print_item(output, job->filename, has_filename_list(job) ? index : 0);
     else
         fprintf(output, "%s.%u", job->name, clone);
-    target->numbered = !given || (job->files > 1 && !is_listed(job));
+    target->numbered = !given || (job->files > 1 && !has_filename_list(job));
     if (target->numbered)
         fprintf(output, ".%zu", index);
     target->numbered |= rank->present;
@@ -187,7 +187,7 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
                  struct problem *problem)
 {
     /* Writers that share a file each get a slice of it, and are checked that way too. */
-    uint64_t slices = is_named(job) && (job->rw & JOB_WRITES) ? job->clones : 1;
+    uint64_t slices = has_filename(job) && (job->rw & JOB_WRITES) ? job->clones : 1;
     uint64_t slice = slices > 1 ? clone : 0, interval = job->interval;
     bool sized = job_has(job, "size");
 
@@ -218,18 +218,18 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
 
 void target_free(struct target *target)
 {
-    ledger_free(&target->ledger);
-    findings_free(&target->findings);
-    findings_free(&target->suspicions);
+    generation_map_free(&target->generations);
+    bad_ranges_free(&target->bad_ranges);
+    bad_ranges_free(&target->pending_ranges);
     free(target->records);
     free(target->path);
 }
 
-struct ledger_span target_span(const struct target *target, uint64_t offset, uint64_t length)
+struct interval_span target_span(const struct target *target, uint64_t offset, uint64_t length)
 {
     uint64_t interval = target->stamp.interval, first = (offset - target->stamp.offset) / interval;
 
-    return (struct ledger_span){first, first + length / interval};
+    return (struct interval_span){first, first + length / interval};
 }
 
 static bool records_expect(const struct target *target, uint64_t offset,
@@ -244,7 +244,7 @@ static bool records_expect(const struct target *target, uint64_t offset,
     expectation->stamp = record->stamp;
     expectation->stamp.offset = offset;
     expectation->stamp.generation = least;
-    expectation->rule = least ? JUDGE_AT_LEAST : JUDGE_OPTIONAL;
+    expectation->rule = least ? COMPARE_AT_LEAST : COMPARE_OPTIONAL;
     return !range.unknown && (least || offset < target->file.size);
 }
 
@@ -253,12 +253,13 @@ bool target_expects(const struct target *target, uint64_t offset,
 {
     if (target->basis == TARGET_WRITTEN || target->basis == TARGET_DURABLE)
         return records_expect(target, offset, expectation);
-    *expectation = (struct target_expectation){target->stamp, JUDGE_WHOLE};
+    *expectation = (struct target_expectation){target->stamp, COMPARE_WHOLE};
     expectation->stamp.offset = offset;
-    if (target->basis == TARGET_LEDGER) {
+    if (target->basis == TARGET_OWN_WRITES) {
         expectation->stamp.generation =
-            ledger_get(&target->ledger, target_span(target, offset, 0).first).generation;
-        expectation->rule = JUDGE_EXACT;
+            generation_map_get(&target->generations, target_span(target, offset, 0).first)
+                .generation;
+        expectation->rule = COMPARE_EXACT;
     }
     return expectation->stamp.generation > 0;
 }

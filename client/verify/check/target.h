@@ -9,10 +9,10 @@
 #include "client/verify/format/state.h"
 
 enum target_basis {
-    TARGET_LEDGER,  /* this job writes it */
-    TARGET_WRITTEN, /* records of earlier jobs in this process, so no crash lies between */
-    TARGET_DURABLE, /* records from a state file */
-    TARGET_STAMPS,  /* only what the file says of itself */
+    TARGET_OWN_WRITES, /* this job writes it */
+    TARGET_WRITTEN,    /* records of earlier jobs in this process, so no crash lies between */
+    TARGET_DURABLE,    /* records from a state file */
+    TARGET_STAMPS,     /* only what the file says of itself */
 };
 
 struct target {
@@ -29,19 +29,19 @@ struct target {
     uint64_t found_generation;              /* the newest that was sampled */
     uint32_t found_pattern, found_interval; /* in the stamp that gave `run` */
     /* With TARGET_STAMPS it marks the intervals that have passed as `stamp`'s. */
-    struct ledger ledger;
+    struct generation_map generations;
     struct state_record *record; /* that this job keeps, or NULL */
     struct state_record **records;
     size_t record_count;
 
-    struct findings findings;
-    struct findings suspicions; /* in writes whose sync may yet say that they failed */
-    uint64_t suspected_bytes;   /* what they have added to the bytes checked */
+    struct bad_ranges bad_ranges;
+    struct bad_ranges pending_ranges; /* in writes whose sync may yet say that they failed */
+    uint64_t pending_bytes;           /* what they have added to the bytes checked */
 };
 
 struct target_expectation {
     struct stamp stamp;
-    enum judge_rule rule;
+    enum compare_rule rule;
 };
 
 /* How many files each clone of the job has. */
@@ -67,4 +67,4 @@ static inline uint64_t target_end(const struct target *target)
 }
 
 /* A range of the file as entries of the ledger. */
-struct ledger_span target_span(const struct target *target, uint64_t offset, uint64_t length);
+struct interval_span target_span(const struct target *target, uint64_t offset, uint64_t length);

@@ -8,8 +8,8 @@
 #include "client/verify/check/target.h"
 #include "client/verify/engine/pool.h"
 
-struct checker {
-    struct judge judge;
+struct verifier {
+    struct comparator comparator;
     bool dump;
     unsigned dumps;
     uint64_t checked_bytes;
@@ -17,20 +17,21 @@ struct checker {
 };
 
 /* Learns the run from a block, without checking it. */
-void checker_identify(struct target *target, uint64_t offset, const uint8_t *data, uint64_t length);
+void verifier_identify(struct target *target, uint64_t offset, const uint8_t *data,
+                       uint64_t length);
 /* Afterwards, for a job that wrote every interval in each of its loops: if the last loop was
  * reached, no earlier one will pass. */
-void checker_expect_loops(struct target *target, uint64_t loops);
+void verifier_expect_loops(struct target *target, uint64_t loops);
 /* `present` of the block's bytes were there to read. */
-void checker_check(struct checker *checker, struct target *target, uint64_t offset, uint64_t length,
-                   const uint8_t *data, uint64_t present);
+void verifier_check(struct verifier *verifier, struct target *target, uint64_t offset,
+                    uint64_t length, const uint8_t *data, uint64_t present);
 
 /* Whether the file was written with another pattern or interval, so that nothing can be checked. */
-bool checker_is_mismatched(const struct target *target);
+bool verifier_is_mismatched(const struct target *target);
 /* Turns all that has passed so far into findings, stale or misplaced. */
-void checker_recall(struct target *target, enum finding_kind kind);
+void verifier_revoke_passed(struct target *target, enum damage_kind kind);
 /* Damage in unsynced writes waits for one of these. What is dropped counts as not checked. */
-void checker_confirm_suspicions(struct target *target);
-void checker_drop_suspicions(struct checker *checker, struct target *target);
+void verifier_confirm_pending(struct target *target);
+void verifier_drop_pending(struct verifier *verifier, struct target *target);
 /* Blames memory for the corruption that a spoiled pool explains. */
-void checker_blame_memory(struct target *target, const struct pool *pool, bool pattern_spoiled);
+void verifier_blame_memory(struct target *target, const struct pool *pool, bool pattern_corrupt);

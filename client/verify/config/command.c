@@ -193,7 +193,7 @@ static int read_flags(struct parser *parser, int argc, char *argv[])
     return COMMAND_READY;
 }
 
-static int settle_job(struct parser *parser, struct job *job)
+static int finalize_job(struct parser *parser, struct job *job)
 {
     const struct command *command = parser->command;
     struct problem *problem = &parser->problem;
@@ -213,7 +213,7 @@ static int settle_job(struct parser *parser, struct job *job)
     /* A record with nothing durable in it could not be held against anybody. */
     if (command->state_path && !job_has(job, "end_fsync"))
         job->end_fsync = true;
-    return job_settle(job, problem);
+    return job_finalize(job, problem);
 }
 
 /* fio's operand is a job file, which must not be written over out of habit. */
@@ -270,7 +270,7 @@ static int make_jobs(struct parser *parser)
         file->jobs[file->count++] = job_defaults();
     }
     for (size_t i = 0; i < file->count; i++) {
-        if (settle_job(parser, &file->jobs[i]) == 0)
+        if (finalize_job(parser, &file->jobs[i]) == 0)
             continue;
         if (parser->job_path)
             log_line("%s: job %s: %s", parser->job_path, file->jobs[i].name, problem->text);

@@ -24,7 +24,7 @@ struct job job_defaults(void)
                         .do_verify = true};
 }
 
-static int settle_sizes(struct job *job, struct problem *problem)
+static int finalize_sizes(struct job *job, struct problem *problem)
 {
     if (!job->block_min)
         job->block_min = job->block_max =
@@ -54,7 +54,7 @@ static int settle_sizes(struct job *job, struct problem *problem)
     return 0;
 }
 
-int job_settle(struct job *job, struct problem *problem)
+int job_finalize(struct job *job, struct problem *problem)
 {
     if (job->time_based && !job->runtime)
         return REFUSE(problem, "time_based needs a runtime");
@@ -73,5 +73,5 @@ int job_settle(struct job *job, struct problem *problem)
         job->read_percent = 0;
     else if (!(job->rw & JOB_WRITES))
         job->read_percent = 100;
-    return settle_sizes(job, problem);
+    return finalize_sizes(job, problem);
 }

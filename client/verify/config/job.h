@@ -72,7 +72,7 @@ struct job {
 
 struct job job_defaults(void);
 /* Fills in the defaults that depend on other options, and checks that all fit together. */
-int job_settle(struct job *job, struct problem *problem);
+int job_finalize(struct job *job, struct problem *problem);
 
 /* joboption.c: letter case is ignored, and - is _. `value` is NULL for an option without one.
  * Returns 0 or -EINVAL. */

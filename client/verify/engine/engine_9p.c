@@ -15,16 +15,16 @@
 #define TIMEOUT_ONCE_INTERRUPTED (2 * SECOND)
 
 enum {
-    SYNC_PATIENCE = 10
+    SYNC_TIMEOUT_FACTOR = 10
 }; /* times the timeout */
 
 struct slot {
     struct rpc_call call;
-    struct remote *remote;
+    struct client *client;
     struct engine_io *io;
 };
 
-struct remote {
+struct client {
     struct engine engine;
     struct event_base *base;
     struct session session;
@@ -36,61 +36,61 @@ struct remote {
     struct slot slots[];
 };
 
-static struct remote *remote_of(struct engine *engine)
+static struct client *client_of(struct engine *engine)
 {
-    return CONTAINER_OF(engine, struct remote, engine);
+    return CONTAINER_OF(engine, struct client, engine);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
-    struct remote *remote = context;
-    uint64_t limit = remote->timeout ? remote->timeout : UINT64_MAX;
+    struct client *client = context;
+    uint64_t limit = client->timeout ? client->timeout : UINT64_MAX;
 
     (void)fd, (void)what;
-    if (*remote->interrupted)
+    if (*client->interrupted)
         limit = MIN(limit, TIMEOUT_ONCE_INTERRUPTED);
-    remote->silence += TICK;
-    if (remote->silence / (remote->syncing ? SYNC_PATIENCE : 1) > limit)
-        rpc_abort(remote->session.rpc, "the server does not answer; see --timeout");
+    client->silence += TICK;
+    if (client->silence / (client->syncing ? SYNC_TIMEOUT_FACTOR : 1) > limit)
+        rpc_abort(client->session.rpc, "the server does not answer; see --timeout");
 }
 
-static int call(struct remote *remote, struct p9_message request, struct p9_message *reply)
+static int call(struct client *client, struct p9_message request, struct p9_message *reply)
 {
-    remote->syncing = request.type == P9_TFSYNC;
-    int error = session_call(&remote->session, &request, reply);
-    remote->syncing = false;
-    remote->silence = 0;
+    client->syncing = request.type == P9_TFSYNC;
+    int error = session_call(&client->session, &request, reply);
+    client->syncing = false;
+    client->silence = 0;
     return error;
 }
 
-static int clunk(struct remote *remote, uint32_t fid)
+static int clunk(struct client *client, uint32_t fid)
 {
-    int error = call(remote, (struct p9_message){.type = P9_TCLUNK, .fid = fid}, NULL);
+    int error = call(client, (struct p9_message){.type = P9_TCLUNK, .fid = fid}, NULL);
 
-    session_return_fid(&remote->session, fid);
+    session_return_fid(&client->session, fid);
     return error;
 }
 
 /* Moves `*fid` on by one name, to a new fid. On failure it stays. */
-static int step(struct remote *remote, uint32_t *fid, struct p9_string name)
+static int step(struct client *client, uint32_t *fid, struct p9_string name)
 {
     struct p9_message request = {.type = P9_TWALK, .fid = *fid}, reply;
 
-    request.walk = (struct p9_twalk){session_take_fid(&remote->session), name.length > 0, {name}};
-    int error = call(remote, request, &reply);
+    request.walk = (struct p9_twalk){session_take_fid(&client->session), name.length > 0, {name}};
+    int error = call(client, request, &reply);
     if (!error && reply.walked.count < request.walk.count)
         error = -ENOENT;
     if (error) {
-        session_return_fid(&remote->session, request.walk.newfid);
+        session_return_fid(&client->session, request.walk.newfid);
         return error;
     }
-    if (*fid != remote->session.root)
-        clunk(remote, *fid);
+    if (*fid != client->session.root)
+        clunk(client, *fid);
     *fid = request.walk.newfid;
     return 0;
 }
 
-static int walk_to_parent(struct remote *remote, uint32_t *fid, const char *path)
+static int walk_to_parent(struct client *client, uint32_t *fid, const char *path)
 {
     const char *end = basename(path);
     int error = 0;
@@ -98,35 +98,35 @@ static int walk_to_parent(struct remote *remote, uint32_t *fid, const char *path
     for (size_t length; path < end && !error; path += length + 1) {
         length = strcspn(path, "/");
         if (length > 1 || (length == 1 && *path != '.'))
-            error = step(remote, fid, (struct p9_string){path, (uint16_t)length});
+            error = step(client, fid, (struct p9_string){path, (uint16_t)length});
     }
     return error;
 }
 
-static int open_name(struct remote *remote, uint32_t *fid, struct p9_string name, int flags,
+static int open_name(struct client *client, uint32_t *fid, struct p9_string name, int flags,
                      struct p9_message *reply)
 {
     uint32_t access = p9_open_flags_from_host(flags & O_ACCMODE);
-    int error = step(remote, fid, name);
+    int error = step(client, fid, name);
 
     if (!error)
-        return call(remote,
+        return call(client,
                     (struct p9_message){.type = P9_TLOPEN, .fid = *fid, .open_flags = access},
                     reply);
     if (error != -ENOENT || !(flags & O_CREAT))
         return error;
     struct p9_tcreate create = {
         .name = name, .flags = access | P9_OPEN_CREATE, .mode = 0644, .gid = getegid()};
-    return call(remote, (struct p9_message){.type = P9_TLCREATE, .fid = *fid, .create = create},
+    return call(client, (struct p9_message){.type = P9_TLCREATE, .fid = *fid, .create = create},
                 reply);
 }
 
-static int describe(struct remote *remote, uint32_t fid, uint32_t iounit, struct engine_file *file)
+static int describe(struct client *client, uint32_t fid, uint32_t iounit, struct engine_file *file)
 {
     struct p9_message request = {.type = P9_TGETATTR, .fid = fid, .getattr_mask = P9_GETATTR_BASIC};
     struct p9_message reply;
-    uint32_t io_size = session_io_size(&remote->session, iounit);
-    int error = call(remote, request, &reply);
+    uint32_t io_size = session_io_size(&client->session, iounit);
+    int error = call(client, request, &reply);
 
     if (error)
         return error;
@@ -144,33 +144,33 @@ static int describe(struct remote *remote, uint32_t fid, uint32_t iounit, struct
 
 static int open_file(struct engine *engine, const char *path, int flags, struct engine_file *file)
 {
-    struct remote *remote = remote_of(engine);
-    uint32_t fid = remote->session.root;
+    struct client *client = client_of(engine);
+    uint32_t fid = client->session.root;
     struct p9_message reply;
 
     if (strlen(path) >= PATH_MAX)
         return -ENAMETOOLONG;
-    int error = step(remote, &fid, p9_string_of(""));
+    int error = step(client, &fid, p9_string_of(""));
     if (error)
         return error;
-    error = walk_to_parent(remote, &fid, path);
+    error = walk_to_parent(client, &fid, path);
     if (!error)
-        error = open_name(remote, &fid, p9_string_of(basename(path)), flags, &reply);
+        error = open_name(client, &fid, p9_string_of(basename(path)), flags, &reply);
     if (!error)
-        error = describe(remote, fid, reply.opened.iounit, file);
+        error = describe(client, fid, reply.opened.iounit, file);
     if (error)
-        clunk(remote, fid);
+        clunk(client, fid);
     return error;
 }
 
 static int close_file(struct engine *engine, const struct engine_file *file)
 {
-    return clunk(remote_of(engine), (uint32_t)file->handle);
+    return clunk(client_of(engine), (uint32_t)file->handle);
 }
 
 static int sync_file(struct engine *engine, const struct engine_file *file)
 {
-    return call(remote_of(engine),
+    return call(client_of(engine),
                 (struct p9_message){.type = P9_TFSYNC, .fid = (uint32_t)file->handle}, NULL);
 }
 
@@ -181,19 +181,19 @@ static void on_done(struct rpc_call *done, int error, const struct p9_message *r
 
     if (!error)
         result = reply->type == P9_RWRITE ? reply->count : reply->payload.count;
-    slot->remote->silence = 0;
-    engine_complete(&slot->remote->engine, slot->io, result);
+    slot->client->silence = 0;
+    engine_complete(&slot->client->engine, slot->io, result);
 }
 
 static void submit(struct engine *engine, struct engine_io *io)
 {
-    struct remote *remote = remote_of(engine);
-    struct slot *slot = &remote->slots[io->slot];
+    struct client *client = client_of(engine);
+    struct slot *slot = &client->slots[io->slot];
     struct p9_message *request = &slot->call.request;
     uint32_t count = MIN(io->length, io->file->io_size);
     bool writes = io->direction == DIRECTION_WRITE;
 
-    slot->remote = remote;
+    slot->client = client;
     slot->io = io;
     slot->call.done = on_done;
     slot->call.destination = writes ? NULL : io->data;
@@ -201,32 +201,32 @@ static void submit(struct engine *engine, struct engine_io *io)
     request->fid = (uint32_t)io->file->handle;
     request->io = (struct p9_io){io->offset, count};
     request->payload = writes ? (struct p9_payload){io->data, count} : (struct p9_payload){0};
-    rpc_submit(remote->session.rpc, &slot->call);
+    rpc_submit(client->session.rpc, &slot->call);
 }
 
 static void poll_server(struct engine *engine, bool wait)
 {
-    event_base_loop(remote_of(engine)->base, EVLOOP_ONCE | (wait ? 0 : EVLOOP_NONBLOCK));
+    event_base_loop(client_of(engine)->base, EVLOOP_ONCE | (wait ? 0 : EVLOOP_NONBLOCK));
 }
 
 static const char *failure(const struct engine *engine)
 {
-    return rpc_failure(remote_of(unconst(engine))->session.rpc);
+    return rpc_failure(client_of(unconst(engine))->session.rpc);
 }
 
 static void destroy(struct engine *engine)
 {
-    struct remote *remote = remote_of(engine);
+    struct client *client = client_of(engine);
 
     /* Or diod logs a complaint. */
-    if (remote->session.rpc)
-        clunk(remote, remote->session.root);
-    session_close(&remote->session);
-    if (remote->tick)
-        event_free(remote->tick);
-    if (remote->base)
-        event_base_free(remote->base);
-    free(remote);
+    if (client->session.rpc)
+        clunk(client, client->session.root);
+    session_close(&client->session);
+    if (client->tick)
+        event_free(client->tick);
+    if (client->base)
+        event_base_free(client->base);
+    free(client);
 }
 
 struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
@@ -241,21 +241,21 @@ struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                                           .failure = failure,
                                           .destroy = destroy};
     struct timeval tick = clock_timeval(TICK);
-    struct remote *remote =
-        engine_allocate(sizeof *remote + depth * sizeof *remote->slots, &ops, depth);
+    struct client *client =
+        engine_allocate(sizeof *client + depth * sizeof *client->slots, &ops, depth);
 
-    if (!remote)
+    if (!client)
         return NULL;
-    remote->timeout = server->timeout;
-    remote->interrupted = interrupted;
-    remote->base = event_base_new();
-    remote->tick = remote->base ? event_new(remote->base, -1, EV_PERSIST, on_tick, remote) : NULL;
-    if (!remote->tick)
+    client->timeout = server->timeout;
+    client->interrupted = interrupted;
+    client->base = event_base_new();
+    client->tick = client->base ? event_new(client->base, -1, EV_PERSIST, on_tick, client) : NULL;
+    if (!client->tick)
         log_line("cannot start the 9P engine: %s", strerror(errno));
-    if (!remote->tick || session_open(&remote->session, remote->base, &server->session) != 0) {
-        destroy(&remote->engine);
+    if (!client->tick || session_open(&client->session, client->base, &server->session) != 0) {
+        destroy(&client->engine);
         return NULL;
     }
-    event_add(remote->tick, &tick);
-    return &remote->engine;
+    event_add(client->tick, &tick);
+    return &client->engine;
 }

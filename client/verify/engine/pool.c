@@ -36,10 +36,10 @@ void pool_free(struct pool *pool)
     pool->buffers = pool->filled = pool->blank = NULL;
 }
 
-bool pool_is_spoiled_at(const struct pool *pool, uint32_t place)
+bool pool_is_corrupt_at(const struct pool *pool, uint32_t place)
 {
-    for (size_t i = 0; i < pool->spoiled_count; i++) {
-        if (pool->spoiled[i] == place)
+    for (size_t i = 0; i < pool->corrupt_count; i++) {
+        if (pool->corrupt_offsets[i] == place)
             return true;
     }
     return false;
@@ -55,8 +55,8 @@ static void audit_interval(struct pool *pool, const uint8_t *data)
             continue;
         while (data[at] == pattern[at])
             at++;
-        if (pool->spoiled_count < POOL_MAX_SPOILED && !pool_is_spoiled_at(pool, (uint32_t)at))
-            pool->spoiled[pool->spoiled_count++] = (uint32_t)at;
+        if (pool->corrupt_count < POOL_MAX_CORRUPT && !pool_is_corrupt_at(pool, (uint32_t)at))
+            pool->corrupt_offsets[pool->corrupt_count++] = (uint32_t)at;
         return;
     }
 }

@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 enum {
-    POOL_MAX_SPOILED = 64,
+    POOL_MAX_CORRUPT = 64,
 };
 
 struct pool_buffer {
@@ -24,8 +24,8 @@ struct pool {
     bool refill; /* fill for every write */
     uint64_t bytes_filled;
     /* Places, from the start of an interval, where a buffer has lost its pattern. */
-    uint32_t spoiled[POOL_MAX_SPOILED];
-    size_t spoiled_count;
+    uint32_t corrupt_offsets[POOL_MAX_CORRUPT];
+    size_t corrupt_count;
 
     /* Private. */
     struct pool_buffer *buffers, *filled, *blank;
@@ -44,4 +44,4 @@ void pool_give_back(struct pool *pool, struct pool_buffer *buffer);
 
 /* Compares the free buffers with the pattern, and adds to `spoiled`. */
 void pool_audit(struct pool *pool);
-bool pool_is_spoiled_at(const struct pool *pool, uint32_t place);
+bool pool_is_corrupt_at(const struct pool *pool, uint32_t place);

@@ -1,7 +1,7 @@
 /* What this run has written to a range of a file, in two bytes for each interval.
  *
  * An entry keeps only the low bits of its generation, and the rest is worked out from the newest.
- * The writer must therefore rewrite every interval within LEDGER_REFRESH generations.
+ * The writer must therefore rewrite every interval within GENERATION_MAP_REFRESH generations.
  * A ledger belongs to one thread. */
 #pragma once
 
@@ -10,39 +10,40 @@
 #include <stdint.h>
 
 enum {
-    LEDGER_REFRESH = 16384,
-    LEDGER_MAX_SPANS = 1024,
+    GENERATION_MAP_REFRESH = 16384,
+    GENERATION_MAP_MAX_SPANS = 1024,
 };
 
-struct ledger_span {
+struct interval_span {
     uint64_t first, end;
 };
 
-struct ledger {
+struct generation_map {
     uint16_t *entries;
     uint64_t count;
     uint64_t newest;
-    struct ledger_span touched; /* holds every entry that is not blank */
-    struct ledger_span *unsynced;
-    size_t unsynced_count; /* past LEDGER_MAX_SPANS, only `touched` says where they are */
+    struct interval_span touched; /* holds every entry that is not blank */
+    struct interval_span *unsynced;
+    size_t unsynced_count; /* past GENERATION_MAP_MAX_SPANS, only `touched` says where they are */
 };
 
-struct ledger_entry {
+struct generation_map_entry {
     uint64_t generation; /* 0 if never written, or unknown */
     bool synced;
     bool unknown; /* a write or a sync failed, so anything may be there */
 };
 
-/* Returns 0 or -ENOMEM. Call ledger_free either way. Memory is taken as entries are set. */
-int ledger_init(struct ledger *ledger, uint64_t count);
-void ledger_free(struct ledger *ledger);
+/* Returns 0 or -ENOMEM. Call generation_map_free either way. Memory is taken as entries are set. */
+int generation_map_init(struct generation_map *map, uint64_t count);
+void generation_map_free(struct generation_map *map);
 
-void ledger_note_write(struct ledger *ledger, struct ledger_span span, uint64_t generation);
-void ledger_note_failure(struct ledger *ledger, struct ledger_span span);
+void generation_map_note_write(struct generation_map *map, struct interval_span span,
+                               uint64_t generation);
+void generation_map_note_failure(struct generation_map *map, struct interval_span span);
 /* What was unsynced becomes synced or else unknown, since no later sync vouches for it. */
-void ledger_note_sync(struct ledger *ledger, bool succeeded);
-void ledger_clear(struct ledger *ledger);
+void generation_map_note_sync(struct generation_map *map, bool succeeded);
+void generation_map_clear(struct generation_map *map);
 
-struct ledger_entry ledger_get(const struct ledger *ledger, uint64_t index);
+struct generation_map_entry generation_map_get(const struct generation_map *map, uint64_t index);
 /* The end of the run of equal entries that starts at `first`, but at most `limit`. */
-uint64_t ledger_run_end(const struct ledger *ledger, uint64_t first, uint64_t limit);
+uint64_t generation_map_run_end(const struct generation_map *map, uint64_t first, uint64_t limit);

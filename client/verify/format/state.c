@@ -91,11 +91,11 @@ struct state_range state_range_at(const struct state_record *record, uint64_t of
 }
 
 /* The longest range from an interval on about which one thing can be said. */
-static struct state_range describe(const struct state_record *record, const struct ledger *ledger,
-                                   uint64_t index)
+static struct state_range describe(const struct state_record *record,
+                                   const struct generation_map *map, uint64_t index)
 {
-    uint64_t interval = record->stamp.interval, limit = ledger->count;
-    struct ledger_entry entry = ledger_get(ledger, index);
+    uint64_t interval = record->stamp.interval, limit = map->count;
+    struct generation_map_entry entry = generation_map_get(map, index);
     struct state_range range = {.offset = record->stamp.offset + index * interval,
                                 .written = entry.generation,
                                 .durable = entry.generation,
@@ -108,16 +108,16 @@ static struct state_range describe(const struct state_record *record, const stru
         range.unknown = under.unknown;
         limit = (under.offset + under.length - record->stamp.offset) / interval;
     }
-    range.length = (ledger_run_end(ledger, index, limit) - index) * interval;
+    range.length = (generation_map_run_end(map, index, limit) - index) * interval;
     return range;
 }
 
-int state_update(struct state *state, struct state_record *record, const struct ledger *ledger)
+int state_update(struct state *state, struct state_record *record, const struct generation_map *map)
 {
     struct state_record fresh = {0};
 
-    for (uint64_t index = 0; index < ledger->count;) {
-        struct state_range range = describe(record, ledger, index);
+    for (uint64_t index = 0; index < map->count;) {
+        struct state_range range = describe(record, map, index);
         if ((range.written || range.unknown) && state_append_range(&fresh, range) != 0) {
             free(fresh.ranges);
             return -ENOMEM;

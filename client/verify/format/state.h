@@ -43,7 +43,8 @@ void state_free(struct state *state);
 struct state_record *state_add(struct state *state, const char *path, const char *pattern,
                                const struct stamp *stamp, uint64_t length);
 /* Brings a record up to date with the ledger of its range. Returns 0 or -ENOMEM. */
-int state_update(struct state *state, struct state_record *record, const struct ledger *ledger);
+int state_update(struct state *state, struct state_record *record,
+                 const struct generation_map *map);
 /* The range that holds an offset; in a gap, one with nothing written. */
 struct state_range state_range_at(const struct state_record *record, uint64_t offset);
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Finds the file that a stamp's id stands for. Keeps the last answer. */
-struct namer {
+struct path_finder {
     const struct run *run;
     uint64_t file;
     const struct target *found_in;
@@ -31,7 +31,7 @@ static bool is_named(const char *path, uint32_t name)
     return stamp_name(stamp_file_id(path)) == name;
 }
 
-static void search_directory(struct namer *namer, const char *neighbour)
+static void search_directory(struct path_finder *finder, const char *neighbour)
 {
     int length = (int)(basename(neighbour) - neighbour);
     char path[PATH_MAX];
@@ -41,8 +41,8 @@ static void search_directory(struct namer *namer, const char *neighbour)
     if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (is_named(entry->d_name, stamp_name(namer->file))) {
-            snprintf(namer->path, sizeof namer->path, "%.*s%s", length, neighbour, entry->d_name);
+        if (is_named(entry->d_name, stamp_name(finder->file))) {
+            snprintf(finder->path, sizeof finder->path, "%.*s%s", length, neighbour, entry->d_name);
             break;
         }
     }
@@ -50,16 +50,16 @@ static void search_directory(struct namer *namer, const char *neighbour)
 }
 
 /* The run's file with that very id, or else one with its name, for choice the damaged one. */
-static const char *search_run(const struct namer *namer)
+static const char *search_run(const struct path_finder *finder)
 {
-    uint32_t name = stamp_name(namer->file);
-    const char *namesake = is_named(namer->found_in->path, name) ? namer->found_in->path : NULL;
+    uint32_t name = stamp_name(finder->file);
+    const char *namesake = is_named(finder->found_in->path, name) ? finder->found_in->path : NULL;
 
-    for (size_t i = 0; i < namer->run->finished; i++) {
-        const struct worker *worker = &namer->run->workers[i];
+    for (size_t i = 0; i < finder->run->finished; i++) {
+        const struct worker *worker = &finder->run->workers[i];
         for (size_t j = 0; j < worker->target_count; j++) {
             uint64_t file = stamp_file_id(worker->targets[j].path);
-            if (file == namer->file)
+            if (file == finder->file)
                 return worker->targets[j].path;
             if (!namesake && stamp_name(file) == name)
                 namesake = worker->targets[j].path;
@@ -68,61 +68,61 @@ static const char *search_run(const struct namer *namer)
     return namesake;
 }
 
-static const char *path_of(struct namer *namer, uint64_t file, const struct target *found_in)
+static const char *path_of(struct path_finder *finder, uint64_t file, const struct target *found_in)
 {
-    if (namer->found_in == found_in && namer->file == file)
-        return namer->path;
-    namer->found_in = found_in;
-    namer->file = file;
-    const char *path = search_run(namer);
+    if (finder->found_in == found_in && finder->file == file)
+        return finder->path;
+    finder->found_in = found_in;
+    finder->file = file;
+    const char *path = search_run(finder);
     if (path)
-        snprintf(namer->path, sizeof namer->path, "%s", path);
+        snprintf(finder->path, sizeof finder->path, "%s", path);
     else
-        snprintf(namer->path, sizeof namer->path, "(a name whose CRC32C is %08" PRIx32 ")",
+        snprintf(finder->path, sizeof finder->path, "(a name whose CRC32C is %08" PRIx32 ")",
                  stamp_name(file));
-    if (!path && !namer->run->context.server)
-        search_directory(namer, found_in->path);
-    return namer->path;
+    if (!path && !finder->run->context.server)
+        search_directory(finder, found_in->path);
+    return finder->path;
 }
 
-static json_t *details_to_json(struct namer *namer, const struct target *target,
-                               const struct finding *finding)
+static json_t *details_to_json(struct path_finder *finder, const struct target *target,
+                               const struct bad_range *range)
 {
-    if (finding->kind == FINDING_MISPLACED)
+    if (range->kind == DAMAGE_MISPLACED)
         return json_pack("{so sI}", "meant_file",
-                         text_to_json(path_of(namer, finding->meant_file, target)), "meant_offset",
-                         (json_int_t)finding->meant_offset);
-    if (finding->bits)
-        return json_pack("{sI si si}", "bits", (json_int_t)finding->bits, "expected_byte",
-                         finding->expected_byte, "found_byte", finding->found_byte);
-    if (finding->expected_generation)
-        return json_pack("{sI sI}", "expected_generation", (json_int_t)finding->expected_generation,
-                         "found_generation", (json_int_t)finding->found_generation);
+                         text_to_json(path_of(finder, range->meant_file, target)), "meant_offset",
+                         (json_int_t)range->meant_offset);
+    if (range->bits)
+        return json_pack("{sI si si}", "bits", (json_int_t)range->bits, "expected_byte",
+                         range->expected_byte, "found_byte", range->found_byte);
+    if (range->expected_generation)
+        return json_pack("{sI sI}", "expected_generation", (json_int_t)range->expected_generation,
+                         "found_generation", (json_int_t)range->found_generation);
     return json_object();
 }
 
-static json_t *verify_to_json(struct namer *namer, const struct worker *worker)
+static json_t *verify_to_json(struct path_finder *finder, const struct worker *worker)
 {
     json_t *errors = json_array();
     uint64_t unlisted = 0;
 
     for (size_t i = 0; i < worker->target_count; i++) {
         const struct target *target = &worker->targets[i];
-        unlisted += target->findings.unlisted_bytes;
-        for (size_t j = 0; j < target->findings.count; j++) {
-            const struct finding *finding = &target->findings.items[j];
-            json_t *error = json_pack(
-                "{so sI sI ss sI}", "file", text_to_json(target->path), "offset",
-                (json_int_t)finding->offset, "length", (json_int_t)finding->length, "kind",
-                finding_kind_name(finding->kind), "first_bad", (json_int_t)finding->first_bad);
-            json_object_update_new(error, details_to_json(namer, target, finding));
+        unlisted += target->bad_ranges.unlisted_bytes;
+        for (size_t j = 0; j < target->bad_ranges.count; j++) {
+            const struct bad_range *range = &target->bad_ranges.items[j];
+            json_t *error =
+                json_pack("{so sI sI ss sI}", "file", text_to_json(target->path), "offset",
+                          (json_int_t)range->offset, "length", (json_int_t)range->length, "kind",
+                          damage_kind_name(range->kind), "first_bad", (json_int_t)range->first_bad);
+            json_object_update_new(error, details_to_json(finder, target, range));
             if (json_array_append_new(errors, error) != 0)
-                unlisted += finding->length;
+                unlisted += range->length;
         }
     }
     return json_pack("{sb sI sI sI sb so}", "enabled", job_checks(&worker->job), "checked_bytes",
-                     (json_int_t)worker->checker.checked_bytes, "unchecked_bytes",
-                     (json_int_t)worker->checker.unchecked_bytes, "unlisted_bytes",
+                     (json_int_t)worker->verifier.checked_bytes, "unchecked_bytes",
+                     (json_int_t)worker->verifier.unchecked_bytes, "unlisted_bytes",
                      (json_int_t)unlisted, "bad_memory", worker->bad_memory, "errors", errors);
 }
 
@@ -154,7 +154,7 @@ static int error_of(const struct worker *worker)
     }
 }
 
-static json_t *worker_to_json(struct namer *namer, const struct worker *worker)
+static json_t *worker_to_json(struct path_finder *finder, const struct worker *worker)
 {
     return json_pack(
         "{so si so si sI sI sI so so so}", "jobname", text_to_json(worker->job.name), "groupid",
@@ -162,17 +162,17 @@ static json_t *worker_to_json(struct namer *namer, const struct worker *worker)
         "total_err", (json_int_t)worker->error_count, "laid_out_bytes",
         (json_int_t)worker->laid_out_bytes, "syncs", (json_int_t)worker->syncs, "read",
         stats_to_json(&worker->stats[DIRECTION_READ]), "write",
-        stats_to_json(&worker->stats[DIRECTION_WRITE]), "verify", verify_to_json(namer, worker));
+        stats_to_json(&worker->stats[DIRECTION_WRITE]), "verify", verify_to_json(finder, worker));
 }
 
 json_t *report_of_run(const struct run *run)
 {
     const struct rank *rank = &run->context.rank;
-    struct namer namer = {.run = run};
+    struct path_finder finder = {.run = run};
     json_t *jobs = json_array();
 
     for (size_t i = 0; i < run->finished; i++) {
-        if (json_array_append_new(jobs, worker_to_json(&namer, &run->workers[i])) != 0) {
+        if (json_array_append_new(jobs, worker_to_json(&finder, &run->workers[i])) != 0) {
             json_decref(jobs);
             return NULL;
         }

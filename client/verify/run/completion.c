@@ -8,30 +8,30 @@ enum {
     SAVE_PAUSE = 4, /* times as long as the last save took */
 };
 
-void outcome_fail(struct worker *worker, const char *what, const char *path, int error)
+void completion_fail(struct worker *worker, const char *what, const char *path, int error)
 {
     const struct engine *engine = worker->queue.engine;
     const char *cause =
         error == -ENOTCONN && engine && engine->ops->failure ? engine->ops->failure(engine) : NULL;
 
     /* Everything in flight fails with the connection, for the one reason. */
-    if (!worker->lost || error != -ENOTCONN)
+    if (!worker->storage_lost || error != -ENOTCONN)
         log_limited(&worker->log_limit, "cannot %s %s: %s", what, path,
                     cause ? cause : strerror(-error));
     if (worker->error_count++ == 0)
         worker->first_error = -error;
     if (error == -ENOTCONN)
-        worker->lost = worker->stopped = worker->halted = true;
+        worker->storage_lost = worker->reading_ended = worker->workload_ended = true;
 }
 
 static void fail_io(struct worker *worker, const char *what, const struct target *target,
                     enum direction direction, int error)
 {
-    outcome_fail(worker, what, target->path, error);
+    completion_fail(worker, what, target->path, error);
     if (worker->job.tolerated & 1U << direction)
         return;
-    worker->halted = true;
-    worker->stopped |= direction == DIRECTION_READ;
+    worker->workload_ended = true;
+    worker->reading_ended |= direction == DIRECTION_READ;
 }
 
 static void fail_block(struct worker *worker, const struct queue_block *block, int error)
@@ -46,25 +46,25 @@ static void fail_block(struct worker *worker, const struct queue_block *block, i
 static void finish_write(struct worker *worker, const struct queue_block *block, int error)
 {
     struct target *target = block->target;
-    struct ledger_span span = target_span(target, block->offset, block->length);
+    struct interval_span span = target_span(target, block->offset, block->length);
 
     /* A write that was cut off is like one that was never synced: old or new, sector by sector. */
     if (!error || error == -ENOTCONN) {
-        ledger_note_write(&target->ledger, span, block->generation);
+        generation_map_note_write(&target->generations, span, block->generation);
     } else {
-        ledger_note_failure(&target->ledger, span);
+        generation_map_note_failure(&target->generations, span);
         worker->failures_unrecorded = true;
     }
     if (error)
         fail_block(worker, block, error);
 }
 
-static void heed_findings(struct worker *worker, const struct target *target)
+static void end_workload_on_bad_data(struct worker *worker, const struct target *target)
 {
     /* A job that only reads is itself the check, and goes on to list all the damage. */
-    if (findings_any(&target->findings) && !(worker->job.tolerated & JOB_BAD_DATA) &&
+    if (bad_ranges_any(&target->bad_ranges) && !(worker->job.tolerated & JOB_BAD_DATA) &&
         job_writes(&worker->job))
-        worker->halted = true;
+        worker->workload_ended = true;
 }
 
 static void finish_read(struct worker *worker, const struct queue_block *block, const uint8_t *data,
@@ -74,20 +74,20 @@ static void finish_read(struct worker *worker, const struct queue_block *block, 
 
     if (error) {
         fail_block(worker, block, error);
-        worker->checker.unchecked_bytes += worker->identifying ? 0 : block->length;
+        worker->verifier.unchecked_bytes += worker->identifying ? 0 : block->length;
     } else if (worker->identifying) {
-        checker_identify(target, block->offset, data, moved);
+        verifier_identify(target, block->offset, data, moved);
     } else if (job_checks(&worker->job)) {
-        checker_check(&worker->checker, target, block->offset, block->length, data, moved);
+        verifier_check(&worker->verifier, target, block->offset, block->length, data, moved);
     } else if (moved < block->length) {
         fail_block(worker, block, -ENODATA);
     }
-    worker->suspicious |= findings_any(&target->suspicions);
-    heed_findings(worker, target);
+    worker->has_pending_ranges |= bad_ranges_any(&target->pending_ranges);
+    end_workload_on_bad_data(worker, target);
 }
 
-void outcome_of_block(void *context, const struct queue_block *block, const uint8_t *data,
-                      uint64_t moved, int error)
+void completion_of_block(void *context, const struct queue_block *block, const uint8_t *data,
+                         uint64_t moved, int error)
 {
     struct worker *worker = context;
     uint64_t total = atomic_load_explicit(&worker->moved_bytes, memory_order_relaxed);
@@ -99,7 +99,7 @@ void outcome_of_block(void *context, const struct queue_block *block, const uint
         finish_read(worker, block, data, moved, error);
 }
 
-void outcome_record(struct worker *worker, bool save)
+void completion_update_state(struct worker *worker, bool save)
 {
     struct worker_context *context = worker->context;
     uint64_t started = clock_now();
@@ -111,16 +111,16 @@ void outcome_record(struct worker *worker, bool save)
         struct target *target = &worker->targets[i];
         if (!target->record)
             continue;
-        error = state_update(&context->state, target->record, &target->ledger);
-        worker->recorded_unsynced |= target->ledger.unsynced_count > 0;
+        error = state_update(&context->state, target->record, &target->generations);
+        worker->recorded_unsynced |= target->generations.unsynced_count > 0;
         kept = true;
     }
     if (kept && save && !error && context->state_path)
         error = state_save(&context->state, context->state_path);
     if (error) {
-        outcome_fail(worker, "save", context->state_path ? context->state_path : "the state",
-                     error);
-        worker->halted = true;
+        completion_fail(worker, "save", context->state_path ? context->state_path : "the state",
+                        error);
+        worker->workload_ended = true;
     }
     if (!save)
         return;
@@ -130,52 +130,52 @@ void outcome_record(struct worker *worker, bool save)
 }
 
 /* With the storage gone, unsynced writes stay what they were: old or new. */
-static void settle_writes(struct worker *worker, struct target *target, int error)
+static void note_sync_result(struct worker *worker, struct target *target, int error)
 {
     if (error == -ENOTCONN)
         return;
-    ledger_note_sync(&target->ledger, !error);
+    generation_map_note_sync(&target->generations, !error);
     if (!error)
         return;
     worker->failures_unrecorded = true;
-    checker_drop_suspicions(&worker->checker, target);
+    verifier_drop_pending(&worker->verifier, target);
 }
 
-static void confirm_suspicions(struct worker *worker)
+static void confirm_pending_ranges(struct worker *worker)
 {
     for (size_t i = 0; i < worker->target_count; i++) {
         struct target *target = &worker->targets[i];
-        checker_confirm_suspicions(target);
-        heed_findings(worker, target);
+        verifier_confirm_pending(target);
+        end_workload_on_bad_data(worker, target);
     }
-    worker->suspicious = false;
+    worker->has_pending_ranges = false;
 }
 
-void outcome_sync(struct worker *worker)
+void completion_sync(struct worker *worker)
 {
     struct engine *engine = worker->queue.engine;
 
     queue_drain(&worker->queue);
     worker->writes_since_sync = 0;
-    for (size_t i = 0; i < worker->target_count && !worker->lost; i++) {
+    for (size_t i = 0; i < worker->target_count && !worker->storage_lost; i++) {
         struct target *target = &worker->targets[i];
-        if (target->basis != TARGET_LEDGER || target->ledger.unsynced_count == 0)
+        if (target->basis != TARGET_OWN_WRITES || target->generations.unsynced_count == 0)
             continue;
         int error = engine->ops->sync(engine, &target->file);
-        settle_writes(worker, target, error);
+        note_sync_result(worker, target, error);
         if (error)
             fail_io(worker, "sync", target, DIRECTION_WRITE, error);
         worker->syncs += !error;
     }
-    if (worker->suspicious)
-        confirm_suspicions(worker);
+    if (worker->has_pending_ranges)
+        confirm_pending_ranges(worker);
     /* What became of an earlier pass's writes must be recorded before this one covers them. */
     bool save = worker->context->state_path && clock_now() >= worker->next_save;
     if (save || worker->recorded_unsynced)
-        outcome_record(worker, save);
+        completion_update_state(worker, save);
 }
 
-void outcome_close(struct worker *worker)
+void completion_close(struct worker *worker)
 {
     struct engine *engine = worker->queue.engine;
 
@@ -183,11 +183,11 @@ void outcome_close(struct worker *worker)
         struct target *target = &worker->targets[i];
         int error = target->open ? engine->ops->close(engine, &target->file) : 0;
         target->open = false;
-        if (!error || worker->lost)
+        if (!error || worker->storage_lost)
             continue;
-        outcome_fail(worker, "close", target->path, error);
+        completion_fail(worker, "close", target->path, error);
         /* A file system that writes behind reports here what no sync has asked about. */
-        if (target->basis == TARGET_LEDGER)
-            settle_writes(worker, target, error);
+        if (target->basis == TARGET_OWN_WRITES)
+            note_sync_result(worker, target, error);
     }
 }

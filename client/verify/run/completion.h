@@ -5,14 +5,14 @@
 #include "client/verify/run/worker.h"
 
 /* Logs and counts a failure to do `what` to a file. */
-void outcome_fail(struct worker *worker, const char *what, const char *path, int error);
+void completion_fail(struct worker *worker, const char *what, const char *path, int error);
 /* The context is the worker. */
-queue_done_fn outcome_of_block;
+queue_done_fn completion_of_block;
 
 /* Drains the queue, and syncs each file that has unsynced writes. Suspicions become findings,
  * unless their file's sync fails. */
-void outcome_sync(struct worker *worker);
+void completion_sync(struct worker *worker);
 /* Closes the files that are open. Nothing may be in flight. */
-void outcome_close(struct worker *worker);
+void completion_close(struct worker *worker);
 /* Brings the records up to date, and perhaps their file. Nothing may be in flight. */
-void outcome_record(struct worker *worker, bool save);
+void completion_update_state(struct worker *worker, bool save);

@@ -7,7 +7,7 @@
 /* After this much, look for finished I/O even if the queue is not full. Where I/O ends quickly, a
  * few buffers then go round in the CPU's cache, however deep the queue may grow. */
 #define POLL_BYTES (256 * KIB)
-#define LONGEST_NAP (50 * MILLISECOND)
+#define LONGEST_SLEEP (50 * MILLISECOND)
 
 struct queue_request {
     struct engine_io io;
@@ -97,8 +97,8 @@ static bool await_time(struct queue *queue, uint64_t due, uint64_t deadline)
         if (queue->in_flight > 0) {
             reap(queue, true);
         } else {
-            long nap = (long)MIN(MIN(due, deadline) - queue->now, LONGEST_NAP);
-            nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+            long duration = (long)MIN(MIN(due, deadline) - queue->now, LONGEST_SLEEP);
+            nanosleep(&(struct timespec){.tv_nsec = duration}, NULL);
         }
     }
     return true;

@@ -13,24 +13,24 @@ enum {
 };
 
 /* Visits the targets of some workers. Starts with `worker` and `end` set. */
-struct tour {
+struct target_cursor {
     struct worker *worker, *end;
     size_t next;
     struct target *target;
 };
 
-static bool visit(struct tour *tour)
+static bool next_target(struct target_cursor *cursor)
 {
-    for (; tour->worker < tour->end; tour->worker++, tour->next = 0) {
-        if (tour->next < tour->worker->target_count) {
-            tour->target = &tour->worker->targets[tour->next++];
+    for (; cursor->worker < cursor->end; cursor->worker++, cursor->next = 0) {
+        if (cursor->next < cursor->worker->target_count) {
+            cursor->target = &cursor->worker->targets[cursor->next++];
             return true;
         }
     }
     return false;
 }
 
-static int hire(struct run *run, const struct job *jobs, size_t count)
+static int create_workers(struct run *run, const struct job *jobs, size_t count)
 {
     uint64_t workers = 0, targets = 0;
     unsigned stage = 0;
@@ -89,19 +89,20 @@ static bool same_file(const struct target *one, const struct target *other)
 }
 
 /* Two jobs on the same bytes would each take the other's work for damage. */
-static int refuse_overlaps(struct tour tour)
+static int refuse_overlaps(struct target_cursor cursor)
 {
-    while (visit(&tour)) {
-        const struct target *one = tour.target;
-        for (struct tour rest = tour; tour.worker->job.engine != JOB_NULL && visit(&rest);) {
+    while (next_target(&cursor)) {
+        const struct target *one = cursor.target;
+        for (struct target_cursor rest = cursor;
+             cursor.worker->job.engine != JOB_NULL && next_target(&rest);) {
             const struct target *other = rest.target;
             if (!same_file(one, other) || one->stamp.offset >= target_end(other) ||
                 other->stamp.offset >= target_end(one) ||
-                !(job_writes(&tour.worker->job) || job_writes(&rest.worker->job)))
+                !(job_writes(&cursor.worker->job) || job_writes(&rest.worker->job)))
                 continue;
             log_line("jobs %s and %s overlap in %s: give each its own filename or offset, or put "
                      "stonewall in the second",
-                     tour.worker->job.name, rest.worker->job.name, one->path);
+                     cursor.worker->job.name, rest.worker->job.name, one->path);
             return EXIT_USAGE;
         }
     }
@@ -109,13 +110,13 @@ static int refuse_overlaps(struct tour tour)
 }
 
 /* Whether a reader's range goes beyond what another job is about to put into an empty file. */
-static bool is_left_out(const struct target *reader, struct tour others)
+static bool is_left_out(const struct target *reader, struct target_cursor others)
 {
     bool shared = false;
 
-    while (visit(&others)) {
+    while (next_target(&others)) {
         const struct target *other = others.target;
-        if (other->basis != TARGET_LEDGER || !same_file(reader, other))
+        if (other->basis != TARGET_OWN_WRITES || !same_file(reader, other))
             continue;
         if (other->stamp.offset <= reader->stamp.offset && target_end(reader) <= target_end(other))
             return false;
@@ -125,17 +126,17 @@ static bool is_left_out(const struct target *reader, struct tour others)
 }
 
 /* Only the job that creates a file lays it out, and another must not take the rest for lost. */
-static int refuse_gaps(const struct tour all)
+static int refuse_gaps(const struct target_cursor all)
 {
-    for (struct tour tour = all; visit(&tour);) {
-        const struct target *target = tour.target;
+    for (struct target_cursor cursor = all; next_target(&cursor);) {
+        const struct target *target = cursor.target;
         if (target->basis != TARGET_STAMPS || target->file.size > 0 ||
-            tour.worker->job.verify_only || tour.worker->job.engine == JOB_NULL ||
+            cursor.worker->job.verify_only || cursor.worker->job.engine == JOB_NULL ||
             !is_left_out(target, all))
             continue;
         log_line("job %s would read a part of %s that nothing has written: write it in an earlier "
                  "job, with stonewall after that",
-                 tour.worker->job.name, target->path);
+                 cursor.worker->job.name, target->path);
         return EXIT_USAGE;
     }
     return EXIT_SUCCESS;
@@ -150,19 +151,19 @@ static bool is_state_file(const struct worker_context *context, const struct tar
 }
 
 /* Before the first write, or an older state would be taken for this run's. */
-static int start_records(struct worker_context *context, struct tour tour)
+static int start_records(struct worker_context *context, struct target_cursor cursor)
 {
     int error = 0;
 
-    while (!error && visit(&tour)) {
-        struct target *target = tour.target;
-        if (target->basis != TARGET_LEDGER || tour.worker->job.engine == JOB_NULL)
+    while (!error && next_target(&cursor)) {
+        struct target *target = cursor.target;
+        if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL)
             continue;
         if (is_state_file(context, target)) {
             log_line("%s cannot hold both the data and the state", target->path);
             return EXIT_USAGE;
         }
-        target->record = state_add(&context->state, target->path, tour.worker->job.pattern,
+        target->record = state_add(&context->state, target->path, cursor.worker->job.pattern,
                                    &target->stamp, target->length);
         error = target->record ? 0 : -ENOMEM;
     }
@@ -176,42 +177,43 @@ static int start_records(struct worker_context *context, struct tour tour)
 
 /* Another name in the stamps may only mean that the file was copied or moved. It cannot if we made
  * up the name, or if that other file is here too. */
-static void judge_name(struct target *target, struct tour others)
+static void check_stamped_name(struct target *target, struct target_cursor others)
 {
     uint32_t name = stamp_name(target->stamp.file);
     bool misplaced = target->numbered;
 
     if (name == stamp_name(stamp_file_id(target->path)))
         return;
-    while (visit(&others))
+    while (next_target(&others))
         misplaced |= name == stamp_name(stamp_file_id(others.target->path));
     if (misplaced)
-        checker_recall(target, FINDING_MISPLACED);
+        verifier_revoke_passed(target, DAMAGE_MISPLACED);
     else
         log_line("%s was written under another name; taking it for a copy", target->path);
 }
 
 /* The slices and numbered files of one job were written by one run. */
-static void judge_run(const struct worker *worker, struct target *target, struct tour others)
+static void check_stamped_run(const struct worker *worker, struct target *target,
+                              struct target_cursor others)
 {
-    while (worker->job.verify_only && visit(&others)) {
+    while (worker->job.verify_only && next_target(&others)) {
         const struct target *other = others.target;
         if (others.worker->section == worker->section && other->basis == TARGET_STAMPS &&
             other->stamp.run > target->stamp.run &&
             (target->numbered || same_file(target, other)) &&
             stamp_name(other->stamp.file) == stamp_name(stamp_file_id(other->path))) {
-            checker_recall(target, FINDING_STALE);
+            verifier_revoke_passed(target, DAMAGE_STALE);
             return;
         }
     }
 }
 
-static void judge_stamps(struct worker *worker, struct target *target, struct tour all)
+static void check_stamps(struct worker *worker, struct target *target, struct target_cursor all)
 {
     if (!target->stamp.run) {
-        if (findings_any(&target->findings) && target->file.size > 0)
+        if (bad_ranges_any(&target->bad_ranges) && target->file.size > 0)
             log_line("found no stamp in %s: was it written by ninepin-verify?", target->path);
-    } else if (checker_is_mismatched(target)) {
+    } else if (verifier_is_mismatched(target)) {
         if (target->found_interval != target->stamp.interval)
             log_line("%s was written with verify_interval=%" PRIu32 ", not %" PRIu32
                      ": check it with that",
@@ -219,11 +221,11 @@ static void judge_stamps(struct worker *worker, struct target *target, struct to
         else
             log_line("%s was written with another verify_pattern: check it with the same one",
                      target->path);
-        findings_free(&target->findings);
+        bad_ranges_free(&target->bad_ranges);
         worker->mismatched = true;
     } else {
-        judge_name(target, all);
-        judge_run(worker, target, all);
+        check_stamped_name(target, all);
+        check_stamped_run(worker, target, all);
     }
 }
 
@@ -232,21 +234,21 @@ static bool checked_nothing(const struct worker *worker)
 {
     const struct worker_context *context = worker->context;
 
-    return job_checks(&worker->job) && worker->checker.checked_bytes == 0 &&
+    return job_checks(&worker->job) && worker->verifier.checked_bytes == 0 &&
            !(context->loaded_from && context->checked_any);
 }
 
-static void conclude(const struct tour all)
+static void conclude_stage(const struct target_cursor all)
 {
-    for (struct tour tour = all; visit(&tour);) {
-        struct findings *findings = &tour.target->findings;
-        tour.worker->context->checked_any |= tour.worker->checker.checked_bytes > 0;
-        if (tour.target->basis == TARGET_STAMPS)
-            judge_stamps(tour.worker, tour.target, all);
-        findings_tidy(findings);
-        if (findings->count > 0)
-            log_line("bad data in %s, first at offset %" PRIu64 " (%s)", tour.target->path,
-                     findings->items[0].offset, finding_kind_name(findings->items[0].kind));
+    for (struct target_cursor cursor = all; next_target(&cursor);) {
+        struct bad_ranges *bad_ranges = &cursor.target->bad_ranges;
+        cursor.worker->context->checked_any |= cursor.worker->verifier.checked_bytes > 0;
+        if (cursor.target->basis == TARGET_STAMPS)
+            check_stamps(cursor.worker, cursor.target, all);
+        bad_ranges_sort(bad_ranges);
+        if (bad_ranges->count > 0)
+            log_line("bad data in %s, first at offset %" PRIu64 " (%s)", cursor.target->path,
+                     bad_ranges->items[0].offset, damage_kind_name(bad_ranges->items[0].kind));
     }
     for (const struct worker *worker = all.worker; worker < all.end; worker++) {
         if (worker->bad_memory)
@@ -263,7 +265,7 @@ static void conclude(const struct tour all)
 
 static int run_stage(struct run *run, struct worker *first, struct worker *end)
 {
-    struct tour tour = {.worker = first, .end = end};
+    struct target_cursor cursor = {.worker = first, .end = end};
     int status = EXIT_SUCCESS;
 
     /* Generations start again in each stage, so only the run tells their writes apart. */
@@ -271,19 +273,19 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
     for (struct worker *worker = first; worker < end && !status; worker++)
         status = worker_prepare(worker);
     if (!status)
-        status = refuse_overlaps(tour);
+        status = refuse_overlaps(cursor);
     if (!status)
-        status = refuse_gaps(tour);
+        status = refuse_gaps(cursor);
     if (!status && run->context.keeps_records)
-        status = start_records(&run->context, tour);
+        status = start_records(&run->context, cursor);
     if (status)
         return status;
-    int error = team_run(first, (size_t)(end - first));
+    int error = threads_run(first, (size_t)(end - first));
     if (error) {
         log_line("cannot start a thread for each job: %s", strerror(-error));
         return EXIT_IO_ERROR;
     }
-    conclude(tour);
+    conclude_stage(cursor);
     run->finished += (size_t)(end - first);
     return EXIT_SUCCESS;
 }
@@ -307,7 +309,7 @@ void run_jobs(struct run *run, const struct job *jobs, size_t count, const char 
     bool lost = false;
 
     state_init(&run->context.state);
-    run->status = hire(run, jobs, count);
+    run->status = create_workers(run, jobs, count);
     if (!run->status && state_path)
         run->status = open_state(run, state_path);
     while (!run->status && run->finished < run->worker_count && !run->context.interrupted &&
@@ -317,7 +319,7 @@ void run_jobs(struct run *run, const struct job *jobs, size_t count, const char 
             end++;
         run->status = run_stage(run, first, end);
         for (const struct worker *worker = first; worker < end; worker++)
-            lost |= worker->lost;
+            lost |= worker->storage_lost;
     }
     if (!run->status && run->context.loaded_from)
         mention_unused_records(&run->context);
@@ -348,7 +350,7 @@ int run_worker_status(const struct worker *worker)
 {
     if (worker->error_count > 0)
         return EXIT_IO_ERROR;
-    if (worker->bad_memory || worker_has_findings(worker))
+    if (worker->bad_memory || worker_has_bad_ranges(worker))
         return EXIT_BAD_DATA;
     if (worker->mismatched)
         return EXIT_USAGE;

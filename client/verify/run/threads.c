@@ -11,11 +11,11 @@
 #define REDRAW (250 * MILLISECOND)
 #define SIGNAL_DONE SIGUSR1
 
-struct team {
+struct threads {
     struct worker *workers;
     size_t count;
     void (*task)(struct worker *worker);
-    pthread_t leader;
+    pthread_t main_thread;
     atomic_size_t running;
     sigset_t signals;
     bool on_terminal;
@@ -24,123 +24,125 @@ struct team {
     uint64_t drawn_at, drawn_bytes;
 };
 
-struct hand {
-    struct team *team;
+struct thread {
+    struct threads *threads;
     struct worker *worker;
-    pthread_t thread;
+    pthread_t id;
 };
 
 /* A job ends with its bytes or with its runtime, whichever comes first. */
-static double seconds_left(const struct team *team, const struct worker *worker, uint64_t now)
+static double seconds_left(const struct threads *threads, const struct worker *worker, uint64_t now)
 {
     double moved = (double)worker->moved_bytes, left = INFINITY;
-    uint64_t spent = team->task == worker_run ? now - team->task_began : 0;
+    uint64_t spent = threads->task == worker_run ? now - threads->task_began : 0;
 
     if (moved > 0 && (!worker->job.time_based || worker->job.verify_only))
-        left = (worker->planned_bytes - moved) / moved * (double)(now - team->began);
+        left = (worker->planned_bytes - moved) / moved * (double)(now - threads->began);
     if (worker->job.runtime && !worker->job.verify_only)
         left = fmin(left, (double)worker->job.runtime - (double)spent);
     return fmax(left, 0) / SECOND;
 }
 
-static void draw(struct team *team)
+static void draw_progress(struct threads *threads)
 {
     uint64_t now = clock_now(), bytes = 0;
-    double left = 0, spent = (double)(now - team->began) / SECOND;
+    double left = 0, spent = (double)(now - threads->began) / SECOND;
 
-    for (size_t i = 0; i < team->count; i++) {
-        bytes += team->workers[i].moved_bytes;
-        left = fmax(left, seconds_left(team, &team->workers[i], now));
+    for (size_t i = 0; i < threads->count; i++) {
+        bytes += threads->workers[i].moved_bytes;
+        left = fmax(left, seconds_left(threads, &threads->workers[i], now));
     }
-    double rate = (double)(bytes - team->drawn_bytes) * SECOND / (double)(now - team->drawn_at);
+    double rate =
+        (double)(bytes - threads->drawn_bytes) * SECOND / (double)(now - threads->drawn_at);
     fprintf(stderr, "\r%s/s, %.0f%% done", units_bytes(rate).text, 100 * spent / (spent + left));
     if (isfinite(left))
         fprintf(stderr, ", %.0f:%02.0f left", floor(ceil(left) / 60), fmod(ceil(left), 60));
     fputs("\033[K", stderr);
-    team->drawn_at = now;
-    team->drawn_bytes = bytes;
+    threads->drawn_at = now;
+    threads->drawn_bytes = bytes;
 }
 
-static void interrupt(struct team *team, int signal_number)
+static void interrupt(struct threads *threads, int signal_number)
 {
     /* timeout(1) and mpirun deliver one signal twice, so a quick second one is no request. */
-    if (team->interrupted_at && clock_now() - team->interrupted_at > SECOND)
+    if (threads->interrupted_at && clock_now() - threads->interrupted_at > SECOND)
         _Exit(EXIT_SIGNAL + signal_number);
-    if (!team->interrupted_at)
-        team->interrupted_at = clock_now();
-    team->workers->context->interrupted = signal_number;
+    if (!threads->interrupted_at)
+        threads->interrupted_at = clock_now();
+    threads->workers->context->interrupted = signal_number;
 }
 
-static void watch(struct team *team)
+static void wait_for_threads(struct threads *threads)
 {
-    while (team->running > 0) {
-        int signal_number = sigtimedwait(&team->signals, NULL, &(struct timespec){0, REDRAW});
+    while (threads->running > 0) {
+        int signal_number = sigtimedwait(&threads->signals, NULL, &(struct timespec){0, REDRAW});
         if (signal_number > 0 && signal_number != SIGNAL_DONE)
-            interrupt(team, signal_number);
-        else if (signal_number < 0 && team->on_terminal)
-            draw(team);
+            interrupt(threads, signal_number);
+        else if (signal_number < 0 && threads->on_terminal)
+            draw_progress(threads);
     }
 }
 
-static void *serve(void *argument)
+static void *thread_main(void *argument)
 {
-    struct hand *hand = argument;
+    struct thread *thread = argument;
 
-    hand->team->task(hand->worker);
-    if (--hand->team->running == 0)
-        pthread_kill(hand->team->leader, SIGNAL_DONE);
+    thread->threads->task(thread->worker);
+    if (--thread->threads->running == 0)
+        pthread_kill(thread->threads->main_thread, SIGNAL_DONE);
     return NULL;
 }
 
-static int run_task(struct team *team, struct hand *hands, void (*task)(struct worker *))
+static int run_task(struct threads *threads, struct thread *list, void (*task)(struct worker *))
 {
     size_t started = 0;
     int error = 0;
 
-    team->task = task;
-    team->task_began = clock_now();
-    while (started < team->count && !error) {
-        hands[started] = (struct hand){.team = team, .worker = &team->workers[started]};
-        team->running++;
-        error = pthread_create(&hands[started].thread, NULL, serve, &hands[started]);
+    threads->task = task;
+    threads->task_began = clock_now();
+    while (started < threads->count && !error) {
+        list[started] = (struct thread){.threads = threads, .worker = &threads->workers[started]};
+        threads->running++;
+        error = pthread_create(&list[started].id, NULL, thread_main, &list[started]);
         if (error)
-            team->running--;
+            threads->running--;
         else
             started++;
     }
-    watch(team);
+    wait_for_threads(threads);
     while (started > 0)
-        pthread_join(hands[--started].thread, NULL);
+        pthread_join(list[--started].id, NULL);
     return -error;
 }
 
-int team_run(struct worker *workers, size_t count)
+int threads_run(struct worker *workers, size_t count)
 {
-    struct team team = {workers, count, .leader = pthread_self(),
-                        .on_terminal = isatty(STDERR_FILENO)};
-    struct hand *hands = calloc(count, sizeof *hands);
+    struct threads threads = {workers, count, .main_thread = pthread_self(),
+                              .on_terminal = isatty(STDERR_FILENO)};
+    struct thread *list = calloc(count, sizeof *list);
     sigset_t before;
 
-    if (!hands)
+    if (!list)
         return -ENOMEM;
-    team.began = team.drawn_at = clock_now();
-    sigemptyset(&team.signals);
-    sigaddset(&team.signals, SIGINT);
-    sigaddset(&team.signals, SIGTERM);
-    sigaddset(&team.signals, SIGNAL_DONE);
-    pthread_sigmask(SIG_BLOCK, &team.signals, &before);
-    int error = run_task(&team, hands, worker_lay_out);
+    threads.began = threads.drawn_at = clock_now();
+    sigemptyset(&threads.signals);
+    sigaddset(&threads.signals, SIGINT);
+    sigaddset(&threads.signals, SIGTERM);
+    sigaddset(&threads.signals, SIGNAL_DONE);
+    pthread_sigmask(SIG_BLOCK, &threads.signals, &before);
+    int error = run_task(&threads, list, worker_lay_out);
     if (!error)
-        error = run_task(&team, hands, worker_run);
-    if (team.on_terminal && team.drawn_at != team.began)
+        error = run_task(&threads, list, worker_run);
+    if (threads.on_terminal && threads.drawn_at != threads.began)
         fputs("\r\033[K", stderr);
-    for (int pending; (pending = sigtimedwait(&team.signals, NULL, &(struct timespec){0})) > 0;) {
+    for (int pending;
+         (pending = sigtimedwait(&threads.signals, NULL, &(struct timespec){0})) > 0;) {
         if (pending != SIGNAL_DONE)
             workers->context->interrupted = pending;
     }
     /* Once interrupted, nothing is left but the report, and nothing should cut that short. */
     if (!workers->context->interrupted)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
-    free(hands);
+    free(list);
     return error;
 }

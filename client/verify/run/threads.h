@@ -5,4 +5,4 @@
 #include "client/verify/run/worker.h"
 
 /* Lays out and then runs prepared workers. Returns 0, or a negative errno if one got no thread. */
-int team_run(struct worker *workers, size_t count);
+int threads_run(struct worker *workers, size_t count);

@@ -11,12 +11,12 @@ enum {
 
 static bool may_read(const struct worker *worker)
 {
-    return !worker->stopped && !worker->context->interrupted;
+    return !worker->reading_ended && !worker->context->interrupted;
 }
 
 static bool may_work(const struct worker *worker)
 {
-    return !worker->halted && may_read(worker) && worker->queue.now < worker->deadline;
+    return !worker->workload_ended && may_read(worker) && worker->queue.now < worker->deadline;
 }
 
 static void drop_caches(struct worker *worker)
@@ -46,7 +46,7 @@ static struct queue_block block_at(const struct worker *worker, uint64_t positio
     struct order_block place = order_block_at(&order, position);
     block.offset = target->stamp.offset + place.offset;
     block.length = place.length;
-    bool refreshes = worker->generation % LEDGER_REFRESH == 0;
+    bool refreshes = worker->generation % GENERATION_MAP_REFRESH == 0;
     if (job->read_percent == 100 ||
         (!refreshes && mix(key + 1, position) % 100 < job->read_percent))
         block.direction = DIRECTION_READ;
@@ -83,20 +83,20 @@ static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
 }
 
 /* Where writes are deferred, only a sync tells one that has failed from bad data. */
-static void settle_suspicions(struct worker *worker)
+static void resolve_pending_ranges(struct worker *worker)
 {
-    if (worker->suspicious)
-        outcome_sync(worker);
+    if (worker->has_pending_ranges)
+        completion_sync(worker);
 }
 
-static void work(struct worker *worker)
+static void run_pass(struct worker *worker)
 {
     const struct job *job = &worker->job;
     uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
 
     /* The ledger forgets what this pass writes over, whether it was durable or had failed. */
     if (worker->generation > 0)
-        outcome_record(worker, worker->failures_unrecorded);
+        completion_update_state(worker, worker->failures_unrecorded);
     worker->generation += job->read_percent < 100;
     for (; position < length && may_work(worker); position++) {
         struct queue_block block = block_at(worker, position);
@@ -104,14 +104,14 @@ static void work(struct worker *worker)
             continue;
         if (!queue_await_room(&worker->queue, block.direction, worker->deadline))
             break;
-        settle_suspicions(worker);
+        resolve_pending_ranges(worker);
         if (!may_work(worker))
             break;
         queue_submit(&worker->queue, &block);
         if (block.direction == DIRECTION_READ)
             continue;
         if (++worker->writes_since_sync == job->fsync)
-            outcome_sync(worker);
+            completion_sync(worker);
         if (++backlog == job->backlog) {
             check_backlog(worker, backlog_start, position + 1);
             backlog_start = position + 1;
@@ -121,7 +121,7 @@ static void work(struct worker *worker)
     if (job->backlog && backlog && !job->do_verify)
         check_backlog(worker, backlog_start, position);
     queue_drain(&worker->queue);
-    settle_suspicions(worker);
+    resolve_pending_ranges(worker);
 }
 
 /* Reads, in order, all of a target that can be checked. */
@@ -137,9 +137,9 @@ static void check_target(struct worker *worker, struct target *target)
             block.length += interval;
         if (block.length == 0) {
             block.length = interval;
-            worker->checker.unchecked_bytes += interval;
-        } else if (target->basis != TARGET_LEDGER && block.offset >= target->file.size) {
-            checker_check(&worker->checker, target, block.offset, block.length, NULL, 0);
+            worker->verifier.unchecked_bytes += interval;
+        } else if (target->basis != TARGET_OWN_WRITES && block.offset >= target->file.size) {
+            verifier_check(&worker->verifier, target, block.offset, block.length, NULL, 0);
         } else {
             read_block(worker, &block);
         }
@@ -157,12 +157,12 @@ static void end_sync(struct worker *worker)
 {
     uint64_t started = clock_now();
 
-    outcome_sync(worker);
+    completion_sync(worker);
     worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
 }
 
 /* Runs a pass, and charges its time to each direction in which it moved data. */
-static void timed(struct worker *worker, void (*run)(struct worker *))
+static void run_timed(struct worker *worker, void (*run)(struct worker *))
 {
     uint64_t counts[] = {worker->stats[0].count, worker->stats[1].count};
 
@@ -191,7 +191,7 @@ static void identify(struct worker *worker, struct target *target)
     queue_drain(&worker->queue);
     worker->identifying = false;
     if (!(worker->job.rw & JOB_READS) && !worker->job.runtime)
-        checker_expect_loops(target, worker->job.loops);
+        verifier_expect_loops(target, worker->job.loops);
 }
 
 static void reserve_space(struct worker *worker)
@@ -201,7 +201,7 @@ static void reserve_space(struct worker *worker)
     for (size_t i = 0; ops->reserve && i < worker->target_count; i++) {
         const struct target *target = &worker->targets[i];
         uint64_t start = MAX(target->stamp.offset, target->file.size), end = target_end(target);
-        if (target->basis == TARGET_LEDGER && !target->file.is_device && start < end)
+        if (target->basis == TARGET_OWN_WRITES && !target->file.is_device && start < end)
             ops->reserve(&target->file, start, end - start, &worker->context->interrupted);
     }
 }
@@ -210,7 +210,7 @@ void worker_lay_out(struct worker *worker)
 {
     const struct job *job = &worker->job;
 
-    worker->queue.done = outcome_of_block;
+    worker->queue.done = completion_of_block;
     worker->queue.context = worker;
     worker->deadline = UINT64_MAX;
     if (job->fallocate)
@@ -221,7 +221,7 @@ void worker_lay_out(struct worker *worker)
     for (size_t i = 0; i < worker->target_count; i++) {
         struct target *target = &worker->targets[i];
         struct queue_block block = {target, DIRECTION_WRITE, target->stamp.offset, 0, 1};
-        if (target->basis != TARGET_LEDGER)
+        if (target->basis != TARGET_OWN_WRITES)
             continue;
         for (; block.offset < target_end(target); block.offset += block.length) {
             block.length = MIN(job->block_max, target_end(target) - block.offset);
@@ -231,13 +231,13 @@ void worker_lay_out(struct worker *worker)
             worker->laid_out_bytes += block.length;
         }
     }
-    outcome_sync(worker);
+    completion_sync(worker);
 }
 
-bool worker_has_findings(const struct worker *worker)
+bool worker_has_bad_ranges(const struct worker *worker)
 {
     for (size_t i = 0; i < worker->target_count; i++) {
-        if (findings_any(&worker->targets[i].findings))
+        if (bad_ranges_any(&worker->targets[i].bad_ranges))
             return true;
     }
     return false;
@@ -252,18 +252,18 @@ static void run_passes(struct worker *worker)
     for (; (job->time_based || worker->pass < job->loops) && may_work(worker); worker->pass++) {
         if (worker->pass > 0 && job->rw & JOB_READS)
             drop_caches(worker);
-        timed(worker, work);
+        run_timed(worker, run_pass);
         if (job_reads_back(job) && may_read(worker)) {
             /* A deferred write error shows here, as what it is and not as bad data. It also lets
              * the cache be dropped. */
             if (job->end_fsync)
                 end_sync(worker);
             else
-                outcome_sync(worker);
+                completion_sync(worker);
             drop_caches(worker);
-            timed(worker, check);
+            run_timed(worker, check);
         }
-        if (worker_has_findings(worker) && !(job->tolerated & JOB_BAD_DATA))
+        if (worker_has_bad_ranges(worker) && !(job->tolerated & JOB_BAD_DATA))
             break;
     }
     if (job->end_fsync && job_writes(job))
@@ -280,19 +280,19 @@ void worker_run(struct worker *worker)
     }
     worker->queue.stats = worker->stats;
     if (worker->job.verify_only)
-        timed(worker, check);
+        run_timed(worker, check);
     else
         run_passes(worker);
     /* First, since closing may hang. */
-    outcome_record(worker, true);
-    outcome_close(worker);
+    completion_update_state(worker, true);
+    completion_close(worker);
     if (worker->failures_unrecorded)
-        outcome_record(worker, true);
+        completion_update_state(worker, true);
 
-    bool pattern_spoiled = !pattern_is_intact(&worker->pattern);
+    bool pattern_corrupt = !pattern_is_intact(&worker->pattern);
     pool_audit(&worker->pool);
-    worker->bad_memory = pattern_spoiled || worker->pool.spoiled_count > 0;
+    worker->bad_memory = pattern_corrupt || worker->pool.corrupt_count > 0;
     for (size_t i = 0; i < worker->target_count; i++)
-        checker_blame_memory(&worker->targets[i], &worker->pool, pattern_spoiled);
+        verifier_blame_memory(&worker->targets[i], &worker->pool, pattern_corrupt);
     worker_release(worker);
 }

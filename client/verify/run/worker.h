@@ -33,7 +33,7 @@ struct worker {
     struct pattern pattern;
     struct pool pool;
     struct queue queue;
-    struct checker checker;
+    struct verifier verifier;
     const char *engine_name; /* NULL until it is ready to run */
     unsigned depth;
 
@@ -42,12 +42,12 @@ struct worker {
     uint64_t next_save;
     uint64_t writes_since_sync;
     bool failures_unrecorded;
-    bool recorded_unsynced; /* the records hold writes that no sync has settled */
-    bool suspicious;        /* a target has suspicions */
-    bool identifying;       /* reads are only to learn the run */
-    bool halted;            /* the workload is over, though a check may follow */
-    bool stopped;           /* so is all reading */
-    bool lost;              /* the storage has gone */
+    bool recorded_unsynced;  /* the records hold writes that no sync has settled */
+    bool has_pending_ranges; /* a target has suspicions */
+    bool identifying;        /* reads are only to learn the run */
+    bool workload_ended;     /* the workload is over, though a check may follow */
+    bool reading_ended;      /* so is all reading */
+    bool storage_lost;       /* the storage has gone */
 
     struct stats stats[DIRECTIONS];
     uint64_t syncs, laid_out_bytes;
@@ -71,4 +71,4 @@ void worker_free(struct worker *worker);
  * any runs. */
 void worker_lay_out(struct worker *worker);
 void worker_run(struct worker *worker);
-bool worker_has_findings(const struct worker *worker);
+bool worker_has_bad_ranges(const struct worker *worker);

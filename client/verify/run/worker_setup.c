@@ -65,14 +65,14 @@ static int make_pattern(struct worker *worker)
         if (!job_has(job, "verify_interval") && job_checks(job))
             job->interval = record->stamp.interval;
     }
-    if (job_settle(job, &problem) != 0) {
+    if (job_finalize(job, &problem) != 0) {
         log_line("job %s: %s", job->name, problem.text);
         return EXIT_USAGE;
     }
     if (pattern_make(&worker->pattern, job->pattern, (uint32_t)job->interval) != 0 ||
-        judge_init(&worker->checker.judge, &worker->pattern) != 0)
+        comparator_init(&worker->verifier.comparator, &worker->pattern) != 0)
         return out_of_memory(worker, "its pattern");
-    worker->checker.dump = job->dump;
+    worker->verifier.dump = job->dump;
     return EXIT_SUCCESS;
 }
 
@@ -87,15 +87,15 @@ static int open_target(struct worker *worker, struct target *target)
     /* As fio does, a job that reads makes its own file if there is none. */
     if (error == -ENOENT && target->basis == TARGET_STAMPS && !job->verify_only &&
         job_has(job, "size")) {
-        target->basis = TARGET_LEDGER;
+        target->basis = TARGET_OWN_WRITES;
         error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | direct, &target->file);
     }
     target->open = !error;
     /* That the recorded data has gone with its file is a finding. */
     if (!error || (error == -ENOENT && target->record_count > 0 && job->verify_only))
         return EXIT_SUCCESS;
-    outcome_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
-                 error);
+    completion_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
+                    error);
     return EXIT_IO_ERROR;
 }
 
@@ -134,7 +134,7 @@ static int prepare_target(struct worker *worker, struct target *target)
         status = make_pattern(worker);
     if (status)
         return status;
-    target->stamp = (struct stamp){.run = target->basis == TARGET_LEDGER ? context->run : 0,
+    target->stamp = (struct stamp){.run = target->basis == TARGET_OWN_WRITES ? context->run : 0,
                                    .file = stamp_file_id(target->path),
                                    .pattern = worker->pattern.id,
                                    .interval = worker->pattern.interval};
@@ -146,12 +146,12 @@ static int prepare_target(struct worker *worker, struct target *target)
     }
     if (target->record_count > 0)
         return match_records(worker, target);
-    if (ledger_init(&target->ledger, target->length / target->stamp.interval) != 0)
+    if (generation_map_init(&target->generations, target->length / target->stamp.interval) != 0)
         return out_of_memory(worker, "two bytes an interval: raise verify_interval or lower size");
     return EXIT_SUCCESS;
 }
 
-static void plan(struct worker *worker)
+static void estimate_bytes(struct worker *worker)
 {
     const struct job *job = &worker->job;
     uint64_t sweeps = 1;
@@ -160,7 +160,7 @@ static void plan(struct worker *worker)
         sweeps = job->loops * (1U + job_reads_back(job) + (job->backlog && job_writes(job)));
     for (size_t i = 0; i < worker->target_count; i++) {
         const struct target *target = &worker->targets[i];
-        bool laid_out = target->basis == TARGET_LEDGER && (job->rw & JOB_READS);
+        bool laid_out = target->basis == TARGET_OWN_WRITES && (job->rw & JOB_READS);
         worker->planned_bytes += (double)target->length * (double)(sweeps + laid_out);
     }
 }
@@ -179,7 +179,7 @@ static int start_queue(struct worker *worker)
     worker->pool.refill = job->refill;
     worker->engine_name = queue->engine->ops->name;
     worker->depth = queue->engine->depth;
-    plan(worker);
+    estimate_bytes(worker);
     return EXIT_SUCCESS;
 }
 
@@ -205,17 +205,17 @@ void worker_release(struct worker *worker)
 {
     struct engine *engine = worker->queue.engine;
 
-    outcome_close(worker);
+    completion_close(worker);
     for (size_t i = 0; i < worker->target_count; i++) {
-        if (worker->targets[i].basis == TARGET_LEDGER)
-            ledger_free(&worker->targets[i].ledger);
+        if (worker->targets[i].basis == TARGET_OWN_WRITES)
+            generation_map_free(&worker->targets[i].generations);
     }
     if (engine)
         engine->ops->destroy(engine);
     worker->queue.engine = NULL;
     queue_free(&worker->queue);
     pool_free(&worker->pool);
-    judge_free(&worker->checker.judge);
+    comparator_free(&worker->verifier.comparator);
     pattern_free(&worker->pattern);
 }
 

@@ -184,8 +184,8 @@ def test_a_mixed_job_checks_its_reads_as_it_goes(disk):
     ("read", lambda *_: b"\xff" * 64, "not 9P2000.L")])
 def test_a_lying_server_is_an_io_error(disk, operation, lie, cause):
     disk.lies[operation] = lie
-    patience = ["--timeout=3"] if cause == "does not answer" else []
-    report = disk.verify("--iodepth=4", *patience, status=3)
+    timeout = ["--timeout=3"] if cause == "does not answer" else []
+    report = disk.verify("--iodepth=4", *timeout, status=3)
     assert cause in report["log"] and errors(report) == []
 
 
