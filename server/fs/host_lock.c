@@ -8,14 +8,14 @@
 #include <sys/file.h>
 #include <sys/param.h>
 
-static struct flock describe(uint8_t type, struct span span)
+static struct flock describe(uint8_t type, struct p9_range span)
 {
     return (struct flock){.l_type = (short)p9_lock_type_to_host(type),
                           .l_start = (off_t)span.first,
-                          .l_len = (off_t)span_length(span)};
+                          .l_len = (off_t)p9_range_length(span)};
 }
 
-int host_lock_set(int fd, uint8_t type, struct span span)
+int host_lock_set(int fd, uint8_t type, struct p9_range span)
 {
     struct flock lock = describe(type, span);
 
@@ -45,7 +45,7 @@ int host_lock_open(int fd, int proc, bool may_write, uint8_t type)
     return own < 0 ? -errno : own;
 }
 
-int host_lock_test(int fd, uint8_t type, struct span span, struct p9_lock *answer)
+int host_lock_test(int fd, uint8_t type, struct p9_range span, struct p9_lock *answer)
 {
     struct flock lock = describe(type, span);
 

@@ -2,19 +2,8 @@
  * -EAGAIN. Types are those of enum p9_lock_type. Work only. */
 #pragma once
 
+#include "proto/lock_range.h"
 #include "proto/message.h"
-
-#define END_OF_ANY_FILE ((uint64_t)INT64_MAX)
-
-struct span {
-    uint64_t first, last;
-};
-
-/* As fcntl(2) and 9P give it, with 0 for no end. */
-static inline uint64_t span_length(struct span span)
-{
-    return span.last == END_OF_ANY_FILE ? 0 : span.last - span.first + 1;
-}
 
 /* Opens the file of `fd` anew, for one owner's locks, of which the first has this type. Returns the
  * descriptor or a negative errno.
@@ -24,7 +13,7 @@ static inline uint64_t span_length(struct span span)
 int host_lock_open(int fd, int proc, bool may_write, uint8_t type);
 
 /* F_OFD_SETLK. */
-int host_lock_set(int fd, uint8_t type, struct span span);
+int host_lock_set(int fd, uint8_t type, struct p9_range span);
 /* F_OFD_GETLK. Leaves `answer` as it is if nothing conflicts. */
-int host_lock_test(int fd, uint8_t type, struct span span, struct p9_lock *answer);
+int host_lock_test(int fd, uint8_t type, struct p9_range span, struct p9_lock *answer);
 int host_lock_flock(int fd, uint8_t type);

@@ -3,6 +3,7 @@
 #include "common/base.h"
 #include "server/fs/host_lock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 struct range {
     LIST_ENTRY(range) link;
-    struct span span;
+    struct p9_range span;
     uint8_t type;
     const struct lock_handle *taken_through;
 };
@@ -71,19 +72,13 @@ static struct locked_file *lock_file_of(struct lock_handle *handle)
     return file;
 }
 
-static int span_of(const struct p9_lock *lock, struct span *span)
+static int span_of(const struct p9_lock *lock, struct p9_range *span)
 {
-    if (lock->start > END_OF_ANY_FILE || lock->type > P9_LOCK_UNLOCK ||
+    if (lock->start > P9_RANGE_END || lock->type > P9_LOCK_UNLOCK ||
         lock->client_id.length > LOCK_CLIENT_ID_MAX)
         return -EINVAL;
-    bool endless = lock->length == 0 || lock->length > END_OF_ANY_FILE - lock->start;
-    *span = (struct span){lock->start, endless ? END_OF_ANY_FILE : lock->start + lock->length - 1};
+    *span = p9_range_of(lock->start, lock->length);
     return 0;
-}
-
-static bool overlap(struct span one, struct span other)
-{
-    return one.first <= other.last && other.first <= one.last;
 }
 
 static int mirror_flock(struct owner *owner, uint8_t type)
@@ -99,11 +94,6 @@ static int mirror_flock(struct owner *owner, uint8_t type)
     return error;
 }
 
-static bool is_whole(struct span span)
-{
-    return span.first == 0 && span.last == END_OF_ANY_FILE;
-}
-
 /* Makes the flock agree with the owner's ranges, after they have changed or failed to. */
 static void sync_flock(struct owner *owner)
 {
@@ -112,7 +102,7 @@ static void sync_flock(struct owner *owner)
     if (owner->flock_type == P9_LOCK_UNLOCK)
         return;
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE updates the head
-    mirror_flock(owner, only && is_whole(only->span) ? only->type : P9_LOCK_UNLOCK);
+    mirror_flock(owner, only && p9_range_is_whole_file(only->span) ? only->type : P9_LOCK_UNLOCK);
 }
 
 static struct owner *find_owner(const struct locked_file *file, const struct lock_handle *handle,
@@ -208,7 +198,7 @@ static void free_owner_if_empty(struct owner *owner)
 
 static const struct range *find_conflict(const struct locked_file *file,
                                          const struct owner *requester, uint8_t type,
-                                         struct span span, const struct owner **holder)
+                                         struct p9_range span, const struct owner **holder)
 {
     const struct range *range;
 
@@ -216,7 +206,7 @@ static const struct range *find_conflict(const struct locked_file *file,
         if (*holder == requester)
             continue;
         LIST_FOREACH (range, &(*holder)->ranges, link) {
-            if (overlap(range->span, span) &&
+            if (p9_range_overlaps(range->span, span) &&
                 (type == P9_LOCK_WRITE || range->type == P9_LOCK_WRITE))
                 return range;
         }
@@ -227,6 +217,7 @@ static const struct range *find_conflict(const struct locked_file *file,
 /* Takes `*range` and leaves NULL there. */
 static void insert_range(struct owner *owner, struct range **range, struct range value)
 {
+    assert(*range);
     **range = value;
     LIST_INSERT_HEAD(&owner->ranges, *range, link);
     *range = NULL;
@@ -240,41 +231,43 @@ static void remove_range(struct owner *owner, struct range *range)
     owner->quota->ranges--;
 }
 
-/* Makes `wanted` the owner's state over its span. Takes from `spare` what that needs. */
+/* Makes `wanted` the owner's state over its span. That needs at most two new ranges, and must not
+ * fail once the host has agreed, so they come from `spare`. */
 static void record(struct owner *owner, struct range wanted, struct range *spare[2])
 {
-    const struct span span = wanted.span;
-    const struct span touching = {span.first - (span.first > 0), span.last + 1};
+    const struct p9_range cut = wanted.span;
 
     for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
-        struct span old = range->span;
+        bool alike = range->type == wanted.type && range->taken_through == wanted.taken_through;
+        struct p9_range merged = cut;
+        struct p9_range rest[2];
+        unsigned pieces = 0;
+
         next = LIST_NEXT(range, link);
-        if (range->type == wanted.type && range->taken_through == wanted.taken_through &&
-            overlap(old, touching)) {
-            wanted.span =
-                (struct span){MIN(wanted.span.first, old.first), MAX(wanted.span.last, old.last)};
-            remove_range(owner, range);
-        } else if (old.first >= span.first && old.last <= span.last) {
-            remove_range(owner, range);
-        } else if (old.first < span.first && old.last > span.last && spare[0]) {
-            range->span.first = span.last + 1;
+        if (alike && p9_range_merge(&merged, range->span))
+            p9_range_merge(&wanted.span, merged);
+        else
+            pieces = p9_range_subtract(range->span, cut, rest);
+        if (pieces == 2) {
+            range->span = rest[1];
             insert_range(owner, &spare[0], *range);
-            range->span = (struct span){old.first, span.first - 1};
-        } else if (overlap(old, span)) {
-            range->span = old.first < span.first ? (struct span){old.first, span.first - 1}
-                                                 : (struct span){span.last + 1, old.last};
         }
+        if (pieces > 0)
+            range->span = rest[0];
+        else
+            remove_range(owner, range);
     }
     if (wanted.type != P9_LOCK_UNLOCK)
         insert_range(owner, &spare[1], wanted);
 }
 
-static bool would_split(const struct owner *owner, struct span span)
+static bool would_split(const struct owner *owner, struct p9_range cut)
 {
     const struct range *range;
+    struct p9_range rest[2];
 
     LIST_FOREACH (range, &owner->ranges, link) {
-        if (range->span.first < span.first && range->span.last > span.last)
+        if (p9_range_subtract(range->span, cut, rest) == 2)
             return true;
     }
     return false;
@@ -289,7 +282,7 @@ static int change(struct owner *owner, struct range wanted)
     if (quota->ranges >= quota->max_ranges &&
         (wanted.type != P9_LOCK_UNLOCK || would_split(owner, wanted.span)))
         error = -ENOLCK;
-    if (!error && wanted.taken_through->may_mean_flock && is_whole(wanted.span))
+    if (!error && wanted.taken_through->may_mean_flock && p9_range_is_whole_file(wanted.span))
         error = mirror_flock(owner, wanted.type);
     if (!error)
         error = host_lock_set(owner->fd, wanted.type, wanted.span);
@@ -334,7 +327,7 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
     /* Linux asks with the type "unlock", whatever its caller wanted to know. */
     uint8_t type = lock->type == P9_LOCK_READ ? P9_LOCK_READ : P9_LOCK_WRITE;
     const struct owner *holder;
-    struct span span;
+    struct p9_range span;
     int error = span_of(lock, &span);
     struct locked_file *file = error ? NULL : lock_file_of(handle);
 
@@ -346,7 +339,7 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
         memcpy(client_id, holder->client_id, holder->client_id_length);
         *answer = (struct p9_lock){.type = range->type,
                                    .start = range->span.first,
-                                   .length = span_length(range->span),
+                                   .length = p9_range_length(range->span),
                                    .proc_id = holder->proc_id,
                                    .client_id = {client_id, holder->client_id_length}};
     } else {

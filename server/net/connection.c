@@ -19,7 +19,6 @@
 enum {
     CONGESTED_SEGMENTS = 256, /* each may hold a buffer, however short it is */
     REQUESTS_PER_TURN = 64,
-    HEADER_WINDOW = 512,
 };
 
 void connection_log(struct connection *connection, const char *format, ...)
@@ -129,26 +128,21 @@ static bool may_take_more(struct connection *connection)
            stream_unsent(&connection->stream) < MAX_UNSENT_BYTES;
 }
 
-/* Arranges for the rest of an incomplete message. */
-static void await_rest(struct connection *connection, const struct p9_header *header)
+/* Has the payload of a large write read straight into a buffer of its own. */
+static void divert_payload(struct connection *connection)
 {
-    struct stream *stream = &connection->stream;
-    struct p9_message head;
+    const struct p9_message *head = &connection->framer.head;
 
-    stream_expect(stream, header->size);
-    if (header->type != P9_TWRITE && header->type != P9_TAPPEND)
+    if ((head->type != P9_TWRITE && head->type != P9_TAPPEND) ||
+        p9_place(connection->thresholds.receive_request, head->payload.count) == P9_INLINE)
         return;
-    int length = p9_decode_head(&head, stream_input(stream), stream_available(stream));
-    if (length < 0 ||
-        p9_place(connection->thresholds.receive_request, head.payload.count) == P9_INLINE)
+    struct buffer *payload = buffer_get(&connection->shard->buffers, head->payload.count);
+    if (!payload)
         return;
-    struct buffer *payload = buffer_get(&connection->shard->buffers, head.payload.count);
-    if (payload && (connection->receiving = request_new(connection, payload))) {
-        connection->receiving->in = head;
-        connection->receiving->in.payload.data = payload->data;
+    connection->receiving = request_new(connection, payload);
+    if (connection->receiving) {
         connection->expects_bulk = true;
-        stream_consume(stream, (size_t)length);
-        stream_divert(stream, payload->data, head.payload.count);
+        p9_framer_divert(&connection->framer, &connection->stream, payload->data);
     }
     buffer_release(payload);
 }
@@ -157,20 +151,25 @@ static void await_rest(struct connection *connection, const struct p9_header *he
 static bool take_request(struct connection *connection, uint64_t now)
 {
     struct stream *stream = &connection->stream;
-    struct p9_header header;
     uint32_t msize = connection->msize ? connection->msize : P9_MSIZE_MIN;
-    int error = stream_available(stream) == 0
-                    ? -EAGAIN
-                    : p9_peek(&header, stream_input(stream), stream_available(stream), msize);
+    enum p9_framer_status status = p9_framer_next(&connection->framer, stream, msize);
+    const struct p9_header header = connection->framer.header;
 
-    if (error == -EMSGSIZE) {
+    if (status == P9_FRAMER_BAD_SIZE) {
         connection_drop(connection, "a message's size is below 7 or above msize; is this 9P?");
         return false;
     }
-    if (error || header.size > stream_available(stream)) {
+    if (status == P9_FRAMER_DIVERTED) {
+        struct request *request = connection->receiving;
+        connection->receiving = NULL;
+        request->in = connection->framer.head;
+        request_start(request, 0, now);
+        return true;
+    }
+    if (status != P9_FRAMER_WHOLE) {
         connection->has_backlog = false;
-        if (!error)
-            await_rest(connection, &header);
+        if (status == P9_FRAMER_HEAD)
+            divert_payload(connection);
         return false;
     }
     if (header.type == P9_TVERSION && connection->requests.count > 0) {
@@ -187,7 +186,7 @@ static bool take_request(struct connection *connection, uint64_t now)
     }
     if (small)
         bytes = memcpy(request->copy, bytes, header.size);
-    error = p9_decode(&request->in, bytes, header.size);
+    int error = p9_decode(&request->in, bytes, header.size);
     stream_consume(stream, header.size);
     connection->expects_bulk = false;
     request_start(request, error, now);
@@ -198,15 +197,8 @@ static void take_requests(struct connection *connection)
 {
     uint64_t now = clock_now();
 
-    if (connection->stream.divert_remaining > 0) {
-        connection->has_backlog = false;
+    if (connection->receiving && !take_request(connection, now))
         return;
-    }
-    if (connection->receiving) {
-        struct request *request = connection->receiving;
-        connection->receiving = NULL;
-        request_start(request, 0, now);
-    }
     for (unsigned taken = 0; taken < REQUESTS_PER_TURN; taken++) {
         if (!may_take_more(connection) || !take_request(connection, now))
             break;
@@ -222,7 +214,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     connection_touch(connection);
     if (connection->has_backlog)
         return;
-    int error = stream_receive(&connection->stream, connection->expects_bulk ? HEADER_WINDOW : 0);
+    int error =
+        stream_receive(&connection->stream, connection->expects_bulk ? P9_FRAMER_WINDOW : 0);
     if (error == -EPIPE || error == -ECONNRESET) {
         connection_close(connection);
     } else if (error && error != -EAGAIN) {

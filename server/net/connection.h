@@ -5,7 +5,7 @@
  * call. */
 #pragma once
 
-#include "common/stream.h"
+#include "proto/framer.h"
 #include "proto/placement.h"
 #include "server/server.h"
 #include "server/session/request.h"
@@ -33,6 +33,7 @@ struct connection {
     /* Private. */
     struct job arrival;
     struct stream stream;
+    struct p9_framer framer;
     struct p9_thresholds thresholds;
     struct event *readable, *writable, *tick, *deadline;
     struct request *receiving; /* its payload is still arriving */
