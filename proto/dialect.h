@@ -16,11 +16,12 @@ enum {
 
 /* A connection has the features that both Tresume and Rresume name. */
 enum p9_feature {
-    P9_FEATURE_ACCESS = 0x1,  /* Taccess */
-    P9_FEATURE_FFLUSH = 0x2,  /* Tfflush, and the host's own file system type in Rstatfs */
-    P9_FEATURE_BARRIER = 0x4, /* Tbarrier */
-    P9_FEATURE_UMASK = 0x8,   /* a new file's mode carries the umask: see P9_UMASK_SHIFT */
-    P9_FEATURES = 0xf,
+    P9_FEATURE_ACCESS = 0x1,       /* Taccess */
+    P9_FEATURE_FFLUSH = 0x2,       /* Tfflush, and the host's own file system type in Rstatfs */
+    P9_FEATURE_BARRIER = 0x4,      /* Tbarrier */
+    P9_FEATURE_UMASK = 0x8,        /* a new file's mode carries the umask: see P9_UMASK_SHIFT */
+    P9_FEATURE_CLOSE_WRITE = 0x10, /* Rchanges has P9_CHANGE_CLOSE_WRITE */
+    P9_FEATURES = 0x1f,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
@@ -72,6 +73,10 @@ enum p9_change_bit {
     P9_CHANGE_ABSENT = 0x08,    /* nothing has the name now */
     P9_CHANGE_UNWATCHED = 0x10, /* the server no longer vouches for this directory */
     P9_CHANGE_OVERFLOW = 0x20,  /* changes were lost, in any directory; the watches remain */
+    /* A descriptor that was open for writing has been closed. Writes through mmap, AIO or io_uring
+     * may show only this way: the data has changed if the attributes differ from those last known.
+     */
+    P9_CHANGE_CLOSE_WRITE = 0x40,
 };
 
 /* These three sets have the values of Linux, which are the same on every CPU. */

@@ -15,6 +15,7 @@ libserver_a_SOURCES = \
 	server/config/options.c server/config/options.h \
 	server/config/settings.c server/config/settings.h \
 	server/fs/attributes.c server/fs/attributes.h \
+	server/fs/change_queue.c server/fs/change_queue.h \
 	server/fs/export.c server/fs/export.h \
 	server/fs/file.c server/fs/file.h \
 	server/fs/host_lock.c server/fs/host_lock.h \
@@ -58,6 +59,7 @@ ninepind_LDADD = $(SERVER_LIBS)
 EXTRA_DIST += server/ninepind.conf
 
 SERVER_TESTS = \
+	t/system/server/test_server_changes.py \
 	t/system/server/test_server_config.py \
 	t/system/server/test_server_dialect.py \
 	t/system/server/test_server_identity.py \

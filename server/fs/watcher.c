@@ -1,40 +1,72 @@
 #include "server/fs/watcher.h"
 
 #include "common/base.h"
+#include "proto/codec.h"
 #include "proto/convert.h"
 #include "server/fs/hostfs.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-int watcher_start(struct watcher *watcher, struct event_base *base, event_callback_fn wake)
+#define READ_SIZE (16 * KIB)
+#define LARGEST_EVENT (sizeof(struct inotify_event) + NAME_MAX + 1)
+
+enum {
+    READS_PER_TURN = 8, /* at most 8192 events, or about a millisecond */
+};
+
+static const struct {
+    uint32_t mask;
+    uint8_t what;
+} event_kinds[] = {
+    {IN_CREATE | IN_DELETE | IN_MOVE, P9_CHANGE_NAME},
+    /* Renaming a directory moves its ctime, and its parent may not be watched. */
+    {IN_ATTRIB | IN_MOVE_SELF, P9_CHANGE_ATTRIBUTES},
+    {IN_MODIFY, P9_CHANGE_DATA | P9_CHANGE_ATTRIBUTES},
+    {IN_CLOSE_WRITE, P9_CHANGE_CLOSE_WRITE},
+    {IN_IGNORED, P9_CHANGE_UNWATCHED},
+    {IN_Q_OVERFLOW, P9_CHANGE_OVERFLOW},
+};
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct watcher *watcher = context;
+
+    (void)fd, (void)what;
+    watcher->on_changes(watcher);
+}
+
+int watcher_start(struct watcher *watcher, struct event_base *base,
+                  void (*on_changes)(struct watcher *watcher))
 {
     if (watcher->readable)
         return 0;
     watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watcher->fd < 0)
         return -errno;
-    watcher->readable = event_new(base, watcher->fd, EV_READ, wake, watcher);
+    watcher->readable = event_new(base, watcher->fd, EV_READ, on_readable, watcher);
     if (!watcher->readable) {
         close(watcher->fd);
         return -ENOMEM;
     }
-    if (watcher->waiter)
-        watcher_await(watcher);
+    watcher->on_changes = on_changes;
+    watcher_await(watcher); /* a Tchanges may be waiting already */
     return 0;
 }
 
-void watcher_stop(struct watcher *watcher, struct deferred_close *closes,
-                  struct work_queue *work_queue)
+void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct work_queue *queue)
 {
     if (!watcher->readable)
         return;
     event_free(watcher->readable);
     watcher->readable = NULL;
-    deferred_close_fd(closes, work_queue, watcher->fd, true); /* waits for a grace period */
+    change_queue_clear(&watcher->changes);
+    /* Closing an inotify descriptor waits for an SRCU grace period in the kernel. */
+    deferred_close_fd(closes, queue, watcher->fd, true);
 }
 
 void watcher_await(struct watcher *watcher)
@@ -43,55 +75,116 @@ void watcher_await(struct watcher *watcher)
         event_add(watcher->readable, NULL);
 }
 
-ssize_t watcher_take(struct watcher *watcher, void *events, size_t size)
+static void queue_event(struct watcher *watcher, const struct inotify_event *event)
 {
-    const struct inotify_event overflow = {.wd = -1, .mask = IN_Q_OVERFLOW};
+    const char *name = event->len ? event->name : "";
+    uint8_t what = 0;
 
-    if (watcher->overflowed) {
-        watcher->overflowed = false;
-        memcpy(events, &overflow, sizeof overflow);
-        return sizeof overflow;
+    for (size_t i = 0; i < ARRAY_LENGTH(event_kinds); i++) {
+        if (event->mask & event_kinds[i].mask)
+            what |= event_kinds[i].what;
     }
-    ssize_t length = read(watcher->fd, events, size);
-    watcher->taken += (uint64_t)MAX(length, 0);
-    return length;
+    if (what == 0) /* IN_UNMOUNT, which IN_IGNORED follows */
+        return;
+    if (change_queue_add(&watcher->changes, event->wd, name, what, watcher->read_position) == 0)
+        return;
+    watcher->lost_changes = true;
+    if (event->mask & IN_IGNORED)
+        watcher->ended_watches++;
 }
 
-uint64_t watcher_end_of_queue(const struct watcher *watcher)
+/* Returns false if that emptied the kernel's queue. */
+static bool read_events(struct watcher *watcher)
+{
+    _Alignas(struct inotify_event) char events[READ_SIZE];
+    ssize_t length = read(watcher->fd, events, sizeof events);
+
+    for (ssize_t at = 0; at < length;) {
+        const struct inotify_event *event = (const void *)(events + at);
+        size_t size = sizeof *event + event->len;
+        queue_event(watcher, event);
+        watcher->read_position += size;
+        at += (ssize_t)size;
+    }
+    return length > (ssize_t)(sizeof events - LARGEST_EVENT);
+}
+
+bool watcher_drain(struct watcher *watcher, size_t room)
+{
+    bool more = watcher->readable;
+
+    for (int reads = 0; more && watcher->changes.wire_size < room; reads++) {
+        if (reads == READS_PER_TURN) {
+            /* The end is fixed once, or a writer that never pauses would keep the reply back. */
+            if (watcher->drain_end == 0)
+                watcher->drain_end = watcher_end_position(watcher);
+            if (watcher->read_position < watcher->drain_end)
+                return false;
+            break;
+        }
+        more = read_events(watcher);
+    }
+    watcher->drain_end = 0;
+    return true;
+}
+
+size_t watcher_change_count(const struct watcher *watcher)
+{
+    return table_count(&watcher->changes.entries) + watcher->lost_changes;
+}
+
+bool watcher_take(struct watcher *watcher, size_t *room, struct change *change)
+{
+    if (!watcher->lost_changes || *room < P9_CHANGE_SIZE)
+        return change_queue_take(&watcher->changes, room, change);
+    watcher->lost_changes = false;
+    *change = (struct change){.what = P9_CHANGE_OVERFLOW, .wd = -1};
+    *room -= P9_CHANGE_SIZE;
+    return true;
+}
+
+void watcher_mark_reported(struct watcher *watcher)
+{
+    watcher->reported = change_queue_oldest(&watcher->changes, watcher->read_position);
+}
+
+uint64_t watcher_end_position(const struct watcher *watcher)
 {
     int queued = 0;
 
     if (watcher->readable)
         ioctl(watcher->fd, FIONREAD, &queued);
-    return watcher->taken + (uint64_t)queued;
+    return watcher->read_position + (uint64_t)queued;
 }
 
 void watcher_report_overflow(struct watcher *watcher)
 {
     if (!watcher->readable)
         return;
-    watcher->overflowed = true;
+    watcher->lost_changes = true;
     event_active(watcher->readable, EV_READ, 0);
 }
 
-int watcher_subscribe(int watcher_fd, int directory)
+int watcher_subscribe(int watcher_fd, int directory, bool with_close_write)
 {
-    const uint32_t events = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB;
+    uint32_t mask = IN_CREATE | IN_DELETE | IN_MOVE | IN_MOVE_SELF | IN_MODIFY | IN_ATTRIB |
+                    IN_ONLYDIR | IN_EXCL_UNLINK;
     struct statfs filesystem;
 
+    if (with_close_write)
+        mask |= IN_CLOSE_WRITE;
     if (fstatfs(directory, &filesystem) != 0)
         return -errno;
     if (!p9_filesystem_is_local((uint32_t)filesystem.f_type))
         return -EREMOTE;
     /* inotify checks for read permission, and the "." adds search permission. */
-    int descriptor = inotify_add_watch(watcher_fd, hostfs_path(directory, ".").text,
-                                       events | IN_ONLYDIR | IN_EXCL_UNLINK);
-    return descriptor < 0 ? -errno : descriptor;
+    int wd = inotify_add_watch(watcher_fd, hostfs_path(directory, ".").text, mask);
+    return wd < 0 ? -errno : wd;
 }
 
-struct watch *watcher_find(const struct watcher *watcher, int descriptor)
+struct watch *watcher_find(const struct watcher *watcher, int wd)
 {
-    struct table_entry *entry = table_find(&watcher->watches, &descriptor, sizeof descriptor);
+    struct table_entry *entry = table_find(&watcher->watches, &wd, sizeof wd);
 
     return entry ? CONTAINER_OF(entry, struct watch, entry) : NULL;
 }
@@ -99,31 +192,31 @@ struct watch *watcher_find(const struct watcher *watcher, int descriptor)
 static void unhash(struct watcher *watcher, struct watch *watch)
 {
     table_remove(&watcher->watches, &watch->entry);
-    watch->descriptor = -1;
+    watch->wd = -1;
 }
 
-int watcher_add(struct watcher *watcher, struct watch *watch, int descriptor)
+int watcher_add(struct watcher *watcher, struct watch *watch, int wd)
 {
-    struct watch *previous = watcher_find(watcher, descriptor);
+    struct watch *previous = watcher_find(watcher, wd);
 
-    if (previous && previous->mount != watch->mount)
+    if (previous && previous->mount_id != watch->mount_id)
         return -EBUSY;
     if (previous)
         unhash(watcher, previous);
-    watch->descriptor = descriptor;
-    int error = table_add(&watcher->watches, &watch->entry, &watch->descriptor, sizeof descriptor);
+    watch->wd = wd;
+    int error = table_add(&watcher->watches, &watch->entry, &watch->wd, sizeof wd);
     if (error) {
-        inotify_rm_watch(watcher->fd, descriptor);
-        watch->descriptor = -1;
+        inotify_rm_watch(watcher->fd, wd);
+        watch->wd = -1;
     }
     return error;
 }
 
 void watcher_remove(struct watcher *watcher, struct watch *watch)
 {
-    if (watch->descriptor < 0)
+    if (watch->wd < 0)
         return;
-    inotify_rm_watch(watcher->fd, watch->descriptor);
+    inotify_rm_watch(watcher->fd, watch->wd);
     unhash(watcher, watch);
-    watcher->endings++;
+    watcher->ended_watches++;
 }

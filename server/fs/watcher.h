@@ -1,50 +1,72 @@
-/* One connection's inotify watches. The kernel's queue holds the changes until the client asks for
- * them, so a client that does not ask costs nothing. On the loop. */
+/* One session's inotify instance and its watches.
+ *
+ * Events stay in the kernel's queue until the client asks for them with Tchanges, so a client that
+ * does not ask costs no memory here. They are then read and merged into a change_queue, up to about
+ * the size of one reply. A "position" is a byte offset in all the events that inotify has produced;
+ * Tbarrier compares positions.
+ *
+ * Belongs to the session's event loop, except for watcher_subscribe. Watches are borrowed. */
 #pragma once
 
-#include "common/table.h"
+#include "server/fs/change_queue.h"
 #include "server/sched/deferred_close.h"
 
-#include <sys/inotify.h>
+struct fid;
 
-/* Part of a fid. */
+/* Owned by its fid. */
 struct watch {
     struct table_entry entry;
     struct fid *fid;
-    uint64_t cookie;
-    uint64_t mount; /* the id of the one that the directory was reached through */
-    int descriptor; /* -1 once it has ended */
+    uint64_t cookie;   /* the client's */
+    uint64_t mount_id; /* of the mount that the directory was reached through */
+    int wd;            /* inotify's watch descriptor; -1 once the watch has ended */
 };
 
 /* Starts zeroed. */
 struct watcher {
-    struct event *readable; /* NULL until started */
     int fd;
+    unsigned ended_watches; /* only grows */
+    uint64_t reported;      /* every event before this position has been sent or dropped */
+
+    /* Private. */
+    struct event *readable; /* NULL until started */
+    void (*on_changes)(struct watcher *watcher);
     struct table watches;
-    unsigned endings; /* counts the watches that have ended */
-    struct request *waiter;
-    bool overflowed; /* see watcher_report_overflow */
-    /* Bytes of events: read from inotify, and of those, answered. */
-    uint64_t taken, reported;
+    struct change_queue changes;
+    uint64_t read_position;
+    uint64_t drain_end; /* where a drain that takes several turns will stop, or 0 */
+    bool lost_changes;  /* the next change is P9_CHANGE_OVERFLOW */
 };
 
-/* `wake` is called when there are changes after a watcher_await. */
-int watcher_start(struct watcher *watcher, struct event_base *base, event_callback_fn wake);
-/* No watch may be left. */
-void watcher_stop(struct watcher *watcher, struct deferred_close *closes,
-                  struct work_queue *work_queue);
+/* Makes the inotify instance, unless there is one. `on_changes` is called once after each
+ * watcher_await, when there is something to drain. */
+int watcher_start(struct watcher *watcher, struct event_base *base,
+                  void (*on_changes)(struct watcher *watcher));
+/* No watch may be left. May be repeated. */
+void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct work_queue *queue);
+/* Does nothing before watcher_start. */
 void watcher_await(struct watcher *watcher);
-/* As read(2) of the inotify descriptor. */
-ssize_t watcher_take(struct watcher *watcher, void *events, size_t size);
-/* What `taken` will be once all the events so far have been. */
-uint64_t watcher_end_of_queue(const struct watcher *watcher);
-/* Makes IN_Q_OVERFLOW the next event, after a change that inotify does not report. */
+
+/* Reads and merges events until the kernel has no more, or they fill `room` bytes of a reply.
+ * Returns false if it stopped early to give other connections a turn; call watcher_await then. */
+bool watcher_drain(struct watcher *watcher, size_t room);
+/* How many changes watcher_take has to give. */
+size_t watcher_change_count(const struct watcher *watcher);
+/* As change_queue_take. */
+bool watcher_take(struct watcher *watcher, size_t *room, struct change *change);
+/* Advances `reported` past all that has been taken. */
+void watcher_mark_reported(struct watcher *watcher);
+/* The position after the newest event, whether read or still in the kernel. */
+uint64_t watcher_end_position(const struct watcher *watcher);
+/* Reports P9_CHANGE_OVERFLOW, after a change for which inotify has no event. */
 void watcher_report_overflow(struct watcher *watcher);
 
-/* Work. Returns a watch descriptor, or a negative errno if the directory cannot be vouched for. */
-int watcher_subscribe(int watcher_fd, int directory);
-/* inotify has one descriptor for each directory. The watch takes it over from any other, unless
- * that reached the directory through another bind mount (-EBUSY). */
-int watcher_add(struct watcher *watcher, struct watch *watch, int descriptor);
+/* Work. inotify_add_watch(2) on the file of `directory`. Returns the watch descriptor, or a
+ * negative errno if changes there cannot be promised to arrive. */
+int watcher_subscribe(int watcher_fd, int directory, bool with_close_write);
+/* inotify has one watch descriptor for each directory. The watch takes it over from any other,
+ * unless that reached the directory through another bind mount (-EBUSY). */
+int watcher_add(struct watcher *watcher, struct watch *watch, int wd);
+/* May be repeated. */
 void watcher_remove(struct watcher *watcher, struct watch *watch);
-struct watch *watcher_find(const struct watcher *watcher, int descriptor);
+struct watch *watcher_find(const struct watcher *watcher, int wd);

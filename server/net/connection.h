@@ -23,6 +23,7 @@ struct connection {
     bool warned_of_limit;
     bool closed; /* it lingers until its work has ended */
     struct request_table requests;
+    struct request *changes_request; /* the Tchanges in flight, or NULL */
     struct fid_table fids;
     struct node_tree nodes;
     struct lock_quota lock_quota;

@@ -65,7 +65,7 @@ static json_t *client_json(const struct connection *connection, uint64_t now)
                      (json_int_t)(now - connection->opened_at), "fids",
                      (json_int_t)table_count(&connection->fids.fids), "open_files",
                      (json_int_t)connection->fids.open_files, "in_flight",
-                     (json_int_t)(connection->requests.count - !!connection->fids.watcher.waiter),
+                     (json_int_t)(connection->requests.count - !!connection->changes_request),
                      "counters", counters_json(&connection->counters), "stuck_count", stuck_count,
                      "stuck", stuck);
 }

@@ -1,183 +1,160 @@
-/* Twatch, Tchanges and Tbarrier. */
+/* Twatch, Tchanges and Tbarrier: telling a client what has changed on the host. */
 #include "proto/codec.h"
 #include "server/session/operation.h"
 #include "server/session/step.h"
 
-#include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#define EVENT_BYTES (16 * KIB)
 
 enum {
-    MAX_EVENTS = EVENT_BYTES / sizeof(struct inotify_event),
-    MIN_COUNT = P9_MSIZE_MIN - P9_IO_HEADER_SIZE,
-    MERGE_DISTANCE = 8,
+    MIN_CHANGES_COUNT = P9_MSIZE_MIN - P9_IO_HEADER_SIZE,
+    MAX_CHANGES_COUNT = 1024 * P9_CHANGE_SIZE,
 };
 
-/* One change, with what work needs to look at its name. */
-struct change_event {
-    const struct inotify_event *event;
+/* One record of an Rchanges, with what work needs to stat its name as the watch's user. */
+struct report {
+    struct change change;
     uint64_t cookie;
-    uint8_t what;
-    struct node *directory; /* pinned; NULL if there is no looking */
-    struct account *account;
+    struct node *directory;  /* held and pinned; NULL if the record gets no attributes */
+    struct account *account; /* held, since `identity` borrows it */
     struct identity identity;
     struct attribute_options attribute_options;
 };
 
+/* step.state of a Tchanges, from when it has something to report. */
 struct batch {
     size_t count;
-    _Alignas(struct inotify_event) char events[EVENT_BYTES];
-    struct change_event changed[];
+    struct report reports[];
 };
 
-static const char *name_of(const struct inotify_event *event)
+static void prepare_stat(struct request *request, struct watch *watch, struct report *report)
 {
-    return event->len ? event->name : "";
-}
+    struct fid *fid = watch->fid;
 
-static uint8_t what_of(uint32_t mask)
-{
-    return (mask & (IN_CREATE | IN_DELETE | IN_MOVE) ? P9_CHANGE_NAME : 0) |
-           (mask & IN_ATTRIB ? P9_CHANGE_ATTRIBUTES : 0) |
-           (mask & IN_MODIFY ? P9_CHANGE_DATA | P9_CHANGE_ATTRIBUTES : 0) |
-           (mask & IN_IGNORED ? P9_CHANGE_UNWATCHED : 0) |
-           (mask & IN_Q_OVERFLOW ? P9_CHANGE_OVERFLOW : 0);
-}
-
-static bool merge(struct batch *batch, const struct inotify_event *event)
-{
-    for (size_t back = 1; back <= MIN(batch->count, MERGE_DISTANCE); back++) {
-        struct change_event *earlier = &batch->changed[batch->count - back];
-        if (earlier->event->wd == event->wd &&
-            strcmp(name_of(earlier->event), name_of(event)) == 0) {
-            earlier->what |= what_of(event->mask);
-            return true;
-        }
+    report->cookie = watch->cookie;
+    if (step_set_identity(request, fid->attachment->export, fid->account) != 0) {
+        /* Reloaded rules have shut the peer out, so it learns no more names. */
+        report->change = (struct change){.what = P9_CHANGE_UNWATCHED};
+    } else if (fid->node->fd >= 0) {
+        report->directory = node_hold(fid->node);
+        node_pin(fid->node);
+        report->account = account_hold(fid->account);
+        report->identity = request->step.identity;
+        report->attribute_options = request->step.attribute_options;
     }
-    return false;
 }
 
-static void add_event(struct request *request, struct batch *batch,
-                      const struct inotify_event *event)
+/* Takes changes until the reply is full. Those of watches that have ended are dropped. */
+static void fill_batch(struct request *request, struct batch *batch)
 {
     struct watcher *watcher = &request->connection->fids.watcher;
-    struct watch *watch = watcher_find(watcher, event->wd);
-    struct step *step = &request->step;
+    size_t room = request->step.room;
+    size_t room_after = room;
+    struct change change;
 
-    if ((watch || (event->mask & IN_Q_OVERFLOW)) && !merge(batch, event)) {
-        struct change_event *changed = &batch->changed[batch->count++];
-        struct fid *fid = watch ? watch->fid : NULL;
-        *changed = (struct change_event){
-            event, watch ? watch->cookie : 0, what_of(event->mask), NULL, NULL, {0}, {0}};
-        if (fid && step_set_identity(request, fid->attachment->export, fid->account) != 0) {
-            /* New rules have shut the peer out, so it learns no more names. */
-            changed->what = P9_CHANGE_UNWATCHED;
-            watcher_remove(watcher, watch);
-        } else if (fid && fid->node->fd >= 0) {
-            changed->directory = node_hold(fid->node);
-            node_pin(fid->node);
-            changed->account = account_hold(fid->account);
-            changed->identity = step->identity;
-            changed->attribute_options = step->attribute_options;
+    while (watcher_take(watcher, &room_after, &change)) {
+        struct watch *watch = watcher_find(watcher, change.wd);
+        if (change.what & P9_CHANGE_UNWATCHED)
+            watcher->ended_watches++;
+        if (!watch && !(change.what & P9_CHANGE_OVERFLOW)) {
+            room_after = room;
+            continue;
         }
-    }
-    if (event->mask & IN_IGNORED) {
-        watcher->endings++;
-        if (watch)
+        room = room_after;
+        struct report *report = &batch->reports[batch->count++];
+        *report = (struct report){.change = change};
+        if (!watch)
+            continue;
+        prepare_stat(request, watch, report);
+        if (report->change.what & P9_CHANGE_UNWATCHED)
             watcher_remove(watcher, watch);
     }
 }
 
-/* A Tbarrier's reply takes a job, and so leaves after an Rchanges that is being finished. */
-static void note_reported(struct connection *connection)
+/* Wakes each Tbarrier whose changes have all been reported. It goes through a job that does
+ * nothing, so that its reply is queued after an Rchanges that is being finished. */
+static void release_barriers(struct connection *connection)
 {
     struct watcher *watcher = &connection->fids.watcher;
     struct request *request = TAILQ_FIRST(&connection->requests.sleeping);
 
-    watcher->reported = watcher->taken;
+    watcher_mark_reported(watcher);
     while (request) {
         struct request *next = TAILQ_NEXT(request, queue_link);
-        if (request->step.operation == &op_barrier && request->step.progress <= watcher->reported)
+        if (request->in.type == P9_TBARRIER && request->step.progress <= watcher->reported)
             request_proceed(request, NEXT_WORK);
         request = next;
     }
 }
 
-/* Takes from the kernel as many events as the reply is sure to have room for. */
-static int collect(struct request *request)
+/* Gives the Tchanges a batch and asks for work, or has it sleep until inotify has more. */
+static int collect_changes(struct request *request)
 {
     struct watcher *watcher = &request->connection->fids.watcher;
     struct step *step = &request->step;
-    size_t most = MIN(step->room / P9_CHANGE_SIZE, MAX_EVENTS);
 
-    if (!watcher->readable)
+    if (!watcher_drain(watcher, step->room)) {
+        watcher_await(watcher);
         return NEXT_SLEEP;
-    struct batch *batch = malloc(sizeof *batch + most * sizeof *batch->changed);
-    if (!batch || step_allocate_reply(request) != 0) {
-        free(batch);
-        return -ENOMEM;
     }
-    batch->count = 0;
-    ssize_t length = watcher_take(watcher, batch->events, most * sizeof(struct inotify_event));
-    for (ssize_t at = 0; at < length;) {
-        const struct inotify_event *event = (const void *)(batch->events + at);
-        add_event(request, batch, event);
-        at += (ssize_t)(sizeof *event + event->len);
-    }
-    if (batch->count == 0) {
+    size_t most = MIN(watcher_change_count(watcher), step->room / P9_CHANGE_SIZE);
+    if (most > 0) {
+        struct batch *batch = malloc(sizeof *batch + most * sizeof *batch->reports);
+        if (!batch || step_allocate_reply(request) != 0) {
+            free(batch);
+            return -ENOMEM;
+        }
+        batch->count = 0;
+        fill_batch(request, batch);
+        if (batch->count > 0) {
+            step->state = batch;
+            step->identity = (struct identity){.mode = IDENTITY_UNCHANGED}; /* set per report */
+            request->committed = true;
+            return NEXT_WORK;
+        }
         free(batch);
         step_release_reply(step);
-        watcher_await(watcher);
-        note_reported(request->connection);
-        return NEXT_SLEEP;
     }
-    step->state = batch;
-    step->identity =
-        (struct identity){.mode = IDENTITY_UNCHANGED}; /* each piece of news has its own */
-    request->committed = true;
-    return NEXT_WORK;
+    watcher_await(watcher);
+    release_barriers(request->connection);
+    return NEXT_SLEEP;
 }
 
-static void on_changes(evutil_socket_t fd, short what, void *context)
+static void on_changes(struct watcher *watcher)
 {
-    struct watcher *watcher = context;
-    struct request *request = watcher->waiter;
+    struct connection *connection = CONTAINER_OF(watcher, struct connection, fids.watcher);
+    struct request *request = connection->changes_request;
 
-    (void)fd, (void)what;
     if (!request || request->step.state)
         return;
-    int next = collect(request);
+    int next = collect_changes(request);
     request_proceed(request, next < 0 ? step_abandon(request, next) : next);
 }
 
 static int changes_prepare(struct request *request)
 {
-    struct watcher *watcher = &request->connection->fids.watcher;
-
-    if (watcher->waiter)
+    if (request->connection->changes_request)
         return -EBUSY;
-    if (request->in.count < MIN_COUNT)
+    if (request->in.count < MIN_CHANGES_COUNT)
         return -EINVAL;
-    step_set_reply_room(request, MIN(request->in.count, MAX_EVENTS * P9_CHANGE_SIZE));
-    int next = collect(request);
+    step_set_reply_room(request, MIN(request->in.count, MAX_CHANGES_COUNT));
+    int next = collect_changes(request);
     if (next > NEXT_REPLY)
-        watcher->waiter = request;
+        request->connection->changes_request = request;
     return next;
 }
 
-static void look(struct request *request, const struct change_event *changed,
-                 struct p9_change *change)
+static void stat_name(struct request *request, const struct report *report,
+                      struct p9_change *record)
 {
-    const struct node *directory = changed->directory;
+    const struct capability_sets *capabilities = &request->connection->shard->server->capabilities;
+    const struct node *directory = report->directory;
 
-    if (credentials_assume(request->step.credentials,
-                           &request->connection->shard->server->capabilities,
-                           &changed->identity) == 0 &&
-        attributes_of_entry(&changed->attribute_options, directory->fd, &directory->id,
-                            name_of(changed->event), &change->attributes) == -ENOENT)
-        change->what |= P9_CHANGE_ABSENT;
+    if (credentials_assume(request->step.credentials, capabilities, &report->identity) != 0)
+        return;
+    int error = attributes_of_entry(&report->attribute_options, directory->fd, &directory->id,
+                                    report->change.name, &record->attributes);
+    if (error == -ENOENT)
+        record->what |= P9_CHANGE_ABSENT;
 }
 
 static int changes_work(struct request *request)
@@ -187,15 +164,14 @@ static int changes_work(struct request *request)
     uint32_t *used = &request->out.payload.count;
 
     for (size_t i = 0; i < batch->count; i++) {
-        const struct change_event *changed = &batch->changed[i];
-        bool named = !(changed->what & P9_CHANGE_UNWATCHED);
-        struct p9_change change = {.cookie = changed->cookie,
-                                   .what = changed->what,
-                                   .name = p9_string_of(named ? name_of(changed->event) : "")};
-        if (changed->directory)
-            look(request, changed, &change);
+        const struct report *report = &batch->reports[i];
+        struct p9_change record = {.cookie = report->cookie,
+                                   .what = report->change.what,
+                                   .name = p9_string_of(report->change.name)};
+        if (report->directory)
+            stat_name(request, report, &record);
         *used +=
-            (uint32_t)p9_encode_change(&change, step->buffer->data + *used, step->room - *used);
+            (uint32_t)p9_encode_change(&record, step->buffer->data + *used, step->room - *used);
     }
     return 0;
 }
@@ -204,30 +180,30 @@ static int changes_finish(struct request *request, int error)
 {
     struct batch *batch = request->step.state;
 
-    request->connection->fids.watcher.waiter = NULL;
+    request->connection->changes_request = NULL;
     for (size_t i = 0; batch && i < batch->count; i++) {
-        struct change_event *changed = &batch->changed[i];
-        if (changed->directory)
-            node_unpin(changed->directory);
-        node_release(changed->directory);
-        account_release(changed->account);
+        struct report *report = &batch->reports[i];
+        if (report->directory)
+            node_unpin(report->directory);
+        node_release(report->directory);
+        account_release(report->account);
     }
     if (batch)
-        note_reported(request->connection);
+        release_barriers(request->connection);
     free(batch);
-    request->started = clock_now(); /* waiting for news is not latency */
+    request->started = clock_now(); /* the wait for a change does not count as latency */
     return error;
 }
 
 const struct operation op_changes = {
     .flags = UNCHAINED, .prepare = changes_prepare, .work = changes_work, .finish = changes_finish};
 
-/* step.progress: the events that must have been reported, as watcher.taken counts them. */
+/* step.progress: the position up to which events must have been reported. */
 static int barrier_prepare(struct request *request)
 {
     const struct watcher *watcher = &request->connection->fids.watcher;
 
-    request->step.progress = watcher_end_of_queue(watcher);
+    request->step.progress = watcher_end_position(watcher);
     return request->step.progress > watcher->reported ? NEXT_SLEEP : NEXT_REPLY;
 }
 
@@ -240,28 +216,39 @@ static int barrier_work(struct request *request)
 const struct operation op_barrier = {
     .feature = P9_FEATURE_BARRIER, .prepare = barrier_prepare, .work = barrier_work};
 
-/* step.progress: how many watches had ended when the work began. step.found.fd: the descriptor. */
+/* step.state: the new watch, whose `wd` holds the result of watcher_subscribe until it is added.
+ * step.progress: watcher.ended_watches when the work began. */
 static int watch_prepare(struct request *request)
 {
     struct connection *connection = request->connection;
     struct watcher *watcher = &connection->fids.watcher;
+    struct step *step = &request->step;
 
     request->out.vouched = false;
     if (watcher_start(watcher, connection->shard->executor.base, on_changes) != 0) {
         connection_log(connection, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }
-    fid_unwatch(request->step.fid);
-    request->step.progress = watcher->endings;
-    request->step.state = malloc(sizeof(struct watch));
-    return request->step.state ? NEXT_WORK : -ENOMEM;
+    fid_unwatch(step->fid);
+    struct watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return -ENOMEM;
+    *watch = (struct watch){.fid = step->fid,
+                            .cookie = request->in.cookie,
+                            .mount_id = step->main.node->id.mount.id,
+                            .wd = -1};
+    step->state = watch;
+    step->progress = watcher->ended_watches;
+    return NEXT_WORK;
 }
 
 static int watch_work(struct request *request)
 {
     struct step *step = &request->step;
+    struct watch *watch = step->state;
 
-    step->found.fd = watcher_subscribe(request->connection->fids.watcher.fd, step->main.node->fd);
+    watch->wd = watcher_subscribe(request->connection->fids.watcher.fd, step->main.node->fd,
+                                  step->features & P9_FEATURE_CLOSE_WRITE);
     return 0;
 }
 
@@ -270,20 +257,20 @@ static int watch_finish(struct request *request, int error)
     struct watcher *watcher = &request->connection->fids.watcher;
     struct step *step = &request->step;
     struct watch *watch = step->state;
-    int descriptor = step->found.fd;
+    bool subscribed = !error && watch->wd >= 0;
 
-    /* inotify has one descriptor for each directory, and this may be the one that just ended. */
-    if (!error && descriptor >= 0 && step->progress != watcher->endings) {
-        step->progress = watcher->endings;
+    /* inotify has one watch descriptor for each directory, and ours may be the one that has just
+     * been removed for another fid. */
+    if (subscribed && step->progress != watcher->ended_watches) {
+        step->progress = watcher->ended_watches;
         return NEXT_WORK;
     }
-    if (descriptor == -ENOSPC)
+    if (watch->wd == -ENOSPC)
         connection_log(request->connection,
                        "gets fewer invalidations: raise fs.inotify.max_user_watches");
-    *watch = (struct watch){
-        .fid = step->fid, .cookie = request->in.cookie, .mount = step->main.node->id.mount.id};
-    request->out.vouched = !error && descriptor >= 0 && step->fid->node == step->main.node &&
-                           watcher_add(watcher, watch, descriptor) == 0;
+    /* A Twalk may have moved the fid meanwhile. */
+    if (subscribed && step->fid->node == step->main.node)
+        request->out.vouched = watcher_add(watcher, watch, watch->wd) == 0;
     if (request->out.vouched) {
         fid_unwatch(step->fid);
         step->fid->watch = watch;
