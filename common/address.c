@@ -190,6 +190,14 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
+void socket_keep_alive(int fd, int idle_seconds, int interval_seconds, int probes)
+{
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle_seconds);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval_seconds);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
+}
+
 int socket_tune(int fd)
 {
     int family = AF_UNSPEC;
@@ -199,10 +207,7 @@ int socket_tune(int fd)
     if (family == AF_INET || family == AF_INET6) {
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
         /* A peer that vanished holds its locks for two minutes, not for the default two hours. */
-        set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
-        set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 6);
+        socket_keep_alive(fd, 60, 10, 6);
     } else if (family == AF_UNIX) {
         /* Unlike TCP's, this buffer does not grow by itself to hold a large message. */
         set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)MIB);

@@ -61,3 +61,6 @@ void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SI
 /* Sets the options that suit request and reply traffic on a connected descriptor of any kind.
  * Returns its address family, or AF_UNSPEC if it is no socket. */
 int socket_tune(int fd);
+/* Turns on TCP keepalive, with these TCP_KEEPIDLE, TCP_KEEPINTVL and TCP_KEEPCNT. Does no harm to
+ * other kinds of descriptor. */
+void socket_keep_alive(int fd, int idle_seconds, int interval_seconds, int probes);

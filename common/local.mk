@@ -5,6 +5,7 @@ libcommon_a_SOURCES = \
 	common/buffer.c common/buffer.h \
 	common/dial.c common/dial.h \
 	common/hash.h \
+	common/io_range.h \
 	common/log.c common/log.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \

@@ -4,6 +4,7 @@
 #include "client/cli/base/output.h"
 #include "client/cli/base/path.h"
 #include "client/cli/copy/file_copy.h"
+#include "client/rpc/walk.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "proto/convert.h"
@@ -117,7 +118,7 @@ static void on_entry_reply(struct remote_call *call, int error, const struct p9_
         entry->attributes = reply->attributes;
         next.type = S_ISLNK(entry->attributes.mode) ? P9_TREADLINK : 0;
     } else if (!error) {
-        error = remote_link_target(reply, entry->target);
+        error = walk_copy_link_target(reply, entry->target);
     }
     if (next.type) {
         remote_submit(call->remote, call, &next, on_entry_reply);

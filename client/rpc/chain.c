@@ -1,5 +1,6 @@
 #include "client/rpc/chain.h"
 
+#include "client/rpc/reply.h"
 #include "common/base.h"
 #include "proto/codec.h"
 
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 
 enum {
-    STEP_ALLOWANCE = 512, /* see ninepin-protocol(7) */
+    STEP_ALLOWANCE = 512, /* bytes of msize set aside for each step; see ninepin-protocol(7) */
 };
 
 void chain_reset(struct chain *chain)
@@ -43,13 +44,14 @@ static int accept_reply(struct chain *chain)
     const struct p9_message *reply = &chain->replies[chain->completed];
 
     if (reply->type == P9_RLERROR)
-        return rpc_error_of(reply);
+        return rpc_reply_error(reply);
     if (reply->type == P9_RWALK && reply->walked.count < step->walk.count)
         return -ENOENT;
     chain->completed++;
     return 0;
 }
 
+/* Without Tchain: one step has ended, so send the next. */
 static void on_step(struct rpc_call *call, int error, const struct p9_message *reply)
 {
     struct chain *chain = CONTAINER_OF(call, struct chain, call);
@@ -67,15 +69,16 @@ static void on_step(struct rpc_call *call, int error, const struct p9_message *r
     rpc_submit(chain->session->rpc, call);
 }
 
+/* Decodes and checks the replies in the payload of an Rchain. */
 static int take_replies(struct chain *chain, struct p9_payload rest)
 {
     int error = 0;
 
     while (!error && chain->completed < chain->count) {
         struct p9_message *reply = &chain->replies[chain->completed];
-        const char *fault = p9_decode_step(reply, &rest) != 0
-                                ? "the server sent a malformed chain"
-                                : rpc_check_reply(&chain->steps[chain->completed], reply);
+        const char *fault = "the server sent a malformed chain";
+        if (p9_decode_step(reply, &rest) == 0)
+            fault = rpc_reply_check(&chain->steps[chain->completed], reply);
         if (fault) {
             rpc_reject(chain->session->rpc, fault);
             return -EIO;
@@ -91,9 +94,12 @@ static void on_chain(struct rpc_call *call, int error, const struct p9_message *
 
     free(chain->encoded);
     chain->sent = call->sent;
-    chain->done(chain, error ? error : take_replies(chain, reply->payload));
+    if (!error)
+        error = take_replies(chain, reply->payload);
+    chain->done(chain, error);
 }
 
+/* Makes chain->call a Tchain that holds all the steps. */
 static int encode(struct chain *chain)
 {
     size_t size = 0;

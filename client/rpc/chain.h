@@ -1,8 +1,8 @@
-/* Requests that run in order until one fails: one message under the dialect, and one request after
- * another with any other server.
+/* A list of requests that run in order until one fails. Under the dialect they travel in one
+ * Tchain; any other server gets one request after another.
  *
- * A chain belongs to the thread of its session. It and all that its steps point to are borrowed
- * from chain_submit until the callback, which follows the rules of rpc.h. */
+ * A chain belongs to the thread of its session. The chain and all that its steps point to are
+ * borrowed from chain_submit until the callback, which follows the rules of rpc.h. */
 #pragma once
 
 #include "client/rpc/session.h"
@@ -13,11 +13,11 @@ enum {
 
 struct chain;
 
-/* `error` is that of step `completed`, as in rpc.h. A walk that stops short is -ENOENT. */
+/* `error` is that of steps[completed], as for rpc_done_fn. An Rwalk that stops short is -ENOENT. */
 typedef void chain_done_fn(struct chain *chain, int error);
 
 struct chain {
-    struct p9_caller caller; /* only the dialect can carry it */
+    struct p9_caller caller; /* the user to act as; ignored without the dialect */
     unsigned count;
     struct p9_message steps[CHAIN_MAX_STEPS];
 
@@ -33,7 +33,7 @@ struct chain {
     void *encoded;
 };
 
-/* Makes the chain empty, and for nobody in particular. */
+/* Makes the chain empty, with no caller: it then runs as the user who attached. */
 void chain_reset(struct chain *chain);
 /* Appends a step whose other fields are zero. */
 struct p9_message *chain_add(struct chain *chain, uint8_t type, uint32_t fid);
@@ -42,5 +42,6 @@ uint32_t chain_data_room(const struct session *session);
 
 /* Returns 0, or -ENOMEM or -EMSGSIZE and makes no callback. */
 int chain_submit(struct session *session, struct chain *chain, chain_done_fn *done);
-/* As rpc_cancel. Once a step has been answered the rest run too, so that -EINTR means no effect. */
+/* As rpc_cancel. Does nothing once a step has succeeded, so that -EINTR always means that the chain
+ * had no effect. */
 void chain_cancel(struct chain *chain);

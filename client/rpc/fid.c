@@ -7,33 +7,6 @@
 
 #define CLUNK_DELAY MILLISECOND
 
-struct clunk {
-    struct rpc_call call;
-    struct session *session;
-};
-
-static void on_clunked(struct rpc_call *call, int error, const struct p9_message *reply)
-{
-    struct clunk *clunk = CONTAINER_OF(call, struct clunk, call);
-
-    (void)reply;
-    if (error != -ENOTCONN)
-        session_return_fid(clunk->session, call->request.fid);
-    free(clunk);
-}
-
-/* Without memory for it, the server keeps the fid until the connection ends. */
-static void send_clunk(struct session *session, uint32_t number)
-{
-    struct clunk *clunk = malloc(sizeof *clunk);
-
-    if (!clunk)
-        return;
-    *clunk = (struct clunk){{.request = {.type = P9_TCLUNK, .fid = number}, .done = on_clunked},
-                            session};
-    rpc_submit(session->rpc, &clunk->call);
-}
-
 void fid_pool_flush(struct fid_pool *pool)
 {
     if (pool->released)
@@ -42,7 +15,7 @@ void fid_pool_flush(struct fid_pool *pool)
         struct fid *fid = pool->released;
         pool->released = fid->next_released;
         if (fid_is_current(fid))
-            send_clunk(&pool->reconnector->session, fid->number);
+            session_clunk(&pool->reconnector->session, fid->number);
         free(fid);
     }
 }
@@ -55,8 +28,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 int fid_pool_open(struct fid_pool *pool, struct reconnector *reconnector)
 {
-    *pool = (struct fid_pool){reconnector, NULL,
-                              evtimer_new(reconnector->session.base, on_timer, pool)};
+    *pool = (struct fid_pool){.reconnector = reconnector,
+                              .timer = evtimer_new(reconnector->session.base, on_timer, pool)};
     return pool->timer ? 0 : -ENOMEM;
 }
 

@@ -1,12 +1,15 @@
-/* Counted fids on a link. The last release clunks one, and nobody waits for that.
+/* Reference-counted fids, for a client that reconnects. The last release sends Tclunk, and nobody
+ * waits for the reply.
  *
- * A server may run requests in any order, so whoever has a request in flight holds its fids. A fid
- * dies with its connection. Fids belong to the thread of their link. */
+ * A server may run requests in any order, so whoever has a request in flight must hold a reference
+ * to its fids. A fid is valid only on the connection that made it: see fid_is_current. Fids and
+ * their pool belong to the thread of the reconnector, which the pool borrows. */
 #pragma once
 
 #include "client/rpc/reconnect.h"
 
-/* Clunks wait here for a moment, so that they can share a system call with the next request. */
+/* Released fids wait here for a millisecond, so that their Tclunk can share a system call with the
+ * next request. */
 struct fid_pool {
     struct reconnector *reconnector;
     struct fid *released;
@@ -15,7 +18,9 @@ struct fid_pool {
 
 struct fid {
     uint32_t number;
-    bool live; /* the server has it; kept by whoever sends the requests that make and end it */
+    /* Whether the server has this fid, so that it needs a Tclunk. The user sets it after a
+     * successful Twalk, and clears it after a Tclunk or Tremove of its own. */
+    bool live;
 
     /* Private. */
     struct fid_pool *pool;
@@ -31,11 +36,11 @@ void fid_pool_flush(struct fid_pool *pool);
 /* Call it after reconnector_close and the last fid_release. Accepts a zeroed pool. */
 void fid_pool_close(struct fid_pool *pool);
 
-/* An unused number with one reference, or NULL. The link must be up. */
+/* An unused number with one reference, or NULL. The reconnector must be up. */
 struct fid *fid_new(struct fid_pool *pool);
 struct fid *fid_hold(struct fid *fid);
 /* Accepts NULL. */
 void fid_release(struct fid *fid);
 bool fid_has_other_holders(const struct fid *fid);
-/* Whether it is of the connection that is up now. Accepts NULL. */
+/* Whether the fid was made on the connection that is up now. Accepts NULL. */
 bool fid_is_current(const struct fid *fid);

@@ -15,7 +15,8 @@
 #define MIN_SILENCE_TIMEOUT (2 * SECOND)
 #define MAX_SILENCE_TIMEOUT (15 * SECOND)
 
-/* Belongs to its thread until that has written to `finished_fd`. */
+/* One try at connecting. It belongs to its own thread until that has written to the eventfd
+ * `finished_fd`, and to the reconnector's thread afterwards. */
 struct reconnector_attempt {
     pthread_t thread;
     int finished_fd;
@@ -51,7 +52,7 @@ static void on_lost(void *context, const char *reason)
     log_line("lost %s: %s%s", reconnector->options.session.address.text, reason,
              reconnector->options.reconnect ? "; reconnecting" : "");
     if (reconnector->options.reconnect) {
-        /* A server that lies will probably do so again. */
+        /* A server that broke the protocol will probably do so again, so do not redial at once. */
         reconnector->delay =
             rpc_was_rejected(reconnector->session.rpc) ? LONGEST_DELAY / 10 : FIRST_DELAY;
         reconnector->last_problem[0] = '\0';
@@ -71,8 +72,10 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     enter(reconnector, RECONNECTOR_FAILED);
 }
 
-/* Whether nothing that was sent on the link's last connection can still be carried out. */
-static bool has_ended_last(const struct reconnector *reconnector, const struct session *next)
+/* Whether the previous connection's session is known to be over, so that no request that was sent
+ * on it can still be carried out. */
+static bool previous_session_is_over(const struct reconnector *reconnector,
+                                     const struct session *next)
 {
     const struct session *last = &reconnector->session;
 
@@ -81,13 +84,16 @@ static bool has_ended_last(const struct reconnector *reconnector, const struct s
                next->identity.predecessor == P9_PREDECESSOR_ENDED;
     if (!last->dialect || !next->dialect)
         return false;
-    /* Version 1 does not say. It ends the sessions of its own process, whose ids count up. Another
-     * process, at an address where nobody listened for a while, is a restart. */
+    /* Version 1 of the dialect does not report this. Its Tsession ends the previous session if the
+     * same server process has it, which shows in ids that count up from a random start. A different
+     * process, at an address where nobody listened for a while, means that the old one has
+     * exited. */
     bool same_process = last->dialect == next->dialect && reconnector->same_boot &&
                         next->identity.id - last->identity.id < UINT32_MAX;
     return same_process || reconnector->was_refused;
 }
 
+/* Makes a newly opened session the current one, and moves it to the reconnector's event base. */
 static void adopt(struct reconnector *reconnector, const struct session *session)
 {
     static const uint8_t unknown[P9_BOOT_ID_SIZE];
@@ -97,7 +103,7 @@ static void adopt(struct reconnector *reconnector, const struct session *session
     reconnector->same_boot =
         memcmp(boot_id, unknown, sizeof unknown) != 0 &&
         memcmp(boot_id, reconnector->session.identity.boot_id, sizeof unknown) == 0;
-    if (!has_ended_last(reconnector, session))
+    if (!previous_session_is_over(reconnector, session))
         reconnector->lingering_epoch = reconnector->epoch;
     session_close(&reconnector->session);
     reconnector->session = *session;
@@ -184,13 +190,14 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
     struct reconnector_attempt *attempt = calloc(1, sizeof *attempt);
 
     (void)fd, (void)what;
-    if (attempt && start_attempt(reconnector, attempt)) {
+    if (!attempt) {
+        retry_later(reconnector);
+    } else if (start_attempt(reconnector, attempt)) {
         reconnector->attempt = attempt;
-        return;
-    }
-    if (attempt)
+    } else {
         free_attempt(attempt);
-    retry_later(reconnector);
+        retry_later(reconnector);
+    }
 }
 
 int reconnector_open(struct reconnector *reconnector, struct event_base *base,
@@ -232,7 +239,8 @@ void reconnector_close(struct reconnector *reconnector)
     if (reconnector->deadline)
         event_free(reconnector->deadline);
     reconnector->retry = reconnector->deadline = NULL;
-    /* Nothing can hurry a dial, so its thread keeps what it has until the process ends. */
+    /* A blocking dial cannot be cancelled. If its thread is still running, it is detached and keeps
+     * the attempt until the process ends. */
     if (reconnector->attempt && reconnector->attempt->finished) {
         event_free(reconnector->attempt->finished);
         reconnector->attempt->finished = NULL;

@@ -1,16 +1,16 @@
-/* A session that outlives its connections: when one ends, the link dials and attaches again.
+/* Keeps a session connected: when the connection ends, the reconnector dials and attaches again.
+ * Its user must restore the fids, open files and locks of the old connection.
  *
- * A link belongs to the thread that runs its event base, and must not move in memory. Dialling
- * blocks, so each attempt has a thread of its own. What was open on the old connection is for the
- * link's user to restore: see fid.h. */
+ * A reconnector belongs to the thread that runs its event base, and must not move in memory.
+ * Dialling blocks, so each attempt runs on a thread of its own. */
 #pragma once
 
 #include "client/rpc/session.h"
 
 enum reconnector_state {
     RECONNECTOR_UP,
-    RECONNECTOR_DOWN,   /* worth waiting for */
-    RECONNECTOR_FAILED, /* down for longer than the timeout; it may still come up */
+    RECONNECTOR_DOWN,   /* redialling, and the timeout has not passed: requests should wait */
+    RECONNECTOR_FAILED, /* down for longer: requests should fail; it may still come up */
 };
 
 struct reconnector_options {
@@ -23,13 +23,13 @@ struct reconnector_options {
 
 struct reconnector {
     enum reconnector_state state;
-    struct session session; /* takes calls only while the link is up */
+    struct session session; /* takes calls only in RECONNECTOR_UP */
     uint64_t epoch;         /* counts the connections, from 1 */
     /* The host has not rebooted since the connection before this one, so it still has every write
      * that it acknowledged. */
     bool same_boot;
-    /* The epoch of the latest lost connection that was not shown to have ended, or 0. What was sent
-     * on it may be carried out at any time. */
+    /* The epoch of the latest lost connection whose session the server has not shown to be over, or
+     * 0. Requests that were sent on it may still be carried out, at any time. */
     uint64_t lingering_epoch;
     uint64_t lost_at; /* by clock_now() */
 
@@ -38,7 +38,7 @@ struct reconnector {
     struct reconnector_options options;
     struct event *retry, *deadline;
     uint64_t delay;
-    bool was_refused; /* nobody listened at the address, at some time since the loss */
+    bool was_refused; /* an attempt since the loss found nobody listening */
     struct reconnector_attempt *attempt;
     char last_problem[SESSION_PROBLEM_SIZE];
 };
@@ -46,8 +46,9 @@ struct reconnector {
 /* Makes the first connection, as session_open does. */
 int reconnector_open(struct reconnector *reconnector, struct event_base *base,
                      const struct reconnector_options *options);
-/* For how many nanoseconds the server has been away, or has owed an answer and sent nothing. */
+/* For how many nanoseconds the connection has been down, or the server has owed a reply and sent
+ * nothing. */
 uint64_t reconnector_silence(const struct reconnector *reconnector);
-/* Fails the link for good, and the calls in flight with it. Not for use in their callbacks. May be
- * repeated. */
+/* Enters RECONNECTOR_FAILED for good, and fails the calls in flight. Must not be used in their
+ * callbacks. May be repeated. */
 void reconnector_close(struct reconnector *reconnector);

@@ -1,11 +1,14 @@
 #include "client/rpc/rpc.h"
 
-#include "client/rpc/rpc_state.h"
+#include "client/rpc/reply.h"
+#include "client/rpc/tag_table.h"
+#include "client/rpc/trace.h"
 #include "common/address.h"
 #include "common/base.h"
-#include "common/log.h"
+#include "common/stream.h"
 #include "proto/codec.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -14,62 +17,76 @@
 #include <unistd.h>
 
 enum {
-    SILENT_TICKS = 4, /* of the watchdog, in options.timeout */
-    UNUSED_TAG = 2 * SLOTS,
+    /* While a separate payload is due, input is read in steps of this size. */
+    HEADER_WINDOW = 512,
+    READS_PER_PASS = 16,
 };
 
+enum rpc_state {
+    RPC_OPEN,
+    RPC_CLOSING, /* `failure` is set; on_deferred will close the socket and fail the calls */
+    RPC_CLOSED,
+};
+
+struct rpc {
+    enum rpc_state state;
+    char failure[128];
+    bool rejected;
+    struct rpc_options options;
+    struct p9_thresholds thresholds;
+    uint32_t msize;
+    struct buffer_pool pool;
+    struct stream stream;
+    struct event *readable, *writable, *deferred, *timer;
+    bool deferred_is_active, timer_is_armed;
+
+    /* Each call that is not idle is in one of these three, by its state. */
+    TAILQ_HEAD(, rpc_call) queued, failed;
+    struct tag_table tags;
+    size_t call_count;
+
+    unsigned separate_calls;    /* in flight, with a payload that will be received separately */
+    struct p9_message arriving; /* the reply whose payload is being diverted */
+    bool diverting;
+
+    struct watchdog watchdog;
+    uint64_t sent_at_last_tick;
+    struct rpc_call ping;
+};
+
+/* Has on_deferred run after the other callbacks of this pass of the event loop. */
 static void defer(struct rpc *rpc)
 {
-    if (!rpc->deferred_due)
+    if (!rpc->deferred_is_active)
         event_active(rpc->deferred, 0, 0);
-    rpc->deferred_due = true;
+    rpc->deferred_is_active = true;
 }
 
-void rpc_abort(struct rpc *rpc, const char *reason)
+static void arm_timer(struct rpc *rpc)
 {
-    if (!rpc->failure[0])
-        snprintf(rpc->failure, sizeof rpc->failure, "%s", reason);
-    defer(rpc);
-}
-
-void rpc_reject(struct rpc *rpc, const char *reason)
-{
-    rpc->rejected = true;
-    rpc_abort(rpc, reason);
-}
-
-bool rpc_was_rejected(const struct rpc *rpc)
-{
-    return rpc->rejected;
-}
-
-const char *rpc_failure(const struct rpc *rpc)
-{
-    return rpc->failure[0] ? rpc->failure : NULL;
-}
-
-uint64_t rpc_silence(const struct rpc *rpc)
-{
-    return rpc->due_calls > 0 ? clock_now() - rpc->silent_since : 0;
-}
-
-void rpc_trace(const struct rpc *rpc, const char *arrow, const struct p9_message *message)
-{
-    char line[1024];
-
-    if (!rpc->options.trace)
+    if (rpc->timer_is_armed || !watchdog_needs_timer(&rpc->watchdog))
         return;
-    p9_describe(message, line, sizeof line);
-    log_line("%s %s", arrow, line);
-    if (message->type != P9_TCHAIN && message->type != P9_RCHAIN)
-        return;
-    struct p9_message step;
-    for (struct p9_payload rest = message->payload; p9_decode_step(&step, &rest) == 0;) {
-        p9_describe(&step, line, sizeof line);
-        log_line("%s   %s", arrow, line);
-    }
+    struct timeval tick = clock_timeval(rpc->watchdog.policy.tick);
+    rpc->timer_is_armed = evtimer_add(rpc->timer, &tick) == 0;
 }
 
+static void abort_with_errno(struct rpc *rpc, int error)
+{
+    bool closed = error == -EPIPE || error == -ECONNRESET;
+
+    rpc_abort(rpc, closed ? "the server closed the connection" : strerror(-error));
+}
+
+/* Whether the reply's payload is to be read from the socket straight into call->destination. */
+static bool receives_separately(const struct rpc *rpc, const struct rpc_call *call)
+{
+    return call->destination && p9_place(rpc->thresholds.receive_reply,
+                                         rpc_reply_payload_limit(&call->request)) == P9_SEPARATE;
+}
+
+/* Sending. */
+
+/* Only queues the message in the stream. on_deferred makes the system call. */
 static int send_message(struct rpc *rpc, const struct p9_message *message)
 {
     enum p9_placement placement = p9_place(rpc->thresholds.send, message->payload.count);
@@ -84,193 +101,338 @@ static int send_message(struct rpc *rpc, const struct p9_message *message)
         return -EMSGSIZE;
     stream_commit(&rpc->stream, size);
     stream_attach(&rpc->stream, frame.payload.iov_base, frame.payload.iov_len, NULL);
-    rpc_trace(rpc, "->", message);
+    if (rpc->options.trace)
+        trace_message("->", message);
     defer(rpc);
     return 0;
 }
 
 static void fail_later(struct rpc *rpc, struct rpc_call *call, int error)
 {
-    call->early_error = error;
+    rpc_call_set_state(call, RPC_CALL_FAILED);
+    call->error = error;
     TAILQ_INSERT_TAIL(&rpc->failed, call, link);
     defer(rpc);
 }
 
-static void watch_for_silence(struct rpc *rpc)
-{
-    struct timeval tick = clock_timeval(rpc->options.timeout / SILENT_TICKS);
-
-    if (!rpc->watching && rpc->due_calls > 0 && rpc->options.timeout)
-        rpc->watching = evtimer_add(rpc->watchdog, &tick) == 0;
-}
-
-/* There must be a free slot. */
 static void send_call(struct rpc *rpc, struct rpc_call *call)
 {
-    bool is_version = call->request.type == P9_TVERSION;
-    uint16_t slot = is_version ? VERSION_SLOT : rpc->free_slots[rpc->free_count - 1];
-
-    call->request.tag = is_version ? P9_NOTAG : slot;
+    tag_table_add(&rpc->tags, call);
     call->stream_start = rpc->stream.bytes_queued;
     int error = send_message(rpc, &call->request);
     if (error) {
+        tag_table_remove(&rpc->tags, call);
         fail_later(rpc, call, error);
         return;
     }
     call->stream_end = rpc->stream.bytes_queued;
-    rpc->free_count -= !is_version;
-    rpc->slots[slot].call = call;
-    rpc->separate_calls += rpc_receives_separately(rpc, call);
-    if (rpc->due_calls == 0)
-        rpc->silent_since = clock_now();
-    rpc->due_calls += call->request.type != P9_TCHANGES;
-    watch_for_silence(rpc);
+    rpc_call_set_state(call, RPC_CALL_IN_FLIGHT);
+    if (receives_separately(rpc, call))
+        rpc->separate_calls++;
+    watchdog_note_request(&rpc->watchdog, call->request.type);
+    arm_timer(rpc);
+}
+
+static void send_queued(struct rpc *rpc)
+{
+    while (!TAILQ_EMPTY(&rpc->queued) && !tag_table_is_full(&rpc->tags) && rpc->state == RPC_OPEN) {
+        struct rpc_call *call = TAILQ_FIRST(&rpc->queued);
+        TAILQ_REMOVE(&rpc->queued, call, link);
+        send_call(rpc, call);
+    }
 }
 
 void rpc_submit(struct rpc *rpc, struct rpc_call *call)
 {
-    call->sent = call->queued = false;
-    call->early_error = 0;
-    if (rpc->failure[0]) {
+    assert(call->state == RPC_CALL_IDLE);
+    call->sent = false;
+    rpc->call_count++;
+    if (rpc->state != RPC_OPEN) {
         fail_later(rpc, call, -ENOTCONN);
-    } else if (rpc->free_count > 0 && TAILQ_EMPTY(&rpc->waiting)) {
+    } else if (TAILQ_EMPTY(&rpc->queued) && !tag_table_is_full(&rpc->tags)) {
         send_call(rpc, call);
     } else {
-        call->queued = true;
-        TAILQ_INSERT_TAIL(&rpc->waiting, call, link);
+        rpc_call_set_state(call, RPC_CALL_QUEUED);
+        TAILQ_INSERT_TAIL(&rpc->queued, call, link);
     }
-}
-
-static void unqueue(struct rpc *rpc, struct rpc_call *call)
-{
-    TAILQ_REMOVE(&rpc->waiting, call, link);
-    call->queued = false;
 }
 
 void rpc_cancel(struct rpc *rpc, struct rpc_call *call)
 {
     uint16_t tag = call->request.tag;
 
-    if (call->queued) {
-        unqueue(rpc, call);
+    assert(call->state != RPC_CALL_IDLE);
+    if (call->state == RPC_CALL_QUEUED) {
+        TAILQ_REMOVE(&rpc->queued, call, link);
         fail_later(rpc, call, -EINTR);
-    } else if (!call->early_error && !rpc->failure[0] && tag < SLOTS && !rpc->slots[tag].flushing) {
-        struct p9_message flush = {.type = P9_TFLUSH, .tag = SLOTS + tag, .oldtag = tag};
-        rpc->slots[tag].flushing = send_message(rpc, &flush) == 0;
+    } else if (call->state == RPC_CALL_IN_FLIGHT && rpc->state == RPC_OPEN &&
+               tag_table_can_flush(&rpc->tags, tag)) {
+        struct p9_message flush = tag_table_flush_request(tag);
+        if (send_message(rpc, &flush) == 0)
+            tag_table_begin_flush(&rpc->tags, tag);
     }
 }
 
-void rpc_complete(struct rpc *rpc, struct slot *slot, int error, const struct p9_message *reply)
-{
-    struct rpc_call *call = slot->call;
+/* Receiving. */
 
-    slot->call = NULL;
-    if (!slot->flushing && slot != &rpc->slots[VERSION_SLOT])
-        rpc->free_slots[rpc->free_count++] = (uint16_t)(slot - rpc->slots);
-    while (rpc->free_count > 0 && !TAILQ_EMPTY(&rpc->waiting) && !rpc->failure[0]) {
-        struct rpc_call *next = TAILQ_FIRST(&rpc->waiting);
-        unqueue(rpc, next);
-        send_call(rpc, next);
+/* Every call ends here. */
+static void run_callback(struct rpc *rpc, struct rpc_call *call, int error,
+                         const struct p9_message *reply)
+{
+    rpc_call_set_state(call, RPC_CALL_IDLE);
+    rpc->call_count--;
+    call->done(call, error, reply);
+}
+
+/* Ends a call that the server has answered, by its reply or by Rflush. */
+static void complete(struct rpc *rpc, struct rpc_call *call, int error,
+                     const struct p9_message *reply)
+{
+    tag_table_remove(&rpc->tags, call);
+    send_queued(rpc);
+    if (receives_separately(rpc, call))
+        rpc->separate_calls--;
+    watchdog_note_reply(&rpc->watchdog, call->request.type);
+    call->sent = true;
+    run_callback(rpc, call, error, reply);
+}
+
+/* A call must not end before this is true: the stream borrows its payload, which the callback may
+ * free. */
+static bool is_fully_sent(const struct rpc *rpc, const struct rpc_call *call)
+{
+    return call->stream_end <= rpc->stream.bytes_sent;
+}
+
+/* Returns NULL, or what is wrong with `reply` as the answer to `call`. */
+static const char *check_reply(const struct rpc *rpc, const struct rpc_call *call,
+                               const struct p9_message *reply)
+{
+    if (!is_fully_sent(rpc, call))
+        return "the server answered a request before it had been sent";
+    return rpc_reply_check(&call->request, reply);
+}
+
+/* Returns whether the reply was the answer to a Tflush of rpc_cancel. */
+static bool deliver_flush(struct rpc *rpc, const struct p9_message *reply)
+{
+    int tag = tag_table_find_flushed(&rpc->tags, reply->tag);
+
+    if (tag < 0)
+        return false;
+    struct rpc_call *call = tag_table_find(&rpc->tags, (uint16_t)tag);
+    if (call && !is_fully_sent(rpc, call))
+        return false;
+    tag_table_end_flush(&rpc->tags, (uint16_t)tag);
+    if (call)
+        complete(rpc, call, -EINTR, NULL);
+    else /* the call's own reply came first */
+        send_queued(rpc);
+    return true;
+}
+
+static void deliver(struct rpc *rpc, struct p9_message *reply)
+{
+    if (rpc->options.trace)
+        trace_message("<-", reply);
+    struct rpc_call *call = tag_table_find(&rpc->tags, reply->tag);
+    if (!call) {
+        if (!deliver_flush(rpc, reply))
+            rpc_reject(rpc, "the server answered a request that was not made");
+        return;
     }
-    if (call) {
-        rpc->separate_calls -= rpc_receives_separately(rpc, call);
-        rpc->due_calls -= call->request.type != P9_TCHANGES;
-        call->sent = true;
-        call->done(call, error, reply);
+    const char *fault = check_reply(rpc, call, reply);
+    if (fault) {
+        rpc_reject(rpc, fault);
+    } else if (reply->type == P9_RLERROR) {
+        complete(rpc, call, rpc_reply_error(reply), NULL);
+    } else {
+        if (call->destination && reply->payload.data != call->destination) {
+            if (reply->payload.count > 0)
+                memcpy(call->destination, reply->payload.data, reply->payload.count);
+            reply->payload.data = call->destination;
+        }
+        complete(rpc, call, 0, reply);
     }
 }
 
-void rpc_abort_with_errno(struct rpc *rpc, int error)
+/* Arranges for the rest of an incomplete message. Its payload goes straight to the caller only once
+ * the fixed part has shown it to be the data that was asked for. */
+static void await_rest(struct rpc *rpc, const struct p9_header *header)
 {
-    bool closed = error == -EPIPE || error == -ECONNRESET;
+    struct stream *stream = &rpc->stream;
+    const struct rpc_call *call = tag_table_find(&rpc->tags, header->tag);
 
-    rpc_abort(rpc, closed ? "the server closed the connection" : strerror(-error));
+    if (!call || !receives_separately(rpc, call)) {
+        stream_expect(stream, header->size);
+        return;
+    }
+    if (stream_available(stream) < P9_READ_REPLY_HEAD)
+        return;
+    int head = p9_decode_head(&rpc->arriving, stream_input(stream), stream_available(stream));
+    if (head < 0 || check_reply(rpc, call, &rpc->arriving)) {
+        stream_expect(stream, header->size);
+        return;
+    }
+    stream_consume(stream, (size_t)head);
+    stream_divert(stream, call->destination, rpc->arriving.payload.count);
+    rpc->arriving.payload.data = call->destination;
+    rpc->diverting = true;
 }
 
-static void on_pong(struct rpc_call *call, int error, const struct p9_message *reply)
+/* Returns whether part of a message is still to come. */
+static bool take_replies(struct rpc *rpc)
 {
-    (void)error, (void)reply;
-    CONTAINER_OF(call, struct rpc, ping)->pinging = false;
+    struct stream *stream = &rpc->stream;
+
+    if (stream->divert_remaining > 0)
+        return true;
+    if (rpc->diverting) {
+        rpc->diverting = false;
+        deliver(rpc, &rpc->arriving);
+    }
+    while (stream_available(stream) > 0 && rpc->state == RPC_OPEN) {
+        struct p9_header header;
+        struct p9_message reply;
+        int error = p9_peek(&header, stream_input(stream), stream_available(stream), rpc->msize);
+        if (error == -EAGAIN)
+            return true;
+        if (!error && header.size > stream_available(stream)) {
+            await_rest(rpc, &header);
+            return true;
+        }
+        if (error || p9_decode(&reply, stream_input(stream), header.size) != 0) {
+            rpc_reject(rpc, "the server sent something that is not 9P2000.L");
+            break;
+        }
+        stream_consume(stream, header.size);
+        deliver(rpc, &reply);
+    }
+    return false;
 }
 
-/* Tells a slow disk from a dead peer: a server answers Tflush without touching a file. */
-static void on_watchdog(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct rpc *rpc = context;
-    bool draining =
+
+    (void)what;
+    watchdog_note_input(&rpc->watchdog);
+    for (unsigned i = 0; i < READS_PER_PASS && rpc->state == RPC_OPEN; i++) {
+        int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
+        if (error && error != -EAGAIN)
+            abort_with_errno(rpc, error);
+        if (error)
+            break;
+        bool more_to_come = take_replies(rpc);
+        if (!more_to_come)
+            break;
+    }
+    if (rpc->options.quick_acks && rpc->watchdog.owed_replies > 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+}
+
+/* The connection's life. */
+
+static void on_ping_reply(struct rpc_call *call, int error, const struct p9_message *reply)
+{
+    (void)call, (void)error, (void)reply;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct rpc *rpc = context;
+    bool output_drains =
         stream_unsent(&rpc->stream) > 0 && rpc->stream.bytes_sent > rpc->sent_at_last_tick;
 
     (void)fd, (void)what;
-    rpc->watching = false;
+    rpc->timer_is_armed = false;
     rpc->sent_at_last_tick = rpc->stream.bytes_sent;
-    if (draining || rpc->due_calls == 0) {
-        rpc->silent_ticks = 0;
-    } else if (++rpc->silent_ticks > SILENT_TICKS) {
-        rpc_abort(rpc, "the server does not answer");
-    } else if (rpc->silent_ticks > 1 && !rpc->pinging) {
-        rpc->pinging = true;
-        rpc->ping = (struct rpc_call){.request = {.type = P9_TFLUSH, .oldtag = UNUSED_TAG},
-                                      .done = on_pong};
+    enum watchdog_action action = watchdog_tick(&rpc->watchdog, output_drains);
+    if (action == WATCHDOG_GIVE_UP) {
+        rpc_abort(rpc, rpc->watchdog.policy.reason);
+    } else if (action == WATCHDOG_PING && rpc->ping.state == RPC_CALL_IDLE) {
+        /* A server answers Tflush without touching a file, so even with a hung disk. */
+        rpc->ping = (struct rpc_call){.request = {.type = P9_TFLUSH, .oldtag = TAG_NEVER_USED},
+                                      .done = on_ping_reply};
         rpc_submit(rpc, &rpc->ping);
     }
-    watch_for_silence(rpc);
+    arm_timer(rpc);
 }
 
-static void shut_down(struct rpc *rpc)
+static void close_connection(struct rpc *rpc)
 {
     uint64_t bytes_sent = rpc->stream.bytes_sent;
 
-    rpc->closed = true;
+    assert(rpc->state == RPC_CLOSING);
+    rpc->state = RPC_CLOSED;
     event_del(rpc->readable);
     event_del(rpc->writable);
-    event_del(rpc->watchdog);
+    event_del(rpc->timer);
     stream_close(&rpc->stream);
     if (rpc->options.lost)
         rpc->options.lost(rpc->options.context, rpc->failure);
-    for (size_t i = 0; i < SLOTS; i++) {
-        struct rpc_call *call = rpc->slots[i].call;
-        rpc->slots[i].call = NULL;
-        if (call) {
-            call->sent = call->stream_start < bytes_sent;
-            fail_later(rpc, call, -ENOTCONN);
-        }
+    for (size_t i = 0; i < TAG_TABLE_SIZE; i++) {
+        struct rpc_call *call = rpc->tags.slots[i].call;
+        if (!call)
+            continue;
+        tag_table_remove(&rpc->tags, call);
+        call->sent = call->stream_start < bytes_sent;
+        fail_later(rpc, call, -ENOTCONN);
     }
-    while (!TAILQ_EMPTY(&rpc->waiting)) {
-        struct rpc_call *call = TAILQ_FIRST(&rpc->waiting);
-        unqueue(rpc, call);
+    while (!TAILQ_EMPTY(&rpc->queued)) {
+        struct rpc_call *call = TAILQ_FIRST(&rpc->queued);
+        TAILQ_REMOVE(&rpc->queued, call, link);
         fail_later(rpc, call, -ENOTCONN);
     }
 }
 
-static void report_failed(struct rpc *rpc)
+/* Does what must not happen inside a caller's function: closing, and the callbacks of failures. */
+static void handle_failures(struct rpc *rpc)
 {
+    if (rpc->state == RPC_CLOSING)
+        close_connection(rpc);
     while (!TAILQ_EMPTY(&rpc->failed)) {
         struct rpc_call *call = TAILQ_FIRST(&rpc->failed);
         TAILQ_REMOVE(&rpc->failed, call, link);
-        call->done(call, call->early_error, NULL);
+        run_callback(rpc, call, call->error, NULL);
     }
 }
 
-/* Runs after the other callbacks of a pass, and when the socket has room again. */
+/* Runs after defer(), and when a full socket has room again. */
 static void on_deferred(evutil_socket_t fd, short what, void *context)
 {
     struct rpc *rpc = context;
 
     (void)fd, (void)what;
-    rpc->deferred_due = false;
-    int error = rpc->failure[0] ? 0 : stream_flush(&rpc->stream);
-    if (error == -EAGAIN)
-        event_add(rpc->writable, NULL);
-    else if (error)
-        rpc_abort_with_errno(rpc, error);
-    if (rpc->failure[0] && !rpc->closed)
-        shut_down(rpc);
-    report_failed(rpc);
+    rpc->deferred_is_active = false;
+    if (rpc->state == RPC_OPEN) {
+        int error = stream_flush(&rpc->stream);
+        if (error == -EAGAIN)
+            event_add(rpc->writable, NULL);
+        else if (error)
+            abort_with_errno(rpc, error);
+    }
+    handle_failures(rpc);
+}
+
+void rpc_abort(struct rpc *rpc, const char *reason)
+{
+    if (rpc->state == RPC_OPEN) {
+        rpc->state = RPC_CLOSING;
+        snprintf(rpc->failure, sizeof rpc->failure, "%s", reason);
+    }
+    defer(rpc);
+}
+
+void rpc_reject(struct rpc *rpc, const char *reason)
+{
+    rpc->rejected = true;
+    rpc_abort(rpc, reason);
 }
 
 static void destroy(struct rpc *rpc)
 {
-    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->watchdog};
+    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->timer};
 
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         if (events[i])
@@ -290,18 +452,18 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
         return NULL;
     }
     rpc->options = *options;
+    rpc->watchdog.policy = watchdog_ping_policy(options->timeout);
     rpc->thresholds = p9_thresholds_for(options->payload, socket_tune(fd));
     rpc->msize = P9_MSIZE_MAX;
-    for (uint16_t slot = SLOTS - 1; slot > VERSION_SLOT; slot--)
-        rpc->free_slots[rpc->free_count++] = slot;
-    TAILQ_INIT(&rpc->waiting);
+    tag_table_init(&rpc->tags);
+    TAILQ_INIT(&rpc->queued);
     TAILQ_INIT(&rpc->failed);
     stream_open(&rpc->stream, fd, fd, &rpc->pool);
-    rpc->readable = event_new(base, fd, EV_READ | EV_PERSIST, rpc_on_readable, rpc);
+    rpc->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, rpc);
     rpc->writable = event_new(base, fd, EV_WRITE, on_deferred, rpc);
     rpc->deferred = event_new(base, -1, 0, on_deferred, rpc);
-    rpc->watchdog = evtimer_new(base, on_watchdog, rpc);
-    if (!rpc->readable || !rpc->writable || !rpc->deferred || !rpc->watchdog ||
+    rpc->timer = evtimer_new(base, on_timer, rpc);
+    if (!rpc->readable || !rpc->writable || !rpc->deferred || !rpc->timer ||
         event_add(rpc->readable, NULL) != 0) {
         destroy(rpc);
         return NULL;
@@ -315,35 +477,29 @@ void rpc_free(struct rpc *rpc)
         return;
     rpc->options.lost = NULL;
     rpc_abort(rpc, "the connection was closed");
-    if (!rpc->closed)
-        shut_down(rpc);
-    report_failed(rpc);
+    handle_failures(rpc);
+    assert(rpc_is_idle(rpc));
     destroy(rpc);
-}
-
-/* While no call is due, only TCP's own probes can show that the peer has gone. */
-static void keep_alive(int fd, uint64_t timeout)
-{
-    int seconds = (int)MAX(1, timeout / SECOND);
-
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){MAX(1, seconds / SILENT_TICKS)}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){SILENT_TICKS}, sizeof(int));
 }
 
 void rpc_move(struct rpc *rpc, struct event_base *base, const struct rpc_options *options)
 {
-    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->watchdog};
+    struct event *events[] = {rpc->readable, rpc->writable, rpc->deferred, rpc->timer};
 
+    assert(rpc_is_idle(rpc));
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         event_del(events[i]);
         event_base_set(base, events[i]);
     }
     rpc->options = *options;
-    rpc->deferred_due = rpc->watching = false;
-    if (options->timeout)
-        keep_alive(rpc->stream.input_fd, options->timeout);
+    rpc->watchdog.policy = watchdog_ping_policy(options->timeout);
+    rpc->deferred_is_active = rpc->timer_is_armed = false;
+    /* While no reply is owed the watchdog rests, and only TCP can notice that the peer has gone. */
+    if (options->timeout) {
+        int seconds = (int)MAX(1, options->timeout / SECOND);
+        socket_keep_alive(rpc->stream.input_fd, seconds, MAX(1, seconds / WATCHDOG_PING_TICKS),
+                          WATCHDOG_PING_TICKS);
+    }
     if (event_add(rpc->readable, NULL) != 0)
         rpc_abort(rpc, strerror(ENOMEM));
 }
@@ -351,4 +507,35 @@ void rpc_move(struct rpc *rpc, struct event_base *base, const struct rpc_options
 void rpc_set_msize(struct rpc *rpc, uint32_t msize)
 {
     rpc->msize = msize;
+}
+
+void rpc_set_watchdog(struct rpc *rpc, const struct watchdog_policy *policy)
+{
+    assert(rpc_is_idle(rpc));
+    rpc->watchdog.policy = *policy;
+}
+
+struct event_base *rpc_base(const struct rpc *rpc)
+{
+    return event_get_base(rpc->deferred);
+}
+
+bool rpc_is_idle(const struct rpc *rpc)
+{
+    return rpc->call_count == 0;
+}
+
+bool rpc_was_rejected(const struct rpc *rpc)
+{
+    return rpc->rejected;
+}
+
+const char *rpc_failure(const struct rpc *rpc)
+{
+    return rpc->state == RPC_OPEN ? NULL : rpc->failure;
+}
+
+uint64_t rpc_silence(const struct rpc *rpc)
+{
+    return watchdog_silence(&rpc->watchdog);
 }

@@ -1,5 +1,6 @@
 #include "client/rpc/session.h"
 
+#include "client/rpc/blocking.h"
 #include "common/base.h"
 #include "common/dial.h"
 #include "common/log.h"
@@ -13,15 +14,8 @@
 #define DIAL_TIMEOUT (10 * SECOND)
 #define HANDSHAKE_TIMEOUT (10 * SECOND)
 
-struct blocking_call {
-    struct rpc_call call;
-    struct p9_message *reply;
-    int error;
-    bool done;
-};
-
-__attribute__((format(printf, 2, 3))) static void complain(const struct session_options *options,
-                                                           const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void
+report_failure(const struct session_options *options, const char *format, ...)
 {
     char line[SESSION_PROBLEM_SIZE];
     va_list arguments;
@@ -45,33 +39,10 @@ static int dialect_of(struct p9_string version)
     return dialect;
 }
 
-static void on_reply(struct rpc_call *call, int error, const struct p9_message *reply)
-{
-    struct blocking_call *blocking = CONTAINER_OF(call, struct blocking_call, call);
-
-    blocking->error = error;
-    blocking->done = true;
-    if (error || !blocking->reply)
-        return;
-    *blocking->reply = *reply;
-    /* The string dies with the callback, so it is replaced by a constant that equals it. */
-    if (reply->type == P9_RVERSION) {
-        int dialect = dialect_of(reply->version.version);
-        blocking->reply->version.version =
-            p9_string_of(dialect < 0 ? "unknown" : versions[dialect]);
-    }
-}
-
 int session_call(struct session *session, const struct p9_message *request,
                  struct p9_message *reply)
 {
-    struct blocking_call blocking = {.call = {.request = *request, .done = on_reply},
-                                     .reply = reply};
-
-    rpc_submit(session->rpc, &blocking.call);
-    while (!blocking.done)
-        event_base_loop(session->base, EVLOOP_ONCE);
-    return blocking.error;
+    return blocking_call(session->rpc, request, reply, NULL);
 }
 
 static const char *cause(const struct session *session, int error)
@@ -79,40 +50,53 @@ static const char *cause(const struct session *session, int error)
     return error == -ENOTCONN ? rpc_failure(session->rpc) : strerror(-error);
 }
 
-static int offer(struct session *session, const char *version, uint32_t msize)
-{
-    struct p9_message request = {.type = P9_TVERSION, .version = {msize, p9_string_of(version)}};
-    struct p9_message reply;
-    int error = session_call(session, &request, &reply);
+struct version_offer {
+    struct session *session;
+    uint32_t msize;
+};
 
-    if (error)
-        return error;
-    int dialect = dialect_of(reply.version.version);
+static int accept_version(const struct p9_message *reply, void *context)
+{
+    const struct version_offer *offer = context;
+    struct session *session = offer->session;
+    int dialect = dialect_of(reply->version.version);
+
     if (dialect < 0)
         return -EPROTONOSUPPORT;
     session->dialect = (unsigned)dialect;
-    if (reply.version.msize < P9_MSIZE_MIN)
+    if (reply->version.msize < P9_MSIZE_MIN)
         return -EMSGSIZE;
-    session->msize = MIN(msize, reply.version.msize);
-    rpc_set_msize(session->rpc, session->msize);
+    session->msize = MIN(offer->msize, reply->version.msize);
     return 0;
+}
+
+static int offer_version(struct session *session, const char *version, uint32_t msize)
+{
+    struct p9_message request = {.type = P9_TVERSION, .version = {msize, p9_string_of(version)}};
+    struct version_offer offer = {session, msize};
+    int error = blocking_call_with_reader(session->rpc, &request, accept_version, &offer);
+
+    if (!error)
+        rpc_set_msize(session->rpc, session->msize);
+    return error;
 }
 
 static int negotiate(struct session *session, const struct session_options *options)
 {
     uint32_t msize = options->msize ? options->msize : P9_MSIZE_MAX;
-    int error = options->plain ? -EPROTONOSUPPORT : offer(session, P9_DIALECT_2, msize);
+    int error = options->plain ? -EPROTONOSUPPORT : offer_version(session, P9_DIALECT_2, msize);
 
     /* Other servers answer the dialect with "unknown" or, as diod does, with an error. */
     if (error && error != -ENOTCONN)
-        error = offer(session, P9_VERSION, msize);
+        error = offer_version(session, P9_VERSION, msize);
     if (error)
-        complain(options, "cannot speak 9P2000.L with %s: %s; %s", options->address.text,
-                 cause(session, error),
-                 options->address.kind == ADDRESS_EXEC
-                     ? "the command must run a server such as ninepind --listen stdio DIR, and "
-                       "print nothing else"
-                     : "check the address, and the server's log");
+        report_failure(
+            options, "cannot speak 9P2000.L with %s: %s; %s", options->address.text,
+            cause(session, error),
+            options->address.kind == ADDRESS_EXEC
+                ? "the command must run a server such as ninepind --listen stdio DIR, and "
+                  "print nothing else"
+                : "check the address, and the server's log");
     return error;
 }
 
@@ -122,36 +106,40 @@ static int attach(struct session *session, const struct session_options *options
     struct p9_message reply;
     struct p9_message request = {
         .type = P9_TATTACH,
-        .fid = session->root = session_take_fid(session),
+        .fid = session_take_fid(session),
         .attach = {P9_NOFID, p9_string_of(""), p9_string_of(options->aname), geteuid()},
     };
-    int error =
-        strlen(options->aname) > PATH_MAX ? -ENAMETOOLONG : session_call(session, &request, &reply);
+    int error = -ENAMETOOLONG;
 
+    session->root = request.fid;
+    if (strlen(options->aname) <= PATH_MAX)
+        error = session_call(session, &request, &reply);
     if (!error)
         session->root_qid = reply.qid;
     else if (error == -ENOENT && *options->aname)
-        complain(options,
-                 "%s has no export \"%s\": set aname to a name or path that the server lists as it "
-                 "starts, or leave it out if there is only one",
-                 where, options->aname);
+        report_failure(
+            options,
+            "%s has no export \"%s\": set aname to a name or path that the server lists as it "
+            "starts, or leave it out if there is only one",
+            where, options->aname);
     else if (error == -ENOENT)
-        complain(
+        report_failure(
             options,
             "%s has no default export: name one with aname; the server lists them as it starts",
             where);
     else if (error == -EPERM || error == -EACCES)
-        complain(
+        report_failure(
             options,
             "%s refused export \"%s\" to this user (%s): check the aname, and the server's log",
             where, options->aname, strerror(-error));
     else
-        complain(options, "cannot attach to export \"%s\" of %s: %s", options->aname, where,
-                 cause(session, error));
+        report_failure(options, "cannot attach to export \"%s\" of %s: %s", options->aname, where,
+                       cause(session, error));
     return error;
 }
 
-/* Decoding leaves alone the fields that a message lacks. */
+/* Rsession and Rresume each fill only part of struct p9_session, and decoding leaves the other
+ * fields undefined. This zeroes them. */
 static struct p9_session identity_in(const struct p9_message *reply)
 {
     struct p9_session identity = reply->session;
@@ -176,27 +164,28 @@ static int resume(struct session *session, const struct session_options *options
     session->identity_asked = clock_now();
     int error = session_call(session, &request, &reply);
     if (error)
-        complain(options, "cannot start a session with %s: %s", options->address.text,
-                 cause(session, error));
+        report_failure(options, "cannot start a session with %s: %s", options->address.text,
+                       cause(session, error));
     else
         session->identity = identity_in(&reply);
     return error;
 }
 
-static void on_silence(evutil_socket_t fd, short what, void *context)
+static void on_handshake_timeout(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     rpc_abort(context, "the server does not answer");
 }
 
-static int shake_hands(struct session *session, const struct session_options *options)
+static int handshake(struct session *session, const struct session_options *options)
 {
     struct timeval limit = clock_timeval(HANDSHAKE_TIMEOUT);
     struct event *deadline =
-        session->rpc ? evtimer_new(session->base, on_silence, session->rpc) : NULL;
+        session->rpc ? evtimer_new(session->base, on_handshake_timeout, session->rpc) : NULL;
 
     if (!deadline) {
-        complain(options, "cannot connect to %s: %s", options->address.text, strerror(ENOMEM));
+        report_failure(options, "cannot connect to %s: %s", options->address.text,
+                       strerror(ENOMEM));
         return -ENOMEM;
     }
     /* A command such as ssh may be waiting for a password. */
@@ -219,12 +208,12 @@ int session_open(struct session *session, struct event_base *base,
 
     *session = (struct session){.base = base, .root = P9_NOFID};
     if (fd < 0) {
-        complain(options, "cannot connect to %s: %s; %s", options->address.text, problem,
-                 dial_advice(&options->address, fd));
+        report_failure(options, "cannot connect to %s: %s; %s", options->address.text, problem,
+                       dial_advice(&options->address, fd));
         return fd;
     }
     session->rpc = rpc_new(base, fd, &options->rpc);
-    int error = shake_hands(session, options);
+    int error = handshake(session, options);
     if (error)
         session_close(session);
     return error;
@@ -255,9 +244,37 @@ void session_return_fid(struct session *session, uint32_t fid)
         size_t capacity = MAX(64, 2 * session->free_capacity);
         uint32_t *grown = reallocarray(session->free_fids, capacity, sizeof *grown);
         if (!grown)
-            return; /* the number merely goes unused */
+            return; /* the number is then never reused */
         session->free_fids = grown;
         session->free_capacity = capacity;
     }
     session->free_fids[session->free_count++] = fid;
+}
+
+struct clunk {
+    struct rpc_call call;
+    struct session *session;
+};
+
+static void on_clunked(struct rpc_call *call, int error, const struct p9_message *reply)
+{
+    struct clunk *clunk = CONTAINER_OF(call, struct clunk, call);
+
+    (void)reply;
+    /* After a lost connection the session may be closed, or be a new one with its own fids. */
+    if (error != -ENOTCONN)
+        session_return_fid(clunk->session, call->request.fid);
+    free(clunk);
+}
+
+void session_clunk(struct session *session, uint32_t fid)
+{
+    if (fid == P9_NOFID)
+        return;
+    struct clunk *clunk = malloc(sizeof *clunk);
+    if (!clunk)
+        return; /* the server then keeps the fid until the connection ends */
+    *clunk =
+        (struct clunk){{.request = {.type = P9_TCLUNK, .fid = fid}, .done = on_clunked}, session};
+    rpc_submit(session->rpc, &clunk->call);
 }

@@ -1,7 +1,8 @@
-/* A connection to a server, from dialling to the attached root, and the numbers of its fids.
+/* One connection to a server, from dialling through Tversion and Tattach, and the allocation of its
+ * fid numbers.
  *
- * A session belongs to the thread that runs its event base. The blocking functions run that base,
- * so they are for use outside its callbacks. */
+ * A session belongs to the thread that runs its event base, which it borrows. session_open and
+ * session_call run that base, so they must not be used inside its callbacks. */
 #pragma once
 
 #include "client/rpc/rpc.h"
@@ -17,11 +18,13 @@ struct session_options {
     uint32_t msize;    /* to offer; 0 for the largest */
     bool plain;        /* do not offer the dialect */
     struct rpc_options rpc;
-    /* Under the dialect, asks for an identity, and first has the server end the session whose
-     * identity was `previous`, unless that is all zero. */
+    /* Under the dialect, sends Tresume (Tsession in version 1) to get `identity`. The server first
+     * ends the session whose identity was `previous`, unless that is all zero. */
     bool resumable;
     struct p9_session previous;
-    char *problem; /* optional: SESSION_PROBLEM_SIZE bytes that get a failure's line, unlogged */
+    /* Optional: SESSION_PROBLEM_SIZE bytes, which get the message about a failure in place of the
+     * log. */
+    char *problem;
 };
 
 struct session {
@@ -32,7 +35,7 @@ struct session {
     uint32_t root; /* the attached fid */
     struct p9_qid root_qid;
     struct p9_session identity; /* zero unless resumable and under the dialect */
-    uint64_t identity_asked;    /* by clock_now(); identity.host_time is no earlier */
+    uint64_t identity_asked;    /* by clock_now(); the server took host_time after this */
 
     /* Private. */
     uint32_t next_fid;
@@ -46,14 +49,16 @@ int session_open(struct session *session, struct event_base *base,
                  const struct session_options *options);
 void session_close(struct session *session);
 
-/* Blocks for one call. Strings and the payload in `reply` are not kept: a request that is answered
- * with either must go through rpc_submit. `reply` may be NULL. */
+/* blocking_call on this session, for a request whose reply has no string and no payload. */
 int session_call(struct session *session, const struct p9_message *request,
                  struct p9_message *reply);
 
 /* The largest count for a read or write on a fid that was opened with `iounit`. */
 uint32_t session_io_size(const struct session *session, uint32_t iounit);
 
-/* An unused fid number. Give it back once the server has let go of it. */
+/* An unused fid number. Return it once the server no longer has that fid: after Tclunk, Tremove or
+ * a failed Twalk. */
 uint32_t session_take_fid(struct session *session);
 void session_return_fid(struct session *session, uint32_t fid);
+/* Sends Tclunk without waiting, and returns the number when the reply comes. Accepts P9_NOFID. */
+void session_clunk(struct session *session, uint32_t fid);

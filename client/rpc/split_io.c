@@ -1,29 +1,21 @@
 #include "client/rpc/split_io.h"
 
+#include "client/rpc/reply.h"
 #include "common/base.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum {
-    SMALLEST_PIECE = 4096, /* a tiny iounit must not multiply the calls in flight */
+    SMALLEST_PIECE = 4096, /* or a tiny iounit would put thousands of calls in flight */
 };
-
-static void on_piece(struct rpc_call *call, int error, const struct p9_message *reply);
 
 static void send_piece(struct split_io_piece *piece)
 {
     struct split_io *io = piece->io;
-    uint32_t limit = session_io_size(io->session, io->iounit);
-    uint32_t count = (uint32_t)MIN(piece->end - piece->next, limit);
 
-    piece->call = (struct rpc_call){
-        .request = {.type = io->type, .fid = io->fid, .io = {io->offset + piece->next, count}},
-        .done = on_piece};
-    if (io->type == P9_TREAD)
-        piece->call.destination = io->data + piece->next;
-    else
-        piece->call.request.payload = (struct p9_payload){io->data + piece->next, count};
+    rpc_call_prepare_io(&piece->call, io->type, io->fid, piece->rest,
+                        session_io_size(io->session, io->iounit));
     rpc_submit(io->session->rpc, &piece->call);
 }
 
@@ -33,8 +25,8 @@ static void finish(struct split_io *io)
 
     for (size_t i = 0; i < io->piece_count; i++) {
         const struct split_io_piece *piece = &io->pieces[i];
-        io->moved = piece->next;
-        if (piece->next < piece->end) {
+        io->moved = (size_t)(piece->rest.offset - io->offset);
+        if (piece->rest.length > 0) {
             error = piece->error;
             break;
         }
@@ -48,32 +40,31 @@ static void finish(struct split_io *io)
 static bool advance(struct split_io_piece *piece, const struct p9_message *reply)
 {
     const struct split_io *io = piece->io;
-    bool reading = io->type == P9_TREAD;
-    uint32_t count = reading ? reply->payload.count : reply->count;
+    bool writing = io->type != P9_TREAD;
+    uint32_t count = rpc_reply_io_count(reply);
+    enum io_progress progress = io_range_advance(&piece->rest, count, writing);
 
-    piece->next += count;
-    if (count == 0) {
-        piece->error = reading ? 0 : -EIO;
-        return false;
-    }
-    bool at_end = reading && count < piece->call.request.io.count &&
-                  io->offset + piece->next == io->file_size;
-    return piece->next < piece->end && !at_end;
+    if (progress == IO_STALLED)
+        piece->error = -EIO;
+    /* Saves the round trip for the empty Rread that would confirm it. */
+    bool at_end_of_file =
+        !writing && count < piece->call.request.io.count && piece->rest.offset == io->file_size;
+    return progress == IO_SHORT && !at_end_of_file;
 }
 
 static void on_piece(struct rpc_call *call, int error, const struct p9_message *reply)
 {
     struct split_io_piece *piece = CONTAINER_OF(call, struct split_io_piece, call);
     struct split_io *io = piece->io;
+    bool more = false;
 
     io->sent |= call->sent;
     piece->error = error;
-    if (!error && advance(piece, reply)) {
+    if (!error)
+        more = advance(piece, reply);
+    if (more)
         send_piece(piece);
-        return;
-    }
-    piece->busy = false;
-    if (--io->busy_count == 0)
+    else if (--io->pieces_in_flight == 0)
         finish(io);
 }
 
@@ -89,14 +80,16 @@ int split_io_submit(struct session *session, struct split_io *io, split_io_done_
         return -ENOMEM;
     io->session = session;
     io->done = done;
-    io->piece_count = io->busy_count = count;
+    io->piece_count = io->pieces_in_flight = count;
     io->sent = false;
     for (size_t i = 0; i < count; i++) {
         struct split_io_piece *piece = &io->pieces[i];
-        piece->io = io;
-        piece->next = i * size;
-        piece->end = MIN(io->length, piece->next + size);
-        piece->busy = true;
+        size_t start = i * size;
+        *piece = (struct split_io_piece){
+            .call.done = on_piece,
+            .io = io,
+            .rest = {io->offset + start, io->data + start, MIN(size, io->length - start)},
+        };
         send_piece(piece);
     }
     return 0;
@@ -105,7 +98,7 @@ int split_io_submit(struct session *session, struct split_io *io, split_io_done_
 void split_io_cancel(struct split_io *io)
 {
     for (size_t i = 0; i < io->piece_count; i++) {
-        if (io->pieces[i].busy)
+        if (io->pieces[i].call.state != RPC_CALL_IDLE)
             rpc_cancel(io->session->rpc, &io->pieces[i].call);
     }
 }

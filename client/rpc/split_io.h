@@ -1,6 +1,7 @@
-/* A read or write of any length: split at msize, sent together, and continued after short counts.
+/* A read or write of any length. It is split into pieces that fit msize and iounit, the pieces are
+ * sent together, and each is continued after a short count.
  *
- * A transfer belongs to the thread of its session. It and its data are borrowed from
+ * A split_io belongs to the thread of its session. It and its data are borrowed from
  * split_io_submit until the callback, which follows the rules of rpc.h. */
 #pragma once
 
@@ -14,9 +15,8 @@ typedef void split_io_done_fn(struct split_io *io, int error);
 struct split_io_piece {
     struct rpc_call call;
     struct split_io *io;
-    size_t next, end; /* within the data */
+    struct io_range rest; /* what the piece has not yet moved */
     int error;
-    bool busy;
 };
 
 struct split_io {
@@ -25,18 +25,18 @@ struct split_io {
     uint64_t offset;
     uint8_t *data;
     size_t length;
-    uint64_t file_size; /* a short read that gets this far is taken for the end of the file */
+    uint64_t file_size; /* a short read that ends here is the end of the file */
     bool in_order;      /* one piece at a time, as appends need */
 
     /* For the callback. */
-    size_t moved; /* from the start, with no gap */
+    size_t moved; /* bytes from the start of the data, up to the first gap */
     bool sent;    /* some of it may have reached the server */
 
     /* Private. */
     struct session *session;
     split_io_done_fn *done;
     struct split_io_piece *pieces, only_piece;
-    size_t piece_count, busy_count;
+    size_t piece_count, pieces_in_flight;
 };
 
 /* Returns 0, or -ENOMEM and makes no callback. */

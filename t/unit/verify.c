@@ -159,17 +159,17 @@ struct fake {
 static void fake_submit(struct engine *engine, struct engine_io *io)
 {
     struct fake *fake = CONTAINER_OF(engine, struct fake, engine);
-    uint8_t *place = fake->file + io->offset;
+    uint8_t *place = fake->file + io->range.offset;
 
     if (io->direction == DIRECTION_READ) {
         if (fake->fault != STORES_NOTHING)
-            memcpy(io->data, place, io->length);
+            memcpy(io->range.data, place, io->range.length);
     } else {
-        io->data[700] ^= fake->fault == CORRUPTS_BUFFER && io->offset == 2 * INTERVAL;
-        memcpy(place, io->data, io->length);
-        place[700] ^= fake->fault == CORRUPTS_FILE && io->offset == 2 * INTERVAL;
+        io->range.data[700] ^= fake->fault == CORRUPTS_BUFFER && io->range.offset == 2 * INTERVAL;
+        memcpy(place, io->range.data, io->range.length);
+        place[700] ^= fake->fault == CORRUPTS_FILE && io->range.offset == 2 * INTERVAL;
     }
-    engine_complete(engine, io, io->length);
+    engine_complete(engine, io, (int64_t)io->range.length);
 }
 
 static void fake_destroy(struct engine *engine)

@@ -1,5 +1,7 @@
 #include "client/cli/base/remote.h"
 
+#include "client/rpc/blocking.h"
+#include "client/rpc/walk.h"
 #include "common/base.h"
 #include "common/log.h"
 
@@ -8,19 +10,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    TICKS_PER_SECOND = 4,
-};
+#define TICK (250 * MILLISECOND)
+/* After a signal only the clean-up is left, which is not worth a long wait. */
+#define TIMEOUT_AFTER_SIGNAL (5 * SECOND)
 
-/* Silence is counted in ticks rather than by the clock, so that the time for which the program was
- * stopped, or blocked on its output, is not held against the server. */
+static uint64_t current_timeout(const void *context)
+{
+    const struct remote *remote = context;
+
+    return remote->timeout;
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     struct remote *remote = context;
 
     (void)fd, (void)what;
-    if (remote->in_flight > 0 && remote->tick_limit && ++remote->silent_ticks > remote->tick_limit)
-        rpc_abort(remote->session.rpc, "the server does not answer; --timeout waits longer");
     if (remote->tick)
         remote->tick(remote->tick_context);
 }
@@ -33,8 +38,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     if (remote->signal)
         rpc_abort(remote->session.rpc, "interrupted");
     remote->signal = number;
-    /* Cleaning up is worth a short wait only. */
-    remote->tick_limit = 5 * TICKS_PER_SECOND;
+    remote->timeout = TIMEOUT_AFTER_SIGNAL;
 }
 
 int remote_catch_signals(struct remote *remote)
@@ -61,28 +65,44 @@ int remote_catch_signals(struct remote *remote)
 
 static int start_ticker(struct remote *remote)
 {
-    struct timeval period = clock_timeval(SECOND / TICKS_PER_SECOND);
+    struct timeval period = clock_timeval(TICK);
 
     remote->ticker = event_new(remote->base, -1, EV_PERSIST, on_tick, remote);
-    return remote->ticker && event_add(remote->ticker, &period) == 0 ? 0 : -ENOMEM;
+    if (!remote->ticker)
+        return -ENOMEM;
+    return event_add(remote->ticker, &period) == 0 ? 0 : -ENOMEM;
+}
+
+static int report_no_loop(void)
+{
+    log_line("cannot start an event loop: %s", strerror(errno));
+    return -ENOMEM;
 }
 
 int remote_open(struct remote *remote, const struct session_options *options, uint64_t timeout)
 {
-    *remote = (struct remote){.base = event_base_new(), .tick_limit = timeout * TICKS_PER_SECOND};
-    int error = remote->base ? session_open(&remote->session, remote->base, options) : 0;
+    struct watchdog_policy policy = {
+        .tick = TICK,
+        .current_timeout = current_timeout,
+        .context = remote,
+        .reason = "the server does not answer; --timeout waits longer",
+    };
 
-    if (!error && (!remote->base || start_ticker(remote) != 0)) {
-        log_line("cannot start an event loop: %s", strerror(errno));
-        error = -ENOMEM;
-    }
-    return error;
+    *remote = (struct remote){.base = event_base_new(),
+                              .timeout = timeout ? timeout * SECOND : WATCHDOG_NEVER};
+    if (!remote->base)
+        return report_no_loop();
+    int error = session_open(&remote->session, remote->base, options);
+    if (error)
+        return error;
+    rpc_set_watchdog(remote->session.rpc, &policy);
+    return start_ticker(remote) == 0 ? 0 : report_no_loop();
 }
 
 void remote_close(struct remote *remote)
 {
-    while (remote->in_flight > 0)
-        remote_step(remote);
+    if (remote->session.rpc)
+        blocking_drain(remote->session.rpc);
     session_close(&remote->session);
     buffer_pool_empty(&remote->pool);
     for (size_t i = 0; i < ARRAY_LENGTH(remote->signals); i++) {
@@ -135,16 +155,10 @@ static void on_reply(struct rpc_call *rpc, int error, const struct p9_message *r
     struct remote *remote = call->remote;
     const struct p9_message *request = &rpc->request;
 
-    remote->in_flight--;
-    remote->silent_ticks = 0;
-    if (request->type == P9_TWALK && error) {
-        session_return_fid(&remote->session, request->walk.newfid);
-    } else if (request->type == P9_TWALK && reply->walked.count < request->walk.count) {
-        remote_clunk(remote, request->walk.newfid); /* diod keeps it */
-        error = -ENOENT;
-    } else if (request->type == P9_TCLUNK || request->type == P9_TREMOVE) {
+    if (request->type == P9_TWALK)
+        error = walk_finish(&remote->session, request, error, reply);
+    else if (request->type == P9_TCLUNK || request->type == P9_TREMOVE)
         session_return_fid(&remote->session, request->fid);
-    }
     call->done(call, error, error ? NULL : reply);
 }
 
@@ -155,95 +169,45 @@ void remote_submit(struct remote *remote, struct remote_call *call,
     call->rpc.done = on_reply;
     call->remote = remote;
     call->done = done;
-    remote->in_flight++;
     rpc_submit(remote->session.rpc, &call->rpc);
 }
 
 struct p9_message remote_walk_request(struct remote *remote, uint32_t from, const char *name,
                                       uint32_t *to)
 {
-    *to = session_take_fid(&remote->session);
-    return (struct p9_message){
-        .type = P9_TWALK,
-        .fid = from,
-        .walk = {.newfid = *to, .count = *name != '\0', .names = {p9_string_of(name)}},
-    };
-}
+    struct p9_message request = walk_request(&remote->session, from, p9_string_of(name));
 
-static void on_clunked(struct remote_call *call, int error, const struct p9_message *reply)
-{
-    (void)error, (void)reply;
-    free(call);
+    *to = request.walk.newfid;
+    return request;
 }
 
 void remote_clunk(struct remote *remote, uint32_t fid)
 {
-    /* Without memory the fid stays until the connection ends. */
-    struct remote_call *call = fid == P9_NOFID ? NULL : calloc(1, sizeof *call);
-
-    if (call)
-        remote_submit(remote, call, &(struct p9_message){.type = P9_TCLUNK, .fid = fid},
-                      on_clunked);
-}
-
-int remote_link_target(const struct p9_message *reply, char target[PATH_MAX])
-{
-    struct p9_string text = reply->target;
-
-    if (text.length == 0 || text.length >= PATH_MAX || memchr(text.data, '\0', text.length))
-        return -EPROTO;
-    memcpy(target, text.data, text.length);
-    target[text.length] = '\0';
-    return 0;
-}
-
-struct blocking_call {
-    struct remote_call call;
-    struct p9_message *reply;
-    char *link_target;
-    int error;
-    bool done;
-};
-
-static void on_awaited(struct remote_call *call, int error, const struct p9_message *reply)
-{
-    struct blocking_call *blocking = CONTAINER_OF(call, struct blocking_call, call);
-
-    if (!error && blocking->reply)
-        *blocking->reply = *reply;
-    if (!error && blocking->link_target)
-        error = remote_link_target(reply, blocking->link_target);
-    blocking->error = error;
-    blocking->done = true;
-}
-
-static int await(struct remote *remote, struct blocking_call *blocking,
-                 const struct p9_message *request)
-{
-    if (remote->signal)
-        return -EINTR;
-    remote_submit(remote, &blocking->call, request, on_awaited);
-    while (!blocking->done)
-        remote_step(remote);
-    return blocking->error;
+    session_clunk(&remote->session, fid);
 }
 
 int remote_call(struct remote *remote, const struct p9_message *request, struct p9_message *reply,
                 void *destination)
 {
-    struct blocking_call blocking = {.call.rpc.destination = destination, .reply = reply};
-
-    return await(remote, &blocking, request);
+    if (remote->signal)
+        return -EINTR;
+    return blocking_call(remote->session.rpc, request, reply, destination);
 }
 
 int remote_walk(struct remote *remote, uint32_t from, const char *name, uint32_t *to)
 {
-    struct p9_message request = remote_walk_request(remote, from, name, to);
-    int error = remote_call(remote, &request, NULL, NULL);
+    *to = P9_NOFID;
+    if (remote->signal)
+        return -EINTR;
+    return walk_name(&remote->session, from, name, to);
+}
 
-    if (error)
-        *to = P9_NOFID;
-    return error;
+int remote_readlink(struct remote *remote, uint32_t fid, char target[PATH_MAX])
+{
+    target[0] = '\0';
+    if (remote->signal)
+        return -EINTR;
+    return walk_read_link(&remote->session, fid, target);
 }
 
 int remote_getattr(struct remote *remote, uint32_t fid, struct p9_attributes *attributes)
@@ -254,12 +218,4 @@ int remote_getattr(struct remote *remote, uint32_t fid, struct p9_attributes *at
 
     *attributes = reply.attributes;
     return error;
-}
-
-int remote_readlink(struct remote *remote, uint32_t fid, char target[PATH_MAX])
-{
-    struct blocking_call blocking = {.link_target = target};
-
-    target[0] = '\0';
-    return await(remote, &blocking, &(struct p9_message){.type = P9_TREADLINK, .fid = fid});
 }

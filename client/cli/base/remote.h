@@ -1,4 +1,5 @@
-/* A session as the commands use it: calls that cannot wait for ever, and an orderly stop.
+/* A session as the commands use it: with its event loop, the --timeout, signals that stop it in an
+ * orderly way, and error messages for people.
  *
  * The program has one thread. The blocking functions run the event loop, so callbacks must not use
  * them, and other calls make progress while they wait. */
@@ -12,7 +13,8 @@
 struct remote {
     struct session session;
     struct buffer_pool pool;
-    /* The signal that was caught: start nothing new, and clean up. A second one hangs up. */
+    /* The signal that was caught, or 0. Once it is set, start nothing new and clean up. A second
+     * signal aborts the connection. */
     int signal;
     /* Optional, and called a few times a second while the loop runs. */
     void (*tick)(void *context);
@@ -21,23 +23,25 @@ struct remote {
     /* Private. */
     struct event_base *base;
     struct event *ticker, *signals[3];
-    uint64_t silent_ticks, tick_limit;
-    size_t in_flight;
+    uint64_t timeout; /* in nanoseconds, or WATCHDOG_NEVER */
 };
 
 struct remote_call;
-/* As rpc_done_fn, but a short Rwalk is an error. */
+/* As rpc_done_fn. A Twalk has been through walk_finish, and the fid number of a Tclunk or Tremove
+ * has been freed. */
 typedef void remote_done_fn(struct remote_call *call, int error, const struct p9_message *reply);
 
-/* Made by the caller, inside a larger struct. Only rpc.destination is the caller's to set. */
+/* An asynchronous call. The caller makes it zeroed, inside a larger struct, and it is borrowed
+ * until the callback. */
 struct remote_call {
     struct rpc_call rpc;
     struct remote *remote;
     remote_done_fn *done;
 };
 
-/* Hangs up on a server that owes replies and sends none for `timeout` seconds, unless that is 0.
- * Logs a failure. remote_close is due either way, and first waits for the calls in flight. */
+/* Connects. The connection is aborted if the server owes replies and sends none for `timeout`
+ * seconds, unless that is 0. Logs a failure. Call remote_close either way; it first waits for the
+ * calls in flight. */
 int remote_open(struct remote *remote, const struct session_options *options, uint64_t timeout);
 void remote_close(struct remote *remote);
 /* Makes SIGINT, SIGTERM and SIGHUP set `signal`. That happens only while the loop runs, so it is
@@ -48,25 +52,22 @@ int remote_catch_signals(struct remote *remote);
 void remote_step(struct remote *remote);
 /* Whether a signal or the end of the connection makes further work pointless. */
 bool remote_stopping(const struct remote *remote);
-/* Words for a negative errno that came from a call. */
+/* The message for a negative errno that came from a call. */
 const char *remote_strerror(const struct remote *remote, int error);
 
 void remote_submit(struct remote *remote, struct remote_call *call,
                    const struct p9_message *request, remote_done_fn *done);
-/* A Twalk to a new fid, which it stores in `to`: by one name, or a clone if `name` is empty. The
- * fid is to be clunked if the walk succeeds, and is given back by itself if not. */
+/* walk_request, which also stores the new fid in `to`. Clunk that fid only if the walk succeeds. */
 struct p9_message remote_walk_request(struct remote *remote, uint32_t from, const char *name,
                                       uint32_t *to);
-/* Clunks without waiting. Accepts P9_NOFID. */
+/* session_clunk: does not wait, and accepts P9_NOFID. */
 void remote_clunk(struct remote *remote, uint32_t fid);
 
-/* These block. `reply` may be NULL, and its strings are not kept; a payload goes to `destination`.
- * remote_walk leaves P9_NOFID in `to` on failure. */
+/* These block, and fail with -EINTR without sending anything once a signal has been caught. They
+ * are otherwise blocking_call, walk_name and walk_read_link. */
 int remote_call(struct remote *remote, const struct p9_message *request, struct p9_message *reply,
                 void *destination);
 int remote_walk(struct remote *remote, uint32_t from, const char *name, uint32_t *to);
-int remote_getattr(struct remote *remote, uint32_t fid, struct p9_attributes *attributes);
 int remote_readlink(struct remote *remote, uint32_t fid, char target[PATH_MAX]);
-
-/* Copies the target in an Rreadlink, if it is one that a symbolic link can have. */
-int remote_link_target(const struct p9_message *reply, char target[PATH_MAX]);
+/* Blocks likewise, for the basic attributes. */
+int remote_getattr(struct remote *remote, uint32_t fid, struct p9_attributes *attributes);

@@ -1,6 +1,7 @@
 #include "client/cli/copy/file_copy.h"
 
 #include "client/cli/base/output.h"
+#include "client/rpc/reply.h"
 #include "common/base.h"
 
 #include <errno.h>
@@ -12,13 +13,14 @@
 #define SMALL_CHUNK_SIZE (4 * KIB)
 #define WINDOW 16
 
+/* One buffer's worth of the file, with at most one request in flight. */
 struct file_copy_chunk {
-    struct remote_call call;
+    struct rpc_call call;
     TAILQ_ENTRY(file_copy_chunk) link;
     struct file_copy *copy;
     struct buffer *buffer;
-    uint64_t offset;
-    uint32_t length, moved;
+    uint32_t length;
+    struct io_range rest; /* what has not yet been moved */
     bool finished;
 };
 
@@ -33,21 +35,27 @@ static void fail(struct file_copy *copy, int error, bool local)
     }
 }
 
-static void on_moved(struct remote_call *call, int error, const struct p9_message *reply)
+static void on_moved(struct rpc_call *call, int error, const struct p9_message *reply)
 {
     struct file_copy_chunk *chunk = CONTAINER_OF(call, struct file_copy_chunk, call);
     struct file_copy *copy = chunk->copy;
-    uint32_t count = error ? 0 : copy->uploading ? reply->count : reply->payload.count;
+    bool more = false;
 
-    /* A write that makes no progress would be repeated for ever. */
-    if (error || (copy->uploading && count == 0))
-        fail(copy, error ? error : -EPROTO, false);
+    if (error) {
+        fail(copy, error, false);
+    } else {
+        uint32_t count = rpc_reply_io_count(reply);
+        enum io_progress progress = io_range_advance(&chunk->rest, count, copy->uploading);
+        if (progress == IO_STALLED)
+            fail(copy, -EPROTO, false);
+        if (copy->moved)
+            *copy->moved += count;
+        /* Of a file of unknown size, whatever a read returns is passed on at once. */
+        more = progress == IO_SHORT && copy->sized;
+    }
     if (copy->remote->signal)
         fail(copy, -EINTR, false);
-    if (copy->moved)
-        *copy->moved += count;
-    chunk->moved += count;
-    chunk->finished = copy->error || count == 0 || chunk->moved == chunk->length || !copy->sized;
+    chunk->finished = copy->error || !more;
     if (chunk->finished)
         advance(copy);
     else
@@ -57,18 +65,11 @@ static void on_moved(struct remote_call *call, int error, const struct p9_messag
 static void submit(struct file_copy_chunk *chunk)
 {
     const struct file_copy *copy = chunk->copy;
-    uint8_t *data = chunk->buffer->data + chunk->moved;
-    struct p9_message request = {
-        .type = copy->uploading ? P9_TWRITE : P9_TREAD,
-        .fid = copy->fid,
-        .io = {chunk->offset + chunk->moved, chunk->length - chunk->moved},
-    };
 
-    if (copy->uploading)
-        request.payload = (struct p9_payload){data, request.io.count};
-    else
-        chunk->call.rpc.destination = data;
-    remote_submit(copy->remote, &chunk->call, &request, on_moved);
+    chunk->call.done = on_moved;
+    rpc_call_prepare_io(&chunk->call, copy->uploading ? P9_TWRITE : P9_TREAD, copy->fid,
+                        chunk->rest, chunk->length);
+    rpc_submit(copy->remote->session.rpc, &chunk->call);
 }
 
 static void free_chunk(struct file_copy_chunk *chunk)
@@ -87,23 +88,37 @@ static size_t next_length(const struct file_copy *copy)
     return MIN(most, copy->uploading ? MAX(left, SMALL_CHUNK_SIZE) : left);
 }
 
+/* Gives a chunk its buffer and its length, and for an upload its data. The length stays 0 at the
+ * end of the local file. Returns 0 or a negative errno. */
+static int fill_chunk(struct file_copy *copy, struct file_copy_chunk *chunk)
+{
+    ssize_t length = (ssize_t)next_length(copy);
+
+    chunk->buffer = buffer_get(&copy->remote->pool, (size_t)length);
+    if (!chunk->buffer)
+        return -ENOMEM;
+    if (copy->uploading)
+        length = read(copy->fd, chunk->buffer->data, (size_t)length);
+    if (length < 0)
+        return -errno;
+    chunk->length = (uint32_t)length;
+    return 0;
+}
+
 static void start_chunk(struct file_copy *copy)
 {
     struct file_copy_chunk *chunk = calloc(1, sizeof *chunk);
-    ssize_t length = (ssize_t)next_length(copy);
+    int error = chunk ? fill_chunk(copy, chunk) : -ENOMEM;
 
-    if (!chunk || !(chunk->buffer = buffer_get(&copy->remote->pool, (size_t)length)))
-        fail(copy, -ENOMEM, true);
-    else if (copy->uploading && (length = read(copy->fd, chunk->buffer->data, (size_t)length)) < 0)
-        fail(copy, -errno, true);
-    if (!chunk || copy->error || length == 0) {
+    if (error)
+        fail(copy, error, true);
+    if (error || chunk->length == 0) {
         copy->ended = true;
         free_chunk(chunk);
         return;
     }
     chunk->copy = copy;
-    chunk->offset = copy->offset;
-    chunk->length = (uint32_t)length;
+    chunk->rest = (struct io_range){copy->offset, chunk->buffer->data, chunk->length};
     copy->offset += chunk->length;
     TAILQ_INSERT_TAIL(&copy->chunks, chunk, link);
     copy->chunk_count++;
@@ -129,17 +144,18 @@ static int write_out(const struct file_copy *copy, const uint8_t *data, size_t l
 /* Takes the next chunk of a download, in the file's order. */
 static void deliver(struct file_copy *copy, const struct file_copy_chunk *chunk)
 {
-    int error = write_out(copy, chunk->buffer->data, chunk->moved);
-    uint64_t end = chunk->offset + chunk->moved;
+    size_t received = chunk->length - chunk->rest.length;
+    uint64_t end = chunk->rest.offset;
+    int error = write_out(copy, chunk->buffer->data, received);
 
     if (error)
         fail(copy, error, true);
     if (copy->sized) {
-        copy->ended = chunk->moved < chunk->length;
+        copy->ended = received < chunk->length;
         return;
     }
     copy->offset = end;
-    copy->ended = chunk->moved == 0;
+    copy->ended = received == 0;
     if (end == copy->size)
         fail(copy, -EFBIG, false);
 }

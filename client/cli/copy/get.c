@@ -3,6 +3,7 @@
 #include "client/cli/base/name_list.h"
 #include "client/cli/base/path.h"
 #include "client/cli/copy/tree_copy.h"
+#include "client/rpc/walk.h"
 #include "common/base.h"
 #include "proto/convert.h"
 
@@ -91,7 +92,7 @@ static void on_link_read(struct remote_call *call, int error, const struct p9_me
     char target[PATH_MAX];
 
     if (!error)
-        error = remote_link_target(reply, target);
+        error = walk_copy_link_target(reply, target);
     if (error) {
         finish(item, error, false);
         return;

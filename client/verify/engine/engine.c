@@ -122,9 +122,10 @@ static void destroy(struct engine *engine)
 
 static void psync_submit(struct engine *engine, struct engine_io *io)
 {
-    ssize_t moved = io->direction == DIRECTION_WRITE
-                        ? pwrite(io->file->handle, io->data, io->length, (off_t)io->offset)
-                        : pread(io->file->handle, io->data, io->length, (off_t)io->offset);
+    ssize_t moved =
+        io->direction == DIRECTION_WRITE
+            ? pwrite(io->file->handle, io->range.data, io->range.length, (off_t)io->range.offset)
+            : pread(io->file->handle, io->range.data, io->range.length, (off_t)io->range.offset);
 
     engine_complete(engine, io, moved < 0 ? -errno : moved);
 }
@@ -152,7 +153,7 @@ static int null_succeed(struct engine *engine, const struct engine_file *file)
 
 static void null_submit(struct engine *engine, struct engine_io *io)
 {
-    engine_complete(engine, io, io->length);
+    engine_complete(engine, io, (int64_t)io->range.length);
 }
 
 struct engine *engine_null_new(unsigned depth)

@@ -6,6 +6,7 @@
 
 #include "client/rpc/session.h"
 #include "client/verify/config/job.h"
+#include "common/io_range.h"
 
 #include <stdatomic.h>
 
@@ -21,11 +22,9 @@ struct engine_file {
 struct engine_io {
     const struct engine_file *file;
     enum direction direction;
-    uint64_t offset;
-    uint8_t *data;
-    uint32_t length;
-    unsigned slot;  /* below the engine's depth, and unique among those in flight */
-    int64_t result; /* bytes moved, which may be fewer than asked for, or a negative errno */
+    struct io_range range; /* shorter than 4 GiB */
+    unsigned slot;         /* below the engine's depth, and unique among those in flight */
+    int64_t result;        /* bytes moved, which may be fewer than asked for, or a negative errno */
     struct engine_io *next;
 };
 

@@ -1,5 +1,8 @@
 /* The 9P engine: one connection, with a request in flight for each slot. A write's payload is the
  * pool's buffer itself, and a read's is received straight into it. */
+#include "client/rpc/blocking.h"
+#include "client/rpc/reply.h"
+#include "client/rpc/walk.h"
 #include "client/verify/engine/engine.h"
 #include "client/verify/format/stamp.h"
 #include "common/base.h"
@@ -15,8 +18,8 @@
 #define TIMEOUT_ONCE_INTERRUPTED (2 * SECOND)
 
 enum {
-    SYNC_TIMEOUT_FACTOR = 10
-}; /* times the timeout */
+    SYNC_TIMEOUT_FACTOR = 10, /* Tfsync may take this many times the timeout */
+};
 
 struct slot {
     struct rpc_call call;
@@ -28,9 +31,7 @@ struct client {
     struct engine engine;
     struct event_base *base;
     struct session session;
-    struct event *tick;
-    uint64_t timeout;
-    uint64_t silence; /* counted in ticks, so only while the loop runs */
+    uint64_t timeout; /* in nanoseconds, or WATCHDOG_NEVER */
     bool syncing;
     const atomic_int *interrupted;
     struct slot slots[];
@@ -41,28 +42,25 @@ static struct client *client_of(struct engine *engine)
     return CONTAINER_OF(engine, struct client, engine);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+static uint64_t current_timeout(const void *context)
 {
-    struct client *client = context;
-    uint64_t limit = client->timeout ? client->timeout : UINT64_MAX;
+    const struct client *client = context;
+    uint64_t timeout = client->timeout;
 
-    (void)fd, (void)what;
     if (*client->interrupted)
-        limit = MIN(limit, TIMEOUT_ONCE_INTERRUPTED);
-    client->silence += TICK;
-    if (client->silence / (client->syncing ? SYNC_TIMEOUT_FACTOR : 1) > limit)
-        rpc_abort(client->session.rpc, "the server does not answer; see --timeout");
+        timeout = MIN(timeout, TIMEOUT_ONCE_INTERRUPTED);
+    if (!client->syncing)
+        return timeout;
+    return timeout > WATCHDOG_NEVER / SYNC_TIMEOUT_FACTOR ? WATCHDOG_NEVER
+                                                          : timeout * SYNC_TIMEOUT_FACTOR;
 }
 
 static int call(struct client *client, struct p9_message request, struct p9_message *reply)
 {
-    client->syncing = request.type == P9_TFSYNC;
-    int error = session_call(&client->session, &request, reply);
-    client->syncing = false;
-    client->silence = 0;
-    return error;
+    return session_call(&client->session, &request, reply);
 }
 
+/* Waits for the reply, since closing a file can report a failed write. */
 static int clunk(struct client *client, uint32_t fid)
 {
     int error = call(client, (struct p9_message){.type = P9_TCLUNK, .fid = fid}, NULL);
@@ -71,52 +69,28 @@ static int clunk(struct client *client, uint32_t fid)
     return error;
 }
 
-/* Moves `*fid` on by one name, to a new fid. On failure it stays. */
-static int step(struct client *client, uint32_t *fid, struct p9_string name)
-{
-    struct p9_message request = {.type = P9_TWALK, .fid = *fid}, reply;
-
-    request.walk = (struct p9_twalk){session_take_fid(&client->session), name.length > 0, {name}};
-    int error = call(client, request, &reply);
-    if (!error && reply.walked.count < request.walk.count)
-        error = -ENOENT;
-    if (error) {
-        session_return_fid(&client->session, request.walk.newfid);
-        return error;
-    }
-    if (*fid != client->session.root)
-        clunk(client, *fid);
-    *fid = request.walk.newfid;
-    return 0;
-}
-
-static int walk_to_parent(struct client *client, uint32_t *fid, const char *path)
-{
-    const char *end = basename(path);
-    int error = 0;
-
-    for (size_t length; path < end && !error; path += length + 1) {
-        length = strcspn(path, "/");
-        if (length > 1 || (length == 1 && *path != '.'))
-            error = step(client, fid, (struct p9_string){path, (uint16_t)length});
-    }
-    return error;
-}
-
-static int open_name(struct client *client, uint32_t *fid, struct p9_string name, int flags,
+/* Opens or creates `name` in the directory `*fid`. Afterwards `*fid` is the one fid that is left:
+ * the file's or, after a failure, possibly still the directory's. */
+static int open_name(struct client *client, uint32_t *fid, const char *name, int flags,
                      struct p9_message *reply)
 {
     uint32_t access = p9_open_flags_from_host(flags & O_ACCMODE);
-    int error = step(client, fid, name);
+    uint32_t existing;
+    int error = walk_name(&client->session, *fid, name, &existing);
 
-    if (!error)
+    if (!error) {
+        clunk(client, *fid);
+        *fid = existing;
         return call(client,
                     (struct p9_message){.type = P9_TLOPEN, .fid = *fid, .open_flags = access},
                     reply);
+    }
     if (error != -ENOENT || !(flags & O_CREAT))
         return error;
-    struct p9_tcreate create = {
-        .name = name, .flags = access | P9_OPEN_CREATE, .mode = 0644, .gid = getegid()};
+    struct p9_tcreate create = {.name = p9_string_of(name),
+                                .flags = access | P9_OPEN_CREATE,
+                                .mode = 0644,
+                                .gid = getegid()};
     return call(client, (struct p9_message){.type = P9_TLCREATE, .fid = *fid, .create = create},
                 reply);
 }
@@ -145,17 +119,18 @@ static int describe(struct client *client, uint32_t fid, uint32_t iounit, struct
 static int open_file(struct engine *engine, const char *path, int flags, struct engine_file *file)
 {
     struct client *client = client_of(engine);
-    uint32_t fid = client->session.root;
+    const char *name = basename(path);
+    char directory[PATH_MAX];
     struct p9_message reply;
+    uint32_t fid;
 
     if (strlen(path) >= PATH_MAX)
         return -ENAMETOOLONG;
-    int error = step(client, &fid, p9_string_of(""));
+    snprintf(directory, sizeof directory, "%.*s", (int)(name - path), path);
+    int error = walk_path(&client->session, directory, WALK_LITERAL, NULL, &fid);
     if (error)
         return error;
-    error = walk_to_parent(client, &fid, path);
-    if (!error)
-        error = open_name(client, &fid, p9_string_of(basename(path)), flags, &reply);
+    error = open_name(client, &fid, name, flags, &reply);
     if (!error)
         error = describe(client, fid, reply.opened.iounit, file);
     if (error)
@@ -170,8 +145,13 @@ static int close_file(struct engine *engine, const struct engine_file *file)
 
 static int sync_file(struct engine *engine, const struct engine_file *file)
 {
-    return call(client_of(engine),
-                (struct p9_message){.type = P9_TFSYNC, .fid = (uint32_t)file->handle}, NULL);
+    struct client *client = client_of(engine);
+
+    client->syncing = true;
+    int error =
+        call(client, (struct p9_message){.type = P9_TFSYNC, .fid = (uint32_t)file->handle}, NULL);
+    client->syncing = false;
+    return error;
 }
 
 static void on_done(struct rpc_call *done, int error, const struct p9_message *reply)
@@ -180,8 +160,7 @@ static void on_done(struct rpc_call *done, int error, const struct p9_message *r
     int64_t result = error;
 
     if (!error)
-        result = reply->type == P9_RWRITE ? reply->count : reply->payload.count;
-    slot->client->silence = 0;
+        result = rpc_reply_io_count(reply);
     engine_complete(&slot->client->engine, slot->io, result);
 }
 
@@ -189,18 +168,13 @@ static void submit(struct engine *engine, struct engine_io *io)
 {
     struct client *client = client_of(engine);
     struct slot *slot = &client->slots[io->slot];
-    struct p9_message *request = &slot->call.request;
-    uint32_t count = MIN(io->length, io->file->io_size);
-    bool writes = io->direction == DIRECTION_WRITE;
+    uint8_t type = io->direction == DIRECTION_WRITE ? P9_TWRITE : P9_TREAD;
 
     slot->client = client;
     slot->io = io;
     slot->call.done = on_done;
-    slot->call.destination = writes ? NULL : io->data;
-    request->type = writes ? P9_TWRITE : P9_TREAD;
-    request->fid = (uint32_t)io->file->handle;
-    request->io = (struct p9_io){io->offset, count};
-    request->payload = writes ? (struct p9_payload){io->data, count} : (struct p9_payload){0};
+    rpc_call_prepare_io(&slot->call, type, (uint32_t)io->file->handle, io->range,
+                        io->file->io_size);
     rpc_submit(client->session.rpc, &slot->call);
 }
 
@@ -218,12 +192,12 @@ static void destroy(struct engine *engine)
 {
     struct client *client = client_of(engine);
 
-    /* Or diod logs a complaint. */
-    if (client->session.rpc)
-        clunk(client, client->session.root);
+    /* diod logs a complaint about each fid that is left when the connection ends. */
+    if (client->session.rpc) {
+        session_clunk(&client->session, client->session.root);
+        blocking_drain(client->session.rpc);
+    }
     session_close(&client->session);
-    if (client->tick)
-        event_free(client->tick);
     if (client->base)
         event_base_free(client->base);
     free(client);
@@ -240,22 +214,29 @@ struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                                           .poll = poll_server,
                                           .failure = failure,
                                           .destroy = destroy};
-    struct timeval tick = clock_timeval(TICK);
     struct client *client =
         engine_allocate(sizeof *client + depth * sizeof *client->slots, &ops, depth);
 
     if (!client)
         return NULL;
-    client->timeout = server->timeout;
+    client->timeout = server->timeout ? server->timeout : WATCHDOG_NEVER;
     client->interrupted = interrupted;
     client->base = event_base_new();
-    client->tick = client->base ? event_new(client->base, -1, EV_PERSIST, on_tick, client) : NULL;
-    if (!client->tick)
+    if (!client->base) {
         log_line("cannot start the 9P engine: %s", strerror(errno));
-    if (!client->tick || session_open(&client->session, client->base, &server->session) != 0) {
         destroy(&client->engine);
         return NULL;
     }
-    event_add(client->tick, &tick);
+    if (session_open(&client->session, client->base, &server->session) != 0) {
+        destroy(&client->engine);
+        return NULL;
+    }
+    struct watchdog_policy policy = {
+        .tick = TICK,
+        .current_timeout = current_timeout,
+        .context = client,
+        .reason = "the server does not answer; see --timeout",
+    };
+    rpc_set_watchdog(client->session.rpc, &policy);
     return &client->engine;
 }

@@ -36,9 +36,11 @@ static void submit(struct engine *engine, struct engine_io *io)
     struct iocb *block = &aio->blocks[io->slot];
 
     if (io->direction == DIRECTION_WRITE)
-        io_prep_pwrite(block, io->file->handle, io->data, io->length, (long long)io->offset);
+        io_prep_pwrite(block, io->file->handle, io->range.data, io->range.length,
+                       (long long)io->range.offset);
     else
-        io_prep_pread(block, io->file->handle, io->data, io->length, (long long)io->offset);
+        io_prep_pread(block, io->file->handle, io->range.data, io->range.length,
+                      (long long)io->range.offset);
     block->data = io;
     aio->pending[aio->pending_count++] = block;
     if (aio->pending_count == BATCH)

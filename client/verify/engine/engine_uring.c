@@ -22,9 +22,11 @@ static void submit(struct engine *engine, struct engine_io *io)
     struct io_uring_sqe *entry = io_uring_get_sqe(ring_of(engine));
 
     if (io->direction == DIRECTION_WRITE)
-        io_uring_prep_write(entry, io->file->handle, io->data, io->length, io->offset);
+        io_uring_prep_write(entry, io->file->handle, io->range.data, (unsigned)io->range.length,
+                            io->range.offset);
     else
-        io_uring_prep_read(entry, io->file->handle, io->data, io->length, io->offset);
+        io_uring_prep_read(entry, io->file->handle, io->range.data, (unsigned)io->range.length,
+                           io->range.offset);
     io_uring_sqe_set_data(entry, io);
 }
 

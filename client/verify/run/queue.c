@@ -1,6 +1,7 @@
 #include "client/verify/run/queue.h"
 
 #include "common/base.h"
+#include "common/io_range.h"
 
 #include <stdlib.h>
 
@@ -42,20 +43,21 @@ void queue_free(struct queue *queue)
 static void advance(struct queue *queue, struct queue_request *request, uint64_t now)
 {
     struct engine_io *io = &request->io;
-    int error = io->result < 0 ? (int)io->result : 0;
+    int error = 0;
 
-    if (io->result > 0) {
-        io->offset += (uint64_t)io->result;
-        io->data += io->result;
-        io->length -= (uint32_t)io->result;
-        if (io->length > 0) {
+    if (io->result < 0) {
+        error = (int)io->result;
+    } else {
+        enum io_progress progress =
+            io_range_advance(&io->range, (size_t)io->result, io->direction == DIRECTION_WRITE);
+        if (progress == IO_SHORT) {
             queue->engine->ops->submit(queue->engine, io);
             return;
         }
-    } else if (!error && io->direction == DIRECTION_WRITE) {
-        error = -EIO; /* asking again could go on for ever */
+        if (progress == IO_STALLED)
+            error = -EIO;
     }
-    uint64_t moved = request->block.length - io->length;
+    uint64_t moved = request->block.length - io->range.length;
     if (!error && queue->stats)
         stats_add(&queue->stats[io->direction], moved, now - request->started);
     queue->done(queue->context, &request->block, request->buffer->data, moved, error);
@@ -135,9 +137,7 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
     }
     io->file = &block->target->file;
     io->direction = block->direction;
-    io->offset = block->offset;
-    io->data = request->buffer->data;
-    io->length = (uint32_t)block->length;
+    io->range = (struct io_range){block->offset, request->buffer->data, (size_t)block->length};
     if (rate)
         queue->due[block->direction] += block->length * SECOND / rate;
     queue->unpolled_bytes += block->length;
