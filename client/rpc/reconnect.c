@@ -85,9 +85,8 @@ static bool previous_session_is_over(const struct reconnector *reconnector,
     if (!last->dialect || !next->dialect)
         return false;
     /* Version 1 of the dialect does not report this. Its Tsession ends the previous session if the
-     * same server process has it, which shows in ids that count up from a random start. A different
-     * process, at an address where nobody listened for a while, means that the old one has
-     * exited. */
+     * same server process has it, and the ids of one process count up. A different process, at an
+     * address where nobody listened for a while, means that the old one has exited. */
     bool same_process = last->dialect == next->dialect && reconnector->same_boot &&
                         next->identity.id - last->identity.id < UINT32_MAX;
     return same_process || reconnector->was_refused;

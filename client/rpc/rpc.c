@@ -7,6 +7,7 @@
 #include "common/base.h"
 #include "common/stream.h"
 #include "proto/codec.h"
+#include "proto/framer.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -17,9 +18,7 @@
 #include <unistd.h>
 
 enum {
-    /* While a separate payload is due, input is read in steps of this size. */
-    HEADER_WINDOW = 512,
-    READS_PER_PASS = 16,
+    READS_PER_PASS = 16, /* so that one connection does not hold up the event loop */
 };
 
 enum rpc_state {
@@ -45,9 +44,8 @@ struct rpc {
     struct tag_table tags;
     size_t call_count;
 
-    unsigned separate_calls;    /* in flight, with a payload that will be received separately */
-    struct p9_message arriving; /* the reply whose payload is being diverted */
-    bool diverting;
+    struct p9_framer framer;
+    unsigned separate_calls; /* in flight, with a payload that will be received separately */
 
     struct watchdog watchdog;
     uint64_t sent_at_last_tick;
@@ -256,58 +254,42 @@ static void deliver(struct rpc *rpc, struct p9_message *reply)
     }
 }
 
-/* Arranges for the rest of an incomplete message. Its payload goes straight to the caller only once
- * the fixed part has shown it to be the data that was asked for. */
-static void await_rest(struct rpc *rpc, const struct p9_header *header)
+/* The fixed part of a reply has arrived, but not all of its payload. The rest goes straight to the
+ * caller only if the fixed part shows it to be the data that was asked for. */
+static void divert_payload(struct rpc *rpc)
 {
-    struct stream *stream = &rpc->stream;
-    const struct rpc_call *call = tag_table_find(&rpc->tags, header->tag);
+    const struct p9_message *head = &rpc->framer.head;
+    const struct rpc_call *call = tag_table_find(&rpc->tags, head->tag);
 
-    if (!call || !receives_separately(rpc, call)) {
-        stream_expect(stream, header->size);
-        return;
-    }
-    if (stream_available(stream) < P9_READ_REPLY_HEAD)
-        return;
-    int head = p9_decode_head(&rpc->arriving, stream_input(stream), stream_available(stream));
-    if (head < 0 || check_reply(rpc, call, &rpc->arriving)) {
-        stream_expect(stream, header->size);
-        return;
-    }
-    stream_consume(stream, (size_t)head);
-    stream_divert(stream, call->destination, rpc->arriving.payload.count);
-    rpc->arriving.payload.data = call->destination;
-    rpc->diverting = true;
+    if (call && receives_separately(rpc, call) && check_reply(rpc, call, head) == NULL)
+        p9_framer_divert(&rpc->framer, &rpc->stream, call->destination);
 }
 
-/* Returns whether part of a message is still to come. */
-static bool take_replies(struct rpc *rpc)
+/* Delivers the next reply, if all of it has arrived. Returns whether to look for another. */
+static bool take_reply(struct rpc *rpc)
 {
     struct stream *stream = &rpc->stream;
+    struct p9_message reply;
 
-    if (stream->divert_remaining > 0)
+    switch (p9_framer_next(&rpc->framer, stream, rpc->msize)) {
+    case P9_FRAMER_WAIT:
+        return false;
+    case P9_FRAMER_HEAD:
+        divert_payload(rpc);
+        return false;
+    case P9_FRAMER_DIVERTED:
+        deliver(rpc, &rpc->framer.head);
         return true;
-    if (rpc->diverting) {
-        rpc->diverting = false;
-        deliver(rpc, &rpc->arriving);
-    }
-    while (stream_available(stream) > 0 && rpc->state == RPC_OPEN) {
-        struct p9_header header;
-        struct p9_message reply;
-        int error = p9_peek(&header, stream_input(stream), stream_available(stream), rpc->msize);
-        if (error == -EAGAIN)
-            return true;
-        if (!error && header.size > stream_available(stream)) {
-            await_rest(rpc, &header);
-            return true;
-        }
-        if (error || p9_decode(&reply, stream_input(stream), header.size) != 0) {
-            rpc_reject(rpc, "the server sent something that is not 9P2000.L");
+    case P9_FRAMER_WHOLE:
+        if (p9_decode(&reply, stream_input(stream), rpc->framer.header.size) != 0)
             break;
-        }
-        stream_consume(stream, header.size);
+        stream_consume(stream, rpc->framer.header.size);
         deliver(rpc, &reply);
+        return true;
+    case P9_FRAMER_BAD_SIZE:
+        break;
     }
+    rpc_reject(rpc, "the server sent something that is not 9P2000.L");
     return false;
 }
 
@@ -318,13 +300,15 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     (void)what;
     watchdog_note_input(&rpc->watchdog);
     for (unsigned i = 0; i < READS_PER_PASS && rpc->state == RPC_OPEN; i++) {
-        int error = stream_receive(&rpc->stream, rpc->separate_calls ? HEADER_WINDOW : 0);
+        int error = stream_receive(&rpc->stream, rpc->separate_calls ? P9_FRAMER_WINDOW : 0);
         if (error && error != -EAGAIN)
             abort_with_errno(rpc, error);
         if (error)
             break;
-        bool more_to_come = take_replies(rpc);
-        if (!more_to_come)
+        for (bool more = true; more && rpc->state == RPC_OPEN;)
+            more = take_reply(rpc);
+        /* Another read is worth its system call only if the rest of a message is on its way. */
+        if (!p9_framer_is_mid_message(&rpc->framer, &rpc->stream))
             break;
     }
     if (rpc->options.quick_acks && rpc->watchdog.owed_replies > 0)
