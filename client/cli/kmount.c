@@ -1,5 +1,6 @@
-/* ninepin kmount: dials the server and hands the socket to the kernel's own 9P client. */
-#include "client/cli/base/arguments.h"
+#include "client/cli/kmount.h"
+
+#include "client/cli/base/remote.h"
 #include "common/base.h"
 #include "common/dial.h"
 #include "common/log.h"

@@ -1,5 +1,9 @@
 /* The command line of ninepin. */
-#include "client/cli/base/arguments.h"
+#include "client/cli/copy/get.h"
+#include "client/cli/copy/put.h"
+#include "client/cli/kmount.h"
+#include "client/cli/show.h"
+#include "client/cli/top/top.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"

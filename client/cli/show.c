@@ -1,5 +1,5 @@
-/* ninepin ls, stat and cat. */
-#include "client/cli/base/arguments.h"
+#include "client/cli/show.h"
+
 #include "client/cli/base/name_list.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/path.h"

@@ -8,32 +8,38 @@ libverify_a_SOURCES = \
 	client/verify/check/target.c client/verify/check/target.h \
 	client/verify/check/verifier.c client/verify/check/verifier.h \
 	client/verify/config/command.c client/verify/config/command.h \
-	client/verify/config/help.c \
+	client/verify/config/help.c client/verify/config/help.h \
 	client/verify/config/job.c client/verify/config/job.h \
-	client/verify/config/job_option.c \
+	client/verify/config/job_finalize.c client/verify/config/job_finalize.h \
+	client/verify/config/job_option.c client/verify/config/job_option.h \
 	client/verify/config/jobfile.c client/verify/config/jobfile.h \
 	client/verify/config/rank.c client/verify/config/rank.h \
+	client/verify/engine/direction.h \
 	client/verify/engine/engine.c client/verify/engine/engine.h \
 	client/verify/engine/engine_9p.c \
 	client/verify/engine/engine_aio.c \
+	client/verify/engine/engine_null.c \
+	client/verify/engine/engine_psync.c \
 	client/verify/engine/engine_uring.c \
+	client/verify/engine/local_file.c client/verify/engine/local_file.h \
 	client/verify/engine/pool.c client/verify/engine/pool.h \
 	client/verify/format/generation_map.c client/verify/format/generation_map.h \
 	client/verify/format/pattern.c client/verify/format/pattern.h \
 	client/verify/format/stamp.c client/verify/format/stamp.h \
 	client/verify/format/state.c client/verify/format/state.h \
-	client/verify/format/statefile.c \
-	client/verify/report/merge.c \
+	client/verify/format/statefile.c client/verify/format/statefile.h \
+	client/verify/report/merge.c client/verify/report/merge.h \
 	client/verify/report/report.c client/verify/report/report.h \
-	client/verify/report/text.c \
+	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
 	client/verify/run/order.c client/verify/run/order.h \
 	client/verify/run/queue.c client/verify/run/queue.h \
 	client/verify/run/run.c client/verify/run/run.h \
 	client/verify/run/stats.c client/verify/run/stats.h \
 	client/verify/run/threads.c client/verify/run/threads.h \
-	client/verify/run/worker.c client/verify/run/worker.h \
-	client/verify/run/worker_setup.c
+	client/verify/run/worker.h \
+	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \
+	client/verify/run/workload.c client/verify/run/workload.h
 VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm
 
 bin_PROGRAMS += ninepin-verify

@@ -1,6 +1,8 @@
 /* ninepin-verify: a load generator and data checker for any file system or 9P2000.L server. */
 #include "client/verify/config/command.h"
+#include "client/verify/report/merge.h"
 #include "client/verify/report/report.h"
+#include "client/verify/report/text.h"
 #include "common/base.h"
 
 #include <signal.h>
@@ -18,7 +20,7 @@ static int emit(FILE *output, json_t *report, bool as_json)
         json_dumpf(report, output, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
         fputc('\n', output);
     } else {
-        report_print(output, report);
+        text_print_report(output, report);
     }
     json_decref(report);
     return status;
@@ -57,7 +59,7 @@ static FILE *open_output(const struct command *command)
 static int execute(const struct command *command)
 {
     json_t *merged =
-        command->merge ? report_merge(command->operands, command->operand_count) : NULL;
+        command->merge ? merge_reports(command->operands, command->operand_count) : NULL;
 
     if (command->merge && !merged)
         return EXIT_USAGE;

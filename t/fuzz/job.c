@@ -1,5 +1,6 @@
 /* Any bytes as a job file: either a problem is named, or the jobs can be run. */
 #include "client/verify/check/target.h"
+#include "client/verify/config/job_finalize.h"
 #include "client/verify/config/jobfile.h"
 #include "client/verify/run/order.h"
 #include "t/fuzz/fuzz.h"
@@ -14,7 +15,7 @@ static void check_placement(const struct job *job)
     if (target_place(&target, job, clone, &problem) == 0 && target.length > 0) {
         struct order order = {target.length, job->block_min, job->block_max, job->seed, true};
         struct order_block block = order_block_at(&order, order_count(&order) - 1);
-        FUZZ_REQUIRE(target_end(&target) <= JOB_MAX_EXTENT);
+        FUZZ_REQUIRE(target_end(&target) <= STAMP_MAX_EXTENT);
         FUZZ_REQUIRE(target.stamp.offset % job->interval == 0);
         FUZZ_REQUIRE(block.offset + block.length <= target.length);
         FUZZ_REQUIRE(block.length <= job->block_max && block.length % job->interval == 0);

@@ -1,6 +1,6 @@
 /* Any bytes as a state file, as they are and again with the right checksum, which a fuzzer would
  * never find. What is accepted must answer for every offset of its records. */
-#include "client/verify/format/state.h"
+#include "client/verify/format/statefile.h"
 #include "t/fuzz/fuzz.h"
 
 #include <inttypes.h>
@@ -30,7 +30,7 @@ static void parse(const char *bytes, size_t length)
     const struct state_record *record;
 
     state_init(&state);
-    if (state_parse(&state, bytes, length, &problem) == 0) {
+    if (statefile_parse(&state, bytes, length, &problem) == 0) {
         TAILQ_FOREACH (record, &state.records, link)
             check_record(record);
     } else {

@@ -1,6 +1,9 @@
 /* The parts of ninepin-verify whose work cannot be seen from outside. */
+#include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
 #include "client/verify/run/order.h"
+#include "client/verify/run/worker_setup.h"
+#include "client/verify/run/workload.h"
 #include "common/base.h"
 #include "t/unit/unit.h"
 
@@ -189,7 +192,7 @@ static struct worker *run_on(struct fake *fake, const char *const options[])
     worker->context = &context;
     worker->job = job_defaults();
     for (; *options; options += 2)
-        ck_assert_int_eq(job_set(&worker->job, options[0], options[1], &problem), 0);
+        ck_assert_int_eq(job_option_set(&worker->job, options[0], options[1], &problem), 0);
     worker->job.engine = JOB_NULL;
     ck_assert_int_eq(worker_prepare(worker), EXIT_SUCCESS);
     struct engine_ops ops = *worker->queue.engine->ops;
@@ -200,8 +203,8 @@ static struct worker *run_on(struct fake *fake, const char *const options[])
     worker->queue.engine = &fake->engine;
     worker->job.engine = JOB_PSYNC;
     worker->job.do_verify = true;
-    worker_lay_out(worker);
-    worker_run(worker);
+    workload_lay_out(worker);
+    workload_run(worker);
     fake->engine.ops = NULL;
     worker->context = NULL;
     return worker;

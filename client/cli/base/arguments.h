@@ -1,7 +1,10 @@
-/* The commands of the ninepin program. Each logs its own errors and returns the exit status. */
+/* The parsed command line, which main.c hands to a command. It borrows its strings from argv.
+ *
+ * Every command borrows the arguments and an open remote, logs its own errors, and returns the exit
+ * status. */
 #pragma once
 
-#include "client/cli/base/remote.h"
+#include "client/rpc/session.h"
 
 enum top_format {
     TOP_LIVE,
@@ -24,13 +27,3 @@ struct arguments {
     uint64_t interval;    /* in seconds */
     char **mount_options; /* each -o, in order, then NULL */
 };
-
-int command_ls(struct remote *remote, const struct arguments *arguments);
-int command_stat(struct remote *remote, const struct arguments *arguments);
-int command_cat(struct remote *remote, const struct arguments *arguments);
-int command_get(struct remote *remote, const struct arguments *arguments);
-int command_put(struct remote *remote, const struct arguments *arguments);
-int command_top(struct remote *remote, const struct arguments *arguments);
-
-/* Makes its own connection, since the kernel takes it over. */
-int command_kmount(const struct arguments *arguments);

@@ -1,5 +1,5 @@
-/* ninepin get. Everything local is reached by one checked name from a directory's descriptor and
- * without following links, so nothing that the server says leads outside the destination. */
+#include "client/cli/copy/get.h"
+
 #include "client/cli/base/name_list.h"
 #include "client/cli/base/path.h"
 #include "client/cli/copy/tree_copy.h"

@@ -1,4 +1,5 @@
-/* ninepin put. A file is written under a temporary name and renamed when it is complete. */
+#include "client/cli/copy/put.h"
+
 #include "client/cli/base/path.h"
 #include "client/cli/copy/tree_copy.h"
 #include "common/base.h"

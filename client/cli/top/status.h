@@ -26,9 +26,5 @@ uint64_t status_bucket_limit(size_t bucket);
 /* The bound of the bucket that holds a percentile, or 0 if nothing was counted. */
 uint64_t status_percentile(const struct status_counters *counters, unsigned percent);
 
-/* Rates cover the time since `before`; without it, since the server or the client began. Prints
- * up to `most` clients, the stuck and the busiest first. Returns 0 or -ENOMEM. */
-int status_print_text(const json_t *status, const json_t *before, size_t most);
-void status_print_prometheus(json_t *status);
 /* Adds the percentiles to `status`. */
 void status_print_json(json_t *status);

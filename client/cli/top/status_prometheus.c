@@ -1,4 +1,5 @@
-/* The status in Prometheus's text format. */
+#include "client/cli/top/status_prometheus.h"
+
 #include "client/cli/top/status.h"
 #include "common/base.h"
 #include "common/log.h"
@@ -80,7 +81,7 @@ static void print_histogram(const json_t *totals)
     printf("ninepin_%s_count %" PRIu64 "\n", metric.name, seen);
 }
 
-void status_print_prometheus(json_t *status)
+void status_prometheus_print(json_t *status)
 {
     static const struct metric server[] = {
         {"connections_total", "counter", "connections_total", "Connections accepted."},

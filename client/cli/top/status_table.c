@@ -1,4 +1,5 @@
-/* The status as a table. */
+#include "client/cli/top/status_table.h"
+
 #include "client/cli/base/output.h"
 #include "client/cli/top/status.h"
 #include "common/base.h"
@@ -127,7 +128,7 @@ static void print_stuck(const struct row *rows, size_t count, size_t lines)
     }
 }
 
-int status_print_text(const json_t *status, const json_t *before, size_t most)
+int status_table_print(const json_t *status, const json_t *before, size_t most)
 {
     const json_t *clients = json_object_get(status, "clients");
     size_t count = json_array_size(clients);

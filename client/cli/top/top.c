@@ -1,6 +1,8 @@
-/* ninepin top: asks for the server's status, once or for ever. */
-#include "client/cli/base/arguments.h"
+#include "client/cli/top/top.h"
+
 #include "client/cli/top/status.h"
+#include "client/cli/top/status_prometheus.h"
+#include "client/cli/top/status_table.h"
 #include "common/base.h"
 #include "common/log.h"
 
@@ -51,7 +53,7 @@ static int show_frame(const json_t *status, const json_t *before)
     } else if (before) {
         putchar('\n');
     }
-    int error = status_print_text(status, before, most);
+    int error = status_table_print(status, before, most);
     return error || fflush(stdout) == 0 ? error : -errno;
 }
 
@@ -93,9 +95,9 @@ int command_top(struct remote *remote, const struct arguments *arguments)
     if (arguments->format == TOP_JSON)
         status_print_json(status);
     else if (arguments->format == TOP_PROMETHEUS)
-        status_print_prometheus(status);
+        status_prometheus_print(status);
     else
-        error = status_print_text(status, NULL, SIZE_MAX);
+        error = status_table_print(status, NULL, SIZE_MAX);
     json_decref(status);
     if (error)
         log_line("cannot show the status: %s", strerror(-error));

@@ -1,5 +1,6 @@
 #include "client/verify/check/target.h"
 
+#include "client/verify/config/job_option.h"
 #include "common/base.h"
 
 #include <inttypes.h>
@@ -143,7 +144,7 @@ static uint64_t find_start(const struct target *target, const struct job *job)
 {
     uint64_t start = target->record_count > 0 ? UINT64_MAX : 0;
 
-    if (job_has(job, "offset"))
+    if (job_option_given(job, "offset"))
         return bytes_of(job->offset, target);
     for (size_t i = 0; i < target->record_count; i++)
         start = MIN(start, target->records[i]->stamp.offset);
@@ -189,9 +190,9 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
     /* Writers that share a file each get a slice of it, and are checked that way too. */
     uint64_t slices = has_filename(job) && (job->rw & JOB_WRITES) ? job->clones : 1;
     uint64_t slice = slices > 1 ? clone : 0, interval = job->interval;
-    bool sized = job_has(job, "size");
+    bool sized = job_option_given(job, "size");
 
-    if (target->file.size > JOB_MAX_EXTENT)
+    if (target->file.size > STAMP_MAX_EXTENT)
         return REFUSE(problem, "is said to hold more than 1 EiB");
     uint64_t start = find_start(target, job) / interval * interval, end = find_end(target, job);
     if (sized || (job_writes(job) && end <= start)) {
@@ -200,7 +201,7 @@ int target_place(struct target *target, const struct job *job, unsigned clone,
         if (target->length == 0)
             return REFUSE(problem, "gets less than one interval (%" PRIu64 " bytes): raise size",
                           interval);
-        if (target->length > (JOB_MAX_EXTENT - start) / slices)
+        if (target->length > (STAMP_MAX_EXTENT - start) / slices)
             return REFUSE(problem, "would reach past 1 EiB: lower size or offset");
         target->stamp.offset = start + slice * target->length;
     } else {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/verify/check/compare.h"
+#include "client/verify/config/job.h"
 #include "client/verify/config/rank.h"
 #include "client/verify/engine/engine.h"
 #include "client/verify/format/state.h"

@@ -1,6 +1,9 @@
 #include "client/verify/config/command.h"
 
 #include "client/verify/base/units.h"
+#include "client/verify/config/help.h"
+#include "client/verify/config/job_finalize.h"
+#include "client/verify/config/job_option.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"
@@ -154,14 +157,14 @@ static int take_job_option(struct parser *parser, int flag, char *const argv[])
     struct setting setting = {job_option_name((size_t)(flag - JOB_OPTION), &needs_value), optarg};
     const char *next = argv[optind];
 
-    if (strcmp(setting.name, "name") == 0 && job_has(&parser->given, "name"))
+    if (strcmp(setting.name, "name") == 0 && job_option_given(&parser->given, "name"))
         return REFUSE(&parser->problem, "a second --name starts no second job here: put the jobs "
                                         "in a file, and use --job");
     /* "--direct 0" means what it says, and not a file named 0. */
     if (!setting.value && next && (strcmp(next, "0") == 0 || strcmp(next, "1") == 0))
         setting.value = argv[optind++];
     parser->settings[parser->setting_count++] = setting;
-    return job_set(&parser->given, setting.name, setting.value, &parser->problem);
+    return job_option_set(&parser->given, setting.name, setting.value, &parser->problem);
 }
 
 static int read_flags(struct parser *parser, int argc, char *argv[])
@@ -171,7 +174,7 @@ static int read_flags(struct parser *parser, int argc, char *argv[])
     spell_all(&spellings);
     for (int flag; (flag = getopt_long(argc, argv, ":h", spellings.options, NULL)) != -1;) {
         if (flag == SHOW_HELP || flag == 'h') {
-            command_print_help();
+            help_print();
             return EXIT_SUCCESS;
         }
         if (flag == SHOW_VERSION) {
@@ -199,10 +202,10 @@ static int finalize_job(struct parser *parser, struct job *job)
     struct problem *problem = &parser->problem;
 
     for (size_t i = 0; i < parser->setting_count; i++)
-        job_set(job, parser->settings[i].name, parser->settings[i].value, problem);
+        job_option_set(job, parser->settings[i].name, parser->settings[i].value, problem);
     job->operand = command->operands[0];
     if (!parser->job_path && !job->operand && !job->filename && !job->directory &&
-        !job_has(job, "name") && job->engine != JOB_NULL)
+        !job_option_given(job, "name") && job->engine != JOB_NULL)
         return REFUSE(problem, "name a FILE to work on; see --help");
     if (job->engine == JOB_NULL && (command->has_server || command->state_path))
         return REFUSE(problem, "the null engine keeps no data, so %s has no use",
@@ -211,7 +214,7 @@ static int finalize_job(struct parser *parser, struct job *job)
         return REFUSE(problem,
                       "--rank_shift is for checking another rank's files: add --verify_only");
     /* A record with nothing durable in it could not be held against anybody. */
-    if (command->state_path && !job_has(job, "end_fsync"))
+    if (command->state_path && !job_option_given(job, "end_fsync"))
         job->end_fsync = true;
     return job_finalize(job, problem);
 }

@@ -31,6 +31,3 @@ struct command {
  * command_free either way. */
 int command_parse(struct command *command, int argc, char *argv[]);
 void command_free(struct command *command);
-
-/* help.c */
-void command_print_help(void);

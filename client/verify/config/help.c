@@ -1,6 +1,8 @@
-#include "client/verify/config/command.h"
+#include "client/verify/config/help.h"
 
-void command_print_help(void)
+#include <stdio.h>
+
+void help_print(void)
 {
     fputs("Usage: ninepin-verify [OPTIONS] FILE\n"
           "       ninepin-verify [OPTIONS] --job JOBFILE\n"

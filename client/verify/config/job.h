@@ -4,23 +4,16 @@
 #pragma once
 
 #include "client/verify/base/problem.h"
+#include "client/verify/engine/direction.h"
+#include "client/verify/format/stamp.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* The furthest byte of a file that a job may reach. */
-#define JOB_MAX_EXTENT (UINT64_C(1) << 60)
-
 enum {
-    JOB_MAX_BLOCK = 1 << 30,
+    JOB_MAX_BLOCK = STAMP_MAX_INTERVAL,
     JOB_MAX_DEPTH = 32768,
-};
-
-enum direction {
-    DIRECTION_READ,
-    DIRECTION_WRITE,
-    DIRECTIONS,
 };
 
 enum job_engine {
@@ -71,19 +64,6 @@ struct job {
 };
 
 struct job job_defaults(void);
-/* Fills in the defaults that depend on other options, and checks that all fit together. */
-int job_finalize(struct job *job, struct problem *problem);
-
-/* joboption.c: letter case is ignored, and - is _. `value` is NULL for an option without one.
- * Returns 0 or -EINVAL. */
-int job_set(struct job *job, const char *name, const char *value, struct problem *problem);
-/* Whether an option was set. */
-bool job_has(const struct job *job, const char *name);
-/* Whether an option is one of fio's that has no effect here. */
-bool job_ignores(const char *name);
-/* Every name that job_set takes, by index; NULL past the last. */
-const char *job_option_name(size_t index, bool *needs_value);
-const char *job_rw_name(const struct job *job);
 
 static inline bool job_writes(const struct job *job)
 {

@@ -1,6 +1,6 @@
-/* The options of a job by name: how each is spelled, and which values it takes. */
+#include "client/verify/config/job_option.h"
+
 #include "client/verify/base/units.h"
-#include "client/verify/config/job.h"
 #include "client/verify/format/pattern.h"
 #include "client/verify/format/stamp.h"
 #include "common/base.h"
@@ -84,8 +84,8 @@ static const struct option {
     {"rwmixread", NUMBER, FIELD(read_percent), 0, 100},
     {"bs", BLOCK, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
     {"bsrange", BLOCKS, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
-    {"size", AMOUNT, FIELD(size), 1, JOB_MAX_EXTENT},
-    {"offset", AMOUNT, FIELD(offset), 0, JOB_MAX_EXTENT},
+    {"size", AMOUNT, FIELD(size), 1, STAMP_MAX_EXTENT},
+    {"offset", AMOUNT, FIELD(offset), 0, STAMP_MAX_EXTENT},
     {"ioengine", WORD, FIELD(engine), .words = engine_words},
     {"iodepth", NUMBER, FIELD(depth), 1, JOB_MAX_DEPTH},
     {"iodepth_low", NUMBER, FIELD(depth_low), 0, JOB_MAX_DEPTH},
@@ -215,14 +215,14 @@ const char *job_option_name(size_t index, bool *needs_value)
     return name;
 }
 
-bool job_has(const struct job *job, const char *name)
+bool job_option_given(const struct job *job, const char *name)
 {
     const struct option *option = find_option(name);
 
     return option && job->given >> (option - options) & 1;
 }
 
-bool job_ignores(const char *name)
+bool job_option_is_ignored(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++) {
         if (same_name(name, ignored[i].name))
@@ -231,7 +231,7 @@ bool job_ignores(const char *name)
     return false;
 }
 
-const char *job_rw_name(const struct job *job)
+const char *job_option_rw_name(const struct job *job)
 {
     const struct word *word = rw_words;
 
@@ -348,11 +348,11 @@ static int set_value(struct job *job, const struct option *option, const char *v
     }
 }
 
-int job_set(struct job *job, const char *name, const char *value, struct problem *problem)
+int job_option_set(struct job *job, const char *name, const char *value, struct problem *problem)
 {
     const struct option *option = find_option(name);
 
-    if (job_ignores(name))
+    if (job_option_is_ignored(name))
         return 0;
     if (!option)
         return REFUSE(problem, "option \"%.80s\" is not supported; --help lists those that are",

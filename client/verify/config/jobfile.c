@@ -1,5 +1,7 @@
 #include "client/verify/config/jobfile.h"
 
+#include "client/verify/config/job_option.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +82,7 @@ static int parse_line(struct parser *parser, char *line)
         return REFUSE(parser->problem, "\"%.80s\" comes before any [global] or [JOB] line", line);
     char *value = line;
     const char *name = trim(strsep(&value, "="));
-    if (job_ignores(name) || job_has(parser->overrides, name))
+    if (job_option_is_ignored(name) || job_option_given(parser->overrides, name))
         return 0;
     if (value)
         value = trim(value);
@@ -92,7 +94,7 @@ static int parse_line(struct parser *parser, char *line)
     /* fio would keep the quotes, which nobody means. */
     if (value && *value == '"' && (!strcasecmp(name, "filename") || !strcasecmp(name, "directory")))
         return REFUSE(parser->problem, "%s: write the path without quotes", name);
-    return job_set(parser->section, name, value, parser->problem);
+    return job_option_set(parser->section, name, value, parser->problem);
 }
 
 int jobfile_parse(struct jobfile *file, const char *bytes, size_t length,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/rpc/session.h"
-#include "client/verify/config/job.h"
+#include "client/verify/engine/direction.h"
 #include "common/io_range.h"
 
 #include <stdatomic.h>
@@ -77,13 +77,3 @@ struct engine_io *engine_reap(struct engine *engine, bool wait);
 /* For the engines themselves. */
 void *engine_allocate(size_t size, const struct engine_ops *ops, unsigned depth);
 void engine_complete(struct engine *engine, struct engine_io *io, int64_t result);
-int engine_local_open(struct engine *engine, const char *path, int flags, struct engine_file *file);
-int engine_local_close(struct engine *engine, const struct engine_file *file);
-int engine_local_sync(struct engine *engine, const struct engine_file *file);
-void engine_local_drop_cache(const struct engine_file *file);
-void engine_local_reserve(const struct engine_file *file, uint64_t offset, uint64_t length,
-                          const atomic_int *interrupted);
-
-#define ENGINE_LOCAL_FILES                                                                         \
-    .open = engine_local_open, .close = engine_local_close, .sync = engine_local_sync,             \
-    .drop_cache = engine_local_drop_cache, .reserve = engine_local_reserve

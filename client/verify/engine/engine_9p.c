@@ -9,7 +9,9 @@
 #include "common/log.h"
 #include "proto/convert.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,8 +1,9 @@
 /* The libaio engine. */
-#include "client/verify/engine/engine.h"
+#include "client/verify/engine/local_file.h"
 #include "common/base.h"
 #include "common/log.h"
 
+#include <errno.h>
 #include <libaio.h>
 #include <stdlib.h>
 
@@ -69,7 +70,7 @@ static void destroy(struct engine *engine)
 
 struct engine *engine_aio_new(unsigned depth)
 {
-    static const struct engine_ops ops = {"libaio", ENGINE_LOCAL_FILES, .submit = submit,
+    static const struct engine_ops ops = {"libaio", LOCAL_FILE_OPS, .submit = submit,
                                           .poll = poll_events, .destroy = destroy};
     struct aio_engine *aio =
         engine_allocate(sizeof *aio + depth * sizeof *aio->blocks, &ops, depth);

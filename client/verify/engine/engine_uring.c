@@ -1,8 +1,10 @@
 /* The io_uring engine. */
-#include "client/verify/engine/engine.h"
+#include "client/verify/base/problem.h"
+#include "client/verify/engine/local_file.h"
 #include "common/base.h"
 #include "common/log.h"
 
+#include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
 
@@ -56,7 +58,7 @@ static void destroy(struct engine *engine)
 
 struct engine *engine_uring_new(unsigned depth)
 {
-    static const struct engine_ops ops = {"io_uring", ENGINE_LOCAL_FILES, .submit = submit,
+    static const struct engine_ops ops = {"io_uring", LOCAL_FILE_OPS, .submit = submit,
                                           .poll = poll_ring, .destroy = destroy};
     struct uring_engine *uring = engine_allocate(sizeof *uring, &ops, depth);
 

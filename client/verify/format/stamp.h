@@ -6,6 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The limits of the formats, which jobs and state files share: where the last interval may end, and
+ * how long one may be. */
+#define STAMP_MAX_EXTENT (UINT64_C(1) << 60)
+#define STAMP_MAX_INTERVAL (1U << 30)
+
 enum {
     STAMP_SECTOR = 512,
     STAMP_SIZE = 48,

@@ -1,8 +1,8 @@
 /* The record of what a run wrote and made durable, and the file that keeps it. ninepin-verify(1)
  * specifies the format.
  *
- * Jobs may call state_update and state_save at the same time. Everything else is for one thread,
- * or for records that nobody is updating. */
+ * Jobs may call state_update and statefile_save at the same time. Everything else is for one
+ * thread, or for records that nobody is updating. */
 #pragma once
 
 #include "client/verify/base/problem.h"
@@ -47,15 +47,6 @@ int state_update(struct state *state, struct state_record *record,
                  const struct generation_map *map);
 /* The range that holds an offset; in a gap, one with nothing written. */
 struct state_range state_range_at(const struct state_record *record, uint64_t offset);
-
-/* The rest is in statefile.c. Each returns 0 or a negative errno, which is -EINVAL, with a problem,
- * for what is not a sound state file. */
-int state_parse(struct state *state, const char *bytes, size_t length, struct problem *problem);
-int state_load(struct state *state, const char *path, struct problem *problem);
-/* Whether state_save would destroy nothing but an older state. */
-int state_may_replace(const char *path, struct problem *problem);
-/* Replaces the file atomically and durably. */
-int state_save(struct state *state, const char *path);
 
 /* For the parser: adds a range after the last. Returns 0 or -ENOMEM. */
 int state_append_range(struct state_record *record, struct state_range range);

@@ -1,8 +1,6 @@
-/* The state file: lines of words, closed by a checksum. Not JSON, since paths are any bytes and a
- * random job can leave millions of ranges. */
-#include "client/verify/config/job.h"
+#include "client/verify/format/statefile.h"
+
 #include "client/verify/format/pattern.h"
-#include "client/verify/format/state.h"
 #include "common/base.h"
 #include "common/value.h"
 
@@ -91,7 +89,7 @@ static int replace(const char *path, const char *text, size_t length)
     return error;
 }
 
-int state_save(struct state *state, const char *path)
+int statefile_save(struct state *state, const char *path)
 {
     const struct state_record *record;
     char *text = NULL;
@@ -165,8 +163,8 @@ static int parse_record(struct state *state, char *line)
     struct problem unused;
 
     if (!take_numbers(&line, field, FIELDS) || field[PATTERN] > UINT32_MAX || !field[INTERVAL] ||
-        field[INTERVAL] % STAMP_SECTOR || field[INTERVAL] > JOB_MAX_BLOCK ||
-        !fits(field[OFFSET], field[LENGTH], field[INTERVAL], 0, JOB_MAX_EXTENT))
+        field[INTERVAL] % STAMP_SECTOR || field[INTERVAL] > STAMP_MAX_INTERVAL ||
+        !fits(field[OFFSET], field[LENGTH], field[INTERVAL], 0, STAMP_MAX_EXTENT))
         return -EINVAL;
     const char *path = take_word(&line), *pattern = NULL;
     if (line) {
@@ -236,7 +234,7 @@ static bool is_sealed(const char *bytes, size_t length)
            !memchr(bytes, '\0', length);
 }
 
-int state_parse(struct state *state, const char *bytes, size_t length, struct problem *problem)
+int statefile_parse(struct state *state, const char *bytes, size_t length, struct problem *problem)
 {
     problem->line = 0;
     if (!starts_with(bytes, length, MAGIC))
@@ -254,7 +252,7 @@ int state_parse(struct state *state, const char *bytes, size_t length, struct pr
     return error == -EINVAL ? REFUSE(problem, "this line is not valid") : error;
 }
 
-int state_load(struct state *state, const char *path, struct problem *problem)
+int statefile_load(struct state *state, const char *path, struct problem *problem)
 {
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
@@ -264,14 +262,14 @@ int state_load(struct state *state, const char *path, struct problem *problem)
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     char *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
     int error =
-        bytes == MAP_FAILED ? -errno : state_parse(state, bytes ? bytes : "", size, problem);
+        bytes == MAP_FAILED ? -errno : statefile_parse(state, bytes ? bytes : "", size, problem);
     if (bytes && bytes != MAP_FAILED)
         munmap(bytes, size);
     close(fd);
     return error;
 }
 
-int state_may_replace(const char *path, struct problem *problem)
+int statefile_may_replace(const char *path, struct problem *problem)
 {
     char start[sizeof MAGIC];
     struct stat status;

@@ -1,5 +1,5 @@
-/* Joins reports of jobs that ran at the same time. Jobs of one name become one: their counts add
- * up, their time is the longest, and their percentiles come from the sum of their histograms. */
+#include "client/verify/report/merge.h"
+
 #include "client/verify/report/report.h"
 #include "common/base.h"
 
@@ -145,7 +145,7 @@ static void check_ranks(json_t *merged)
     json_decref(seen);
 }
 
-json_t *report_merge(char *const paths[], size_t count)
+json_t *merge_reports(char *const paths[], size_t count)
 {
     json_t *merged = json_pack("{si ss si s[] si s[]}", "format", REPORT_FORMAT, "version",
                                PACKAGE_VERSION, "exit_status", 0, "ranks", "rank_count", 0, "jobs");

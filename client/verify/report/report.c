@@ -1,5 +1,6 @@
 #include "client/verify/report/report.h"
 
+#include "client/verify/config/job_option.h"
 #include "common/base.h"
 
 #include <dirent.h>
@@ -134,9 +135,9 @@ static json_t *options_to_json(const struct worker *worker)
                         ? json_sprintf("%" PRIu64, job->block_max)
                         : json_sprintf("%" PRIu64 "-%" PRIu64, job->block_min, job->block_max);
 
-    return json_pack("{ss so ss so}", "rw", job->verify_only ? "verify_only" : job_rw_name(job),
-                     "bs", block, "ioengine", worker->engine_name, "iodepth",
-                     json_sprintf("%u", worker->depth));
+    return json_pack("{ss so ss so}", "rw",
+                     job->verify_only ? "verify_only" : job_option_rw_name(job), "bs", block,
+                     "ioengine", worker->engine_name, "iodepth", json_sprintf("%u", worker->depth));
 }
 
 /* Scripts that were written for fio take 0 for a job that passed. */

@@ -11,13 +11,6 @@ enum {
 /* A new reference, or NULL if out of memory. */
 json_t *report_of_run(const struct run *run);
 
-/* merge.c: joins the reports in some files, of which "-" is standard input. Logs why it returns
- * NULL. */
-json_t *report_merge(char *const paths[], size_t count);
-
-/* print.c */
-void report_print(FILE *output, json_t *report);
-
 /* A member that should be an integer; 0 if it is not. */
 static inline json_int_t report_integer(const json_t *object, const char *key)
 {

@@ -1,4 +1,5 @@
-/* A report as text. It may have been read from a file, so nothing in it is taken on trust. */
+#include "client/verify/report/text.h"
+
 #include "client/verify/base/units.h"
 #include "client/verify/report/report.h"
 #include "common/base.h"
@@ -119,7 +120,7 @@ static void print_job(FILE *output, const json_t *job)
     print_verify(output, json_object_get(job, "verify"));
 }
 
-void report_print(FILE *output, json_t *report)
+void text_print_report(FILE *output, json_t *report)
 {
     static const char *const results[] = {[EXIT_SUCCESS] = "ok",
                                           [EXIT_BAD_DATA] = "FAILED: bad data",

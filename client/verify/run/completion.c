@@ -1,5 +1,6 @@
 #include "client/verify/run/completion.h"
 
+#include "client/verify/format/statefile.h"
 #include "common/base.h"
 
 #include <inttypes.h>
@@ -116,7 +117,7 @@ void completion_update_state(struct worker *worker, bool save)
         kept = true;
     }
     if (kept && save && !error && context->state_path)
-        error = state_save(&context->state, context->state_path);
+        error = statefile_save(&context->state, context->state_path);
     if (error) {
         completion_fail(worker, "save", context->state_path ? context->state_path : "the state",
                         error);

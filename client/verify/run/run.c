@@ -1,6 +1,8 @@
 #include "client/verify/run/run.h"
 
+#include "client/verify/format/statefile.h"
 #include "client/verify/run/threads.h"
+#include "client/verify/run/worker_setup.h"
 #include "common/base.h"
 
 #include <inttypes.h>
@@ -74,8 +76,8 @@ static int open_state(struct run *run, const char *path)
         writes |= job_writes(&run->workers[i].job);
     *(writes ? &context->state_path : &context->loaded_from) = path;
     context->keeps_records |= writes;
-    int error =
-        writes ? state_may_replace(path, &problem) : state_load(&context->state, path, &problem);
+    int error = writes ? statefile_may_replace(path, &problem)
+                       : statefile_load(&context->state, path, &problem);
     if (error == -EINVAL && problem.line)
         log_line("%s:%u: %s", path, problem.line, problem.text);
     else if (error)
@@ -168,7 +170,7 @@ static int start_records(struct worker_context *context, struct target_cursor cu
         error = target->record ? 0 : -ENOMEM;
     }
     if (!error && context->state_path)
-        error = state_save(&context->state, context->state_path);
+        error = statefile_save(&context->state, context->state_path);
     if (error)
         log_line("cannot save %s: %s", context->state_path ? context->state_path : "the state",
                  strerror(-error));

@@ -1,6 +1,7 @@
 #include "client/verify/run/threads.h"
 
 #include "client/verify/base/units.h"
+#include "client/verify/run/workload.h"
 #include "common/base.h"
 
 #include <math.h>
@@ -34,7 +35,7 @@ struct thread {
 static double seconds_left(const struct threads *threads, const struct worker *worker, uint64_t now)
 {
     double moved = (double)worker->moved_bytes, left = INFINITY;
-    uint64_t spent = threads->task == worker_run ? now - threads->task_began : 0;
+    uint64_t spent = threads->task == workload_run ? now - threads->task_began : 0;
 
     if (moved > 0 && (!worker->job.time_based || worker->job.verify_only))
         left = (worker->planned_bytes - moved) / moved * (double)(now - threads->began);
@@ -130,9 +131,9 @@ int threads_run(struct worker *workers, size_t count)
     sigaddset(&threads.signals, SIGTERM);
     sigaddset(&threads.signals, SIGNAL_DONE);
     pthread_sigmask(SIG_BLOCK, &threads.signals, &before);
-    int error = run_task(&threads, list, worker_lay_out);
+    int error = run_task(&threads, list, workload_lay_out);
     if (!error)
-        error = run_task(&threads, list, worker_run);
+        error = run_task(&threads, list, workload_run);
     if (threads.on_terminal && threads.drawn_at != threads.began)
         fputs("\r\033[K", stderr);
     for (int pending;

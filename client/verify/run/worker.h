@@ -61,14 +61,11 @@ struct worker {
     _Atomic uint64_t moved_bytes;
 };
 
-/* setup.c: opens the files. Logs why it fails, and returns an exit code. */
-int worker_prepare(struct worker *worker);
-/* Closes the files and lets go of all but the results. May be repeated. */
-void worker_release(struct worker *worker);
-void worker_free(struct worker *worker);
-
-/* worker.c: reserves space and fills what the job is going to read. All workers do so before
- * any runs. */
-void worker_lay_out(struct worker *worker);
-void worker_run(struct worker *worker);
-bool worker_has_bad_ranges(const struct worker *worker);
+static inline bool worker_has_bad_ranges(const struct worker *worker)
+{
+    for (size_t i = 0; i < worker->target_count; i++) {
+        if (bad_ranges_any(&worker->targets[i].bad_ranges))
+            return true;
+    }
+    return false;
+}

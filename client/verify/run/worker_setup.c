@@ -1,4 +1,7 @@
-/* Gets a worker ready to run, and takes it down again. */
+#include "client/verify/run/worker_setup.h"
+
+#include "client/verify/config/job_finalize.h"
+#include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
 #include "common/base.h"
 
@@ -62,7 +65,7 @@ static int make_pattern(struct worker *worker)
     if (record) {
         if (!job->pattern)
             job->pattern = record->pattern;
-        if (!job_has(job, "verify_interval") && job_checks(job))
+        if (!job_option_given(job, "verify_interval") && job_checks(job))
             job->interval = record->stamp.interval;
     }
     if (job_finalize(job, &problem) != 0) {
@@ -86,7 +89,7 @@ static int open_target(struct worker *worker, struct target *target)
 
     /* As fio does, a job that reads makes its own file if there is none. */
     if (error == -ENOENT && target->basis == TARGET_STAMPS && !job->verify_only &&
-        job_has(job, "size")) {
+        job_option_given(job, "size")) {
         target->basis = TARGET_OWN_WRITES;
         error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | direct, &target->file);
     }

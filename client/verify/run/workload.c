@@ -1,8 +1,9 @@
-#include "client/verify/run/worker.h"
+#include "client/verify/run/workload.h"
 
 #include "client/verify/base/mix.h"
 #include "client/verify/run/completion.h"
 #include "client/verify/run/order.h"
+#include "client/verify/run/worker_setup.h"
 #include "common/base.h"
 
 enum {
@@ -206,7 +207,7 @@ static void reserve_space(struct worker *worker)
     }
 }
 
-void worker_lay_out(struct worker *worker)
+void workload_lay_out(struct worker *worker)
 {
     const struct job *job = &worker->job;
 
@@ -232,15 +233,6 @@ void worker_lay_out(struct worker *worker)
         }
     }
     completion_sync(worker);
-}
-
-bool worker_has_bad_ranges(const struct worker *worker)
-{
-    for (size_t i = 0; i < worker->target_count; i++) {
-        if (bad_ranges_any(&worker->targets[i].bad_ranges))
-            return true;
-    }
-    return false;
 }
 
 static void run_passes(struct worker *worker)
@@ -270,7 +262,7 @@ static void run_passes(struct worker *worker)
         end_sync(worker);
 }
 
-void worker_run(struct worker *worker)
+void workload_run(struct worker *worker)
 {
     if (worker->job.rw & JOB_READS || worker->job.verify_only)
         drop_caches(worker);

@@ -1,0 +1,15 @@
+/* Gets a worker ready to run, and takes it down again: its targets, engine, pattern and buffers.
+ *
+ * For whichever thread has the worker: the main thread, except that a workload ends by calling
+ * worker_release. */
+#pragma once
+
+#include "client/verify/run/worker.h"
+
+/* Opens the files. The worker's context, job, section, clone and stage are set, and the rest is
+ * zeroed. Returns an exit code, and logs a failure. Call worker_free either way. */
+int worker_prepare(struct worker *worker);
+/* Closes the files and frees everything but the results. May be repeated. */
+void worker_release(struct worker *worker);
+/* Frees the results too, but not the struct itself. */
+void worker_free(struct worker *worker);
