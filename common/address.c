@@ -32,10 +32,12 @@ static const char *parse_vsock(struct address *address, const char *rest)
     uint64_t port;
 
     address->kind = ADDRESS_VSOCK;
-    if (colon)
+    int error = value_parse_number(colon ? colon + 1 : rest, UINT32_MAX, &port);
+    if (!error && colon) {
         snprintf(address->host, sizeof address->host, "%.*s", (int)(colon - rest), rest);
-    if ((colon && value_parse_number(address->host, UINT32_MAX, &cid) != 0) ||
-        value_parse_number(colon ? colon + 1 : rest, UINT32_MAX, &port) != 0)
+        error = value_parse_number(address->host, UINT32_MAX, &cid);
+    }
+    if (error)
         return "expected vsock:PORT or vsock:CID:PORT, with numbers";
     address->cid = (uint32_t)cid;
     address->port = (uint32_t)port;
@@ -206,7 +208,8 @@ int socket_tune(int fd)
     getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size);
     if (family == AF_INET || family == AF_INET6) {
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-        /* A peer that vanished holds its locks for two minutes, not for the default two hours. */
+        /* So the server frees the locks of a peer that vanished after two minutes, not after the
+         * default two hours. */
         socket_keep_alive(fd, 60, 10, 6);
     } else if (family == AF_UNIX) {
         /* Unlike TCP's, this buffer does not grow by itself to hold a large message. */

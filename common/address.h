@@ -2,7 +2,7 @@
  *
  *   HOST:PORT  [V6]:PORT  PATH  unix:PATH  vsock:[CID:]PORT  fd:N  stdio  exec:COMMAND
  *
- * Any thread. */
+ * Any thread may call these functions. A parsed address borrows its text. */
 #pragma once
 
 #include <netdb.h>
@@ -50,7 +50,7 @@ enum {
 int address_parse(struct address *address, const char *text, enum address_role role,
                   const char **problem);
 
-/* Finds the endpoints of a TCP, unix or vsock address; may wait for the name service. Returns their
+/* Finds the endpoints of a TCP, unix or vsock address; may block in getaddrinfo(3). Returns their
  * number, or -EHOSTUNREACH and a static phrase in `problem`. */
 int address_resolve(const struct address *address, struct endpoint endpoints[ADDRESS_MAX_ENDPOINTS],
                     const char **problem);
@@ -58,8 +58,9 @@ int address_resolve(const struct address *address, struct endpoint endpoints[ADD
 /* Writes an endpoint in the syntax above. */
 void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
 
-/* Sets the options that suit request and reply traffic on a connected descriptor of any kind.
- * Returns its address family, or AF_UNSPEC if it is no socket. */
+/* Tunes a connected descriptor of any kind for requests and replies: TCP_NODELAY and keepalive for
+ * TCP, a larger SO_SNDBUF for a unix socket. Returns its address family, or AF_UNSPEC if it is no
+ * socket. */
 int socket_tune(int fd);
 /* Turns on TCP keepalive, with these TCP_KEEPIDLE, TCP_KEEPINTVL and TCP_KEEPCNT. Does no harm to
  * other kinds of descriptor. */

@@ -1,4 +1,4 @@
-/* The few definitions that every module wants. */
+/* Small macros, units and the clock, for every module and any thread. */
 #pragma once
 
 #include <stddef.h>

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define SPARE_LIMIT (16 * MIB)
-/* Lets a power-of-two payload share its class's buffer with the headers around it. */
+/* Added to each size class, so that a payload of 2^n bytes and its headers do not need the next. */
 #define HEADER_ROOM 512
 #define CACHE_LINE ((size_t)64)
 
@@ -31,8 +31,10 @@ struct buffer *buffer_get(struct buffer_pool *pool, size_t size)
         pool->spare[size_class] = buffer->next_spare;
         pool->spare_bytes -= capacity;
         ASAN_UNPOISON_MEMORY_REGION(buffer->data, capacity);
-    } else if (!(buffer = aligned_alloc(CACHE_LINE, CACHE_LINE + capacity))) {
-        return NULL;
+    } else {
+        buffer = aligned_alloc(CACHE_LINE, CACHE_LINE + capacity);
+        if (!buffer)
+            return NULL;
     }
     *buffer = (struct buffer){.pool = pool,
                               .capacity = capacity,
@@ -50,7 +52,9 @@ struct buffer *buffer_hold(struct buffer *buffer)
 
 void buffer_release(struct buffer *buffer)
 {
-    if (!buffer || --buffer->references > 0)
+    if (!buffer)
+        return;
+    if (--buffer->references > 0)
         return;
     struct buffer_pool *pool = buffer->pool;
     if (pool->spare_bytes + buffer->capacity > SPARE_LIMIT) {

@@ -1,8 +1,8 @@
-/* Counted byte buffers from a pool that hands out the most recently used one first, so that its
- * bytes are still in the CPU's cache.
+/* Reference-counted byte buffers, from a pool that hands out the most recently released one first,
+ * so that its bytes are still in the CPU's cache.
  *
- * A pool and the counts of its buffers belong to one thread at a time; the bytes may be lent to
- * another. A pool starts zeroed and must outlive its buffers. */
+ * A pool and the reference counts of its buffers belong to one thread at a time; the bytes may be
+ * lent to another. A pool starts zeroed and must outlive its buffers. */
 #pragma once
 
 #include <stddef.h>
@@ -17,7 +17,9 @@ struct buffer {
     struct buffer *next_spare;
     size_t capacity;
     unsigned references;
-    unsigned borrowers; /* starts at 0; for holders that account for the buffer together */
+    /* Starts at 0 and is the user's. The server counts here the requests that point into the
+     * buffer, to charge its size to their connection once. */
+    unsigned borrowers;
     unsigned size_class;
     uint8_t *data;
 };

@@ -5,22 +5,25 @@
 #include <sched.h>
 #include <stdbool.h>
 
-#define TIME_SLICE MILLISECOND /* about the least that a busy program is given */
+#define TIME_SLICE MILLISECOND /* about the shortest turn that the scheduler gives a busy program  \
+                                */
 #define MAX_BACKOFF SECOND
 
 enum {
     MAX_MISSES = 4,
     BACKOFF_GROWTH = 4,
-    TOLERABLE_SHARE = 16, /* one part in so many may be lost to others */
+    TOLERABLE_SHARE = 16, /* back off further if yields lose more than 1/16 of the time */
 };
 
+/* Whether any event has been active since the last call, which clears libevent's counter. */
 static bool has_run_callbacks(struct event_base *base)
 {
     return event_base_get_max_events(base, EVENT_BASE_COUNT_ACTIVE, true) > 0;
 }
 
-/* A thread that yields to a busy program waits out its time slice, where a sleeping one would have
- * been let in at once. The respite grows for as long as that keeps happening. */
+/* Yields the CPU, and returns the time. A thread that yields to a busy program waits out that
+ * program's time slice, while a sleeping one would preempt it on waking. So a slow yield starts a
+ * back-off, which grows for as long as that keeps happening. */
 static uint64_t yield(struct busypoll *busypoll)
 {
     uint64_t before = clock_now();
@@ -41,16 +44,18 @@ int busypoll_run_once(struct busypoll *busypoll, struct event_base *base)
     uint64_t now = clock_now();
     uint64_t end = now + busypoll->length;
 
-    has_run_callbacks(base);
+    has_run_callbacks(base); /* clears the counter */
     for (; busypoll->misses_left > 0 && now < end && now >= busypoll->backoff_end;
          now = yield(busypoll)) {
         int result = event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
-        if (result != 0 || has_run_callbacks(base)) {
+        bool found = has_run_callbacks(base);
+        if (result != 0 || found) {
             busypoll->misses_left = MAX_MISSES;
             return result;
         }
     }
     int result = event_base_loop(base, EVLOOP_ONCE);
+    /* An event that polling would have caught turns polling on again. */
     if (clock_now() < end)
         busypoll->misses_left = MAX_MISSES;
     else if (busypoll->misses_left > 0)

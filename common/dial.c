@@ -17,6 +17,7 @@ static int dial_endpoint(const struct endpoint *endpoint, uint64_t timeout)
 
     if (fd < 0)
         return -errno;
+    /* On Linux, SO_SNDTIMEO also bounds connect(2). */
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     if (connect(fd, (const struct sockaddr *)&endpoint->storage, endpoint->length) != 0) {
         int error = errno == EINPROGRESS || errno == EAGAIN ? -ETIMEDOUT : -errno;
@@ -27,7 +28,8 @@ static int dial_endpoint(const struct endpoint *endpoint, uint64_t timeout)
     return fd;
 }
 
-/* In a child of a process that may have threads: only async-signal-safe calls. */
+/* Runs the command in a grandchild, which init adopts, so that the caller need not reap it. This
+ * runs after fork(2) in a process that may have threads: only async-signal-safe calls. */
 static _Noreturn void run_detached(const char *command, int fd)
 {
     sigset_t none;
@@ -38,8 +40,11 @@ static _Noreturn void run_detached(const char *command, int fd)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
-    if (dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0)
-        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
+    if (dup2(fd, STDIN_FILENO) < 0)
+        _exit(127);
+    if (dup2(fd, STDOUT_FILENO) < 0)
+        _exit(127);
+    execl("/bin/sh", "sh", "-c", command, (char *)NULL);
     _exit(127);
 }
 
@@ -55,8 +60,10 @@ static int dial_command(const char *command)
     if (child == 0)
         run_detached(command, ends[1]);
     close(ends[1]);
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
+    if (child > 0) {
+        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+            continue;
+    }
     if (child < 0 || status != 0) {
         close(ends[0]);
         return -EAGAIN;

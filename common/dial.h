@@ -1,4 +1,5 @@
-/* Connects to an address. Blocks, so an event loop calls it on another thread. */
+/* Connects to an address. Any thread may call it, but it blocks, so a running event loop leaves it
+ * to another thread. The address is borrowed for the call. */
 #pragma once
 
 #include "common/address.h"

@@ -1,5 +1,5 @@
 /* Hashes that are the same on every machine and in every release, since inode numbers are made from
- * them. Not for input that is chosen to collide. */
+ * them. Not for input that is chosen to collide. Pure functions, for any thread. */
 #pragma once
 
 #include <stdint.h>

@@ -15,7 +15,7 @@ enum {
 };
 #define WINDOW (5 * SECOND)
 
-/* Belongs to the process, as standard error does. */
+/* A global, because the log belongs to the whole process, as standard error does. */
 static bool uses_syslog;
 
 void log_to_syslog(void)
@@ -32,7 +32,11 @@ static size_t printable_length(const unsigned char *text, size_t available)
 
     if (text[0] < 0x80)
         return text[0] >= ' ' && text[0] != 0x7f;
-    size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+    size_t length = 2;
+    if (text[0] >= 0xf0)
+        length = 4;
+    else if (text[0] >= 0xe0)
+        length = 3;
     if (text[0] < 0xc2 || text[0] > 0xf4 || length > available)
         return 0;
     uint32_t code = text[0] & (0x7fU >> length);
@@ -42,6 +46,7 @@ static size_t printable_length(const unsigned char *text, size_t available)
         code = code << 6 | (text[i] & 0x3fU);
     }
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    /* Line separators, and the controls that reverse the direction of the text after them. */
     bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
     return code < smallest[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
 }

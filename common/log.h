@@ -14,7 +14,8 @@ void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
  * thread. */
 void log_to_syslog(void);
 
-/* Bounds the lines that peers can cause. Starts zeroed; belongs to one thread at a time. */
+/* A rate limit, for lines that a peer can cause at will. Starts zeroed; belongs to one thread at a
+ * time. */
 struct log_limit {
     uint64_t window_start;
     unsigned lines;

@@ -26,8 +26,8 @@ void stream_open(struct stream *stream, int input_fd, int output_fd, struct buff
     struct stat status;
 
     *stream = (struct stream){.input_fd = input_fd, .output_fd = output_fd, .pool = pool};
-    stream->is_socket =
-        input_fd == output_fd && fstat(input_fd, &status) == 0 && S_ISSOCK(status.st_mode);
+    if (input_fd == output_fd)
+        stream->is_socket = fstat(input_fd, &status) == 0 && S_ISSOCK(status.st_mode);
     fcntl(input_fd, F_SETFL, fcntl(input_fd, F_GETFL) | O_NONBLOCK);
     if (output_fd != input_fd)
         fcntl(output_fd, F_SETFL, fcntl(output_fd, F_GETFL) | O_NONBLOCK);
@@ -47,7 +47,8 @@ void stream_close(struct stream *stream)
     *stream = (struct stream){.input_fd = -1, .output_fd = -1, .pool = stream->pool};
 }
 
-/* Makes room in the input buffer for what is expected, and for a read that is worth its call. */
+/* Makes room in the input buffer for the bytes of stream_expect, and for at least SMALLEST_READ
+ * more than it holds. Moves to a new buffer if somebody else holds the old one. */
 static int make_input_room(struct stream *stream)
 {
     struct buffer *old = stream->input;
@@ -88,8 +89,10 @@ int stream_receive(struct stream *stream, size_t window)
     ssize_t count = stream->is_socket && !stream->divert_remaining
                         ? recv(stream->input_fd, vectors[1].iov_base, vectors[1].iov_len, 0)
                         : readv(stream->input_fd, vectors, 2);
-    if (count <= 0)
-        return count == 0 ? -EPIPE : errno == EINTR ? -EAGAIN : -errno;
+    if (count == 0)
+        return -EPIPE;
+    if (count < 0)
+        return errno == EINTR ? -EAGAIN : -errno;
 
     size_t diverted = MIN((size_t)count, stream->divert_remaining);
     if (diverted) {

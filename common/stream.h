@@ -1,7 +1,9 @@
-/* A non-blocking byte stream with vectored input and output. It does its own system calls, since
- * libevent's bufferevents read 4 KiB a call; its owner watches the descriptors.
+/* A non-blocking byte stream with vectored input and output. It makes its own system calls, since
+ * libevent's bufferevents read only 4 KiB a call. Its owner watches the descriptors, and calls
+ * stream_receive and stream_flush when they are ready.
  *
- * A stream belongs to the thread that owns its pool. While idle it holds no buffer. */
+ * A stream borrows its buffer pool, and belongs to the pool's thread. While idle it holds no
+ * buffer. */
 #pragma once
 
 #include "common/buffer.h"
@@ -22,13 +24,13 @@ struct stream {
     bool is_socket;
     struct buffer_pool *pool;
 
-    /* Unconsumed input is input->data[input_start..input_end). To keep consumed bytes, hold the
-     * buffer: they are then never overwritten. */
+    /* Unconsumed input is input->data[input_start..input_end). To keep using bytes after
+     * stream_consume, call buffer_hold on `input`: they are then never overwritten. */
     struct buffer *input;
     size_t input_start;
     size_t input_end;
-    size_t expected;
-    uint8_t *divert_to;
+    size_t expected;    /* see stream_expect */
+    uint8_t *divert_to; /* see stream_divert */
     size_t divert_remaining;
 
     struct buffer *staging; /* where copied output collects */
@@ -37,7 +39,7 @@ struct stream {
     size_t first_segment;
     size_t segment_end;
     size_t segment_capacity;
-    uint64_t bytes_queued; /* both since the start */
+    uint64_t bytes_queued; /* this and the next count from stream_open */
     uint64_t bytes_sent;
 };
 
@@ -47,9 +49,10 @@ void stream_open(struct stream *stream, int input_fd, int output_fd, struct buff
 /* Closes the descriptors and drops what is queued. May be repeated. */
 void stream_close(struct stream *stream);
 
-/* Reads once: first what a diversion lacks, then into the input buffer. A nonzero `window` bounds
- * the latter, which leaves a large payload in the socket until its destination is known.
- * Returns 0, -EAGAIN, -EPIPE at the end of the input, or another negative errno. */
+/* Makes one system call, which first fills the destination of stream_divert, if any, and then the
+ * input buffer. A nonzero `window` limits the second part to that many bytes beyond those of
+ * stream_expect, which leaves a large payload in the socket until its destination is known. Returns
+ * 0, -EAGAIN, -EPIPE at the end of the input, or another negative errno. */
 int stream_receive(struct stream *stream, size_t window);
 
 static inline size_t stream_available(const struct stream *stream)
@@ -64,7 +67,7 @@ static inline const uint8_t *stream_input(const struct stream *stream)
 }
 
 void stream_consume(struct stream *stream, size_t length);
-/* Says that the next `length` bytes, counting those available, must end up side by side. */
+/* Has the next `length` bytes, counting those available, end up contiguous in the input buffer. */
 void stream_expect(struct stream *stream, size_t length);
 /* Sends the next `length` bytes of input to `destination`, borrowed until divert_remaining is 0. */
 void stream_divert(struct stream *stream, void *destination, size_t length);

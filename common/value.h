@@ -1,5 +1,5 @@
 /* Values of options, as people type them. Each parser takes the whole string, ignores letter case,
- * and returns 0, -EINVAL or -ERANGE. */
+ * and returns 0, -EINVAL or -ERANGE. Any thread; nothing is kept. */
 #pragma once
 
 #include <stdbool.h>

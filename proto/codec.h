@@ -16,7 +16,7 @@ enum {
     P9_CHANGE_SIZE = 11 + P9_ATTRIBUTES_SIZE, /* without the name */
 };
 
-/* What the first seven bytes say. */
+/* The first seven bytes of every message. */
 struct p9_header {
     uint32_t size;
     uint8_t type;

@@ -1,12 +1,12 @@
-/* Translation between the wire's values and this host's. Pure functions. */
+/* Translation between the wire's values and this host's. Pure functions, for any thread. */
 #pragma once
 
 #include "proto/message.h"
 
 #include <time.h>
 
-/* Only flags that mean something on another machine survive, in either direction. O_DIRECT does
- * not, since the wire keeps no alignment. */
+/* Only flags that mean something on another machine are translated, in either direction. O_DIRECT
+ * is dropped, since data in a message has no alignment. */
 int p9_open_flags_to_host(uint32_t flags);
 uint32_t p9_open_flags_from_host(int flags);
 

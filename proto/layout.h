@@ -1,4 +1,5 @@
-/* The order of the fields in each message and record. Private to proto/. */
+/* The order of the fields in each message and record, as calls on the cursor of wire.h. Private to
+ * proto/. The table is constant, so any thread may use it. */
 #pragma once
 
 #include "proto/wire.h"
@@ -6,7 +7,8 @@
 struct layout {
     const char *name;
     bool starts_with_fid;
-    void (*fields)(struct wire *wire, struct p9_message *message); /* NULL if there are no more */
+    void (*fields)(struct wire *wire,
+                   struct p9_message *message); /* those after the fid; NULL if none */
 };
 
 /* NULL for an unknown type. */

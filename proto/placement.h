@@ -1,5 +1,6 @@
 /* Where a payload goes: inline, copied next to its message's fixed part, or separate, in a buffer
- * of its own that the system call reaches through an iovec. The bytes on the wire are the same. */
+ * of its own that the system call reaches through an iovec. The bytes on the wire are the same.
+ * Pure functions, for any thread. */
 #pragma once
 
 #include <stdint.h>

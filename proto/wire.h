@@ -1,7 +1,8 @@
 /* A cursor that moves typed fields between memory and their wire form. Private to proto/.
  *
  * A layout names its fields once, and the cursor's mode decides whether they are read, written or
- * described, so the three cannot disagree. Errors stick: check `failed` once, at the end. */
+ * described, so the three cannot disagree. Errors stick: check `failed` once, at the end.
+ * A cursor lives on its caller's stack, and borrows the bytes. */
 #pragma once
 
 #include "proto/message.h"

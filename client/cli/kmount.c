@@ -85,13 +85,16 @@ static bool add_option(struct mount_request *request, const char *option)
         "directio", "fscache", "ignoreqv", "locktimeout", "loose",   "mmap",       "msize",
         "nodevmap", "noxattr", "posixacl", "uname",       "version", "negtimeout", NULL};
 
-    if (!*option || apply_flag(&request->flags, option))
+    if (!*option)
+        return true;
+    if (apply_flag(&request->flags, option))
         return true;
     if (has_key(option, ours)) {
         log_line("option %s does not apply: the address says how to connect", option);
         return false;
     }
-    /* A later kernel may know it, but none would complain of a slip. */
+    /* Pass it on, since a later kernel may know it. But warn, since the kernel silently ignores a
+     * misspelled option. */
     if (!has_key(option, known))
         log_line("warning: unknown option %s, which the kernel may ignore", option);
     return append(request, "", option);
@@ -106,8 +109,10 @@ static bool build_request(struct mount_request *request, const struct arguments 
         log_line("the kernel cannot take an export with a comma; serve it as NAME=DIR");
         return false;
     }
-    if (*aname && !append(request, "aname=", aname))
-        return false;
+    if (*aname) {
+        if (!append(request, "aname=", aname))
+            return false;
+    }
     for (char **list = arguments->mount_options; *list; list++) {
         for (char *rest = *list; rest;) {
             char *option = strsep(&rest, ",");
@@ -118,8 +123,9 @@ static bool build_request(struct mount_request *request, const struct arguments 
     return true;
 }
 
-/* The kernel would wait for ever on a peer that does not answer, and has only an errno for one that
- * speaks something else. Its own Tversion starts the conversation afresh. */
+/* Exchanges Tversion before the kernel gets the socket. The kernel would wait for ever on a peer
+ * that does not answer, and gives only an errno for one that is not 9P. Its own Tversion later
+ * resets the session. */
 static int check_server(const struct arguments *arguments, int fd)
 {
     struct session_options options = {.address = arguments->session.address, .plain = true};
@@ -185,10 +191,11 @@ int command_kmount(const struct arguments *arguments)
     snprintf(data, sizeof data, "trans=fd,rfdno=%d,wfdno=%d,%s", fd, fd, request.data);
     /* A command such as ssh may be waiting for a password. */
     int error = address->kind == ADDRESS_EXEC ? 0 : check_server(arguments, fd);
-    if (!error && mount(address->text, mount_point, "9p", request.flags, data) != 0) {
-        error = errno;
-        log_line("cannot mount %s on %s: %s%s", address->text, mount_point, strerror(error),
-                 advice(error));
+    if (!error) {
+        error = mount(address->text, mount_point, "9p", request.flags, data) == 0 ? 0 : errno;
+        if (error)
+            log_line("cannot mount %s on %s: %s%s", address->text, mount_point, strerror(error),
+                     advice(error));
     }
     close(fd);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,4 +1,4 @@
-/* The command line of ninepin. */
+/* The command line of ninepin: parses it, connects, and runs the command from the table below. */
 #include "client/cli/copy/get.h"
 #include "client/cli/copy/put.h"
 #include "client/cli/kmount.h"
@@ -54,7 +54,8 @@ static const char usage[] =
     "  ninepin top 127.0.0.1:5640\n"
     "  ninepin kmount vsock:5640 /mnt -o cache=none\n";
 
-/* The letters of long options are not accepted as short ones. */
+/* Each long option has a letter for use in the table of commands, but getopt_long does not accept
+ * it as a short option. */
 static const struct option options[] = {
     {"aname", required_argument, NULL, 'A'},    {"timeout", required_argument, NULL, 'T'},
     {"payload", required_argument, NULL, 'P'},  {"trace", no_argument, NULL, 'X'},
@@ -68,7 +69,7 @@ struct command {
     const char *name;
     int (*run)(struct remote *remote, const struct arguments *arguments); /* NULL for kmount */
     const char *letters; /* of the options that it takes */
-    const char *needs;   /* after the address, if anything */
+    const char *needs;   /* what must follow the address, or NULL */
     size_t most_operands;
     bool catches_signals;
 };
@@ -100,7 +101,7 @@ static bool parse_seconds(const char *name, uint64_t least, uint64_t *seconds)
 
 static bool set_format(struct arguments *arguments, enum top_format format)
 {
-    /* The other two print once anyway. */
+    /* --json and --prometheus print once anyway, so --once goes with either. */
     if (format != TOP_ONCE && arguments->format > TOP_ONCE && arguments->format != format) {
         log_line("choose one of --json and --prometheus");
         return false;
@@ -198,13 +199,16 @@ static int run(const struct command *command, struct arguments *arguments)
 
     if (!command->run)
         return command_kmount(arguments);
+    /* A command without --aname needs no export, and does not attach. */
     if (!strchr(command->letters, 'A'))
         arguments->session.aname = NULL;
-    /* A size limit is then an error like a full disk, after which get cleans up. */
+    /* RLIMIT_FSIZE then gives EFBIG, an error like a full disk, after which get cleans up. */
     signal(SIGXFSZ, SIG_IGN);
     tzset();
-    if (remote_open(&remote, &arguments->session, arguments->timeout) == 0 &&
-        (!command->catches_signals || remote_catch_signals(&remote) == 0))
+    int error = remote_open(&remote, &arguments->session, arguments->timeout);
+    if (!error && command->catches_signals)
+        error = remote_catch_signals(&remote);
+    if (!error)
         status = command->run(&remote, arguments);
     remote_close(&remote);
     /* Dying of the signal tells a calling shell to stop too. */

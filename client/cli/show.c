@@ -18,17 +18,17 @@
 #include <unistd.h>
 
 enum {
-    BATCH = 128, /* names that ls -l looks at together */
+    BATCH = 128, /* names that ls -l has in flight at once */
 };
 
-/* One operand, found. */
+/* One path from the command line, resolved. */
 struct operand {
     struct remote *remote;
     const struct arguments *arguments;
     const char *path;
     uint32_t fid;
     struct p9_attributes attributes;
-    bool failed; /* in part, which has been logged */
+    bool failed; /* some of it failed, which has been logged */
 };
 
 struct file_type {
@@ -57,7 +57,9 @@ static void print_mode(uint32_t mode)
     putchar(type_of(mode)->letter);
     for (unsigned who = 0; who < 3; who++) {
         unsigned bits = mode >> (6 - 3 * who);
-        const char *execute = !(mode & (S_ISUID >> who)) ? "-x" : who == 2 ? "Tt" : "Ss";
+        const char *execute = "-x";
+        if (mode & (S_ISUID >> who)) /* S_ISUID, S_ISGID, S_ISVTX */
+            execute = who == 2 ? "Tt" : "Ss";
         printf("%c%c%c", bits & 4 ? 'r' : '-', bits & 2 ? 'w' : '-', execute[bits & 1]);
     }
 }
@@ -95,7 +97,7 @@ static void print_long(const char *name, const struct p9_attributes *attributes,
     putchar('\n');
 }
 
-/* One name of a long listing: a walk, its attributes and perhaps a link's target. */
+/* One name of ls -l, which takes Twalk, Tgetattr and, for a symbolic link, Treadlink. */
 struct long_entry {
     struct remote_call call;
     uint32_t fid;
@@ -181,7 +183,7 @@ static int list_directory(struct operand *operand)
     return error;
 }
 
-/* Leaves `target` empty unless the subject is a symbolic link. */
+/* Leaves `target` empty unless the operand is a symbolic link. */
 static int read_target(const struct operand *operand, char target[PATH_MAX])
 {
     target[0] = '\0';

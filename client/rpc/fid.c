@@ -60,7 +60,9 @@ struct fid *fid_hold(struct fid *fid)
 
 void fid_release(struct fid *fid)
 {
-    if (!fid || --fid->references > 0)
+    if (!fid)
+        return;
+    if (--fid->references > 0)
         return;
     struct fid_pool *pool = fid->pool;
     if (fid_is_current(fid) && fid->live) {

@@ -173,9 +173,11 @@ static bool start_attempt(struct reconnector *reconnector, struct reconnector_at
     attempt->finished_fd = eventfd(0, EFD_CLOEXEC);
     attempt->finished = event_new(reconnector->base, attempt->finished_fd, EV_READ,
                                   on_attempt_finished, reconnector);
-    if (!attempt->base || attempt->finished_fd < 0 || !attempt->finished ||
-        event_add(attempt->finished, NULL) != 0)
+    if (!attempt->base || attempt->finished_fd < 0 || !attempt->finished)
         return false;
+    if (event_add(attempt->finished, NULL) != 0)
+        return false;
+    /* The new thread inherits this mask, so signals keep going to the event loop's thread. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&attempt->thread, NULL, run_attempt, attempt);

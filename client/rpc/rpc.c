@@ -447,8 +447,10 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
     rpc->writable = event_new(base, fd, EV_WRITE, on_deferred, rpc);
     rpc->deferred = event_new(base, -1, 0, on_deferred, rpc);
     rpc->timer = evtimer_new(base, on_timer, rpc);
-    if (!rpc->readable || !rpc->writable || !rpc->deferred || !rpc->timer ||
-        event_add(rpc->readable, NULL) != 0) {
+    int error = -ENOMEM;
+    if (rpc->readable && rpc->writable && rpc->deferred && rpc->timer)
+        error = event_add(rpc->readable, NULL);
+    if (error) {
         destroy(rpc);
         return NULL;
     }

@@ -82,7 +82,7 @@ int main(int argc, char *argv[])
     struct command command;
     struct rlimit files;
 
-    /* Both are errors to report, with a state to save. */
+    /* EPIPE and EFBIG are errors to report, and the state file must still be saved after them. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

@@ -5,6 +5,7 @@
 #include "common/busypoll.h"
 #include "common/stream.h"
 #include "proto/codec.h"
+#include "proto/framer.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -20,6 +21,7 @@ struct floor {
 struct client {
     struct floor *floor;
     struct stream stream;
+    struct p9_framer framer;
     struct p9_thresholds thresholds;
     struct event *readable, *writable;
 };
@@ -54,20 +56,18 @@ static int answer_all(struct client *client)
     struct stream *stream = &client->stream;
     int error = stream_receive(stream, 0);
 
-    while (!error && stream_available(stream) >= P9_HEADER_SIZE) {
-        struct p9_header header;
+    while (!error) {
+        enum p9_framer_status status = p9_framer_next(&client->framer, stream, P9_MSIZE_MAX);
+        uint32_t size = client->framer.header.size;
         struct p9_message request;
-        error = p9_peek(&header, stream_input(stream), P9_HEADER_SIZE, P9_MSIZE_MAX);
-        if (error)
+        if (status == P9_FRAMER_BAD_SIZE)
+            return -EMSGSIZE;
+        if (status != P9_FRAMER_WHOLE)
             break;
-        if (header.size > stream_available(stream)) {
-            stream_expect(stream, header.size);
-            break;
-        }
-        error = p9_decode(&request, stream_input(stream), header.size);
+        error = p9_decode(&request, stream_input(stream), size);
         if (!error)
             error = answer(client, &request);
-        stream_consume(stream, header.size);
+        stream_consume(stream, size);
     }
     stream_rest(stream);
     return error == -EAGAIN ? 0 : error;

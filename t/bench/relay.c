@@ -40,7 +40,7 @@ static size_t moved(ssize_t count)
     return count < 0 ? 0 : (size_t)count;
 }
 
-/* The part of the ring from `start` to `end` that lies side by side. */
+/* How many bytes from `start` towards `end` are contiguous in the ring. */
 static size_t contiguous(uint64_t start, uint64_t end)
 {
     return (size_t)MIN(end - start, RING_SIZE - start % RING_SIZE);

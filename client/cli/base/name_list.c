@@ -23,7 +23,9 @@ static int take_names(struct name_list *list, FILE *text, struct p9_payload rest
             continue;
         if (p9_name_check(entry.name) != 0)
             return -EPROTO;
-        if (fwrite(entry.name.data, entry.name.length, 1, text) != 1 || fputc('\0', text) == EOF)
+        if (fwrite(entry.name.data, entry.name.length, 1, text) != 1)
+            return -ENOMEM;
+        if (fputc('\0', text) == EOF)
             return -ENOMEM;
         list->count++;
     }
@@ -36,7 +38,7 @@ static int read_names(struct name_list *list, FILE *text, struct remote *remote,
     struct p9_message request = {.type = P9_TLOPEN, .fid = fid, .open_flags = P9_OPEN_DIRECTORY};
     struct p9_message reply;
     int error = remote_call(remote, &request, &reply, NULL);
-    uint64_t landmark = 0;
+    uint64_t remembered_offset = 0;
     size_t bytes = 0;
 
     if (error)
@@ -50,13 +52,15 @@ static int read_names(struct name_list *list, FILE *text, struct remote *remote,
         error = take_names(list, text, reply.payload, &request.io.offset);
         if (error)
             return error;
-        if ((bytes += reply.payload.count) > MAX_BYTES)
+        bytes += reply.payload.count;
+        if (bytes > MAX_BYTES)
             return -E2BIG;
-        /* Offsets have no order, so a circle is found by Brent's method. */
-        if (request.io.offset == landmark)
+        /* Directory offsets are opaque and need not grow, so a loop is found by Brent's cycle
+         * detection: compare with the offset of the last round that was a power of two. */
+        if (request.io.offset == remembered_offset)
             return -EPROTO;
         if (powerof2(round))
-            landmark = request.io.offset;
+            remembered_offset = request.io.offset;
     }
 }
 
@@ -91,7 +95,8 @@ int name_list_read(struct name_list *list, struct remote *remote, uint32_t fid)
         error = read_names(list, text, remote, clone, room->data);
     remote_clunk(remote, clone);
     buffer_release(room);
-    if (text && fclose(text) != 0 && !error)
+    int close_result = text ? fclose(text) : 0;
+    if (!error && close_result != 0)
         error = -ENOMEM;
     if (!error)
         error = index_names(list);

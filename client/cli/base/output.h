@@ -1,4 +1,5 @@
-/* Text for people: what came from a server, sizes and durations. */
+/* Text for people: names and data from a server, made safe for a terminal, and sizes and durations.
+ * For the program's one thread. Nothing is kept. */
 #pragma once
 
 #include <stddef.h>

@@ -49,13 +49,15 @@ int remote_catch_signals(struct remote *remote)
         struct sigaction action;
         remote->signals[i] = evsignal_new(remote->base, numbers[i], on_signal, remote);
         sigaction(numbers[i], NULL, &action);
-        if (action.sa_handler == SIG_IGN) /* as under nohup */
+        if (action.sa_handler == SIG_IGN) /* leave it ignored, as nohup(1) wants */
             continue;
-        if (!remote->signals[i] || event_add(remote->signals[i], NULL) != 0) {
+        int error = remote->signals[i] ? event_add(remote->signals[i], NULL) : -ENOMEM;
+        if (error) {
             log_line("cannot catch signals: %s", strerror(errno));
             return -ENOMEM;
         }
-        /* Without SA_RESTART, so that a write to a stalled pipe ends too. */
+        /* libevent sets SA_RESTART. Clear it, so that the signal also ends a write(2) to a stalled
+         * pipe. */
         sigaction(numbers[i], NULL, &action);
         action.sa_flags &= ~SA_RESTART;
         sigaction(numbers[i], &action, NULL);

@@ -141,7 +141,7 @@ static int write_out(const struct file_copy *copy, const uint8_t *data, size_t l
     return 0;
 }
 
-/* Takes the next chunk of a download, in the file's order. */
+/* Writes out the next chunk of a download, in the file's order. */
 static void deliver(struct file_copy *copy, const struct file_copy_chunk *chunk)
 {
     size_t received = chunk->length - chunk->rest.length;
@@ -166,6 +166,7 @@ static bool wants_chunk(const struct file_copy *copy)
            (copy->uploading || copy->offset < copy->size);
 }
 
+/* Retires the finished chunks at the front, starts new ones, and calls `done` when none is left. */
 static void advance(struct file_copy *copy)
 {
     for (struct file_copy_chunk *chunk = TAILQ_FIRST(&copy->chunks), *next;

@@ -1,3 +1,10 @@
+/* The callbacks for one file, in the order in which they run:
+ *
+ *   start -> on_walked -> on_attributes -> on_opened -> on_downloaded -> publish -> finish
+ *                                       -> on_link_read -> publish -> finish  (a symbolic link)
+ *                                       -> tree_copy_defer; later enter, leave (a directory)
+ *
+ * Any error goes to finish, which removes the temporary file. */
 #include "client/cli/copy/get.h"
 
 #include "client/cli/base/name_list.h"
@@ -14,7 +21,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* For a file that claims to be empty and is not. */
+/* The most that is copied of a file that claims to be empty and is not. */
 #define UNSIZED_LIMIT (64 * MIB)
 
 static void finish(struct copy_item *item, int error, bool local)
@@ -35,9 +42,11 @@ static void finish(struct copy_item *item, int error, bool local)
 static void publish(struct copy_item *item)
 {
     int directory = item->parent->fd;
+    int result = utimensat(directory, item->temporary, item->times, AT_SYMLINK_NOFOLLOW);
 
-    if (utimensat(directory, item->temporary, item->times, AT_SYMLINK_NOFOLLOW) != 0 ||
-        renameat(directory, item->temporary, directory, item->target) != 0) {
+    if (result == 0)
+        result = renameat(directory, item->temporary, directory, item->target);
+    if (result != 0) {
         finish(item, -errno, true);
         return;
     }
@@ -54,8 +63,10 @@ static void on_downloaded(struct file_copy *file_copy, int error)
         finish(item, error, file_copy->local_error);
         return;
     }
-    if (fchmod(fd, tree_copy_permissions(item)) != 0 ||
-        (item->tree->arguments->sync && fsync(fd) != 0)) {
+    int result = fchmod(fd, tree_copy_permissions(item));
+    if (result == 0 && item->tree->arguments->sync)
+        result = fsync(fd);
+    if (result != 0) {
         finish(item, -errno, true);
         return;
     }
@@ -162,9 +173,11 @@ static int open_copy(struct copy_item *directory)
         return tree_copy_local_error(directory);
     directory->fd =
         openat(directory->parent->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (directory->fd < 0 || fstat(directory->fd, &status) != 0)
+    if (directory->fd < 0)
         return tree_copy_local_error(directory);
-    /* An earlier copy of a read-only directory is read-only too. */
+    if (fstat(directory->fd, &status) != 0)
+        return tree_copy_local_error(directory);
+    /* An earlier copy of a read-only directory is read-only too. leave restores the mode. */
     if (*directory->target && !(status.st_mode & S_IWUSR))
         fchmod(directory->fd, S_IRWXU);
     return 0;
@@ -190,10 +203,11 @@ static int enter(struct copy_item *directory)
 
 static void leave(struct copy_item *directory)
 {
-    bool failed = fchmod(directory->fd, tree_copy_permissions(directory)) != 0 ||
-                  futimens(directory->fd, directory->times) != 0;
+    int result = fchmod(directory->fd, tree_copy_permissions(directory));
 
-    finish(directory, failed ? -errno : 0, true);
+    if (result == 0)
+        result = futimens(directory->fd, directory->times);
+    finish(directory, result != 0 ? -errno : 0, true);
 }
 
 /* Opens the local directory that the copies go into. Returns a descriptor or a negative errno. */

@@ -1,3 +1,11 @@
+/* The callbacks for one file, in the order in which they run:
+ *
+ *   start -> on_cloned -> on_created -> on_uploaded -> on_written -> on_closed -> on_found
+ *         -> on_linked -> on_found                   (a symbolic link)
+ *         -> tree_copy_defer; later enter, leave     (a directory)
+ *   on_found -> on_complete -> on_renamed -> on_done
+ *
+ * An error goes to fail, which removes the temporary file with Tremove. */
 #include "client/cli/copy/put.h"
 
 #include "client/cli/base/path.h"
@@ -91,6 +99,7 @@ static void set_attributes(struct copy_item *item, remote_done_fn *done)
     tree_copy_submit(item, &request, done);
 }
 
+/* item->fid is a new, unopened fid for the temporary file, unless the walk failed. */
 static void on_found(struct remote_call *call, int error, const struct p9_message *reply)
 {
     struct copy_item *item = tree_copy_item(call);
@@ -105,7 +114,7 @@ static void on_found(struct remote_call *call, int error, const struct p9_messag
         on_complete(call, 0, reply);
 }
 
-/* To the temporary name or, while there is none, to a clone of the directory. */
+/* Walks to the temporary name or, while there is none, to a clone of the directory. */
 static void walk(struct copy_item *item, remote_done_fn *done)
 {
     struct p9_message request =
@@ -260,7 +269,7 @@ static int make_copy(struct copy_item *directory)
     error = remote_getattr(remote, directory->fid, &attributes);
     if (error || !S_ISDIR(attributes.mode))
         return error ? error : -ENOTDIR;
-    /* An earlier copy of a read-only directory is read-only too. */
+    /* An earlier copy of a read-only directory is read-only too. leave restores the mode. */
     request = (struct p9_message){
         .type = P9_TSETATTR, .fid = directory->fid, .setattr = {P9_SETATTR_MODE, S_IRWXU}};
     return attributes.mode & S_IWUSR ? 0 : remote_call(remote, &request, NULL, NULL);
@@ -283,7 +292,8 @@ static int enter(struct copy_item *directory)
     int error = make_copy(directory);
     bool more = !error;
     for (int i = 0; i < count; i++) {
-        more = more && tree_copy_add(directory, entries[i]->d_name);
+        if (more)
+            more = tree_copy_add(directory, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);

@@ -43,11 +43,12 @@ void tree_copy_begin(struct tree_copy *tree, struct remote *remote,
     tree->destination =
         arguments->operand_count > 1 ? arguments->operands[tree->source_count] : ".";
     if (getrandom(&tree->serial, sizeof tree->serial, GRND_NONBLOCK) < 0)
-        tree->serial = tree->start_time; /* early in a guest's boot */
+        tree->serial = tree->start_time; /* no entropy yet, early in a boot */
     /* Each level of a tree holds a descriptor. */
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    /* A report that nobody reads must not end the copy and leave its temporary files. */
+    /* If standard error is a closed pipe, SIGPIPE must not kill the program and leave its temporary
+     * files behind. */
     signal(SIGPIPE, SIG_IGN);
     remote->tick = isatty(STDERR_FILENO) ? show_progress : NULL;
     remote->tick_context = tree;
@@ -96,7 +97,7 @@ const char *tree_copy_strerror(const struct copy_item *item, int error)
 
 void tree_copy_report(struct tree_copy *tree, const char *path, const char *problem)
 {
-    /* What ends the whole transfer fails every file in flight, and is said once. */
+    /* A signal or a lost connection fails every file in flight, but is reported only once. */
     if (tree->abandoned)
         return;
     if (tree->progress_shown)
@@ -159,7 +160,7 @@ void tree_copy_defer(struct copy_item *item)
     if (!tree->arguments->recursive) {
         tree_copy_finish(item, "it is a directory; add -r");
     } else if (item->depth > MAX_DEPTH) {
-        /* The tree may well be endless, in every branch. */
+        /* A server can make up an endless tree, in every branch, so give up on all of it. */
         tree_copy_finish(item, "the tree is deeper than the limit of 4096 levels");
         tree->abandoned = true;
     } else {
@@ -221,7 +222,7 @@ static void enter(struct tree_copy *tree, struct copy_item *directory)
 
 static void leave(struct tree_copy *tree, struct copy_item *directory)
 {
-    /* A directory whose contents alone were copied into is not the copy's to change. */
+    /* With a source such as "dir/.", the destination directory keeps its own mode and times. */
     if (!directory->entered || !*directory->target || stopping(tree)) {
         free_item(directory);
         return;
@@ -234,18 +235,20 @@ static void leave(struct tree_copy *tree, struct copy_item *directory)
 void tree_copy_run(struct tree_copy *tree, const char *label, uint32_t fid, int fd,
                    const char *source, const char *target)
 {
+    /* Stands for the two directories that hold the source and the target. */
     struct copy_item top = {tree, .source = label, .fid = fid, .fd = fd, .references = 1};
 
     if (!stopping(tree))
         start_item(&top, source, tree->new_name[0] ? tree->new_name : target);
     while (top.references > 1) {
-        struct copy_item *directory;
-        if ((directory = SLIST_FIRST(&tree->complete))) {
+        struct copy_item *complete = SLIST_FIRST(&tree->complete);
+        struct copy_item *pending = SLIST_FIRST(&tree->pending);
+        if (complete) {
             SLIST_REMOVE_HEAD(&tree->complete, link);
-            leave(tree, directory);
-        } else if ((directory = SLIST_FIRST(&tree->pending))) {
+            leave(tree, complete);
+        } else if (pending) {
             SLIST_REMOVE_HEAD(&tree->pending, link);
-            enter(tree, directory);
+            enter(tree, pending);
         } else {
             remote_step(tree->remote);
         }

@@ -1,8 +1,11 @@
 /* What get and put share: the walk over a tree without recursion, the limit on the files in flight,
- * error reports and the progress line.
+ * error reports and the progress line. get.c and put.c supply the steps, as tree_copy_ops.
  *
- * Directories are entered one at a time, depth first, by blocking code. Each other file is a chain
- * of callbacks, many of which run at once. */
+ * Directories are entered one at a time, depth first, by blocking code. Every other file is copied
+ * by a series of callbacks, and up to 32 files are under way at once.
+ *
+ * For the program's one thread. A tree_copy borrows the remote, the arguments and the ops. It owns
+ * its items, and frees each in tree_copy_finish. */
 #pragma once
 
 #include "client/cli/base/arguments.h"
@@ -12,13 +15,14 @@
 
 #define TREE_COPY_TEMPORARY_PREFIX ".ninepin-"
 
-/* One file on its way. A directory lives until all that is in it has arrived. */
+/* One file that is being copied. A directory's item lives until everything in it has been
+ * copied. */
 struct copy_item {
     struct tree_copy *tree;
     struct copy_item *parent;
-    const char *source; /* its name in the parent on either side; empty for the parent itself */
-    const char *target;
-    char temporary[sizeof TREE_COPY_TEMPORARY_PREFIX + 16]; /* empty unless it exists */
+    /* Its names in the parent directory, on either side. Empty stands for the parent itself. */
+    const char *source, *target;
+    char temporary[sizeof TREE_COPY_TEMPORARY_PREFIX + 16]; /* name, or empty if none */
 
     uint32_t fid; /* both are closed with the item */
     int fd;
@@ -26,23 +30,24 @@ struct copy_item {
     struct timespec times[2]; /* as for utimensat */
     uint64_t size;
     char *link_target; /* freed with the item */
-    int error;         /* kept during the clean-up after it */
+    int error;         /* remembered while the temporary file is removed */
     bool local_error;  /* the error is this machine's, not the server's */
     struct remote_call call;
     struct file_copy file_copy;
 
     /* Private. */
     SLIST_ENTRY(copy_item) link;
-    size_t references;
+    size_t references; /* of a directory: its live children, plus 1 while being entered */
     unsigned depth;
     bool is_directory, entered;
-    char names[];
+    char names[]; /* the storage of `source` and `target` */
 };
 
-/* What differs between the directions. */
+/* What differs between get and put. */
 struct tree_copy_ops {
     const char *verb;
-    /* Ends, now or later, in tree_copy_finish or tree_copy_defer. */
+    /* Starts on an item. Must lead, now or from a callback, to tree_copy_finish or
+     * tree_copy_defer. */
     void (*start)(struct copy_item *item);
     /* Blocks. Makes the copy of a directory, and calls tree_copy_add for each name in it. */
     int (*enter)(struct copy_item *directory);
@@ -54,27 +59,30 @@ struct tree_copy {
     struct remote *remote;
     const struct arguments *arguments;
     const struct tree_copy_ops *ops;
-    size_t source_count; /* the first operands */
+    size_t source_count; /* so many operands are sources */
     const char *destination;
-    mode_t replaced; /* of a destination that exists and is no directory; set by the command */
+    /* Set by the command: the mode of a destination that exists and is no directory, or 0. */
+    mode_t replaced;
 
     /* Private. */
-    SLIST_HEAD(, copy_item) pending, complete; /* directories */
+    SLIST_HEAD(, copy_item) pending, complete; /* directories, to enter and to leave */
     char new_name[NAME_MAX + 1]; /* of the one copy, if the destination is no directory */
-    unsigned active;
+    unsigned active;             /* items under way, not counting directories that wait */
     uint64_t files, bytes, start_time, serial;
-    bool failed, abandoned, progress_shown;
+    bool failed, progress_shown;
+    bool abandoned; /* an error has ended the whole copy, and has been reported */
 };
 
 void tree_copy_begin(struct tree_copy *tree, struct remote *remote,
                      const struct arguments *arguments, const struct tree_copy_ops *ops);
 /* These two return the exit status. */
 int tree_copy_end(struct tree_copy *tree);
-/* Ends a transfer whose destination cannot be used. */
+/* Ends a copy whose destination cannot be used. */
 int tree_copy_refuse(struct tree_copy *tree, const char *problem);
 
-/* For a destination that could not be opened as a directory, because of `error`: takes it as the
- * copy's new name and gives the directory that it is in, or returns an error if it cannot be. */
+/* Call this when the destination could not be opened as a directory, because of `error`. If its
+ * last name can be the new name of the one source, stores its parent in `directory` and returns 0.
+ * Otherwise returns an error. */
 int tree_copy_split_destination(struct tree_copy *tree, int error, char directory[PATH_MAX]);
 
 /* Blocks until `source` has been copied to `target`, with all that is below it. They are names in
@@ -82,7 +90,8 @@ int tree_copy_split_destination(struct tree_copy *tree, int error, char director
  * under `label`. */
 void tree_copy_run(struct tree_copy *tree, const char *label, uint32_t fid, int fd,
                    const char *source, const char *target);
-/* Blocks until there is room, and starts on a name. Returns false if there is no point in more. */
+/* Blocks until fewer than 32 items are active, and starts on a name in the directory. Returns false
+ * if the copy is stopping. */
 bool tree_copy_add(struct copy_item *directory, const char *name);
 /* Says that the item is a directory, to be entered later. */
 void tree_copy_defer(struct copy_item *item);
@@ -92,16 +101,18 @@ bool tree_copy_accept_file(struct copy_item *item);
 void tree_copy_finish(struct copy_item *item, const char *problem);
 /* Returns -errno, and notes that it is not the server's. */
 int tree_copy_local_error(struct copy_item *item);
-/* Words for the error that ends an item. */
+/* The message for the error that ends an item. */
 const char *tree_copy_strerror(const struct copy_item *item, int error);
+/* Logs "cannot VERB PATH: PROBLEM", and makes the exit status a failure. */
 void tree_copy_report(struct tree_copy *tree, const char *path, const char *problem);
 
-/* For the item's own chain of calls. */
+/* Submits item->call. The callback gets its item back from tree_copy_item. */
 void tree_copy_submit(struct copy_item *item, const struct p9_message *request,
                       remote_done_fn *done);
 struct copy_item *tree_copy_item(struct remote_call *call);
+/* Puts a new name into item->temporary. */
 void tree_copy_name_temporary(struct copy_item *item);
-/* Prepares item->pump, for its fid and fd. */
+/* Prepares item->file_copy, for the item's fid and fd. */
 void tree_copy_prepare_file(struct copy_item *item, uint32_t iounit,
                             void (*done)(struct file_copy *file_copy, int error));
 /* The permissions that the copy gets. */

@@ -1,6 +1,7 @@
-/* The server's answer to Tstatus, and the forms in which ninepin top prints it.
+/* Reads the JSON that the server sends in Rstatus; ninepin-protocol(7) lists its fields. The server
+ * is not trusted, so a missing or mistyped field reads as zero or as empty.
  *
- * The JSON comes from the server, so a missing or mistyped field reads as zero or as empty. */
+ * For the program's one thread. The JSON is borrowed, and so are the strings that come from it. */
 #pragma once
 
 #include <jansson.h>
@@ -26,5 +27,5 @@ uint64_t status_bucket_limit(size_t bucket);
 /* The bound of the bucket that holds a percentile, or 0 if nothing was counted. */
 uint64_t status_percentile(const struct status_counters *counters, unsigned percent);
 
-/* Adds the percentiles to `status`. */
+/* Adds the percentiles to `status`, and prints it to standard output. */
 void status_print_json(json_t *status);

@@ -54,15 +54,19 @@ static int show_frame(const json_t *status, const json_t *before)
         putchar('\n');
     }
     int error = status_table_print(status, before, most);
-    return error || fflush(stdout) == 0 ? error : -errno;
+    if (error)
+        return error;
+    return fflush(stdout) == 0 ? 0 : -errno;
 }
 
-/* Takes `status`, the first sample. */
+/* The live view. Takes the reference to `status`, the first sample. */
 static int watch(struct remote *remote, const struct arguments *arguments, json_t *status)
 {
     json_t *before = NULL;
 
-    while (status && show_frame(status, before) == 0) {
+    while (status) {
+        if (show_frame(status, before) != 0)
+            break;
         uint64_t next = clock_now() + arguments->interval * SECOND;
         while (clock_now() < next && !remote_stopping(remote))
             remote_step(remote);
@@ -72,7 +76,7 @@ static int watch(struct remote *remote, const struct arguments *arguments, json_
     }
     json_decref(before);
     json_decref(status);
-    /* A signal is the way to leave this view. */
+    /* A signal is the normal way to leave this view, so main must not raise it again. */
     int exit_status = remote->signal ? EXIT_SUCCESS : EXIT_FAILURE;
     remote->signal = 0;
     return exit_status;

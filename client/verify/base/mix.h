@@ -1,4 +1,4 @@
-/* The one source of repeatable randomness: a function of its arguments, with no state. */
+/* The one source of repeatable randomness: a pure function, for any thread. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
-/* How failures are told: exit codes, and why some input was refused, which the caller prints with
- * the place that the input came from. */
+/* How failures are reported: the exit codes, and a message about bad input. The caller owns the
+ * message, and prints it with the place that the input came from. */
 #pragma once
 
 #include <errno.h>
@@ -17,6 +17,6 @@ struct problem {
     char text[512];
 };
 
-/* Sets the text, and is -EINVAL. */
+/* Sets the text, and evaluates to -EINVAL. */
 #define REFUSE(problem, ...)                                                                       \
     (snprintf((problem)->text, sizeof(problem)->text, __VA_ARGS__), -EINVAL)

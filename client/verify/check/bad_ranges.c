@@ -13,6 +13,8 @@ const char *damage_kind_name(enum damage_kind kind)
     return names[kind];
 }
 
+/* Extends `into` by `next`, if that is the same kind of damage and touches it. Returns whether it
+ * did. */
 static bool merge(struct bad_range *into, const struct bad_range *next)
 {
     uint64_t end = into->offset + into->length;
@@ -23,7 +25,7 @@ static bool merge(struct bad_range *into, const struct bad_range *next)
         (stamp_name(next->meant_file) != stamp_name(into->meant_file) ||
          next->meant_offset - next->first_bad != into->meant_offset - into->first_bad))
         return false;
-    /* Otherwise it is the same damage, read again. */
+    /* A range that overlaps is the same damage read again, and its bits have been counted. */
     if (next->offset == end)
         into->bits += next->bits;
     into->length = MAX(end, next->offset + next->length) - into->offset;
@@ -71,8 +73,10 @@ static void make_room(struct bad_ranges *bad_ranges)
 
 void bad_ranges_add(struct bad_ranges *bad_ranges, const struct bad_range *range)
 {
-    if (bad_ranges->count > 0 && merge(&bad_ranges->items[bad_ranges->count - 1], range))
-        return;
+    if (bad_ranges->count > 0) {
+        if (merge(&bad_ranges->items[bad_ranges->count - 1], range))
+            return;
+    }
     if (bad_ranges->count == bad_ranges->capacity && !bad_ranges->full)
         make_room(bad_ranges);
     if (bad_ranges->count < bad_ranges->capacity)

@@ -1,5 +1,5 @@
-/* The bad ranges of one file, with neighbours of one kind merged. Starts zeroed; belongs to one
- * thread. */
+/* The damaged ranges of one file, with neighbours of one kind merged. The list starts zeroed, holds
+ * copies of what is added, and belongs to one thread at a time. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,10 +17,11 @@ enum damage_kind {
     DAMAGE_MISPLACED,
     DAMAGE_TORN,
     DAMAGE_MISSING,
-    DAMAGE_MEMORY, /* corrupt, and through our own buffer */
+    DAMAGE_MEMORY, /* corrupt, at an offset where our own write buffer is too */
 };
 
-/* After a merge, what is said of the first bad byte stays true. */
+/* When two ranges are merged, the details are those of the first, so they still describe the byte
+ * at first_bad. */
 struct bad_range {
     uint64_t offset, length; /* whole intervals */
     enum damage_kind kind;

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Data from before the run does not come this close to a stamp or tag by chance. */
+/* A header that differs from the expected one in at most this many bits is ours and damaged. Data
+ * from before the run does not come so close by chance. */
 enum {
     NEAR_MISS_BITS = 16
 };
 
-/* An interval takes its kind from its worst sector, which is the last here. */
+/* From best to worst. An interval takes its kind from its worst sector. */
 enum sector_kind {
     GOOD,
     OLD,
@@ -20,10 +21,10 @@ enum sector_kind {
     CORRUPT
 };
 
-/* What a sector says of itself. */
+/* What a sector's stamp or tag says. */
 struct sector_header {
     bool readable;
-    bool same_run; /* through the same path */
+    bool same_run; /* a tag can show this only if the path was the same too */
     bool misplaced;
     struct stamp_tag tag;
     uint64_t file, generation;
@@ -99,7 +100,7 @@ static uint64_t newest_generation(const uint8_t *data, struct stamp stamp)
     return stamp.generation;
 }
 
-/* Adds the bits that differ to the finding, which keeps the first such byte. Returns how many. */
+/* Adds the bits that differ to the range, which keeps the first such byte. Returns how many. */
 static uint64_t count_bits(const struct comparison *comparison, size_t from, size_t to,
                            struct bad_range *range)
 {
@@ -122,7 +123,7 @@ static bool is_zeros(const uint8_t *sector)
     return sector[0] == 0 && memcmp(sector, sector + 1, STAMP_SECTOR - 1) == 0;
 }
 
-/* `finding` starts zeroed, and gets the details. */
+/* `range` starts zeroed, and gets the details. */
 static enum sector_kind compare_sector(const struct comparison *comparison, size_t at,
                                        struct bad_range *range)
 {
@@ -174,7 +175,8 @@ enum compare_result compare_sectors(struct comparator *comparator, const uint8_t
         comparison.stamp.generation = newest_generation(data, *stamp);
     if (rule == COMPARE_WHOLE)
         comparison.least = comparison.stamp.generation;
-    /* Afresh, in case it was our own copy that failed the quick test. */
+    /* Build the expected data again, in case compare_quickly failed because our own copy was
+     * corrupt. */
     memcpy(comparator->expected, comparator->pattern->bytes, stamp->interval);
     stamp_apply(comparator->expected, stamp->interval, &comparison.stamp);
 

@@ -1,13 +1,13 @@
-/* Compares one interval with what it should hold, and names the damage. Does no I/O.
+/* Compares one interval with what it should hold, and classifies the damage. Does no I/O.
  *
- * A judge belongs to one thread and borrows its pattern. */
+ * A comparator belongs to its worker's thread and borrows its pattern. */
 #pragma once
 
 #include "client/verify/check/bad_ranges.h"
 #include "client/verify/format/pattern.h"
 #include "client/verify/format/stamp.h"
 
-/* Which generations may be there. */
+/* Which generations pass. */
 enum compare_rule {
     COMPARE_EXACT,    /* the stamp's: this process wrote it */
     COMPARE_WHOLE,    /* any, but the same in every sector */
@@ -17,7 +17,7 @@ enum compare_rule {
 
 enum compare_result {
     COMPARE_GOOD,
-    COMPARE_OLD, /* allowed by COMPARE_OPTIONAL, but not ours to check */
+    COMPARE_OLD, /* data from before the run, which COMPARE_OPTIONAL allows */
     COMPARE_BAD,
 };
 
@@ -30,10 +30,10 @@ struct comparator {
 int comparator_init(struct comparator *comparator, const struct pattern *pattern);
 void comparator_free(struct comparator *comparator);
 
-/* The quick test that nearly every interval passes. If it fails, ask compare_sectors. */
+/* One memcmp, which nearly every interval passes. If it returns false, call compare_sectors. */
 bool compare_quickly(struct comparator *comparator, const uint8_t *data, const struct stamp *stamp,
                      enum compare_rule rule);
-/* Fills in `finding` for COMPARE_BAD. */
+/* Looks at each sector. Fills in `range` for COMPARE_BAD. */
 enum compare_result compare_sectors(struct comparator *comparator, const uint8_t *data,
                                     const struct stamp *stamp, enum compare_rule rule,
                                     struct bad_range *range);

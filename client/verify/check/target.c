@@ -110,7 +110,7 @@ int target_find_records(struct target *target, struct state *state)
     TAILQ_FOREACH (record, &state->records, link) {
         if (strcmp(record->path, path) != 0)
             continue;
-        /* Drop those that this one has written over. */
+        /* Drop the earlier records that this one covers completely. */
         size_t kept = 0;
         for (size_t i = 0; i < target->record_count; i++) {
             struct state_record *earlier = target->records[i];
@@ -160,8 +160,8 @@ static uint64_t find_end(const struct target *target, const struct job *job)
         end = MAX(end, record_end(target->records[i]));
     if (end)
         return end;
-    /* A file of ours that ends within an interval has lost the rest of it. A device just ends
-     * there, and so may a file that is only read for the load. */
+    /* A file that we wrote and that ends within an interval has lost the rest of it, so round up. A
+     * device may end anywhere, and so may a file that is read without checking. */
     if (target->file.is_device || !(job_checks(job) || job_writes(job)))
         return size - size % job->interval;
     return roundup(size, job->interval);

@@ -1,6 +1,8 @@
-/* One job's part of one file: where it is, and how we know what it should hold.
+/* One worker's part of one file: its name, its range, what it should hold, and the damage found in
+ * it.
  *
- * A target belongs to its job's thread. It borrows its records from the run's state. */
+ * A target belongs to its worker's thread. It owns its path, and borrows its records from the run's
+ * state. */
 #pragma once
 
 #include "client/verify/check/compare.h"
@@ -9,16 +11,17 @@
 #include "client/verify/engine/engine.h"
 #include "client/verify/format/state.h"
 
+/* Where the expected contents come from. */
 enum target_basis {
-    TARGET_OWN_WRITES, /* this job writes it */
-    TARGET_WRITTEN,    /* records of earlier jobs in this process, so no crash lies between */
-    TARGET_DURABLE,    /* records from a state file */
-    TARGET_STAMPS,     /* only what the file says of itself */
+    TARGET_OWN_WRITES, /* `generations`, since this worker writes it */
+    TARGET_WRITTEN,    /* `records` of earlier stages: no crash since, so all writes count */
+    TARGET_DURABLE,    /* `records` from a state file: only synced writes count */
+    TARGET_STAMPS,     /* only the stamps in the file itself */
 };
 
 struct target {
     char *path;
-    bool numbered; /* we made up the name, or part of it */
+    bool numbered; /* the name has a number that this program added */
     struct engine_file file;
     bool open;
 
@@ -29,14 +32,15 @@ struct target {
     uint64_t length;
     uint64_t found_generation;              /* the newest that was sampled */
     uint32_t found_pattern, found_interval; /* in the stamp that gave `run` */
-    /* With TARGET_STAMPS it marks the intervals that have passed as `stamp`'s. */
+    /* With TARGET_STAMPS it only marks the intervals that have passed, for
+     * verifier_revoke_passed. */
     struct generation_map generations;
-    struct state_record *record; /* that this job keeps, or NULL */
-    struct state_record **records;
+    struct state_record *record;   /* of this worker's writes, or NULL */
+    struct state_record **records; /* of earlier writes to check against, oldest first */
     size_t record_count;
 
     struct bad_ranges bad_ranges;
-    struct bad_ranges pending_ranges; /* in writes whose sync may yet say that they failed */
+    struct bad_ranges pending_ranges; /* see verifier_confirm_pending */
     uint64_t pending_bytes;           /* what they have added to the bytes checked */
 };
 
@@ -67,5 +71,5 @@ static inline uint64_t target_end(const struct target *target)
     return target->stamp.offset + target->length;
 }
 
-/* A range of the file as entries of the ledger. */
+/* A range of the file as entries of the generation map. */
 struct interval_span target_span(const struct target *target, uint64_t offset, uint64_t length);

@@ -29,6 +29,9 @@ void verifier_revoke_passed(struct target *target, enum damage_kind kind)
     generation_map_clear(&target->generations);
 }
 
+/* Whether `found` rather than `current` should say which run and file this is. In order: any stamp
+ * beats none, the file's own name beats another, a newer run beats an older, and the very same path
+ * beats another. */
 static bool is_better_stamp(const struct stamp *found, const struct stamp *current,
                             uint64_t own_file)
 {
@@ -44,7 +47,8 @@ static bool is_better_stamp(const struct stamp *found, const struct stamp *curre
     return found->file == own_file && current->file != own_file;
 }
 
-/* Returns whether the interval's stamp has changed what the file is taken for. */
+/* If the interval's stamp is a better one, takes the target's run and file from it and returns
+ * true. */
 static bool adopt_stamp(struct target *target, uint64_t offset, const uint8_t *data)
 {
     struct stamp found, *current = &target->stamp;
@@ -98,8 +102,13 @@ static void dump(const struct target *target, uint64_t offset, const char *what,
 
     snprintf(path, sizeof path, "%.200s.%" PRIu64 ".%s", basename(target->path), offset, what);
     FILE *output = fopen(path, "we");
-    bool written = output && fwrite(data, target->stamp.interval, 1, output) == 1;
-    if ((output && fclose(output) != 0) || !written)
+    bool written = false;
+    if (output) {
+        written = fwrite(data, target->stamp.interval, 1, output) == 1;
+        if (fclose(output) != 0)
+            written = false;
+    }
+    if (!written)
         log_line("cannot dump to %s: %s", path, strerror(errno));
 }
 
@@ -114,6 +123,7 @@ static void add_bad_range(struct target *target, const struct bad_range *range)
     target->pending_bytes += unsynced ? range->length : 0;
 }
 
+/* For an interval that failed compare_quickly. */
 static enum compare_result diagnose(struct verifier *verifier, struct target *target,
                                     struct target_expectation *expected, const uint8_t *data)
 {

@@ -1,8 +1,11 @@
-/* Checks the blocks that a job has read, and collects the findings in their targets.
+/* Checks the blocks that a worker has read, interval by interval, and records the damage in their
+ * targets.
  *
- * Where only the stamps can say which run a file is from, the newest run that wrote under the
- * file's own name counts. If one turns up late, what has passed until then is called back.
- * A checker belongs to its job's thread. */
+ * With TARGET_STAMPS, only the stamps say which run wrote a file. The newest run that wrote under
+ * the file's own name counts. If a stamp of a newer run turns up late, the intervals that passed
+ * before it become bad ranges.
+ *
+ * A verifier belongs to its worker's thread. Targets and data are borrowed for a call. */
 #pragma once
 
 #include "client/verify/check/target.h"
@@ -16,22 +19,26 @@ struct verifier {
     uint64_t unchecked_bytes; /* unknown, never written, or old and allowed to be */
 };
 
-/* Learns the run from a block, without checking it. */
+/* For TARGET_STAMPS: learns the run from a block's stamps, without checking the block. */
 void verifier_identify(struct target *target, uint64_t offset, const uint8_t *data,
                        uint64_t length);
-/* Afterwards, for a job that wrote every interval in each of its loops: if the last loop was
- * reached, no earlier one will pass. */
+/* After verifier_identify, for a job that wrote every interval in each of its loops: if a sample
+ * showed the last loop, no earlier generation will pass. */
 void verifier_expect_loops(struct target *target, uint64_t loops);
-/* `present` of the block's bytes were there to read. */
+/* Checks a block, of which only the first `present` bytes could be read before the end of the
+ * file. */
 void verifier_check(struct verifier *verifier, struct target *target, uint64_t offset,
                     uint64_t length, const uint8_t *data, uint64_t present);
 
 /* Whether the file was written with another pattern or interval, so that nothing can be checked. */
 bool verifier_is_mismatched(const struct target *target);
-/* Turns all that has passed so far into findings, stale or misplaced. */
+/* Turns all intervals that have passed so far into bad ranges of this kind. */
 void verifier_revoke_passed(struct target *target, enum damage_kind kind);
-/* Damage in unsynced writes waits for one of these. What is dropped counts as not checked. */
+/* Damage in unsynced writes waits in target.pending_ranges for the next sync. If that succeeds,
+ * confirm it as bad data. If it fails, the write error explains the damage: drop it, and it counts
+ * as not checked. */
 void verifier_confirm_pending(struct target *target);
 void verifier_drop_pending(struct verifier *verifier, struct target *target);
-/* Blames memory for the corruption that a spoiled pool explains. */
+/* Changes DAMAGE_CORRUPT to DAMAGE_MEMORY where the worker's own buffers or pattern were
+ * corrupt. */
 void verifier_blame_memory(struct target *target, const struct pool *pool, bool pattern_corrupt);

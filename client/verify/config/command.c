@@ -35,7 +35,7 @@ enum flag {
     JOB_OPTION, /* plus its index */
 };
 
-/* What getopt_long is to know: each name with _ and with -. */
+/* The option table for getopt_long, which has each name both with _ and with -. */
 struct spellings {
     struct option options[MAX_SPELLINGS + 1];
     char dashed[MAX_SPELLINGS][NAME_SIZE];
@@ -50,9 +50,9 @@ struct parser {
     struct command *command;
     struct setting *settings;
     size_t setting_count;
-    struct job given; /* the settings alone */
+    struct job given; /* a job with only the options of the command line */
     const char *job_path;
-    const char *needs_server; /* an option that was given and does */
+    const char *needs_server; /* an option that was given and needs --server */
     uint64_t rank_shift;
     struct problem problem;
 };
@@ -185,8 +185,9 @@ static int read_flags(struct parser *parser, int argc, char *argv[])
             log_bad_option(flag, argv);
             return EXIT_USAGE;
         }
-        if (flag >= JOB_OPTION ? take_job_option(parser, flag, argv)
-                               : take_flag(parser, flag, optarg)) {
+        int error = flag >= JOB_OPTION ? take_job_option(parser, flag, argv)
+                                       : take_flag(parser, flag, optarg);
+        if (error) {
             log_line("%s", parser->problem.text);
             return EXIT_USAGE;
         }
@@ -213,7 +214,8 @@ static int finalize_job(struct parser *parser, struct job *job)
     if (parser->rank_shift && job_writes(job))
         return REFUSE(problem,
                       "--rank_shift is for checking another rank's files: add --verify_only");
-    /* A record with nothing durable in it could not be held against anybody. */
+    /* Without a sync, the state file would record nothing as durable, and a later check could find
+     * no loss. */
     if (command->state_path && !job_option_given(job, "end_fsync"))
         job->end_fsync = true;
     return job_finalize(job, problem);
@@ -259,14 +261,15 @@ static int make_jobs(struct parser *parser)
     struct jobfile *file = &parser->command->jobs;
     struct problem *problem = &parser->problem;
 
-    if (parser->job_path && jobfile_load(file, parser->job_path, &parser->given, problem) != 0) {
-        if (problem->line)
+    if (parser->job_path) {
+        int error = jobfile_load(file, parser->job_path, &parser->given, problem);
+        if (error && problem->line)
             log_line("%s:%u: %s", parser->job_path, problem->line, problem->text);
-        else
+        else if (error)
             log_line("job file %s: %s", parser->job_path, problem->text);
-        return EXIT_USAGE;
-    }
-    if (!parser->job_path) {
+        if (error)
+            return EXIT_USAGE;
+    } else {
         file->jobs = malloc(sizeof *file->jobs);
         if (!file->jobs)
             return EXIT_IO_ERROR;
@@ -291,7 +294,8 @@ int command_parse(struct command *command, int argc, char *argv[])
     *command = (struct command){.server = {{.aname = "", .plain = true}, DEFAULT_TIMEOUT},
                                 .rank = rank_from_environment()};
     int status = parser.settings ? read_flags(&parser, argc, argv) : EXIT_IO_ERROR;
-    if (status == COMMAND_READY && check_flags(&parser) != 0) {
+    int error = status == COMMAND_READY ? check_flags(&parser) : 0;
+    if (error) {
         log_line("%s", parser.problem.text);
         status = EXIT_USAGE;
     }

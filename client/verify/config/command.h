@@ -1,4 +1,5 @@
-/* The command line, with its job file. It borrows from argv. */
+/* The parsed command line, with its jobs. It borrows strings from argv and owns the job file. The
+ * main thread makes it, and workers only read it. */
 #pragma once
 
 #include "client/verify/config/jobfile.h"
@@ -16,7 +17,7 @@ enum command_format {
 };
 
 struct command {
-    struct jobfile jobs; /* settled, and at least one unless `merge` */
+    struct jobfile jobs; /* finalized, and at least one unless `merge` */
     struct engine_server server;
     bool has_server;
     struct rank rank;

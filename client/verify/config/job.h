@@ -1,6 +1,7 @@
-/* A job's options, under fio's names, whether they come from a job file or the command line.
+/* A job's options, with fio's meanings, whether they come from a job file or the command line.
+ * job_option.h sets them by name, and job_finalize.h completes them.
  *
- * A job is a plain value that borrows its strings. */
+ * A job is a plain value that borrows its strings. Each worker has its own copy. */
 #pragma once
 
 #include "client/verify/base/problem.h"
@@ -30,7 +31,7 @@ enum {
     JOB_RANDOM = 4,
 };
 
-/* The bits of job.tolerated. */
+/* The bits of job.tolerated, which is continue_on_error. */
 enum {
     JOB_READ_ERRORS = 1 << DIRECTION_READ,
     JOB_WRITE_ERRORS = 1 << DIRECTION_WRITE,
@@ -52,7 +53,7 @@ struct job {
     struct job_amount size, offset;
     uint64_t block_min, block_max, interval;
     uint64_t depth, depth_low;
-    uint64_t clones, files, loops;
+    uint64_t clones, files, loops; /* numjobs, nrfiles, loops */
     uint64_t read_percent, seed;
     uint64_t runtime;          /* in nanoseconds; 0 for no limit */
     uint64_t rate[DIRECTIONS]; /* in bytes a second; 0 for no limit */
@@ -60,7 +61,7 @@ struct job {
     unsigned rw, engine, verify, tolerated, fallocate;
     bool time_based, direct, end_fsync, stonewall;
     bool do_verify, verify_only, dump, refill;
-    uint64_t given; /* private */
+    uint64_t given; /* private to job_option.c: a bit for each option that was set */
 };
 
 struct job job_defaults(void);

@@ -1,5 +1,7 @@
-/* Reads fio's job files. Not through inih, which never reports a section without options (a common
- * kind of job), cuts long lines and takes ':' for '='. Any thread. */
+/* Reads fio's job files. It does not use inih, which never reports a section without options (a
+ * common kind of job), cuts long lines and takes ':' for '='.
+ *
+ * Any thread. A jobfile owns its jobs and their strings, and borrows nothing. */
 #pragma once
 
 #include "client/verify/config/job.h"
@@ -15,8 +17,8 @@ struct jobfile {
     size_t count;
 };
 
-/* Each returns 0, or a negative errno and a problem. Call jobfile_free either way. The jobs are
- * not settled. Lines with an option that `overrides` has are skipped, whatever their value. */
+/* Each returns 0, or a negative errno and a problem. Call jobfile_free either way. The jobs are not
+ * yet finalized. A line is skipped, whatever its value, if its option was given in `overrides`. */
 int jobfile_parse(struct jobfile *file, const char *bytes, size_t length,
                   const struct job *overrides, struct problem *problem);
 int jobfile_load(struct jobfile *file, const char *path, const struct job *overrides,

@@ -12,7 +12,9 @@ static bool read_number(const char *variable, uint64_t *number)
 {
     const char *text = variable ? getenv(variable) : NULL;
 
-    return text && value_parse_number(text, RANK_MAX, number) == 0;
+    if (!text)
+        return false;
+    return value_parse_number(text, RANK_MAX, number) == 0;
 }
 
 struct rank rank_from_environment(void)

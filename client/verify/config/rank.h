@@ -1,5 +1,5 @@
-/* This process's place among those that mpirun or srun started. The launcher's environment says
- * all that is needed, so no MPI library is linked. */
+/* This process's place among those that mpirun or srun started. The launcher's environment says all
+ * that is needed, so no MPI library is linked. A rank is a plain value, for any thread. */
 #pragma once
 
 #include <stdbool.h>

@@ -20,7 +20,10 @@ void engine_complete(struct engine *engine, struct engine_io *io, int64_t result
 {
     io->result = result;
     io->next = NULL;
-    *(engine->first_done ? &engine->last_done->next : &engine->first_done) = io;
+    if (engine->first_done)
+        engine->last_done->next = io;
+    else
+        engine->first_done = io;
     engine->last_done = io;
 }
 

@@ -1,7 +1,9 @@
-/* The ways to reach a file: system calls of four kinds, or 9P.
+/* The interface to the I/O engines, which reach files by system calls or by 9P. Each engine is a
+ * file engine_*.c that fills in a struct engine_ops.
  *
- * An engine belongs to one thread at a time. Functions return 0 or a negative errno; -ENOTCONN says
- * that the storage has gone, and that a write which ended so may yet have been done. */
+ * An engine belongs to one thread at a time, and is freed by its `destroy`. Functions return 0 or a
+ * negative errno. -ENOTCONN means that the storage has gone, and that a write which ended with it
+ * may still have been done. */
 #pragma once
 
 #include "client/rpc/session.h"
@@ -12,13 +14,14 @@
 
 struct engine_file {
     int handle;       /* a descriptor or a fid */
-    uint32_t io_size; /* the most that 9P moves at once */
+    uint32_t io_size; /* 9P only: the most that one Tread or Twrite moves */
     uint64_t size;    /* when it was opened */
     uint64_t device, inode;
     bool is_device;
 };
 
-/* One read or write, borrowed from submit until reap has handed it back. */
+/* One read or write. The engine borrows it and its data from `submit` until engine_reap returns
+ * it. */
 struct engine_io {
     const struct engine_file *file;
     enum direction direction;
@@ -67,13 +70,16 @@ struct engine *engine_psync_new(void);
 struct engine *engine_null_new(unsigned depth);
 struct engine *engine_aio_new(unsigned depth);
 struct engine *engine_uring_new(unsigned depth);
-/* Once `interrupted` is set it soon gives up on a silent server. */
+/* Borrows `interrupted`. Once that is nonzero, it gives up on a silent server after 2 seconds. */
 struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                              const atomic_int *interrupted);
 
-/* Returns a list of the I/O that has ended. With `wait`, some must be in flight. */
+/* Returns the I/O that has ended, linked by `next`. With `wait` it blocks until there is some, so
+ * some must be in flight. */
 struct engine_io *engine_reap(struct engine *engine, bool wait);
 
-/* For the engines themselves. */
+/* For the engines themselves: a zeroed struct of `size` bytes that starts with a struct engine.
+ * Logs why it returns NULL. */
 void *engine_allocate(size_t size, const struct engine_ops *ops, unsigned depth);
+/* Adds an I/O that has ended to the list for engine_reap. */
 void engine_complete(struct engine *engine, struct engine_io *io, int64_t result);

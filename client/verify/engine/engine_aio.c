@@ -54,7 +54,7 @@ static void poll_events(struct engine *engine, bool wait)
     struct io_event events[BATCH];
 
     start_pending(aio);
-    /* It can only fail with EINTR, and then the caller asks again. */
+    /* This can fail only with EINTR, and then engine_reap polls again. */
     int count = io_getevents(aio->context, wait && !engine->first_done, BATCH, events, NULL);
     for (int i = 0; i < count; i++)
         engine_complete(engine, events[i].data, (long)events[i].res);

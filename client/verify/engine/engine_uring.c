@@ -37,7 +37,7 @@ static void poll_ring(struct engine *engine, bool wait)
     struct io_uring *ring = ring_of(engine);
     struct io_uring_cqe *completion;
 
-    /* After a passing failure the entries stay in the ring, and the caller asks again. */
+    /* After a transient failure the entries stay in the ring, and engine_reap polls again. */
     int error = io_uring_submit_and_wait(ring, wait);
     if (error < 0 && error != -EINTR && error != -EAGAIN && error != -EBUSY) {
         /* The kernel may still be using the buffers, so there is no way to go on. */

@@ -19,7 +19,9 @@ static int describe(int fd, struct engine_file *file)
     if (S_ISDIR(status.st_mode))
         return -EISDIR;
     off_t size = S_ISREG(status.st_mode) ? status.st_size : lseek(fd, 0, SEEK_END);
-    if (size < 0 || fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK) != 0)
+    if (size < 0)
+        return -errno;
+    if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK) != 0)
         return -errno;
     *file = (struct engine_file){.handle = fd,
                                  .size = (uint64_t)size,
@@ -57,8 +59,9 @@ int local_file_sync(struct engine *engine, const struct engine_file *file)
 
 void local_file_drop_cache(const struct engine_file *file)
 {
-    /* Dirty pages would stay. A writer has synced its own, and this call would use up the error
-     * that its next sync is to report. */
+    /* POSIX_FADV_DONTNEED skips dirty pages, so a reader writes them back first. A writer has
+     * synced its own, and sync_file_range(2) would consume the write-back error that its next
+     * fsync(2) must report. */
     if ((fcntl(file->handle, F_GETFL) & O_ACCMODE) == O_RDONLY)
         sync_file_range(file->handle, 0, 0,
                         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE |
@@ -71,7 +74,8 @@ void local_file_reserve(const struct engine_file *file, uint64_t offset, uint64_
 {
     struct statvfs space;
 
-    /* A part would only fill the disk. The writes will report whatever is wrong. */
+    /* If not all of it fits, reserve nothing: a part would only fill the disk. The writes will
+     * report the error. */
     if (fstatvfs(file->handle, &space) != 0 || length > (uint64_t)space.f_bavail * space.f_frsize)
         return;
     for (uint64_t done = 0; done < length && !*interrupted; done += RESERVE_STEP) {

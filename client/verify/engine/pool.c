@@ -13,7 +13,9 @@ int pool_init(struct pool *pool, const struct pattern *pattern, size_t count, si
     size_t stride = roundup(size, (size_t)getpagesize());
 
     *pool = (struct pool){.pattern = pattern, .buffers = calloc(count, sizeof *pool->buffers)};
-    if (!pool->buffers || __builtin_mul_overflow(count, stride, &pool->memory_size))
+    if (!pool->buffers)
+        return -ENOMEM;
+    if (__builtin_mul_overflow(count, stride, &pool->memory_size))
         return -ENOMEM;
     void *memory =
         mmap(NULL, pool->memory_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -100,10 +102,12 @@ struct pool_buffer *pool_take_for_read(struct pool *pool, size_t length)
 {
     struct pool_buffer *buffer = take(&pool->blank, &pool->filled);
 
-    /* The read is about to destroy the evidence. */
+    /* The read will overwrite the pattern, so this is the last chance to see that it was
+     * corrupted. */
     audit_buffer(pool, buffer);
     buffer->filled = 0;
-    /* Or a read that succeeds without storing anything could pass on what the buffer held. */
+    /* Damage each sector. Otherwise a read that reports success but stores nothing could pass the
+     * check with what the buffer held before. */
     for (size_t at = 0; at < length; at += STAMP_SECTOR)
         buffer->data[at] = 0xff;
     return buffer;

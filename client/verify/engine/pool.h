@@ -1,8 +1,9 @@
-/* A job's I/O buffers, which keep the pattern from one write to the next.
+/* A worker's I/O buffers. They keep the pattern from one write to the next, so that a write only
+ * has to change the stamps.
  *
- * A buffer's only fill state is how many of its bytes hold the pattern. The buffer given back last
- * is taken first, while it is still in the CPU's cache, and one that is never needed never takes
- * up memory. A pool belongs to one thread and borrows its pattern. */
+ * The buffer that was given back last is taken first, while it is still in the CPU's cache, and one
+ * that is never needed never takes up memory. A pool belongs to its worker's thread and borrows its
+ * pattern. */
 #pragma once
 
 #include "client/verify/format/pattern.h"
@@ -15,7 +16,7 @@ enum {
 
 struct pool_buffer {
     uint8_t *data; /* aligned for O_DIRECT */
-    size_t filled;
+    size_t filled; /* so many bytes at its start hold the pattern */
     struct pool_buffer *next;
 };
 
@@ -23,7 +24,8 @@ struct pool {
     const struct pattern *pattern;
     bool refill; /* fill for every write */
     uint64_t bytes_filled;
-    /* Places, from the start of an interval, where a buffer has lost its pattern. */
+    /* Offsets within an interval at which a buffer was found to differ from the pattern. Nothing
+     * should write there, so these are faults of memory or of a driver. */
     uint32_t corrupt_offsets[POOL_MAX_CORRUPT];
     size_t corrupt_count;
 
@@ -37,11 +39,11 @@ struct pool {
 int pool_init(struct pool *pool, const struct pattern *pattern, size_t count, size_t size);
 void pool_free(struct pool *pool);
 
-/* A buffer must be free. `length` is a number of whole intervals. */
+/* A buffer must be free. `length` is in bytes, and a multiple of the interval. */
 struct pool_buffer *pool_take_for_write(struct pool *pool, size_t length);
 struct pool_buffer *pool_take_for_read(struct pool *pool, size_t length);
 void pool_give_back(struct pool *pool, struct pool_buffer *buffer);
 
-/* Compares the free buffers with the pattern, and adds to `spoiled`. */
+/* Compares the free buffers with the pattern, and adds to `corrupt_offsets`. */
 void pool_audit(struct pool *pool);
 bool pool_is_corrupt_at(const struct pool *pool, uint32_t place);

@@ -1,8 +1,11 @@
-/* What this run has written to a range of a file, in two bytes for each interval.
+/* For each interval in a range of a file: the generation that this run last wrote there, and
+ * whether it has been synced. Two bytes an interval.
  *
- * An entry keeps only the low bits of its generation, and the rest is worked out from the newest.
- * The writer must therefore rewrite every interval within GENERATION_MAP_REFRESH generations.
- * A ledger belongs to one thread. */
+ * An entry keeps only its generation modulo 32766, and the rest is worked out from the newest
+ * generation. The writer must therefore rewrite every interval within GENERATION_MAP_REFRESH
+ * generations.
+ *
+ * A map belongs to its worker's thread, and borrows nothing. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,6 +17,7 @@ enum {
     GENERATION_MAP_MAX_SPANS = 1024,
 };
 
+/* Intervals by their index in the map, from `first` up to but not including `end`. */
 struct interval_span {
     uint64_t first, end;
 };
@@ -21,10 +25,10 @@ struct interval_span {
 struct generation_map {
     uint16_t *entries;
     uint64_t count;
-    uint64_t newest;
-    struct interval_span touched; /* holds every entry that is not blank */
-    struct interval_span *unsynced;
-    size_t unsynced_count; /* past GENERATION_MAP_MAX_SPANS, only `touched` says where they are */
+    uint64_t newest;                /* generation */
+    struct interval_span touched;   /* holds every entry that is not blank */
+    struct interval_span *unsynced; /* the writes since the last sync */
+    size_t unsynced_count;          /* above the maximum: too many to list, so scan `touched` */
 };
 
 struct generation_map_entry {
@@ -40,7 +44,8 @@ void generation_map_free(struct generation_map *map);
 void generation_map_note_write(struct generation_map *map, struct interval_span span,
                                uint64_t generation);
 void generation_map_note_failure(struct generation_map *map, struct interval_span span);
-/* What was unsynced becomes synced or else unknown, since no later sync vouches for it. */
+/* The unsynced entries become synced or, after a failure, unknown: fsync(2) reports an error only
+ * once, so a later success says nothing about them. */
 void generation_map_note_sync(struct generation_map *map, bool succeeded);
 void generation_map_clear(struct generation_map *map);
 

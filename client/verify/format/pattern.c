@@ -60,6 +60,13 @@ static const char *take_decimal(struct sink *sink, const char *text)
     return end;
 }
 
+static const char *take_piece(struct sink *sink, const char *text)
+{
+    if (is_hex(text))
+        return take_hex(sink, text);
+    return *text == '"' ? take_string(sink, text) : take_decimal(sink, text);
+}
+
 static int parse(struct sink *sink, const char *text, struct problem *problem)
 {
     const char *digits = text + (*text == '-');
@@ -69,15 +76,13 @@ static int parse(struct sink *sink, const char *text, struct problem *problem)
         return REFUSE(problem,
                       "verify_pattern takes neither %%o (every stamp holds its offset) nor "
                       "a 'file'; for that very text, put it in double quotes");
-    /* A shell removes the quotes from a string, so what is no number is one. */
+    /* A shell removes the quotes from a string, so text that is no number is taken as a string. */
     if (!is_hex(text) && *text != '"' && !is_decimal) {
         for (const char *at = text; *at; at++)
             put(sink, (uint8_t)*at);
     } else {
         for (const char *at = text; *at;) {
-            at = is_hex(at)   ? take_hex(sink, at)
-                 : *at == '"' ? take_string(sink, at)
-                              : take_decimal(sink, at);
+            at = take_piece(sink, at);
             if (!at)
                 return REFUSE(problem,
                               "verify_pattern=%.80s: expected hex such as 0x55aa, a 32-bit "
@@ -101,7 +106,8 @@ int pattern_make(struct pattern *pattern, const char *text, uint32_t interval)
     *pattern = (struct pattern){sink.bytes, interval, 0};
     if (!sink.bytes)
         return -ENOMEM;
-    if (text && parse(&sink, text, &unused) == 0) {
+    int error = text ? parse(&sink, text, &unused) : -ENOENT;
+    if (!error) {
         for (size_t at = sink.length; at < interval; at++)
             sink.bytes[at] = sink.bytes[at - sink.length];
     } else {

@@ -1,4 +1,5 @@
-/* The bytes that every interval holds wherever it has no stamp or tag. Read-only once made. */
+/* The bytes that every interval holds wherever it has no stamp or tag: --verify_pattern. A pattern
+ * owns its bytes and belongs to one worker. It is read-only once made. */
 #pragma once
 
 #include "client/verify/base/problem.h"
@@ -19,5 +20,5 @@ int pattern_check(const char *text, struct problem *problem);
 int pattern_make(struct pattern *pattern, const char *text, uint32_t interval);
 void pattern_free(struct pattern *pattern);
 
-/* False if the memory that holds it has been spoiled. */
+/* Whether the bytes still have their CRC. If not, memory has been corrupted. */
 bool pattern_is_intact(const struct pattern *pattern);

@@ -9,7 +9,7 @@
 
 #define MAGIC UINT32_C(0x0156504e) /* "NPV", and version 1 */
 
-/* Both are little-endian 64-bit words. */
+/* A stamp and a tag are arrays of little-endian 64-bit words. These are the indexes. */
 enum {
     STAMP_FORMAT,
     STAMP_RUN,
@@ -63,7 +63,7 @@ uint64_t stamp_new_run(void)
 
     clock_gettime(CLOCK_REALTIME, &now);
     uint64_t milliseconds = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / MILLISECOND;
-    /* The clock's last digits keep apart runs that start in one millisecond, and in order. */
+    /* The nanoseconds keep runs that start in the same millisecond distinct and in order. */
     return milliseconds << 20 | (uint64_t)now.tv_nsec % MILLISECOND;
 }
 

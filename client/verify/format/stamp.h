@@ -1,5 +1,8 @@
-/* The stamp that starts each interval, and the tag that starts each further sector.
- * ninepin-verify(1) specifies their bytes. Any thread. */
+/* The headers in the data that say where and when it was written. A file is cut into intervals
+ * (--verify_interval) of 512-byte sectors. Each interval starts with a stamp, and each further
+ * sector with a shorter tag. ninepin-verify(1) specifies their bytes.
+ *
+ * Any thread; the data is borrowed for a call. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,12 +21,12 @@ enum {
 };
 
 struct stamp {
-    uint64_t run;  /* later runs have higher numbers */
+    uint64_t run;  /* the invocation that wrote it; later runs have higher numbers */
     uint64_t file; /* from stamp_file_id */
     uint64_t offset;
-    uint64_t generation; /* from 1 */
-    uint32_t pattern;
-    uint32_t interval;
+    uint64_t generation; /* the pass that wrote it, from 1 */
+    uint32_t pattern;    /* pattern.id */
+    uint32_t interval;   /* its length in bytes */
 };
 
 /* What a tag keeps of a stamp, with the offset of its own sector. */
@@ -52,7 +55,7 @@ struct stamp_tag stamp_tag_of(const struct stamp *stamp);
 /* Stamps and tags whole intervals, the first of which is `first`. Leaves the other bytes alone. */
 void stamp_apply(uint8_t *data, size_t length, const struct stamp *first);
 
-/* Each returns whether the sector starts with an undamaged one. */
+/* Each returns whether the sector starts with an undamaged stamp or tag. */
 bool stamp_decode(struct stamp *stamp, const uint8_t *sector);
 bool stamp_decode_tag(struct stamp_tag *tag, const uint8_t *sector);
 

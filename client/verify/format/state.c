@@ -90,7 +90,7 @@ struct state_range state_range_at(const struct state_record *record, uint64_t of
     return record->ranges[low];
 }
 
-/* The longest range from an interval on about which one thing can be said. */
+/* The longest range that starts at interval `index` and has the same values throughout. */
 static struct state_range describe(const struct state_record *record,
                                    const struct generation_map *map, uint64_t index)
 {
@@ -101,7 +101,8 @@ static struct state_range describe(const struct state_record *record,
                                 .durable = entry.generation,
                                 .unknown = entry.unknown};
 
-    /* The ledger has forgotten what lies under an unsynced write, but the record has not. */
+    /* An unsynced write has replaced the durable generation in the map, but the old record still
+     * has it. */
     if (entry.generation && !entry.synced) {
         struct state_range under = state_range_at(record, range.offset);
         range.durable = under.durable;

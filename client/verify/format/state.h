@@ -1,8 +1,9 @@
-/* The record of what a run wrote and made durable, and the file that keeps it. ninepin-verify(1)
- * specifies the format.
+/* The record of what a run wrote and made durable, as ranges. A later stage checks against it, and
+ * so does a later run, which gets it through statefile.h.
  *
- * Jobs may call state_update and statefile_save at the same time. Everything else is for one
- * thread, or for records that nobody is updating. */
+ * Workers may call state_update and statefile_save at the same time, each for its own records.
+ * Everything else is for the main thread, or for records that nobody is updating. A state owns its
+ * records and their strings. */
 #pragma once
 
 #include "client/verify/base/problem.h"
@@ -16,7 +17,7 @@ struct state_range {
     uint64_t offset, length;
     uint64_t written; /* the newest generation known to have been sent, or 0 */
     uint64_t durable; /* the oldest that may be there, or 0 if none was synced */
-    bool unknown;
+    bool unknown;     /* a write or a sync failed, so anything may be there */
 };
 
 /* One job's part of one file. Where two overlap, the later counts. */
@@ -26,9 +27,9 @@ struct state_record {
     char *pattern;      /* as typed; NULL for the default */
     struct stamp stamp; /* of the first interval, with generation 0 */
     uint64_t length;
-    struct state_range *ranges; /* in order; a gap was not written when they were taken */
+    struct state_range *ranges; /* by offset; a gap had not been written at the last update */
     size_t range_count, range_capacity;
-    bool used; /* for the caller */
+    bool used; /* a job has checked it, or a later record covers it */
 };
 
 struct state {
@@ -42,7 +43,7 @@ void state_free(struct state *state);
 /* Copies the strings. Returns NULL if out of memory. */
 struct state_record *state_add(struct state *state, const char *path, const char *pattern,
                                const struct stamp *stamp, uint64_t length);
-/* Brings a record up to date with the ledger of its range. Returns 0 or -ENOMEM. */
+/* Brings a record up to date with the generation map of its range. Returns 0 or -ENOMEM. */
 int state_update(struct state *state, struct state_record *record,
                  const struct generation_map *map);
 /* The range that holds an offset; in a gap, one with nothing written. */

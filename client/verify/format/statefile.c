@@ -21,6 +21,7 @@ enum {
     TRAILER_SIZE = 13
 };
 
+/* Writes a space, a % and any byte that is not printable ASCII as %XX. */
 static void print_word(FILE *output, const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
@@ -56,14 +57,19 @@ static void print_record(FILE *output, const struct state_record *record)
 
 static int write_durably(const char *path, const char *text, size_t length)
 {
-    FILE *output = unlink(path) == 0 || errno == ENOENT ? fopen(path, "wxe") : NULL;
-
+    if (unlink(path) != 0 && errno != ENOENT)
+        return -errno;
+    FILE *output = fopen(path, "wxe");
     if (!output)
         return -errno;
     fwrite(text, 1, length, output);
     fprintf(output, TRAILER, stamp_crc(text, length));
-    int error = fflush(output) != 0 || ferror(output) || fsync(fileno(output)) != 0 ? -errno : 0;
-    return fclose(output) != 0 && !error ? -errno : error;
+    int error = fflush(output) != 0 || ferror(output) ? -errno : 0;
+    if (!error)
+        error = fsync(fileno(output)) != 0 ? -errno : 0;
+    if (fclose(output) != 0 && !error)
+        error = -errno;
+    return error;
 }
 
 static int replace(const char *path, const char *text, size_t length)
@@ -73,8 +79,8 @@ static int replace(const char *path, const char *text, size_t length)
     if ((size_t)snprintf(other, sizeof other, "%s.new", path) >= sizeof other)
         return -ENAMETOOLONG;
     int error = write_durably(other, text, length);
-    if (!error && rename(other, path) != 0)
-        error = -errno;
+    if (!error)
+        error = rename(other, path) != 0 ? -errno : 0;
     if (error) {
         unlink(other);
         return error;
@@ -112,7 +118,10 @@ int statefile_save(struct state *state, const char *path)
 static bool take_numbers(char **line, uint64_t numbers[], size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!*line || value_parse_number(strsep(line, " "), UINT64_MAX, &numbers[i]) != 0)
+        const char *word = strsep(line, " ");
+        if (!word)
+            return false;
+        if (value_parse_number(word, UINT64_MAX, &numbers[i]) != 0)
             return false;
     }
     return true;
@@ -190,7 +199,9 @@ static int parse_range(struct state_record *record, char *line, bool unknown)
     };
     uint64_t field[FIELDS] = {0};
 
-    if (!record || !take_numbers(&line, field, unknown ? WRITTEN : FIELDS) || line)
+    if (!record)
+        return -EINVAL;
+    if (!take_numbers(&line, field, unknown ? WRITTEN : FIELDS) || line)
         return -EINVAL;
     uint64_t start = record->stamp.offset, end = start + record->length;
     if (record->range_count > 0) {
@@ -222,7 +233,7 @@ static bool starts_with(const char *bytes, size_t length, const char *prefix)
     return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_sealed(const char *bytes, size_t length)
+static bool has_valid_checksum(const char *bytes, size_t length)
 {
     char trailer[TRAILER_SIZE + 1];
 
@@ -239,7 +250,7 @@ int statefile_parse(struct state *state, const char *bytes, size_t length, struc
     problem->line = 0;
     if (!starts_with(bytes, length, MAGIC))
         return REFUSE(problem, "not a state file");
-    if (!is_sealed(bytes, length) && starts_with(bytes, length, MAGIC "1"))
+    if (!has_valid_checksum(bytes, length) && starts_with(bytes, length, MAGIC "1"))
         return REFUSE(problem, "damaged or edited: its checksum does not match");
     if (!starts_with(bytes, length, HEADER))
         return REFUSE(problem, "not in version 1 of the format: use the release that wrote it");
@@ -260,11 +271,15 @@ int statefile_load(struct state *state, const char *path, struct problem *proble
     if (fd < 0)
         return -errno;
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
-    char *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
-    int error =
-        bytes == MAP_FAILED ? -errno : statefile_parse(state, bytes ? bytes : "", size, problem);
-    if (bytes && bytes != MAP_FAILED)
-        munmap(bytes, size);
+    int error;
+    if (size == 0) {
+        error = statefile_parse(state, "", 0, problem);
+    } else {
+        char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+        error = bytes == MAP_FAILED ? -errno : statefile_parse(state, bytes, size, problem);
+        if (bytes != MAP_FAILED)
+            munmap(bytes, size);
+    }
     close(fd);
     return error;
 }

@@ -10,10 +10,11 @@ static bool add_integers(json_t *into, const json_t *from, const char *const key
 {
     for (; *keys; keys++) {
         json_int_t sum;
-        if (!json_is_integer(json_object_get(from, *keys)) ||
-            __builtin_add_overflow(report_integer(into, *keys), report_integer(from, *keys),
-                                   &sum) ||
-            json_object_set_new(into, *keys, json_integer(sum)) != 0)
+        if (!json_is_integer(json_object_get(from, *keys)))
+            return false;
+        if (__builtin_add_overflow(report_integer(into, *keys), report_integer(from, *keys), &sum))
+            return false;
+        if (json_object_set_new(into, *keys, json_integer(sum)) != 0)
             return false;
     }
     return true;
@@ -22,10 +23,14 @@ static bool add_integers(json_t *into, const json_t *from, const char *const key
 static bool merge_stats(json_t *into, const json_t *from, const char *direction)
 {
     struct stats *stats = calloc(1, sizeof *stats);
-    bool merged = stats && stats_merge_json(stats, json_object_get(into, direction)) &&
-                  stats_merge_json(stats, json_object_get(from, direction)) &&
-                  json_object_set_new(into, direction, stats_to_json(stats)) == 0;
 
+    if (!stats)
+        return false;
+    bool merged = stats_merge_json(stats, json_object_get(into, direction));
+    if (merged)
+        merged = stats_merge_json(stats, json_object_get(from, direction));
+    if (merged)
+        merged = json_object_set_new(into, direction, stats_to_json(stats)) == 0;
     free(stats);
     return merged;
 }
@@ -39,8 +44,9 @@ static bool merge_verify(json_t *into, const json_t *from)
         if (json_is_true(json_object_get(from, flags[i])))
             json_object_set_new(into, flags[i], json_true());
     }
-    return add_integers(into, from, sums) &&
-           json_array_extend(json_object_get(into, "errors"), json_object_get(from, "errors")) == 0;
+    if (!add_integers(into, from, sums))
+        return false;
+    return json_array_extend(json_object_get(into, "errors"), json_object_get(from, "errors")) == 0;
 }
 
 static bool merge_job(json_t *jobs, json_t *job)
@@ -55,11 +61,17 @@ static bool merge_job(json_t *jobs, json_t *job)
             continue;
         if (report_integer(into, "total_err") == 0 && report_integer(job, "error") != 0)
             json_object_set(into, "error", json_object_get(job, "error"));
-        return add_integers(into, job, sums) && merge_stats(into, job, "read") &&
-               merge_stats(into, job, "write") &&
-               merge_verify(json_object_get(into, "verify"), json_object_get(job, "verify"));
+        if (!add_integers(into, job, sums))
+            return false;
+        if (!merge_stats(into, job, "read"))
+            return false;
+        if (!merge_stats(into, job, "write"))
+            return false;
+        return merge_verify(json_object_get(into, "verify"), json_object_get(job, "verify"));
     }
-    return json_is_object(json_object_get(job, "verify")) && json_array_append(jobs, job) == 0;
+    if (!json_is_object(json_object_get(job, "verify")))
+        return false;
+    return json_array_append(jobs, job) == 0;
 }
 
 static bool merge_report(json_t *merged, json_t *report)
@@ -71,8 +83,9 @@ static bool merge_report(json_t *merged, json_t *report)
 
     if (json_unpack(report, "{si si so sI so}", "format", &format, "exit_status", &status, "ranks",
                     &ranks, "rank_count", &rank_count, "jobs", &jobs) != 0 ||
-        format != REPORT_FORMAT || status < 0 || status > UINT8_MAX || !json_is_array(jobs) ||
-        json_array_extend(json_object_get(merged, "ranks"), ranks) != 0)
+        format != REPORT_FORMAT || status < 0 || status > UINT8_MAX || !json_is_array(jobs))
+        return false;
+    if (json_array_extend(json_object_get(merged, "ranks"), ranks) != 0)
         return false;
     json_integer_set(json_object_get(merged, "exit_status"),
                      run_worse_status((int)report_integer(merged, "exit_status"), status));
@@ -92,7 +105,9 @@ static bool has_more(FILE *input)
     do
         next = getc(input);
     while (isspace(next));
-    return next != EOF && ungetc(next, input) != EOF;
+    if (next == EOF)
+        return false;
+    return ungetc(next, input) != EOF;
 }
 
 /* A file may hold many reports, one after the other. */
@@ -101,7 +116,8 @@ static bool merge_stream(json_t *merged, FILE *input, const char *path)
     do {
         json_error_t error;
         json_t *report = json_loadf(input, JSON_DISABLE_EOF_CHECK, &error);
-        bool parsed = report, joined = parsed && merge_report(merged, report);
+        bool parsed = report != NULL;
+        bool joined = parsed ? merge_report(merged, report) : false;
         json_decref(report);
         if (!joined) {
             log_line("%s is not a report of ninepin-verify --output-format=json%s%s", path,
@@ -126,7 +142,8 @@ static bool merge_file(json_t *merged, const char *path)
     return merged_all;
 }
 
-/* A rank that died left no report, and the others' must not pass for the whole. */
+/* A rank that died left no report, and the reports of the others must not pass for a complete
+ * run. */
 static void check_ranks(json_t *merged)
 {
     json_t *seen = json_object(), *rank;

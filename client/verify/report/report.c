@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Finds the file that a stamp's id stands for. Keeps the last answer. */
+/* Finds the path that a stamp's file id stands for, to report misplaced data. Caches the last
+ * answer. */
 struct path_finder {
     const struct run *run;
     uint64_t file;
@@ -50,7 +51,8 @@ static void search_directory(struct path_finder *finder, const char *neighbour)
     closedir(directory);
 }
 
-/* The run's file with that very id, or else one with its name, for choice the damaged one. */
+/* The path of the run's file with exactly that id or else of one with the same last name,
+ * preferring the damaged file itself. NULL if there is none. */
 static const char *search_run(const struct path_finder *finder)
 {
     uint32_t name = stamp_name(finder->file);

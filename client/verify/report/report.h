@@ -1,5 +1,7 @@
-/* The result of a run. It is built as JSON and the text is printed from that, so that the two
- * always agree and a merged report prints like any other. ninepin-verify(1) lists the fields. */
+/* The result of a run, as JSON; ninepin-verify(1) lists the fields. The text is printed from the
+ * JSON, so that the two always agree and a merged report prints like any other.
+ *
+ * For the main thread, once the workers have ended. The run is borrowed for the call. */
 #pragma once
 
 #include "client/verify/run/run.h"

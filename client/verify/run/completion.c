@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-    SAVE_PAUSE = 4, /* times as long as the last save took */
+    SAVE_PAUSE = 4, /* between saves, wait this many times as long as the last one took */
 };
 
 void completion_fail(struct worker *worker, const char *what, const char *path, int error)
@@ -130,7 +130,8 @@ void completion_update_state(struct worker *worker, bool save)
     worker->next_save = ended + SAVE_PAUSE * (ended - started);
 }
 
-/* With the storage gone, unsynced writes stay what they were: old or new. */
+/* After ENOTCONN the unsynced writes stay unsynced: as after a crash, each sector may be old or
+ * new. */
 static void note_sync_result(struct worker *worker, struct target *target, int error)
 {
     if (error == -ENOTCONN)
@@ -170,7 +171,8 @@ void completion_sync(struct worker *worker)
     }
     if (worker->has_pending_ranges)
         confirm_pending_ranges(worker);
-    /* What became of an earlier pass's writes must be recorded before this one covers them. */
+    /* If the records hold unsynced writes, record this sync now. Otherwise the next pass would
+     * overwrite their entries in the generation map, and their being durable would be lost. */
     bool save = worker->context->state_path && clock_now() >= worker->next_save;
     if (save || worker->recorded_unsynced)
         completion_update_state(worker, save);
@@ -187,7 +189,8 @@ void completion_close(struct worker *worker)
         if (!error || worker->storage_lost)
             continue;
         completion_fail(worker, "close", target->path, error);
-        /* A file system that writes behind reports here what no sync has asked about. */
+        /* A file system that defers writes, such as NFS, reports their errors at close if no sync
+         * has. */
         if (target->basis == TARGET_OWN_WRITES)
             note_sync_result(worker, target, error);
     }

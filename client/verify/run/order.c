@@ -11,8 +11,9 @@ uint64_t order_count(const struct order *order)
     return 2 * howmany(order->length, order->block_min + order->block_max);
 }
 
-/* Each round is one-to-one on the numbers of so many bits. Repeating them until the result is
- * below `count` keeps that. */
+/* A keyed permutation of the numbers below `count`. Each round is one-to-one on the numbers of
+ * `bits` bits, and repeating the rounds until the result is below `count` (cycle walking) keeps it
+ * so. */
 static uint64_t shuffle(uint64_t position, uint64_t count, uint64_t key)
 {
     unsigned bits = 64 - (unsigned)__builtin_clzll(count - 1);

@@ -1,6 +1,7 @@
-/* The blocks of one pass over a range, as a function of their position in the pass.
+/* The blocks of one pass over a range, as a function of their position in the pass. They tile the
+ * range, so no two of a pass overlap, and a random order needs no memory.
  *
- * They tile the range, so no two of a pass overlap, and a random order needs no memory. */
+ * Pure functions, for any thread. */
 #pragma once
 
 #include <stdbool.h>

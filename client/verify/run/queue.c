@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-/* After this much, look for finished I/O even if the queue is not full. Where I/O ends quickly, a
- * few buffers then go round in the CPU's cache, however deep the queue may grow. */
+/* After submitting this much, collect finished I/O even if the queue is not full. If I/O ends
+ * quickly, the same few buffers are then reused and stay in the CPU's cache, whatever the depth. */
 #define POLL_BYTES (256 * KIB)
 #define LONGEST_SLEEP (50 * MILLISECOND)
 
@@ -95,7 +95,7 @@ static bool await_time(struct queue *queue, uint64_t due, uint64_t deadline)
     while ((queue->now = clock_now()) < due) {
         if (queue->now >= deadline || *queue->interrupted)
             return false;
-        /* A nap with I/O in flight would count as its latency. */
+        /* Sleeping with I/O in flight would add to its measured latency. */
         if (queue->in_flight > 0) {
             reap(queue, true);
         } else {
@@ -115,8 +115,9 @@ bool queue_await_room(struct queue *queue, enum direction direction, uint64_t de
     } else if (queue->unpolled_bytes >= POLL_BYTES) {
         reap(queue, false);
     }
-    return !queue->stats || !queue->job->rate[direction] ||
-           await_time(queue, queue->due[direction], deadline);
+    if (!queue->stats || !queue->job->rate[direction])
+        return true;
+    return await_time(queue, queue->due[direction], deadline);
 }
 
 void queue_submit(struct queue *queue, const struct queue_block *block)

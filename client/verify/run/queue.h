@@ -1,6 +1,7 @@
-/* Keeps a job's I/O in flight: depth, rate, buffers, the rest of a short transfer, and timing.
+/* Keeps a worker's I/O in flight: enforces depth and rate, takes and stamps the buffers, continues
+ * after a short count, and measures latency.
  *
- * A queue belongs to its job's thread, and borrows its engine and its pool. */
+ * A queue belongs to its worker's thread, and borrows everything in its public fields. */
 #pragma once
 
 #include "client/verify/check/target.h"
@@ -15,7 +16,7 @@ struct queue_block {
 };
 
 /* `moved` is below the block's length only with an error, or for a read at the end of the file.
- * It must not call the queue. */
+ * `block` and `data` are borrowed for the call, which must not call any queue function. */
 typedef void queue_done_fn(void *context, const struct queue_block *block, const uint8_t *data,
                            uint64_t moved, int error);
 

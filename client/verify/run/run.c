@@ -14,7 +14,8 @@ enum {
     MAX_TARGETS = 16384,
 };
 
-/* Visits the targets of some workers. Starts with `worker` and `end` set. */
+/* Iterates over the targets of some workers. Starts with `worker` and `end` set; a copy goes on
+ * from the same place. */
 struct target_cursor {
     struct worker *worker, *end;
     size_t next;
@@ -82,7 +83,9 @@ static int open_state(struct run *run, const char *path)
         log_line("%s:%u: %s", path, problem.line, problem.text);
     else if (error)
         log_line("state file %s: %s", path, error == -EINVAL ? problem.text : strerror(-error));
-    return !error ? EXIT_SUCCESS : error == -EINVAL ? EXIT_USAGE : EXIT_IO_ERROR;
+    if (!error)
+        return EXIT_SUCCESS;
+    return error == -EINVAL ? EXIT_USAGE : EXIT_IO_ERROR;
 }
 
 static bool same_file(const struct target *one, const struct target *other)
@@ -95,8 +98,9 @@ static int refuse_overlaps(struct target_cursor cursor)
 {
     while (next_target(&cursor)) {
         const struct target *one = cursor.target;
-        for (struct target_cursor rest = cursor;
-             cursor.worker->job.engine != JOB_NULL && next_target(&rest);) {
+        if (cursor.worker->job.engine == JOB_NULL)
+            continue;
+        for (struct target_cursor rest = cursor; next_target(&rest);) {
             const struct target *other = rest.target;
             if (!same_file(one, other) || one->stamp.offset >= target_end(other) ||
                 other->stamp.offset >= target_end(one) ||
@@ -127,7 +131,8 @@ static bool is_left_out(const struct target *reader, struct target_cursor others
     return shared;
 }
 
-/* Only the job that creates a file lays it out, and another must not take the rest for lost. */
+/* Only the job that creates a file lays it out, and only its own range. A job that reads another
+ * range of it would report that as missing data. */
 static int refuse_gaps(const struct target_cursor all)
 {
     for (struct target_cursor cursor = all; next_target(&cursor);) {
@@ -152,12 +157,13 @@ static bool is_state_file(const struct worker_context *context, const struct tar
            status.st_dev == target->file.device && status.st_ino == target->file.inode;
 }
 
-/* Before the first write, or an older state would be taken for this run's. */
+/* Adds a record for each target that will be written. The state file is saved before the first
+ * write, or after a crash an older one would be taken for this run's. */
 static int start_records(struct worker_context *context, struct target_cursor cursor)
 {
     int error = 0;
 
-    while (!error && next_target(&cursor)) {
+    while (next_target(&cursor)) {
         struct target *target = cursor.target;
         if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL)
             continue;
@@ -167,7 +173,10 @@ static int start_records(struct worker_context *context, struct target_cursor cu
         }
         target->record = state_add(&context->state, target->path, cursor.worker->job.pattern,
                                    &target->stamp, target->length);
-        error = target->record ? 0 : -ENOMEM;
+        if (!target->record) {
+            error = -ENOMEM;
+            break;
+        }
     }
     if (!error && context->state_path)
         error = statefile_save(&context->state, context->state_path);
@@ -177,8 +186,9 @@ static int start_records(struct worker_context *context, struct target_cursor cu
     return error ? EXIT_IO_ERROR : EXIT_SUCCESS;
 }
 
-/* Another name in the stamps may only mean that the file was copied or moved. It cannot if we made
- * up the name, or if that other file is here too. */
+/* Stamps with another file name may only mean that the file was copied or renamed. They are
+ * misplaced data if this program numbered the name, or if the other file is part of this run
+ * too. */
 static void check_stamped_name(struct target *target, struct target_cursor others)
 {
     uint32_t name = stamp_name(target->stamp.file);
@@ -194,11 +204,14 @@ static void check_stamped_name(struct target *target, struct target_cursor other
         log_line("%s was written under another name; taking it for a copy", target->path);
 }
 
-/* The slices and numbered files of one job were written by one run. */
+/* The slices and numbered files of one job were written by one run, so a target is stale if one of
+ * the others is from a newer run. */
 static void check_stamped_run(const struct worker *worker, struct target *target,
                               struct target_cursor others)
 {
-    while (worker->job.verify_only && next_target(&others)) {
+    if (!worker->job.verify_only)
+        return;
+    while (next_target(&others)) {
         const struct target *other = others.target;
         if (others.worker->section == worker->section && other->basis == TARGET_STAMPS &&
             other->stamp.run > target->stamp.run &&
@@ -240,6 +253,7 @@ static bool checked_nothing(const struct worker *worker)
            !(context->loaded_from && context->checked_any);
 }
 
+/* Makes the checks across targets, and logs a summary of what went wrong. */
 static void conclude_stage(const struct target_cursor all)
 {
     for (struct target_cursor cursor = all; next_target(&cursor);) {
@@ -337,10 +351,18 @@ void run_free(struct run *run)
 
 static int severity(int status)
 {
-    return status == EXIT_IO_ERROR   ? 4
-           : status == EXIT_BAD_DATA ? 3
-           : status == EXIT_USAGE    ? 2
-                                     : status != EXIT_SUCCESS;
+    switch (status) {
+    case EXIT_IO_ERROR:
+        return 4;
+    case EXIT_BAD_DATA:
+        return 3;
+    case EXIT_USAGE:
+        return 2;
+    case EXIT_SUCCESS:
+        return 0;
+    default: /* a signal */
+        return 1;
+    }
 }
 
 int run_worse_status(int one, int other)

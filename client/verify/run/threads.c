@@ -65,7 +65,8 @@ static void draw_progress(struct threads *threads)
 
 static void interrupt(struct threads *threads, int signal_number)
 {
-    /* timeout(1) and mpirun deliver one signal twice, so a quick second one is no request. */
+    /* A second signal exits at once. But timeout(1) and mpirun deliver one signal twice, so a
+     * repeat within a second is ignored. */
     if (threads->interrupted_at && clock_now() - threads->interrupted_at > SECOND)
         _Exit(EXIT_SIGNAL + signal_number);
     if (!threads->interrupted_at)
@@ -141,7 +142,8 @@ int threads_run(struct worker *workers, size_t count)
         if (pending != SIGNAL_DONE)
             workers->context->interrupted = pending;
     }
-    /* Once interrupted, nothing is left but the report, and nothing should cut that short. */
+    /* After an interrupt only the report is left. Signals stay blocked so as not to cut it
+     * short. */
     if (!workers->context->interrupted)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     free(list);

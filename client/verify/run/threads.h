@@ -1,5 +1,6 @@
-/* Runs workers side by side, a thread each, while the calling thread takes signals and shows the
- * progress on a terminal. */
+/* Runs workers side by side, a thread each. The calling thread, which must be the main one, takes
+ * SIGINT and SIGTERM meanwhile and shows the progress on a terminal. The workers are borrowed until
+ * all their threads have been joined. */
 #pragma once
 
 #include "client/verify/run/worker.h"

@@ -1,32 +1,33 @@
-/* One clone of a job: its files, its engine and its passes over them.
+/* The state of one clone of a job. worker_setup.c fills it in, workload.c issues its I/O,
+ * completion.c takes the results, and report/ reads what is left.
  *
- * A pass writes each interval at most once, in one generation, and ends before the next begins, so
- * I/O in flight never overlaps. A worker belongs to one thread at a time, but any thread may read
- * its atomic fields. */
+ * A worker belongs to one thread at a time, but any thread may read its atomic fields. It borrows
+ * its context, and owns everything else. */
 #pragma once
 
 #include "client/verify/check/verifier.h"
 #include "client/verify/run/queue.h"
 #include "common/log.h"
 
-/* What all workers share. */
+/* What all workers share. While workers run, only `state` and `interrupted` change. */
 struct worker_context {
     const struct engine_server *server; /* NULL for local files */
     struct rank rank;
     struct state state;
     const char *state_path;  /* to save to, or NULL */
     const char *loaded_from; /* the state file that was read, or NULL */
-    bool keeps_records;
-    bool checked_any; /* by a job that has ended */
-    uint64_t run;
-    atomic_int interrupted; /* the signal */
+    bool keeps_records;      /* for a state file or a later stage */
+    bool checked_any;        /* by a job that has ended */
+    uint64_t run;            /* for the stamps of this stage */
+    atomic_int interrupted;  /* the number of the signal, or 0 */
 };
 
 struct worker {
     struct worker_context *context;
     struct job job;
     size_t section; /* which job it is a clone of */
-    unsigned clone, stage;
+    unsigned clone;
+    unsigned stage; /* each stonewall starts a new one */
 
     struct target *targets;
     size_t target_count;
@@ -38,16 +39,16 @@ struct worker {
     unsigned depth;
 
     uint64_t pass, generation;
-    uint64_t deadline;
-    uint64_t next_save;
+    uint64_t deadline;  /* by clock_now(): when the runtime is up */
+    uint64_t next_save; /* the state file is not saved after a sync before this time */
     uint64_t writes_since_sync;
-    bool failures_unrecorded;
-    bool recorded_unsynced;  /* the records hold writes that no sync has settled */
-    bool has_pending_ranges; /* a target has suspicions */
-    bool identifying;        /* reads are only to learn the run */
-    bool workload_ended;     /* the workload is over, though a check may follow */
-    bool reading_ended;      /* so is all reading */
-    bool storage_lost;       /* the storage has gone */
+    bool failures_unrecorded; /* a write or sync has failed since the last save */
+    bool recorded_unsynced;   /* the records hold writes whose sync is still to come */
+    bool has_pending_ranges;  /* some target has pending_ranges */
+    bool identifying;         /* reads only sample the stamps, for verifier_identify */
+    bool workload_ended;      /* no more passes, though a check may follow */
+    bool reading_ended;       /* no check either */
+    bool storage_lost;        /* an I/O gave ENOTCONN */
 
     struct stats stats[DIRECTIONS];
     uint64_t syncs, laid_out_bytes;
@@ -57,6 +58,7 @@ struct worker {
     bool mismatched; /* the pattern or the interval is not the file's */
     struct log_limit log_limit;
 
+    /* For the progress line. */
     double planned_bytes;
     _Atomic uint64_t moved_bytes;
 };

@@ -72,8 +72,10 @@ static int make_pattern(struct worker *worker)
         log_line("job %s: %s", job->name, problem.text);
         return EXIT_USAGE;
     }
-    if (pattern_make(&worker->pattern, job->pattern, (uint32_t)job->interval) != 0 ||
-        comparator_init(&worker->verifier.comparator, &worker->pattern) != 0)
+    int error = pattern_make(&worker->pattern, job->pattern, (uint32_t)job->interval);
+    if (!error)
+        error = comparator_init(&worker->verifier.comparator, &worker->pattern);
+    if (error)
         return out_of_memory(worker, "its pattern");
     worker->verifier.dump = job->dump;
     return EXIT_SUCCESS;
@@ -94,7 +96,8 @@ static int open_target(struct worker *worker, struct target *target)
         error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | direct, &target->file);
     }
     target->open = !error;
-    /* That the recorded data has gone with its file is a finding. */
+    /* A recorded file that no longer exists is not an I/O error: the check reports its data as
+     * missing. */
     if (!error || (error == -ENOENT && target->record_count > 0 && job->verify_only))
         return EXIT_SUCCESS;
     completion_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
@@ -176,8 +179,11 @@ static int start_queue(struct worker *worker)
     queue->pool = &worker->pool;
     queue->job = job;
     queue->interrupted = &worker->context->interrupted;
-    if (pool_init(&worker->pool, &worker->pattern, queue->engine->depth, (size_t)job->block_max) ||
-        queue_init(queue))
+    int error =
+        pool_init(&worker->pool, &worker->pattern, queue->engine->depth, (size_t)job->block_max);
+    if (!error)
+        error = queue_init(queue);
+    if (error)
         return out_of_memory(worker, "its buffers: lower bs or iodepth");
     worker->pool.refill = job->refill;
     worker->engine_name = queue->engine->ops->name;
@@ -197,8 +203,11 @@ int worker_prepare(struct worker *worker)
     worker->target_count = count;
     for (size_t i = 0; i < count && !status; i++)
         status = name_target(worker, &worker->targets[i], i);
-    if (!status && !(worker->queue.engine = new_engine(worker)))
-        status = EXIT_IO_ERROR;
+    if (status)
+        return status;
+    worker->queue.engine = new_engine(worker);
+    if (!worker->queue.engine)
+        return EXIT_IO_ERROR;
     for (size_t i = 0; i < count && !status; i++)
         status = prepare_target(worker, &worker->targets[i]);
     return status ? status : start_queue(worker);

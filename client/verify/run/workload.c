@@ -30,7 +30,7 @@ static void drop_caches(struct worker *worker)
     }
 }
 
-/* The block at a position of a pass, which takes the files in turn. It may be empty. */
+/* The block at a position of a pass, which goes round the files in turn. It may be empty. */
 static struct queue_block block_at(const struct worker *worker, uint64_t position)
 {
     const struct job *job = &worker->job;
@@ -47,6 +47,7 @@ static struct queue_block block_at(const struct worker *worker, uint64_t positio
     struct order_block place = order_block_at(&order, position);
     block.offset = target->stamp.offset + place.offset;
     block.length = place.length;
+    /* Now and then a pass writes everything: see generation_map.h. */
     bool refreshes = worker->generation % GENERATION_MAP_REFRESH == 0;
     if (job->read_percent == 100 ||
         (!refreshes && mix(key + 1, position) % 100 < job->read_percent))
@@ -83,7 +84,7 @@ static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
     }
 }
 
-/* Where writes are deferred, only a sync tells one that has failed from bad data. */
+/* On a file system that defers writes, only a sync tells a failed write from bad data. */
 static void resolve_pending_ranges(struct worker *worker)
 {
     if (worker->has_pending_ranges)
@@ -95,7 +96,8 @@ static void run_pass(struct worker *worker)
     const struct job *job = &worker->job;
     uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
 
-    /* The ledger forgets what this pass writes over, whether it was durable or had failed. */
+    /* This pass overwrites entries of the generation map, so first record whether they were durable
+     * or had failed. */
     if (worker->generation > 0)
         completion_update_state(worker, worker->failures_unrecorded);
     worker->generation += job->read_percent < 100;
@@ -177,8 +179,8 @@ static void run_timed(struct worker *worker, void (*run)(struct worker *))
     }
 }
 
-/* Samples the stamps first. Damage would be found anyway, but near the start it could get the wrong
- * name, for want of the right run to be compared with. */
+/* Samples the stamps to learn which run wrote the file. Damage would be found without this, but
+ * near the start of the file it could be classified wrongly, by comparison with the wrong run. */
 static void identify(struct worker *worker, struct target *target)
 {
     uint64_t interval = target->stamp.interval, count = target->length / interval;
@@ -246,8 +248,8 @@ static void run_passes(struct worker *worker)
             drop_caches(worker);
         run_timed(worker, run_pass);
         if (job_reads_back(job) && may_read(worker)) {
-            /* A deferred write error shows here, as what it is and not as bad data. It also lets
-             * the cache be dropped. */
+            /* The sync reports a deferred write error as an I/O error, which the check would take
+             * for bad data. It also lets the page cache be dropped. */
             if (job->end_fsync)
                 end_sync(worker);
             else
@@ -275,7 +277,7 @@ void workload_run(struct worker *worker)
         run_timed(worker, check);
     else
         run_passes(worker);
-    /* First, since closing may hang. */
+    /* Save before closing, which may hang. */
     completion_update_state(worker, true);
     completion_close(worker);
     if (worker->failures_unrecorded)
