@@ -49,7 +49,7 @@ static void submit(struct probe *probe)
     probe->in_flight = true;
 }
 
-/* What rpc.h promises of a reply. */
+/* What rpc_done_fn promises of a reply. */
 static void check_reply(const struct rpc_call *call, const struct p9_message *reply)
 {
     struct p9_message step;

@@ -389,6 +389,60 @@ START_TEST(every_call_ends_once_when_the_peer_leaves_or_the_rpc_is_freed)
         expect_end(&probes[i], -ENOTCONN);
 }
 
+/* Ticks until the watchdog gives up, but at most 100 times. Returns the number of ticks. */
+static int ticks_to_give_up(struct watchdog *watchdog, bool input, bool output_drains)
+{
+    int ticks = 1;
+
+    for (; ticks < 100; ticks++) {
+        if (input)
+            watchdog_note_input(watchdog);
+        if (watchdog_tick(watchdog, output_drains) == WATCHDOG_GIVE_UP)
+            break;
+    }
+    return ticks;
+}
+
+START_TEST(a_pinging_watchdog_gives_up_only_on_total_silence)
+{
+    struct watchdog watchdog = {.policy = watchdog_ping_policy(SECOND)};
+
+    watchdog_note_request(&watchdog, P9_TCHANGES);
+    ck_assert(!watchdog_needs_timer(&watchdog));
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, false, false), 100);
+    watchdog_note_request(&watchdog, P9_TREAD);
+    ck_assert(watchdog_needs_timer(&watchdog));
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, true, false), 100);
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, false, true), 100);
+    ck_assert_int_eq(watchdog_tick(&watchdog, false), WATCHDOG_WAIT);
+    for (int tick = 2; tick <= WATCHDOG_PING_TICKS; tick++)
+        ck_assert_int_eq(watchdog_tick(&watchdog, false), WATCHDOG_PING);
+    ck_assert_int_eq(watchdog_tick(&watchdog, false), WATCHDOG_GIVE_UP);
+}
+
+static uint64_t read_timeout(const void *context)
+{
+    return *(const uint64_t *)context;
+}
+
+START_TEST(without_pings_only_a_reply_counts_and_the_timeout_can_change)
+{
+    uint64_t timeout = 10 * SECOND;
+    struct watchdog watchdog = {
+        .policy = {.tick = SECOND, .current_timeout = read_timeout, .context = &timeout}};
+
+    watchdog_note_request(&watchdog, P9_TREAD);
+    watchdog_note_request(&watchdog, P9_TREAD);
+    for (int tick = 1; tick <= 10; tick++)
+        ck_assert_int_eq(watchdog_tick(&watchdog, false), WATCHDOG_WAIT);
+    watchdog_note_reply(&watchdog, P9_TREAD);
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, true, true), 11);
+    timeout = WATCHDOG_NEVER;
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, false, false), 100);
+    timeout = 2 * SECOND;
+    ck_assert_int_eq(ticks_to_give_up(&watchdog, false, false), 1);
+}
+
 void unit_add_tests(TCase *tests)
 {
     const TTest *in_each_mode[] = {
@@ -407,4 +461,6 @@ void unit_add_tests(TCase *tests)
         tcase_add_loop_test(tests, in_each_mode[i], P9_PAYLOAD_AUTO, P9_PAYLOAD_SEPARATE + 1);
     tcase_add_test(tests, calls_beyond_the_tags_wait_their_turn_or_are_cancelled_unsent);
     tcase_add_test(tests, absurd_errors_become_eio);
+    tcase_add_test(tests, a_pinging_watchdog_gives_up_only_on_total_silence);
+    tcase_add_test(tests, without_pings_only_a_reply_counts_and_the_timeout_can_change);
 }
