@@ -5,8 +5,8 @@
 #include <sched.h>
 #include <stdbool.h>
 
-#define TIME_SLICE MILLISECOND /* about the shortest turn that the scheduler gives a busy program  \
-                                */
+/* About the shortest turn that the scheduler gives a busy program. */
+#define TIME_SLICE MILLISECOND
 #define MAX_BACKOFF SECOND
 
 enum {

@@ -8,8 +8,8 @@
 #include "client/rpc/rpc.h"
 
 /* Makes one call, and returns its error as described at rpc_done_fn. `reply` and `destination` may
- * be NULL. Strings in `reply` are not valid, nor is its payload unless that went to `destination`.
- */
+ * be NULL. Strings in `reply` are not valid, nor is its payload unless that went to
+ * `destination`. */
 int blocking_call(struct rpc *rpc, const struct p9_message *request, struct p9_message *reply,
                   void *destination);
 

@@ -1,3 +1,6 @@
+/* The parts of this file, in order: sending (rpc_submit queues a request in the stream), receiving
+ * (on_readable to run_callback), and the connection's life (the watchdog's timer, on_deferred,
+ * which writes to the socket, and closing). */
 #include "client/rpc/rpc.h"
 
 #include "client/rpc/reply.h"

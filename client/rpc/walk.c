@@ -96,8 +96,7 @@ static void ascend(struct walker *walker)
     session_clunk(walker->session, walker->fids[walker->depth--]);
 }
 
-/* Goes back from the link that was just reached, and puts its target before the rest of the path.
- */
+/* Steps back from the link that was just reached, and puts its target before walker->rest. */
 static int follow_link(struct walker *walker)
 {
     char target[PATH_MAX];

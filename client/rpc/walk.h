@@ -22,8 +22,7 @@ int walk_name(struct session *session, uint32_t from, const char *name, uint32_t
 /* A server follows no symbolic links, so a client that wants that must do it. */
 enum walk_mode {
     WALK_LITERAL,      /* follows no link, and leaves ".." and all checks of names to the server */
-    WALK_FOLLOW_INNER, /* as lstat(2): follows a link in last place only if a slash comes after it
-                        */
+    WALK_FOLLOW_INNER, /* as lstat(2): not a link in last place, unless a slash follows */
     WALK_FOLLOW_ALL,   /* as stat(2) */
 };
 

@@ -1,5 +1,5 @@
-/* The null engine: every I/O succeeds at once and moves no data, which measures the program itself.
- */
+/* The null engine, for measuring the program itself: every I/O succeeds at once and moves no
+ * data. */
 #include "client/verify/engine/engine.h"
 #include "client/verify/format/stamp.h"
 
