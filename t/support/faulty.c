@@ -8,9 +8,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse.h>
+#include <fuse_lowlevel.h>
+#include <linux/fuse.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* FUSE_STATX, which the headers of Linux 6.5 and earlier lack. */
+#define OPCODE_STATX 52
 
 static int fault(const char *link, off_t end)
 {
@@ -126,6 +131,26 @@ static void *on_init(struct fuse_conn_info *connection, struct fuse_config *conf
     return NULL;
 }
 
+/* Like fuse_loop, but refuses FUSE_STATX itself. A libfuse 3.18.2 that was built without statx, as
+ * conda-forge's is, drops that request unanswered, and the caller then hangs. */
+static int serve(struct fuse_session *session)
+{
+    struct fuse_buf buffer = {0};
+    int result;
+
+    while ((result = fuse_session_receive_buf(session, &buffer)) > 0) {
+        const struct fuse_in_header *request = buffer.mem;
+        struct fuse_out_header refusal = {sizeof refusal, -ENOSYS, request->unique};
+
+        if (request->opcode != OPCODE_STATX)
+            fuse_session_process_buf(session, &buffer);
+        else if (write(fuse_session_fd(session), &refusal, sizeof refusal) < 0)
+            perror("faulty: cannot refuse FUSE_STATX");
+    }
+    free(buffer.mem);
+    return result;
+}
+
 int main(int argc, char *argv[])
 {
     static const struct fuse_operations operations = {
@@ -156,5 +181,5 @@ int main(int argc, char *argv[])
     struct fuse *fuse = fuse_new(&arguments, &operations, sizeof operations, NULL);
     if (!fuse || fuse_mount(fuse, argv[2]) != 0 || chdir(argv[1]) != 0)
         return EXIT_FAILURE;
-    return fuse_loop(fuse) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return serve(fuse_get_session(fuse)) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
