@@ -3,6 +3,7 @@ import json
 import os
 import random
 import re
+import tempfile
 import time
 
 import pytest
@@ -219,9 +220,11 @@ def test_reading_without_a_check_ends_with_the_last_whole_interval(scratch):
     assert total(verify("--rw=read", "--verify=none", scratch / "f"), "read", "io_bytes") == 8192
 
 
-def test_every_check_reads_from_the_storage(scratch):
+def test_every_check_reads_from_the_storage(cleanup):
+    disk = cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))  # /tmp may be a tmpfs
+
     def fetched(*words):
-        result = run(tool("time"), "-f%I", *command("--size=4m", "--bs=1m", *words, scratch / "f"))
+        result = run(tool("time"), "-f%I", *command("--size=4m", "--bs=1m", *words, f"{disk}/f"))
         return int(result.stderr) * 512
     if fetched() < 4 * MIB:
         pytest.skip("needs a file system on a disk")
