@@ -69,8 +69,11 @@ static bool is_export(const char *path, const struct p9_attributes *root)
         return false;
     bool has_birth =
         status.stx_mask & STATX_BTIME && root->valid & P9_GETATTR_BTIME && root->btime.seconds != 0;
-    bool same =
-        has_birth ? is_at(status.stx_btime, root->btime) : is_at(status.stx_ctime, root->ctime);
+    /* Two file systems' roots can share a number and a clock tick. The link count and the size
+     * change only with ctime. */
+    bool same = has_birth ? is_at(status.stx_btime, root->btime)
+                          : is_at(status.stx_ctime, root->ctime) &&
+                                status.stx_nlink == root->nlink && status.stx_size == root->size;
     return same && statfs(path, &filesystem) == 0 &&
            p9_filesystem_is_local((uint32_t)filesystem.f_type);
 }

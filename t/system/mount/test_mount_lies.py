@@ -124,3 +124,15 @@ def test_damaged_replies_of_the_dialect(seed, scratch, serve, export, mount, cle
     relay.alter = None
     assert damaged and mounted.process.poll() is None
     wait_for(lambda: run("stat", "-f", mounted.path, status=None).returncode == 0, "an answer")
+
+
+def test_an_export_is_not_taken_for_a_directory_of_the_same_number_and_age(scratch, mount, cleanup):
+    """The roots of tmpfs and of FUSE file systems all have the inode number 1."""
+    def like_scratch(_, honest):
+        status = scratch.stat()
+        return {**honest, "qid": (0x80, 0, status.st_ino), "ctime": status.st_ctime_ns // 10**9,
+                "ctime_ns": status.st_ctime_ns % 10**9}
+    liar = cleanup.enter_context(Liar(scratch / "liar", {}, getattr=like_scratch,
+                                      attach=lambda *_: {"qid": (0x80, 0, scratch.stat().st_ino)}))
+    liar.aname = ""
+    assert os.listdir(mount(liar, "nodialect").path) == []
