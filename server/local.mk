@@ -50,7 +50,7 @@ libserver_a_SOURCES = \
 	server/session/step.c server/session/step.h
 
 SERVER_LIBS = libserver.a libproto.a libcommon.a $(EVENT_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) \
-	$(SYSTEMD_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
+	$(SYSTEMD_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS += ninepind
 ninepind_SOURCES = server/main.c

@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
+
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -20,26 +20,25 @@ enum {
     MAX_KEY = 64,
 };
 
-/* The file is read three times, so that the order of its sections does not matter. */
+/* The text is parsed three times, so that the order of its sections does not matter. */
 enum pass {
     FIND_EXPORTS,
-    APPLY_GENERAL,
-    APPLY_PARTICULAR,
+    APPLY_SERVER_KEYS,
+    APPLY_EXPORT_KEYS,
 };
 
 struct parser {
     struct settings *settings;
     struct privsep *privsep;
     enum pass pass;
-    const char *rest, *end;
     unsigned line, heading_line;
     size_t next_export;
     bool in_export; /* the one before next_export */
-    bool failed;
 };
 
-__attribute__((format(printf, 2, 3))) static int fail(struct parser *parser, const char *format,
-                                                      ...)
+/* Logs a mistake in the current line. Returns -EINVAL. */
+__attribute__((format(printf, 2, 3))) static int fail(const struct parser *parser,
+                                                      const char *format, ...)
 {
     char text[1024];
     va_list arguments;
@@ -47,10 +46,8 @@ __attribute__((format(printf, 2, 3))) static int fail(struct parser *parser, con
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (!parser->failed)
-        log_line("%s:%u: %s", parser->settings->config_path, parser->line, text);
-    parser->failed = true;
-    return 0;
+    log_line("%s:%u: %s", parser->settings->config_path, parser->line, text);
+    return -EINVAL;
 }
 
 static char *trim(char *text)
@@ -68,78 +65,72 @@ static bool is_blank_or_comment(const char *text)
     return !*text || strchr(COMMENT_MARKS, *text);
 }
 
-/* The quotes would become part of a name, or of a socket's path. */
+/* Quotes are refused, because they would become part of a name or of a socket's path. */
 static bool is_quoted(const char *text)
 {
     return *text == '"' || *text == '\'';
 }
 
-/* inih says nothing of a section until it has a key, and cuts its name short, so headings are
- * followed here. */
-static void enter_section(struct parser *parser, const char *line)
+static char *skip_space(char *text)
 {
-    char heading[MAX_LINE];
-    size_t length = strcspn(line, "]");
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
 
-    snprintf(heading, sizeof heading, "%.*s", (int)length, line);
-    char *title = trim(heading);
+/* The first of `stops`, or else the start of a trailing comment, or else the end of the text. A
+ * comment mark counts only after white space. */
+static char *find_stop(char *text, const char *stops)
+{
+    bool after_space = false;
+
+    for (; *text && !strchr(stops, *text); text++) {
+        if (after_space && strchr(COMMENT_MARKS, *text))
+            break;
+        after_space = isspace((unsigned char)*text);
+    }
+    return text;
+}
+
+/* `line` is what follows the opening bracket. */
+static int enter_section(struct parser *parser, char *line)
+{
+    char *bracket = strchr(line, ']');
+
+    parser->heading_line = parser->line;
+    if (!bracket)
+        return fail(parser, "the heading lacks its ]");
+    if (!is_blank_or_comment(bracket + 1))
+        return fail(parser,
+                    "only a comment may follow a heading; put each setting on a line of its own");
+    bool has_comment_inside = find_stop(line, "]") != bracket;
+    *bracket = '\0';
+    char *title = trim(line);
     parser->in_export =
         strncasecmp(title, "export", 6) == 0 && (!title[6] || isblank((unsigned char)title[6]));
-    if (!line[length]) {
-        fail(parser, "the heading lacks its ]");
-    } else if (!is_blank_or_comment(line + length + 1)) {
-        fail(parser, "only a comment may follow a heading; put each setting on a line of its own");
-    } else if (!parser->in_export && strcasecmp(title, "server") != 0) {
-        fail(parser, "unknown section [%s]; expected [server] or [export %s]", title, title);
-    } else if (parser->in_export) {
-        char *name = trim(title + 6);
-        const char *problem = is_quoted(name) ? "write the name without quotes" : NULL;
-        if (!problem && parser->pass == FIND_EXPORTS)
-            problem = settings_add_export(parser->settings, *name ? name : NULL, NULL);
-        if (problem)
-            fail(parser, "[%s]: %s", title, problem);
-        parser->next_export++;
-    }
+    if (!parser->in_export && strcasecmp(title, "server") != 0)
+        return fail(parser, "unknown section [%s]; expected [server] or [export %s]", title, title);
+    if (!parser->in_export)
+        return 0;
+
+    char *name = trim(title + 6);
+    const char *problem = is_quoted(name) ? "write the name without quotes" : NULL;
+    if (!problem && parser->pass == FIND_EXPORTS)
+        problem = settings_add_export(parser->settings, *name ? name : NULL, NULL);
+    if (problem)
+        return fail(parser, "[%s]: %s", title, problem);
+    if (has_comment_inside)
+        return fail(parser, "expected KEY = VALUE or a [heading]");
+    parser->next_export++;
+    return 0;
 }
 
-static void leave_section(struct parser *parser)
+static int leave_section(struct parser *parser)
 {
-    if (!parser->failed && parser->in_export &&
-        !parser->settings->exports[parser->next_export - 1].path) {
-        parser->line = parser->heading_line;
-        fail(parser, "this export needs a line such as: path = /srv/share");
-    }
-}
-
-static char *read_line(char *line, int size, void *context)
-{
-    struct parser *parser = context;
-    const char *newline = memchr(parser->rest, '\n', (size_t)(parser->end - parser->rest));
-    size_t length = (size_t)((newline ? newline + 1 : parser->end) - parser->rest);
-
-    if (length == 0) {
-        leave_section(parser);
-        return NULL;
-    }
-    parser->line++;
-    if (memchr(parser->rest, '\0', length))
-        fail(parser, "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
-    else if (length >= (size_t)size)
-        fail(parser, "the line is longer than %d bytes", size - 2);
-    if (parser->failed)
-        return NULL;
-    memcpy(line, parser->rest, length);
-    line[length] = '\0';
-    parser->rest += length;
-    const char *start = line + strspn(line, " \t");
-    if (strchr(trim(line), '\r')) {
-        fail(parser, "lines end in a bare carriage return; save the file with LF or CRLF");
-    } else if (*start == '[') {
-        leave_section(parser);
-        parser->heading_line = parser->line;
-        enter_section(parser, start + 1);
-    }
-    return parser->failed ? NULL : line;
+    if (!parser->in_export || parser->settings->exports[parser->next_export - 1].path)
+        return 0;
+    parser->line = parser->heading_line;
+    return fail(parser, "this export needs a line such as: path = /srv/share");
 }
 
 static size_t edit_distance(const char *one, const char *other)
@@ -160,7 +151,7 @@ static size_t edit_distance(const char *one, const char *other)
     return row[length];
 }
 
-/* The setting of that name, or else the nearest key. */
+/* Returns the setting of that name, or NULL and in `nearest` the key that is most like it. */
 static const struct setting *find_setting(const char *key, const char **nearest)
 {
     *nearest = "path";
@@ -180,12 +171,13 @@ static int set_path(struct parser *parser, const char *value)
         return fail(parser, "path belongs under a heading such as [export home]");
     char **path = &parser->settings->exports[parser->next_export - 1].path;
     if (parser->pass != FIND_EXPORTS)
-        return 1;
+        return 0;
     if (*path)
         return fail(parser, "this export has a path already; start another with [export NAME]");
     if (!value || *value != '/')
         return fail(parser, "path must be absolute, and without quotes: path = /srv/share");
-    return (*path = strdup(value)) ? 1 : fail(parser, "out of memory");
+    *path = strdup(value);
+    return *path ? 0 : fail(parser, "out of memory");
 }
 
 static int apply(struct parser *parser, const struct setting *setting, const char *value)
@@ -200,8 +192,8 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
         return fail(parser, "expected %s = %s", setting->name, setting->argument);
     if (value && is_quoted(value))
         return fail(parser, "%s = %s: write the value without quotes", setting->name, value);
-    if (parser->pass != (parser->in_export ? APPLY_PARTICULAR : APPLY_GENERAL))
-        return 1;
+    if (parser->pass != (parser->in_export ? APPLY_EXPORT_KEYS : APPLY_SERVER_KEYS))
+        return 0;
     for (size_t i = first; i < end; i++) {
         const char *problem =
             settings_apply(settings, setting->is_rule ? &settings->exports[i] : NULL, setting,
@@ -209,10 +201,11 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
         if (problem)
             return fail(parser, "%s = %s: %s", setting->name, value ? value : "yes", problem);
     }
-    return 1;
+    return 0;
 }
 
-/* Text from a web page has them, and no message that quotes the text would show them. */
+/* Text pasted from a web page has no-break spaces, which an error message would not make visible.
+ */
 static bool is_padded_with_no_break_space(const char *text)
 {
     size_t length = strlen(text);
@@ -232,13 +225,12 @@ static int reject_key(struct parser *parser, const char *name, char *key, const 
     return fail(parser, "unknown key \"%s\"; the nearest is \"%s\"", name, nearest);
 }
 
-static int on_key(void *context, const char *section, const char *name, const char *value)
+/* `value` is NULL for a key that stands alone. */
+static int set_key(struct parser *parser, const char *name, const char *value)
 {
-    struct parser *parser = context;
     char key[MAX_KEY + 1] = "";
     const char *nearest;
 
-    (void)section;
     if (strstr(name, NO_BREAK_SPACE) || (value && is_padded_with_no_break_space(value)))
         return fail(parser, "the line has a no-break space (U+00A0); type a plain space instead");
     for (size_t i = 0; i < MAX_KEY && name[i]; i++)
@@ -249,34 +241,71 @@ static int on_key(void *context, const char *section, const char *name, const ch
     return setting ? apply(parser, setting, value) : reject_key(parser, name, key, nearest);
 }
 
-static int parse(struct settings *settings, struct privsep *privsep, const char *text,
-                 size_t length)
+/* KEY = VALUE, KEY: VALUE or KEY, with an optional comment. */
+static int parse_setting(struct parser *parser, char *line)
 {
-    size_t first_export = settings->export_count;
-    size_t mark = strlen(BYTE_ORDER_MARK);
+    char *stop = find_stop(line, "=:");
+    char *value = NULL;
 
-    if (length < mark || memcmp(text, BYTE_ORDER_MARK, mark) != 0)
-        mark = 0;
-    ini_max_line = MAX_LINE;
-    ini_allow_multiline = false;
-    ini_allow_no_value = true;
-    ini_inline_comment_prefixes = unconst(COMMENT_MARKS);
-    for (enum pass pass = FIND_EXPORTS; pass <= APPLY_PARTICULAR; pass++) {
-        struct parser parser = {.settings = settings,
-                                .privsep = privsep,
-                                .pass = pass,
-                                .rest = text + mark,
-                                .end = text + length,
-                                .next_export = first_export};
-        int bad_line = ini_parse_stream(read_line, &parser, on_key, &parser);
-        if (bad_line != 0) {
-            parser.line = (unsigned)bad_line;
-            fail(&parser, "expected KEY = VALUE or a [heading]");
-        }
-        if (parser.failed)
-            return -EINVAL;
+    if (*stop == '=' || *stop == ':') {
+        *find_stop(stop + 1, "") = '\0';
+        value = skip_space(trim(stop + 1));
     }
-    return 0;
+    *stop = '\0';
+    return set_key(parser, trim(line), value);
+}
+
+/* `length` includes the newline, if there is one. */
+static int parse_line(struct parser *parser, const char *text, size_t length)
+{
+    char line[MAX_LINE];
+
+    parser->line++;
+    if (memchr(text, '\0', length))
+        return fail(parser, "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+    if (length >= sizeof line)
+        return fail(parser, "the line is longer than %d bytes", MAX_LINE - 2);
+    memcpy(line, text, length);
+    line[length] = '\0';
+    if (strchr(trim(line), '\r'))
+        return fail(parser, "lines end in a bare carriage return; save the file with LF or CRLF");
+    char *start = skip_space(line);
+    if (is_blank_or_comment(start))
+        return 0;
+    if (*start != '[')
+        return parse_setting(parser, start);
+    int error = leave_section(parser);
+    return error ? error : enter_section(parser, start + 1);
+}
+
+static int parse_pass(struct parser *parser, const char *text, const char *end)
+{
+    while (text < end) {
+        const char *newline = memchr(text, '\n', (size_t)(end - text));
+        const char *next = newline ? newline + 1 : end;
+        int error = parse_line(parser, text, (size_t)(next - text));
+        if (error)
+            return error;
+        text = next;
+    }
+    return leave_section(parser);
+}
+
+static int parse(struct settings *settings, struct privsep *privsep, const char *text,
+                 const char *end)
+{
+    const size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t first_export = settings->export_count;
+    int error = 0;
+
+    while ((size_t)(end - text) >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0)
+        text += mark;
+    for (enum pass pass = FIND_EXPORTS; !error && pass <= APPLY_EXPORT_KEYS; pass++) {
+        struct parser parser = {
+            .settings = settings, .privsep = privsep, .pass = pass, .next_export = first_export};
+        error = parse_pass(&parser, text, end);
+    }
+    return error;
 }
 
 int config_file_load(struct settings *settings, struct privsep *privsep)
@@ -288,7 +317,7 @@ int config_file_load(struct settings *settings, struct privsep *privsep)
         log_line("cannot read %s: %s; --config takes a readable file; see ninepind.conf(5)",
                  settings->config_path,
                  length == -EFBIG ? "it is longer than 128 KiB" : strerror((int)-length));
-    int error = length < 0 ? (int)length : parse(settings, privsep, text, (size_t)length);
+    int error = length < 0 ? (int)length : parse(settings, privsep, text, text + length);
     free(text);
     return error;
 }

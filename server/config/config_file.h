@@ -1,8 +1,14 @@
-/* The configuration file: ninepind.conf(5). */
+/* Parses the configuration file, ninepind.conf(5). On the main thread; all arguments are borrowed.
+ *
+ * Lines are split here and not by inih. Its default build cuts a line at 200 bytes, joins indented
+ * lines to the one before, refuses a key without a value, and takes only ';' for a trailing
+ * comment.
+ */
 #pragma once
 
 #include "server/config/settings.h"
 
-/* Adds what the file at settings->config_path says. Its top-level rules also reach the exports that
- * `settings` has already. Logs the first mistake, with its line, and returns a negative errno. */
+/* Adds what the file at settings->config_path says. Its server-wide rules also apply to the exports
+ * that `settings` has already. Returns 0, or logs the first mistake and returns a negative errno.
+ */
 int config_file_load(struct settings *settings, struct privsep *privsep);

@@ -36,7 +36,10 @@ def config(scratch):
     lambda text: "# note\n" + text.replace("[server]\n", "").replace(" = yes", " ; a switch"),
     lambda text: text.partition("\n\n")[2] + text.partition("\n\n")[0] + " # last",
     lambda text: text.replace("]\n", "] # see [above]\n"),
-], ids=["clean", "windows", "case", "spaces", "terse", "reordered", "commented headings"])
+    lambda text: text.replace(" = ", ": "),
+    lambda text: text.replace("path = ", "path = " + "/" * 1000),
+], ids=["clean", "windows", "case", "spaces", "terse", "reordered", "commented headings", "colons",
+        "long lines"])
 def test_it_reads_as_people_save_it(serve, scratch, config, change):
     config.write_bytes(change(CLEAN.format(base=scratch)).encode())
     server = serve("--config", config, exports=[])
@@ -77,7 +80,10 @@ def test_it_reads_as_people_save_it(serve, scratch, config, change):
     ("listen =\xa0/run/socket\n", 1, "no-break space"),
     ("[export a]\npath\xa0= /\n", 2, "no-break space"),
     ("[export a]\npath = /\xa0\n", 2, "no-break space"),
-], ids=range(26))
+    ("[export a]\npath = /\nread-only = yes#no\n", 3, "read-only = yes#no: expected yes or no"),
+    ("[export a]\npath = /\nread-only = ; yes\n", 3, "read-only = : expected yes or no"),
+    ("[export a #b]\npath = /\n", 1, "expected KEY = VALUE or a [heading]"),
+], ids=range(29))
 def test_mistakes_name_their_line(config, text, line, words):
     config.write_bytes(text.encode())
     result = run(program("ninepind"), "--check", "--config", config, status=1)
