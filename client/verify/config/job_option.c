@@ -284,7 +284,9 @@ static int set_pair(const struct option *option, const char *value, const char *
         cut--;
     snprintf(first, sizeof first, "%.*s", (int)cut, value);
     int error = set_number(option, *first ? first : "0", &pair[0], problem);
-    return error ? error : set_number(option, *second ? second : "0", &pair[1], problem);
+    if (error)
+        return error;
+    return set_number(option, *second ? second : "0", &pair[1], problem);
 }
 
 static int set_blocks(struct job *job, const struct option *option, const char *value,
