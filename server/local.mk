@@ -27,27 +27,34 @@ libserver_a_SOURCES = \
 	server/fs/watcher.c server/fs/watcher.h \
 	server/net/connection.c server/net/connection.h \
 	server/net/listener.c server/net/listener.h \
-	server/ops/attribute.c \
-	server/ops/data.c \
-	server/ops/lock.c \
-	server/ops/name.c \
-	server/ops/open.c \
-	server/ops/readdir.c \
-	server/ops/session.c \
-	server/ops/status.c \
-	server/ops/table.c \
-	server/ops/walk.c \
-	server/ops/watch.c \
-	server/ops/xattr.c \
+	server/ops/attribute.c server/ops/attribute.h \
+	server/ops/data.c server/ops/data.h \
+	server/ops/lock.c server/ops/lock.h \
+	server/ops/name.c server/ops/name.h \
+	server/ops/open.c server/ops/open.h \
+	server/ops/readdir.c server/ops/readdir.h \
+	server/ops/session.c server/ops/session.h \
+	server/ops/status.c server/ops/status.h \
+	server/ops/table.c server/ops/table.h \
+	server/ops/walk.c server/ops/walk.h \
+	server/ops/watch.c server/ops/watch.h \
+	server/ops/xattr.c server/ops/xattr.h \
 	server/sched/deferred_close.c server/sched/deferred_close.h \
 	server/sched/executor.c server/sched/executor.h \
 	server/sched/threadpool.c server/sched/threadpool.h \
 	server/session/chain.c server/session/chain.h \
 	server/session/counters.h \
+	server/session/dispatch.c server/session/dispatch.h \
 	server/session/fid.c server/session/fid.h \
+	server/session/intake.c server/session/intake.h \
 	server/session/operation.h \
 	server/session/request.c server/session/request.h \
-	server/session/step.c server/session/step.h
+	server/session/restore.c server/session/restore.h \
+	server/session/server_state.h \
+	server/session/session.c server/session/session.h \
+	server/session/shard.c server/session/shard.h \
+	server/session/step.c server/session/step.h \
+	server/session/transport.h
 
 SERVER_LIBS = libserver.a libproto.a libcommon.a $(EVENT_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) \
 	$(SYSTEMD_LIBS) $(JANSSON_LIBS)

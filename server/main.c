@@ -2,6 +2,8 @@
 #include "server/banner.h"
 #include "server/reload.h"
 #include "server/sandbox.h"
+#include "server/server.h"
+#include "server/session/shard.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -43,15 +45,14 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     }
 }
 
-static void on_connection_ended(evutil_socket_t fd, short what, void *context)
+static void on_session_ended(evutil_socket_t fd, short what, void *context)
 {
     struct daemon *daemon = context;
     eventfd_t ended;
 
     (void)what;
     eventfd_read(fd, &ended);
-    if (!listeners_are_listening(&daemon->listeners) &&
-        server_connection_count(&daemon->server) == 0)
+    if (!listeners_are_listening(&daemon->listeners) && shard_total_sessions(&daemon->server) == 0)
         event_base_loopbreak(daemon->base);
 }
 
@@ -125,7 +126,7 @@ static int serve(struct daemon *daemon, int signals)
     struct event *events[] = {
         event_new(daemon->base, signals, EV_READ | EV_PERSIST, on_signal, daemon),
         event_new(daemon->base, daemon->server.ended_eventfd, EV_READ | EV_PERSIST,
-                  on_connection_ended, daemon),
+                  on_session_ended, daemon),
         event_new(daemon->base, daemon->server.mounts.change_fd, EV_READ | EV_ET | EV_PERSIST,
                   on_mounts, &daemon->server),
     };
@@ -172,7 +173,7 @@ static int listen_and_serve(struct daemon *daemon)
     }
     listeners_close(&daemon->listeners);
     if (server->pool)
-        server_close_connections(server);
+        server_close_sessions(server);
     if (server->privsep)
         privsep_stop(server->privsep);
     else

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/config/options.h"
-#include "server/server.h"
+#include "server/session/server_state.h"
 
 /* Whether the server has the privilege that the rules need. Logs why not. */
 bool reload_rules_are_possible(const struct server *server, const struct export_settings *export);

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
-#include "server/net/connection.h"
+#include "server/ops/table.h"
+#include "server/session/session.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -27,35 +28,30 @@ static size_t raise_descriptor_limit(void)
     return (size_t)limit.rlim_max;
 }
 
-static bool service_connections(struct executor *executor)
-{
-    return connection_service_all(CONTAINER_OF(executor, struct shard, executor));
-}
-
 static void stop_loop(struct job *job)
 {
     executor_stop(&CONTAINER_OF(job, struct shard, stop)->executor);
 }
 
-static void close_connections(struct job *job)
+static void close_sessions(struct job *job)
 {
     struct shard *shard = CONTAINER_OF(job, struct shard, close_all);
-    struct connection *connection;
+    struct session *session;
 
-    LIST_FOREACH (connection, &shard->connections, link) {
-        connection_close(connection);
+    LIST_FOREACH (session, &shard->sessions, link) {
+        session_close(session);
     }
 }
 
-/* inotify has no event for a new mount, so clients are told that they have missed something. */
+/* inotify has no event for a new mount, so clients are told that they have missed changes. */
 static void report_mounts(struct job *job)
 {
     struct shard *shard = CONTAINER_OF(job, struct shard, mounts_changed);
-    struct connection *connection;
+    struct session *session;
 
     shard->mounts_change_posted = false;
-    LIST_FOREACH (connection, &shard->connections, link) {
-        watcher_report_overflow(&connection->fids.watcher);
+    LIST_FOREACH (session, &shard->sessions, link) {
+        watcher_report_overflow(&session->fids.watcher);
     }
 }
 
@@ -79,28 +75,22 @@ static int open_shards(struct server *server, size_t descriptors)
     size_t count = sched_getaffinity(0, sizeof cpus, &cpus) == 0
                        ? (size_t)MIN(CPU_COUNT(&cpus), MAX_SHARDS)
                        : MAX_SHARDS;
+    size_t cached_descriptors = MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4);
 
-    /* A loop moves between threads, and would leave freed memory behind in the arena of each. */
+    /* An event loop moves between threads, and would leave freed memory in the malloc arena of
+     * each. */
     mallopt(M_ARENA_MAX, (int)count);
     server->shards = calloc(count, sizeof *server->shards);
     if (!server->shards)
         return -ENOMEM;
     for (; server->shard_count < count; server->shard_count++) {
         struct shard *shard = &server->shards[server->shard_count];
-        shard->server = server;
-        shard->close_all.finish = close_connections;
-        shard->stop.finish = stop_loop;
-        shard->mounts_changed.finish = report_mounts;
-        work_queue_init(&shard->general_queue);
-        work_queue_init(&shard->account_queue);
-        TAILQ_INIT(&shard->touched);
-        int error = executor_init(&shard->executor, service_connections);
-        if (!error)
-            error = node_cache_init(&shard->nodes, shard->executor.base,
-                                    MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4));
+        int error = shard_init(shard, server, cached_descriptors);
         if (error)
             return error;
-        shard->executor.busypoll.length = server->settings->poll_microseconds * MICROSECOND;
+        shard->close_all.finish = close_sessions;
+        shard->stop.finish = stop_loop;
+        shard->mounts_changed.finish = report_mounts;
     }
     return 0;
 }
@@ -146,17 +136,19 @@ int server_open(struct server *server, const struct settings *settings)
 
     *server = (struct server){.settings = settings,
                               .limits = settings->limits,
+                              .operations = operation_table,
                               .privilege = credentials_privilege(),
                               .locks.mutex = PTHREAD_MUTEX_INITIALIZER,
                               .proc = hostfs_open_proc(),
                               .ended_eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                               .started = clock_now()};
-    /* An open file takes two descriptors, so one client can have half of them. */
+    /* An open file takes two descriptors, its own and its node's, so this lets one client have half
+     * of them. */
     if (server->limits.open_files == 0)
         server->limits.open_files = descriptors / 4;
     sd_id128_get_boot(&boot);
     memcpy(server->boot_id, boot.bytes, sizeof server->boot_id);
-    umask(0); /* only the clients' own count */
+    umask(0); /* only a client's own umask applies to what it makes */
 
     if (server->proc < 0) {
         log_line("cannot open /proc/self/fd: %s; is /proc mounted?", strerror(-server->proc));
@@ -205,51 +197,7 @@ int server_start(struct server *server)
     return 0;
 }
 
-size_t server_connection_count(const struct server *server)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < server->shard_count; i++)
-        count += server->shards[i].load;
-    return count;
-}
-
-static bool is_untrusted_everywhere(const struct server *server, const struct peer *peer)
-{
-    for (size_t i = 0; i < server->export_count; i++) {
-        if (identity_admission(&server->privilege, server->exports[i].rules, peer) != ADMIT_NEVER)
-            return false;
-    }
-    return true;
-}
-
-void server_adopt(struct server *server, int input_fd, int output_fd, const struct peer *peer)
-{
-    struct shard *idlest = server->shards;
-    size_t count = server_connection_count(server);
-    const char *refusal = NULL;
-
-    for (size_t i = 1; i < server->shard_count; i++) {
-        if (server->shards[i].load < idlest->load)
-            idlest = &server->shards[i];
-    }
-    /* Strangers are let in to hear why they cannot attach, but must not crowd out the others. */
-    if (count >= server->limits.connections)
-        refusal = "there are as many connections as --max-connections allows";
-    else if (count > server->limits.connections / 2 && is_untrusted_everywhere(server, peer))
-        refusal = "no --allow names it";
-    else if (connection_open(idlest, input_fd, output_fd, peer) != 0)
-        refusal = "out of memory";
-    if (!refusal)
-        return;
-    log_limited(&server->log_limit, "refused %s: %s", peer->text, refusal);
-    account_release(peer->account);
-    close(input_fd);
-    if (output_fd != input_fd)
-        close(output_fd);
-}
-
-void server_close_connections(struct server *server)
+void server_close_sessions(struct server *server)
 {
     for (size_t i = 0; i < server->shard_count; i++)
         executor_post(&server->shards[i].executor, &server->shards[i].close_all);
@@ -261,14 +209,14 @@ bool server_stop(struct server *server, uint64_t timeout)
     struct pollfd ended_eventfd = {.fd = server->ended_eventfd, .events = POLLIN};
     eventfd_t ended;
 
-    while (server_connection_count(server) > 0) {
+    while (shard_total_sessions(server) > 0) {
         uint64_t now = clock_now();
         if (now >= deadline)
             return false;
         poll(&ended_eventfd, 1, (int)((deadline - now) / MILLISECOND) + 1);
         eventfd_read(server->ended_eventfd, &ended);
     }
-    /* Only now, since a request may visit the loops of other connections. */
+    /* Only now, since a request may visit the event loops of other sessions. */
     for (size_t i = 0; i < server->shard_count; i++)
         executor_post(&server->shards[i].executor, &server->shards[i].stop);
     threadpool_free(server->pool);
@@ -277,13 +225,8 @@ bool server_stop(struct server *server, uint64_t timeout)
 
 void server_close(struct server *server)
 {
-    for (size_t i = 0; i < server->shard_count; i++) {
-        struct shard *shard = &server->shards[i];
-        request_free_spares(shard);
-        node_cache_destroy(&shard->nodes);
-        buffer_pool_empty(&shard->buffers);
-        executor_destroy(&shard->executor);
-    }
+    for (size_t i = 0; i < server->shard_count; i++)
+        shard_destroy(&server->shards[i]);
     free(server->shards);
     mount_table_close(&server->mounts);
     for (size_t i = 0; i < server->export_count; i++)

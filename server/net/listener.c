@@ -1,5 +1,8 @@
 #include "server/net/listener.h"
 
+#include "common/base.h"
+#include "server/net/connection.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -200,7 +203,7 @@ static void accept_peer(struct listeners *listeners, int fd)
     int error = peer_identify(&peer, fd, listeners->sock_diag);
 
     if (!error) {
-        server_adopt(server, fd, fd, &peer);
+        connection_accept(server, fd, fd, &peer);
         return;
     }
     log_limited(&server->log_limit, "refused %s: cannot tell which user it is: %s", peer.text,
@@ -244,8 +247,8 @@ int listeners_start(struct listeners *listeners, struct event_base *base)
     for (size_t i = 0; i < listeners->count; i++) {
         struct listener *listener = &listeners->each[i];
         if (!listener->listening) {
-            server_adopt(listeners->server, listener->fd, listener->output_fd,
-                         &(struct peer){.kind = PEER_INHERITED, .text = "the chosen peer"});
+            connection_accept(listeners->server, listener->fd, listener->output_fd,
+                              &(struct peer){.kind = PEER_INHERITED, .text = "the chosen peer"});
             listener->fd = -1;
             continue;
         }

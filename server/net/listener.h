@@ -2,7 +2,9 @@
  * Belongs to the thread that runs the event base. */
 #pragma once
 
-#include "server/server.h"
+#include "server/session/server_state.h"
+
+#include <event2/event.h>
 
 struct listener {
     int fd, output_fd;

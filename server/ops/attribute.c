@@ -1,7 +1,7 @@
-/* Tgetattr, Tsetattr, Taccess, Treadlink and Tstatfs. */
+#include "server/ops/attribute.h"
+
 #include "proto/convert.h"
 #include "server/fs/owner_xattr.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>
@@ -166,8 +166,7 @@ static int readlink_prepare(struct request *request)
 /* QEMU keeps a link's target as the contents of a regular file. */
 static ssize_t read_mapped_link(const struct request *request, char *target)
 {
-    int fd = hostfs_reopen(request->connection->shard->server->proc, request->step.main.node->fd,
-                           O_RDONLY);
+    int fd = hostfs_reopen(request->session->server->proc, request->step.main.node->fd, O_RDONLY);
 
     if (fd < 0)
         return fd;

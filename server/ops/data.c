@@ -1,6 +1,7 @@
-/* The contents of opened files: Tread, Twrite, Tappend, Tfsync, Tfallocate, Tseek and Tcopy. */
+#include "server/ops/data.h"
+
 #include "server/fs/owner_xattr.h"
-#include "server/session/operation.h"
+#include "server/ops/xattr.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>
@@ -71,7 +72,7 @@ static int read_finish(struct request *request, int error)
     if (error)
         return error;
     request->out.payload.count = (uint32_t)step->progress;
-    request->connection->counters.bytes_read += step->progress;
+    request->session->counters.bytes_read += step->progress;
     return NEXT_REPLY;
 }
 
@@ -116,7 +117,7 @@ static int write_work(struct request *request)
 static int write_finish(struct request *request, int error)
 {
     request->out.count = (uint32_t)request->step.progress;
-    request->connection->counters.bytes_written += request->step.progress;
+    request->session->counters.bytes_written += request->step.progress;
     return error;
 }
 

@@ -1,7 +1,7 @@
-/* Tlock and Tgetlock. */
+#include "server/ops/lock.h"
+
 #include "server/auth/session_marker.h"
 #include "server/fs/host_lock.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 /* Only a fatal signal frees a Linux caller that waits for a reply, but one that is told "blocked"
@@ -29,7 +29,7 @@ static int lock_work(struct request *request)
 
     if (step->attribute_options.dialect && (in->flags & P9_LOCK_FLOCK))
         return host_lock_flock(step->file->fd, in->type);
-    return lock_set(&step->file->locks, step->file->fd, request->connection->shard->server->proc,
+    return lock_set(&step->file->locks, step->file->fd, request->session->server->proc,
                     !step->rules->read_only, in);
 }
 

@@ -1,6 +1,6 @@
-/* Making, linking, renaming and removing directory entries. */
+#include "server/ops/name.h"
+
 #include "server/fs/owner_xattr.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>

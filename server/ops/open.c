@@ -1,7 +1,10 @@
-/* Tlopen, Tlcreate, Tfflush and Tclunk. */
+#include "server/ops/open.h"
+
 #include "proto/convert.h"
 #include "server/fs/owner_xattr.h"
-#include "server/session/operation.h"
+#include "server/ops/data.h"
+#include "server/ops/name.h"
+#include "server/ops/xattr.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>
@@ -33,23 +36,23 @@ static int check_openable(mode_t type)
 /* The file is made first, so that nothing can fail once the work is done. */
 static int prepare_file(struct request *request, uint32_t wire_flags)
 {
-    struct connection *connection = request->connection;
-    struct server *server = connection->shard->server;
+    struct session *session = request->session;
+    struct server *server = session->server;
     int error = step_claim_fid(request);
 
     if (error)
         return error;
-    if (connection->fids.open_files + connection->fids.opening >= server->limits.open_files)
+    if (session->fids.open_files + session->fids.opening >= server->limits.open_files)
         return step_refuse(request, -EMFILE, "--max-open-files");
-    struct file *file = file_new(&server->locks, &connection->lock_quota, &connection->closes,
-                                 &connection->shard->log_limit);
+    struct file *file = file_new(&server->locks, &session->lock_quota, &session->closes,
+                                 &session->shard->log_limit);
     if (!file)
         return -ENOMEM;
     file->flags = host_flags(wire_flags);
-    file->locks.may_mean_flock = !connection->dialect;
+    file->locks.may_mean_flock = !session->dialect;
     file_set_node(file, request->step.main.node);
     request->step.state = file;
-    connection->fids.opening++;
+    session->fids.opening++;
     return NEXT_WORK;
 }
 
@@ -58,7 +61,7 @@ static int open_finish(struct request *request, int error)
     struct step *step = &request->step;
     struct file *file = step->state;
 
-    request->connection->fids.opening--;
+    request->session->fids.opening--;
     if (error) {
         file_release(file);
         return error;
@@ -66,9 +69,7 @@ static int open_finish(struct request *request, int error)
     const struct node *node = step->fid->node;
     file_set_node(file, node);
     fid_open(step->fid, file, step->account);
-    request->out.opened =
-        (struct p9_ropen){.qid = attributes_qid(&step->attribute_options, node->id.device,
-                                                node->id.inode, node->type)};
+    request->out.opened = (struct p9_ropen){.qid = step_qid(step, node)};
     return NEXT_REPLY;
 }
 
@@ -76,7 +77,7 @@ static int reopen(struct request *request, int path_fd)
 {
     struct step *step = &request->step;
     struct file *file = step->state;
-    int proc = request->connection->shard->server->proc;
+    int proc = request->session->server->proc;
     uint32_t wire_flags =
         request->in.type == P9_TLOPEN ? request->in.open_flags : request->in.create.flags;
     int fd = hostfs_reopen(proc, path_fd, file->flags);
@@ -144,8 +145,8 @@ static int open_existing(struct request *request)
     step->identity.writes_data = true; /* it may truncate */
     error = S_ISDIR(step->found.type) ? -EISDIR : check_openable(step->found.type);
     if (!error)
-        error = credentials_assume(
-            step->credentials, &request->connection->shard->server->capabilities, &step->identity);
+        error = credentials_assume(step->credentials, &request->session->server->capabilities,
+                                   &step->identity);
     if (!error)
         error = reopen(request, step->found.fd);
     if (error)
@@ -169,8 +170,7 @@ static int lcreate_work(struct request *request)
             return error;
         }
     }
-    int error =
-        hostfs_lookup_open(request->connection->shard->server->proc, file->fd, &step->found);
+    int error = hostfs_lookup_open(request->session->server->proc, file->fd, &step->found);
     step->found.id.mount = step->main.node->id.mount;
     return error;
 }
@@ -193,8 +193,8 @@ const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
 
 static void log_lost_writes(struct request *request, int error)
 {
-    connection_log(request->connection, "closing %s failed, so writes may be lost: %s",
-                   request->step.fid->node->key->name, strerror(-error));
+    session_log(request->session, "closing %s failed, so writes may be lost: %s",
+                request->step.fid->node->key->name, strerror(-error));
 }
 
 /* step.flag: the file system has been asked, so an error is its own. */

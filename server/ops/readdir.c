@@ -1,7 +1,6 @@
-/* Treaddir and Treaddirplus. Offsets are the host's own, so they stay as valid during changes as a
- * local program's would. */
+#include "server/ops/readdir.h"
+
 #include "proto/codec.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <dirent.h>

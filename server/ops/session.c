@@ -1,7 +1,7 @@
-/* Tversion, Tauth, Tsession and Tresume. */
+#include "server/ops/session.h"
+
 #include "proto/convert.h"
 #include "server/auth/session_marker.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>
@@ -33,29 +33,29 @@ static unsigned dialect_of(struct p9_string offer)
 static int version_prepare(struct request *request)
 {
     static const char *const versions[] = {P9_VERSION, P9_DIALECT_1, P9_DIALECT_2};
-    struct connection *connection = request->connection;
+    struct session *session = request->session;
     const struct p9_version *offer = &request->in.version;
     bool known =
         p9_string_is(offer->version, P9_VERSION) || starts_with(offer->version, P9_VERSION ".");
     uint32_t msize = MIN(offer->msize, P9_MSIZE_MAX);
 
-    fid_remove_all(&connection->fids);
-    connection->msize = 0;
-    connection->dialect = 0;
-    connection->features = 0;
+    fid_remove_all(&session->fids);
+    session->msize = 0;
+    session->dialect = 0;
+    session->features = 0;
     if (msize < P9_MSIZE_MIN) {
-        connection_log(connection, "offered msize %u; the least is %d", msize, P9_MSIZE_MIN);
+        session_log(session, "offered msize %u; the least is %d", msize, P9_MSIZE_MIN);
         return -EMSGSIZE;
     }
     if (known) {
-        connection->msize = msize;
-        connection->dialect = dialect_of(offer->version);
+        session->msize = msize;
+        session->dialect = dialect_of(offer->version);
     } else {
-        connection_log(connection, "offered \"%.*s\"; mount with version=9p2000.L",
-                       MIN(offer->version.length, 32), offer->version.data);
+        session_log(session, "offered \"%.*s\"; mount with version=9p2000.L",
+                    MIN(offer->version.length, 32), offer->version.data);
     }
     request->out.version =
-        (struct p9_version){msize, p9_string_of(known ? versions[connection->dialect] : "unknown")};
+        (struct p9_version){msize, p9_string_of(known ? versions[session->dialect] : "unknown")};
     return NEXT_REPLY;
 }
 
@@ -70,23 +70,23 @@ static int auth_prepare(struct request *request)
 const struct operation op_auth = {.prepare = auth_prepare};
 
 /* The start time keeps a client from naming, after a restart, somebody's connection by accident. */
-static uint64_t session_id(const struct connection *connection)
+static uint64_t session_id(const struct session *session)
 {
-    return connection->shard->server->started * UINT64_C(0x9e3779b97f4a7c15) + connection->id;
+    return session->server->started * UINT64_C(0x9e3779b97f4a7c15) + session->id;
 }
 
 static void describe_session(struct request *request)
 {
-    const struct server *server = request->connection->shard->server;
-    struct p9_session *session = &request->out.session;
+    const struct server *server = request->session->server;
+    struct p9_session *reply = &request->out.session;
 
-    *session = (struct p9_session){.id = session_id(request->connection)};
-    memcpy(session->boot_id, server->boot_id, sizeof session->boot_id);
+    *reply = (struct p9_session){.id = session_id(request->session)};
+    memcpy(reply->boot_id, server->boot_id, sizeof reply->boot_id);
     for (size_t i = 0; i < server->export_count; i++) {
         /* A reload may turn squashing on, and a session is not told again. */
         if (identity_uses_groups(&server->privilege, server->exports[i].rules) ||
             (server->settings->config_path && server->privilege.can_impersonate))
-            session->flags |= P9_SESSION_WANTS_GROUPS;
+            reply->flags |= P9_SESSION_WANTS_GROUPS;
     }
 }
 
@@ -100,12 +100,12 @@ static int session_prepare(struct request *request)
 
 static void session_visit(struct request *request, struct shard *shard)
 {
-    struct connection *old;
+    struct session *old;
 
-    LIST_FOREACH (old, &shard->connections, link) {
+    LIST_FOREACH (old, &shard->sessions, link) {
         if (session_id(old) == request->in.session.id &&
-            peer_equals(&old->peer, &request->connection->peer)) {
-            connection_close(old);
+            peer_equals(&old->peer, &request->session->peer)) {
+            session_close(old);
             request->step.flag = true;
         }
     }
@@ -137,22 +137,22 @@ static bool is_zero(const uint8_t bytes[16])
 
 static int resume_prepare(struct request *request)
 {
-    struct connection *connection = request->connection;
-    struct p9_session *session = &request->out.session;
+    struct session *session = request->session;
+    struct p9_session *reply = &request->out.session;
     struct timespec now;
 
-    if (connection->dialect < 2)
+    if (session->dialect < 2)
         return -EOPNOTSUPP;
-    if (!is_zero(connection->secret))
+    if (!is_zero(session->secret))
         return -EBUSY;
     describe_session(request);
-    if (getrandom(session->secret, sizeof session->secret, 0) != sizeof session->secret)
+    if (getrandom(reply->secret, sizeof reply->secret, 0) != sizeof reply->secret)
         return -EIO;
-    session->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
-    memcpy(connection->secret, session->secret, sizeof connection->secret);
+    reply->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
+    memcpy(session->secret, reply->secret, sizeof session->secret);
     clock_gettime(CLOCK_REALTIME, &now);
-    session->host_time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-    session->features = request->in.session.features & P9_FEATURES;
+    reply->host_time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+    reply->features = request->in.session.features & P9_FEATURES;
     request->step.has_visited = is_zero(request->in.session.secret);
     request->job.waits = true;
     return NEXT_WORK;
@@ -160,11 +160,11 @@ static int resume_prepare(struct request *request)
 
 static void resume_visit(struct request *request, struct shard *shard)
 {
-    struct connection *old;
+    struct session *old;
 
-    LIST_FOREACH (old, &shard->connections, link) {
+    LIST_FOREACH (old, &shard->sessions, link) {
         if (memcmp(old->secret, request->in.session.secret, sizeof old->secret) == 0) {
-            connection_close(old);
+            session_close(old);
             request->step.flag = true;
             request->out.session.predecessor = P9_PREDECESSOR_ENDED;
         }
@@ -183,7 +183,7 @@ static uint8_t predecessor_of_other_boot(int directory)
 
 static uint8_t end_in_other_process(struct request *request)
 {
-    const struct server *server = request->connection->shard->server;
+    const struct server *server = request->session->server;
     const struct p9_session *old = &request->in.session;
     struct step *step = &request->step;
     struct session_marker marker = {.byte = session_marker_byte(old->secret)};
@@ -205,36 +205,36 @@ static uint8_t end_in_other_process(struct request *request)
 
 static int resume_work(struct request *request)
 {
-    const struct server *server = request->connection->shard->server;
-    struct p9_session *session = &request->out.session;
+    const struct server *server = request->session->server;
+    struct p9_session *reply = &request->out.session;
     struct step *step = &request->step;
     struct identity itself = identity_of_server(&server->privilege);
-    int error = credentials_assume(step->credentials, &server->capabilities, &itself);
+    int error = step_assume(request, &itself);
 
     if (error)
         return error;
     if (step->found.fd < 0)
         step->found.fd = hostfs_reopen(server->proc, step->main.node->fd, O_RDONLY);
-    if (session->predecessor == P9_PREDECESSOR_UNKNOWN)
-        session->predecessor = end_in_other_process(request);
+    if (reply->predecessor == P9_PREDECESSOR_UNKNOWN)
+        reply->predecessor = end_in_other_process(request);
     if (step->flag)
         return 0;
-    struct session_marker own = {session_marker_byte(session->secret),
+    struct session_marker own = {session_marker_byte(reply->secret),
                                  server->has_one_client ? getpid() : 0};
     if (session_marker_set(step->found.fd, own) != 0)
-        session->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
+        reply->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
     return 0;
 }
 
 static int resume_finish(struct request *request, int error)
 {
-    struct connection *connection = request->connection;
-    const struct p9_session *session = &request->out.session;
+    struct session *session = request->session;
+    const struct p9_session *reply = &request->out.session;
     struct step *step = &request->step;
     bool lingers = step->flag;
 
     step->flag = false;
-    connection->marker = MAX(step->found.fd, -1);
+    session->marker_fd = MAX(step->found.fd, -1);
     if (error)
         return error;
     if (lingers)
@@ -243,10 +243,10 @@ static int resume_finish(struct request *request, int error)
         step->has_visited = true;
         return NEXT_WORK;
     }
-    if (session->predecessor == P9_PREDECESSOR_UNKNOWN && !is_zero(request->in.session.secret))
-        connection_log(connection, "cannot tell whether its last connection has ended");
-    memcpy(connection->secret, session->secret, sizeof connection->secret);
-    connection->features = session->features;
+    if (reply->predecessor == P9_PREDECESSOR_UNKNOWN && !is_zero(request->in.session.secret))
+        session_log(session, "cannot tell whether its last connection has ended");
+    memcpy(session->secret, reply->secret, sizeof session->secret);
+    session->features = reply->features;
     return NEXT_REPLY;
 }
 

@@ -1,7 +1,6 @@
-/* Tstatus: what `ninepin top` shows. Each shard adds its part on its own loop, so nothing on the
- * fast path is shared or atomic. */
+#include "server/ops/status.h"
+
 #include "proto/codec.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <jansson.h>
@@ -46,49 +45,48 @@ static json_t *stuck_json(const struct request *request, uint64_t age)
                      (json_int_t)age);
 }
 
-static json_t *client_json(const struct connection *connection, uint64_t now)
+static json_t *client_json(const struct session *session, uint64_t now)
 {
     json_t *stuck = json_array();
     json_int_t stuck_count = 0;
     const struct request *request;
 
     for (size_t i = 0; i < TAG_BUCKETS; i++) {
-        LIST_FOREACH (request, &connection->requests.tags[i], tag_link) {
+        LIST_FOREACH (request, &session->requests.tags[i], tag_link) {
             uint64_t age = now - request->started;
             if (age >= STUCK_AFTER && request->in.type != P9_TCHANGES &&
                 stuck_count++ < MAX_LISTED_STUCK)
                 json_array_append_new(stuck, stuck_json(request, age));
         }
     }
-    return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)connection->id, "peer",
-                     connection->peer.text, "dialect", connection->dialect > 0, "age_ns",
-                     (json_int_t)(now - connection->opened_at), "fids",
-                     (json_int_t)table_count(&connection->fids.fids), "open_files",
-                     (json_int_t)connection->fids.open_files, "in_flight",
-                     (json_int_t)(connection->requests.count - !!connection->changes_request),
-                     "counters", counters_json(&connection->counters), "stuck_count", stuck_count,
-                     "stuck", stuck);
+    return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)session->id, "peer",
+                     session->peer.text, "dialect", session->dialect > 0, "age_ns",
+                     (json_int_t)(now - session->opened_at), "fids",
+                     (json_int_t)table_count(&session->fids.fids), "open_files",
+                     (json_int_t)session->fids.open_files, "in_flight",
+                     (json_int_t)(session->requests.count - !!session->changes_request), "counters",
+                     counters_json(&session->counters), "stuck_count", stuck_count, "stuck", stuck);
 }
 
-static bool may_look(const struct connection *connection)
+static bool may_look(const struct session *session)
 {
-    const struct server *server = connection->shard->server;
+    const struct server *server = session->server;
 
     /* It shows every export's clients, so every export must trust the peer. */
     for (size_t i = 0; i < server->export_count; i++) {
-        if (!rules_trust(server->exports[i].rules, &connection->peer, server->privilege.uid))
+        if (!rules_trust(server->exports[i].rules, &session->peer, server->privilege.uid))
             return false;
     }
-    return connection->peer.kind == PEER_LOCAL || connection->peer.kind == PEER_INHERITED;
+    return session->peer.kind == PEER_LOCAL || session->peer.kind == PEER_INHERITED;
 }
 
 static int status_prepare(struct request *request)
 {
-    if (!may_look(request->connection)) {
-        connection_log(request->connection, "refused the status: it is for trusted local users");
+    if (!may_look(request->session)) {
+        session_log(request->session, "refused the status: it is for trusted local users");
         return -EACCES;
     }
-    connection_end_handshake(request->connection);
+    session_end_handshake(request->session);
     step_set_reply_room(request, request->in.count);
     struct status *status = request->step.state = calloc(1, sizeof *status);
     if (!status)
@@ -100,16 +98,16 @@ static int status_prepare(struct request *request)
 static void status_visit(struct request *request, struct shard *shard)
 {
     struct status *status = request->step.state;
-    const struct connection *connection;
+    const struct session *session;
     uint64_t now = clock_now();
 
     counters_merge(&status->totals, &shard->ended_counters);
     for (size_t type = 0; type <= UINT8_MAX; type++)
         status->operations[type] += shard->operations[type];
-    LIST_FOREACH (connection, &shard->connections, link) {
-        json_t *client = client_json(connection, now);
+    LIST_FOREACH (session, &shard->sessions, link) {
+        json_t *client = client_json(session, now);
         size_t size = json_dumpb(client, NULL, 0, JSON_COMPACT) + 1;
-        counters_merge(&status->totals, &connection->counters);
+        counters_merge(&status->totals, &session->counters);
         if (client && SUMMARY_ROOM + status->client_bytes + size <= request->step.room &&
             json_array_append(status->clients, client) == 0)
             status->client_bytes += size;
@@ -130,9 +128,9 @@ static json_t *status_json(const struct status *status, const struct server *ser
     }
     return json_pack("{ss sI sI so so sI sO}", "version", PACKAGE_VERSION, "uptime_ns",
                      (json_int_t)(clock_now() - server->started), "connections_total",
-                     (json_int_t)server->connections_total, "totals",
-                     counters_json(&status->totals), "operations", operations, "clients_omitted",
-                     (json_int_t)status->omitted, "clients", status->clients);
+                     (json_int_t)server->sessions_total, "totals", counters_json(&status->totals),
+                     "operations", operations, "clients_omitted", (json_int_t)status->omitted,
+                     "clients", status->clients);
 }
 
 static int status_finish(struct request *request, int error)
@@ -141,7 +139,7 @@ static int status_finish(struct request *request, int error)
     struct status *status = step->state;
 
     if (!error && !(error = step_allocate_reply(request))) {
-        json_t *whole = status_json(status, request->connection->shard->server);
+        json_t *whole = status_json(status, request->session->server);
         size_t length = json_dumpb(whole, (char *)step->buffer->data, step->room, JSON_COMPACT);
         error = length == 0 ? -ENOMEM : length > step->room ? -EMSGSIZE : 0;
         request->out.payload.count = (uint32_t)length;

@@ -1,6 +1,19 @@
-#include "server/session/operation.h"
+#include "server/ops/table.h"
 
-static const struct operation *const operations[UINT8_MAX + 1] = {
+#include "proto/message.h"
+#include "server/ops/attribute.h"
+#include "server/ops/data.h"
+#include "server/ops/lock.h"
+#include "server/ops/name.h"
+#include "server/ops/open.h"
+#include "server/ops/readdir.h"
+#include "server/ops/session.h"
+#include "server/ops/status.h"
+#include "server/ops/walk.h"
+#include "server/ops/watch.h"
+#include "server/ops/xattr.h"
+
+const struct operation *const operation_table[UINT8_MAX + 1] = {
     [P9_TSTATFS] = &op_statfs,
     [P9_TLOPEN] = &op_lopen,
     [P9_TLCREATE] = &op_lcreate,
@@ -44,8 +57,3 @@ static const struct operation *const operations[UINT8_MAX + 1] = {
     [P9_TFFLUSH] = &op_fflush,
     [P9_TBARRIER] = &op_barrier,
 };
-
-const struct operation *operation_of(uint8_t type)
-{
-    return operations[type];
-}

@@ -1,5 +1,5 @@
-/* Tattach and Twalk. Both go one name a round, since each name may lead to another file system. */
-#include "server/session/operation.h"
+#include "server/ops/walk.h"
+
 #include "server/session/step.h"
 
 #include <limits.h>
@@ -28,9 +28,7 @@ static int descend_finish(struct request *request)
 
 static struct p9_qid qid_here(const struct step *step)
 {
-    const struct node *node = step->main.node;
-
-    return attributes_qid(&step->attribute_options, node->id.device, node->id.inode, node->type);
+    return step_qid(step, step->main.node);
 }
 
 /* Only the first name's failure is an error. */
@@ -61,7 +59,7 @@ static int walk_on(struct request *request)
     }
     if (step->new_fid)
         fid_make(step->new_fid, step->fid->attachment, step->main.node);
-    else if (step->changes_fid)
+    else if (step->claims_fid)
         fid_move(step->fid, step->main.node);
     return NEXT_REPLY;
 }
@@ -100,8 +98,8 @@ static int refuse_attach(struct request *request, int error, const char *reason)
 {
     const struct p9_string aname = request->in.attach.aname;
 
-    connection_log(request->connection, "refused to attach \"%.*s\": %s", MIN(aname.length, 256),
-                   aname.data, reason);
+    session_log(request->session, "refused to attach \"%.*s\": %s", MIN(aname.length, 256),
+                aname.data, reason);
     return error;
 }
 
@@ -110,7 +108,7 @@ static int refuse_peer(struct request *request, int error, const char *why)
     char allowance[INET6_ADDRSTRLEN];
     char reason[256];
 
-    rules_suggest(&request->connection->peer, allowance, sizeof allowance);
+    rules_suggest(&request->session->peer, allowance, sizeof allowance);
     snprintf(reason, sizeof reason, "%s; to trust it, add --allow %s", why, allowance);
     return refuse_attach(request, error, reason);
 }
@@ -131,7 +129,7 @@ static int attach_on(struct request *request)
     attaching->attachment.root = node_hold(step->main.node);
     fid_make(step->new_fid, &attaching->attachment, step->main.node);
     request->out.qid = qid_here(step);
-    connection_end_handshake(request->connection);
+    session_end_handshake(request->session);
     return NEXT_REPLY;
 }
 
@@ -142,7 +140,7 @@ static int attach_from_root(struct request *request)
                     ? step_set_identity(request, attachment->export, attachment->account)
                     : -ENOMEM;
     struct node *root =
-        error ? NULL : node_root(&request->connection->nodes, &attachment->export->root);
+        error ? NULL : node_root(&request->session->nodes, &attachment->export->root);
 
     if (!root)
         return error ? error : -ENOMEM;
@@ -158,7 +156,7 @@ static void name_user(struct request *request, enum admission admission)
     const struct p9_tattach *attach = &request->in.attach;
 
     if (admission == ADMIT_AS_ITSELF)
-        snprintf(request->name, sizeof request->name, "%u", request->connection->peer.uid);
+        snprintf(request->name, sizeof request->name, "%u", request->session->peer.uid);
     else if (attach->n_uname != P9_NONUNAME)
         snprintf(request->name, sizeof request->name, "%u", attach->n_uname);
     else if (step_take_name(request->name, attach->uname) != 0 || strchr(request->name, ':'))
@@ -170,8 +168,8 @@ static int attach_finish(struct request *request, int error);
 static int attach_prepare(struct request *request)
 {
     const struct p9_tattach *attach = &request->in.attach;
-    struct connection *connection = request->connection;
-    const struct server *server = connection->shard->server;
+    struct session *session = request->session;
+    const struct server *server = session->server;
     struct p9_string below;
     const struct export *export =
         export_find(server->exports, server->export_count, attach->aname, &below);
@@ -179,11 +177,11 @@ static int attach_prepare(struct request *request)
     if (!export)
         return refuse_attach(request, -ENOENT, "there is no such export; check the client's aname");
     const struct rules *rules = export->rules;
-    enum admission admission = identity_admission(&server->privilege, rules, &connection->peer);
+    enum admission admission = identity_admission(&server->privilege, rules, &session->peer);
     if (admission == ADMIT_NEVER)
         return refuse_peer(request, -EACCES, "the peer is not trusted");
     if (admission == ADMIT_AS_ITSELF && attach->n_uname != P9_NONUNAME &&
-        attach->n_uname != connection->peer.uid)
+        attach->n_uname != session->peer.uid)
         return refuse_peer(request, -EPERM, "the peer may act only as itself");
     int error = attach->afid != P9_NOFID ? -EBADF : step_take_new_fid(request, request->in.fid);
     struct attaching *attaching = error ? NULL : malloc(sizeof *attaching);
@@ -192,12 +190,12 @@ static int attach_prepare(struct request *request)
     *attaching = (struct attaching){{.references = 1, .export = export}, below};
     request->step.state = attaching;
 
-    if (admission == ADMIT_AS_ITSELF && connection->peer.account) {
-        attaching->attachment.account = account_hold(connection->peer.account);
+    if (admission == ADMIT_AS_ITSELF && session->peer.account) {
+        attaching->attachment.account = account_hold(session->peer.account);
         return attach_finish(request, 0);
     }
     name_user(request, admission);
-    request->job.work_queue = &connection->shard->account_queue;
+    request->job.work_queue = &session->shard->account_queue;
     request->job.waits = true;
     return NEXT_WORK;
 }
@@ -208,7 +206,7 @@ static int attach_work(struct request *request)
 
     if (request->step.main.node)
         return descend_work(request);
-    int error = privsep_find_account(request->connection->shard->server->privsep, request->name,
+    int error = privsep_find_account(request->session->server->privsep, request->name,
                                      &attachment->account);
     if (error == -ENOENT)
         attachment->account = account_new(NOBODY, NOBODY, 0);

@@ -1,6 +1,7 @@
-/* Twatch, Tchanges and Tbarrier: telling a client what has changed on the host. */
+#include "server/ops/watch.h"
+
 #include "proto/codec.h"
-#include "server/session/operation.h"
+#include "server/session/dispatch.h"
 #include "server/session/step.h"
 
 #include <stdlib.h>
@@ -46,7 +47,7 @@ static void prepare_stat(struct request *request, struct watch *watch, struct re
 /* Takes changes until the reply is full. Those of watches that have ended are dropped. */
 static void fill_batch(struct request *request, struct batch *batch)
 {
-    struct watcher *watcher = &request->connection->fids.watcher;
+    struct watcher *watcher = &request->session->fids.watcher;
     size_t room = request->step.room;
     size_t room_after = room;
     struct change change;
@@ -72,16 +73,16 @@ static void fill_batch(struct request *request, struct batch *batch)
 
 /* Wakes each Tbarrier whose changes have all been reported. It goes through a job that does
  * nothing, so that its reply is queued after an Rchanges that is being finished. */
-static void release_barriers(struct connection *connection)
+static void release_barriers(struct session *session)
 {
-    struct watcher *watcher = &connection->fids.watcher;
-    struct request *request = TAILQ_FIRST(&connection->requests.sleeping);
+    struct watcher *watcher = &session->fids.watcher;
+    struct request *request = TAILQ_FIRST(&session->requests.sleeping);
 
     watcher_mark_reported(watcher);
     while (request) {
         struct request *next = TAILQ_NEXT(request, queue_link);
         if (request->in.type == P9_TBARRIER && request->step.progress <= watcher->reported)
-            request_proceed(request, NEXT_WORK);
+            dispatch_wake(request, NEXT_WORK);
         request = next;
     }
 }
@@ -89,7 +90,7 @@ static void release_barriers(struct connection *connection)
 /* Gives the Tchanges a batch and asks for work, or has it sleep until inotify has more. */
 static int collect_changes(struct request *request)
 {
-    struct watcher *watcher = &request->connection->fids.watcher;
+    struct watcher *watcher = &request->session->fids.watcher;
     struct step *step = &request->step;
 
     if (!watcher_drain(watcher, step->room)) {
@@ -115,41 +116,39 @@ static int collect_changes(struct request *request)
         step_release_reply(step);
     }
     watcher_await(watcher);
-    release_barriers(request->connection);
+    release_barriers(request->session);
     return NEXT_SLEEP;
 }
 
 static void on_changes(struct watcher *watcher)
 {
-    struct connection *connection = CONTAINER_OF(watcher, struct connection, fids.watcher);
-    struct request *request = connection->changes_request;
+    struct session *session = CONTAINER_OF(watcher, struct session, fids.watcher);
+    struct request *request = session->changes_request;
 
-    if (!request || request->step.state)
-        return;
-    int next = collect_changes(request);
-    request_proceed(request, next < 0 ? step_abandon(request, next) : next);
+    if (request && request->state == REQUEST_SLEEPING)
+        dispatch_wake(request, collect_changes(request));
 }
 
 static int changes_prepare(struct request *request)
 {
-    if (request->connection->changes_request)
+    if (request->session->changes_request)
         return -EBUSY;
     if (request->in.count < MIN_CHANGES_COUNT)
         return -EINVAL;
     step_set_reply_room(request, MIN(request->in.count, MAX_CHANGES_COUNT));
     int next = collect_changes(request);
     if (next > NEXT_REPLY)
-        request->connection->changes_request = request;
+        request->session->changes_request = request;
     return next;
 }
 
 static void stat_name(struct request *request, const struct report *report,
                       struct p9_change *record)
 {
-    const struct capability_sets *capabilities = &request->connection->shard->server->capabilities;
+
     const struct node *directory = report->directory;
 
-    if (credentials_assume(request->step.credentials, capabilities, &report->identity) != 0)
+    if (step_assume(request, &report->identity) != 0)
         return;
     int error = attributes_of_entry(&report->attribute_options, directory->fd, &directory->id,
                                     report->change.name, &record->attributes);
@@ -180,7 +179,7 @@ static int changes_finish(struct request *request, int error)
 {
     struct batch *batch = request->step.state;
 
-    request->connection->changes_request = NULL;
+    request->session->changes_request = NULL;
     for (size_t i = 0; batch && i < batch->count; i++) {
         struct report *report = &batch->reports[i];
         if (report->directory)
@@ -189,7 +188,7 @@ static int changes_finish(struct request *request, int error)
         account_release(report->account);
     }
     if (batch)
-        release_barriers(request->connection);
+        release_barriers(request->session);
     free(batch);
     request->started = clock_now(); /* the wait for a change does not count as latency */
     return error;
@@ -201,7 +200,7 @@ const struct operation op_changes = {
 /* step.progress: the position up to which events must have been reported. */
 static int barrier_prepare(struct request *request)
 {
-    const struct watcher *watcher = &request->connection->fids.watcher;
+    const struct watcher *watcher = &request->session->fids.watcher;
 
     request->step.progress = watcher_end_position(watcher);
     return request->step.progress > watcher->reported ? NEXT_SLEEP : NEXT_REPLY;
@@ -220,13 +219,13 @@ const struct operation op_barrier = {
  * step.progress: watcher.ended_watches when the work began. */
 static int watch_prepare(struct request *request)
 {
-    struct connection *connection = request->connection;
-    struct watcher *watcher = &connection->fids.watcher;
+    struct session *session = request->session;
+    struct watcher *watcher = &session->fids.watcher;
     struct step *step = &request->step;
 
     request->out.vouched = false;
-    if (watcher_start(watcher, connection->shard->executor.base, on_changes) != 0) {
-        connection_log(connection, "gets no invalidations: raise fs.inotify.max_user_instances");
+    if (watcher_start(watcher, session->shard->executor.base, on_changes) != 0) {
+        session_log(session, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }
     fid_unwatch(step->fid);
@@ -247,14 +246,14 @@ static int watch_work(struct request *request)
     struct step *step = &request->step;
     struct watch *watch = step->state;
 
-    watch->wd = watcher_subscribe(request->connection->fids.watcher.fd, step->main.node->fd,
+    watch->wd = watcher_subscribe(request->session->fids.watcher.fd, step->main.node->fd,
                                   step->features & P9_FEATURE_CLOSE_WRITE);
     return 0;
 }
 
 static int watch_finish(struct request *request, int error)
 {
-    struct watcher *watcher = &request->connection->fids.watcher;
+    struct watcher *watcher = &request->session->fids.watcher;
     struct step *step = &request->step;
     struct watch *watch = step->state;
     bool subscribed = !error && watch->wd >= 0;
@@ -266,8 +265,8 @@ static int watch_finish(struct request *request, int error)
         return NEXT_WORK;
     }
     if (watch->wd == -ENOSPC)
-        connection_log(request->connection,
-                       "gets fewer invalidations: raise fs.inotify.max_user_watches");
+        session_log(request->session,
+                    "gets fewer invalidations: raise fs.inotify.max_user_watches");
     /* A Twalk may have moved the fid meanwhile. */
     if (subscribed && step->fid->node == step->main.node)
         request->out.vouched = watcher_add(watcher, watch, watch->wd) == 0;

@@ -1,6 +1,6 @@
-/* Extended attributes. A value is captured whole at Txattrwalk, and set whole at Tclunk. */
+#include "server/ops/xattr.h"
+
 #include "server/fs/owner_xattr.h"
-#include "server/session/operation.h"
 #include "server/session/step.h"
 
 #include <stdlib.h>
@@ -31,11 +31,11 @@ static const char *host_name(const struct step *step, const char *name)
 
 static int check_size(struct request *request, uint64_t size)
 {
-    const struct limits *limits = &request->connection->shard->server->limits;
+    const struct limits *limits = &request->session->server->limits;
 
     if (size > limits->xattr)
         return step_refuse(request, -E2BIG, "--max-xattr");
-    if (request->connection->fids.xattr_bytes + size > limits->memory)
+    if (request->session->fids.xattr_bytes + size > limits->memory)
         return step_refuse(request, -ENOMEM, "--max-memory");
     return 0;
 }
@@ -111,7 +111,7 @@ static int xattrcreate_prepare(struct request *request)
 {
     const struct p9_txattr *in = &request->in.xattr;
     uint32_t known =
-        P9_XATTR_CREATE | P9_XATTR_REPLACE | (request->connection->dialect ? P9_XATTR_EMPTY : 0);
+        P9_XATTR_CREATE | P9_XATTR_REPLACE | (request->session->dialect ? P9_XATTR_EMPTY : 0);
     int error = in->flags & ~known ? -EINVAL : take_name(request);
 
     if (!error && !host_name(&request->step, request->name))

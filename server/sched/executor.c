@@ -2,10 +2,12 @@
 
 #include "common/base.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* An offloaded job that takes longer puts its work queue in slow mode. */
 #define SLOW_JOB (2 * MILLISECOND)
 
 enum {
@@ -13,40 +15,38 @@ enum {
     SLOW_MODE_JOBS = 16,
 };
 
-void work_queue_init(struct work_queue *work_queue)
+void work_queue_init(struct work_queue *queue)
 {
-    *work_queue = (struct work_queue){0};
-    TAILQ_INIT(&work_queue->waiting);
+    *queue = (struct work_queue){0};
+    TAILQ_INIT(&queue->waiting);
 }
 
-bool executor_cancel(struct job *job)
+static void change_state(struct job *job, enum job_state from, enum job_state to)
 {
-    if (!job->queue)
-        return false;
-    TAILQ_REMOVE(job->queue, job, link);
-    job->queue = NULL;
-    return true;
-}
-
-static struct job *dequeue(struct job_queue *queue)
-{
-    struct job *job = TAILQ_FIRST(queue);
-
-    if (job) {
-        TAILQ_REMOVE(queue, job, link);
-        job->queue = NULL;
-    }
-    return job;
+    assert(job->state == from);
+    job->state = to;
 }
 
 void executor_submit(struct executor *executor, struct job *job)
 {
+    change_state(job, JOB_IDLE, JOB_READY);
     job->executor = executor;
-    job->queue = &executor->ready;
     if (job->urgent)
         TAILQ_INSERT_HEAD(&executor->ready, job, link);
     else
         TAILQ_INSERT_TAIL(&executor->ready, job, link);
+}
+
+bool executor_cancel(struct job *job)
+{
+    if (job->state == JOB_READY)
+        TAILQ_REMOVE(&job->executor->ready, job, link);
+    else if (job->state == JOB_WAITING)
+        TAILQ_REMOVE(&job->work_queue->waiting, job, link);
+    else
+        return false;
+    job->state = JOB_IDLE;
+    return true;
 }
 
 void executor_post(struct executor *executor, struct job *job)
@@ -59,25 +59,34 @@ void executor_post(struct executor *executor, struct job *job)
         eventfd_write(executor->wake_fd, 1);
 }
 
+/* Returns true with the job in state `to`. After a refusal the job may have been freed. */
+static bool admit(struct job *job, enum job_state from, enum job_state to)
+{
+    change_state(job, from, JOB_IDLE);
+    if (job->admit && !job->admit(job))
+        return false;
+    change_state(job, JOB_IDLE, to);
+    return true;
+}
+
 static void work_on_worker(struct task *task, void *thread_state)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
     uint64_t start = clock_now();
 
     job->work(job, thread_state);
-    job->slow = clock_now() - start > SLOW_JOB;
+    job->was_slow = clock_now() - start > SLOW_JOB;
     executor_post(job->executor, job);
 }
 
-static void offload_waiting(struct executor *executor, struct work_queue *work_queue)
+static void offload_waiting(struct executor *executor, struct work_queue *queue)
 {
-    struct job *job;
-
-    while (work_queue->offloaded < THREADS_PER_QUEUE && (job = dequeue(&work_queue->waiting))) {
-        if (job->admit && !job->admit(job))
+    while (queue->offloaded < THREADS_PER_QUEUE && !TAILQ_EMPTY(&queue->waiting)) {
+        struct job *job = TAILQ_FIRST(&queue->waiting);
+        TAILQ_REMOVE(&queue->waiting, job, link);
+        if (!admit(job, JOB_WAITING, JOB_OFFLOADED))
             continue;
-        work_queue->offloaded++;
-        job->offloaded = true;
+        queue->offloaded++;
         job->task.run = work_on_worker;
         threadpool_run(executor->pool, &job->task);
     }
@@ -85,23 +94,24 @@ static void offload_waiting(struct executor *executor, struct work_queue *work_q
 
 static void complete_offloaded(struct executor *executor, struct job *job)
 {
-    struct work_queue *work_queue = job->work_queue;
+    struct work_queue *queue = job->work_queue;
 
-    work_queue->offloaded--;
-    if (job->stuck)
-        work_queue->stuck--;
-    else if (!job->waits && job->slow)
-        work_queue->slow_mode = SLOW_MODE_JOBS;
-    else if (!job->waits && work_queue->slow_mode > 0)
-        work_queue->slow_mode--;
-    job->offloaded = job->stuck = false;
-    offload_waiting(executor, work_queue);
+    assert(job->state == JOB_STUCK || job->state == JOB_OFFLOADED);
+    queue->offloaded--;
+    if (job->state == JOB_STUCK)
+        queue->stuck--;
+    else if (!job->waits && job->was_slow)
+        queue->slow_mode = SLOW_MODE_JOBS;
+    else if (!job->waits && queue->slow_mode > 0)
+        queue->slow_mode--;
+    job->state = JOB_IDLE;
+    offload_waiting(executor, queue);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     struct executor *executor = context;
-    struct job_queue posted = TAILQ_HEAD_INITIALIZER(posted);
+    struct job_list posted = TAILQ_HEAD_INITIALIZER(posted);
     eventfd_t count;
 
     (void)what;
@@ -111,13 +121,13 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
     pthread_mutex_unlock(&executor->mutex);
     for (struct job *job = TAILQ_FIRST(&posted), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (job->offloaded)
+        if (job->state != JOB_IDLE)
             complete_offloaded(executor, job);
         job->finish(job);
     }
 }
 
-/* Returns false if the loop went to another thread meanwhile. */
+/* Returns false if the event loop has moved to another thread meanwhile. */
 static bool work_inline(struct executor *executor, struct job *job, void *thread_state)
 {
     uint_fast64_t turn = atomic_load_explicit(&executor->turn, memory_order_relaxed) + 1;
@@ -131,44 +141,48 @@ static bool work_inline(struct executor *executor, struct job *job, void *thread
         return false;
     }
     executor->current = NULL;
+    change_state(job, JOB_INLINE, JOB_IDLE);
     job->finish(job);
     return true;
 }
 
+/* Returns as work_inline does. */
 static bool run_jobs(struct executor *executor, void *thread_state)
 {
-    struct job *job;
-
-    while ((job = dequeue(&executor->ready))) {
-        struct work_queue *work_queue = job->work_queue;
-        if (job->waits || work_queue->stuck > 0 || work_queue->slow_mode > 0) {
-            job->queue = &work_queue->waiting;
-            TAILQ_INSERT_TAIL(&work_queue->waiting, job, link);
-            offload_waiting(executor, work_queue);
-        } else if ((!job->admit || job->admit(job)) && !work_inline(executor, job, thread_state)) {
-            return false;
+    while (!TAILQ_EMPTY(&executor->ready)) {
+        struct job *job = TAILQ_FIRST(&executor->ready);
+        struct work_queue *queue = job->work_queue;
+        TAILQ_REMOVE(&executor->ready, job, link);
+        if (job->waits || queue->stuck > 0 || queue->slow_mode > 0) {
+            change_state(job, JOB_READY, JOB_WAITING);
+            TAILQ_INSERT_TAIL(&queue->waiting, job, link);
+            offload_waiting(executor, queue);
+        } else if (admit(job, JOB_READY, JOB_INLINE)) {
+            if (!work_inline(executor, job, thread_state))
+                return false;
         }
     }
     return true;
 }
 
+/* Runs on a thread of the pool: at the start, and on another each time that a job gets stuck. */
 static void run_loop(struct task *task, void *thread_state)
 {
     struct executor *executor = CONTAINER_OF(task, struct executor, task);
-    struct job *left_behind = executor->current;
+    struct job *stuck = executor->current;
 
-    if (left_behind) {
-        left_behind->offloaded = left_behind->stuck = true;
-        left_behind->work_queue->offloaded++;
-        left_behind->work_queue->stuck++;
-        left_behind->work_queue->slow_mode = SLOW_MODE_JOBS;
+    if (stuck) {
+        change_state(stuck, JOB_INLINE, JOB_STUCK);
+        stuck->work_queue->offloaded++;
+        stuck->work_queue->stuck++;
+        stuck->work_queue->slow_mode = SLOW_MODE_JOBS;
         executor->current = NULL;
     }
     while (run_jobs(executor, thread_state)) {
-        bool busy = executor->after_jobs(executor) || !TAILQ_EMPTY(&executor->ready);
+        bool busy = executor->after_jobs(executor);
         if (executor->stopping)
             break;
-        if (busy)
+        if (busy || !TAILQ_EMPTY(&executor->ready))
             event_base_loop(executor->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         else
             busypoll_run_once(&executor->busypoll, executor->base);

@@ -1,12 +1,13 @@
-/* An event loop that runs jobs which may hang.
+/* An event loop that also runs jobs whose system calls may hang.
  *
- * Most jobs take a microsecond, less than a trip to another thread, so a job's work runs on the
- * loop's own thread. If it has not returned after a few milliseconds, executor_supervise gives the
- * loop to another thread, and the job ends as a worker's would. Jobs that are known to wait, and
- * those of a lane that was slow lately, go to workers from the start.
+ * Most jobs take a microsecond, less than a switch to another thread, so a job's work runs inline,
+ * on the event loop's own thread. If it has not returned after a few milliseconds,
+ * executor_supervise moves the event loop to another thread of the pool, and the job completes as
+ * if it had been offloaded. Jobs that are known to wait, and those of a work queue in slow mode,
+ * are offloaded to worker threads from the start.
  *
- * "On the loop" therefore means one thread at a time, not always the same one. Every function is
- * for use on the loop unless it says otherwise. */
+ * Throughout the server, "on the event loop" therefore means one thread at a time, but not always
+ * the same thread. Every function here is for the event loop unless it says otherwise. */
 #pragma once
 
 #include "common/busypoll.h"
@@ -17,34 +18,51 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-TAILQ_HEAD(job_queue, job);
+TAILQ_HEAD(job_list, job);
 
-/* Jobs that hang together, such as those of one file system. A lane occupies a bounded number of
- * threads. */
+/* Jobs that are likely to hang together, such as those of one file system. A work queue occupies a
+ * bounded number of threads, so one dead file system cannot take them all. */
 struct work_queue {
-    struct job_queue waiting;
-    unsigned offloaded; /* jobs on other threads */
-    unsigned stuck;     /* of those, the ones that lost the loop */
-    unsigned slow_mode; /* quick jobs still needed before work returns to the loop */
+    struct job_list waiting;
+    unsigned offloaded; /* jobs on other threads, including the stuck ones */
+    unsigned stuck;
+    unsigned slow_mode; /* quick jobs still needed before its work runs inline again */
 };
 
-/* Borrowed from executor_submit until `finish`, a refusal by `admit`, or a successful
- * executor_cancel. */
+/*   IDLE --executor_submit--> READY ----> INLINE -----> STUCK
+ *                               |            |            |
+ *                               v            v            v
+ *                            WAITING       IDLE, and then `finish`
+ *                               |            ^
+ *                               v            |
+ *                           OFFLOADED -------+
+ *
+ * READY and WAITING also return to IDLE by executor_cancel, or when `admit` refuses. */
+enum job_state {
+    JOB_IDLE,      /* the owner's, or passing through executor_post */
+    JOB_READY,     /* in the executor's list */
+    JOB_WAITING,   /* in its work queue, for a thread */
+    JOB_INLINE,    /* at work on the event loop's thread */
+    JOB_STUCK,     /* still at work there, but the event loop has moved to another thread */
+    JOB_OFFLOADED, /* at work on a worker thread */
+};
+
+/* Starts zeroed apart from the public part. Borrowed for as long as it is not idle. */
 struct job {
-    /* Optional; on the loop, just before the work. If it returns false, the job is the owner's
-     * again. */
+    /* Optional; on the event loop, just before the work. If it returns false, the job is idle and
+     * `finish` is not called. */
     bool (*admit)(struct job *job);
-    /* On any thread, outside libevent's callbacks. Must not touch what belongs to the loop. */
+    /* On any thread, outside libevent's callbacks. Must not touch what the event loop owns. */
     void (*work)(struct job *job, void *thread_state);
-    /* On the loop. */
+    /* On the event loop. May free or resubmit the job. */
     void (*finish)(struct job *job);
     struct work_queue *work_queue;
-    bool waits;  /* known to be slow, which says nothing about the lane */
+    bool waits;  /* expected to be slow: always offloaded, and no reason for slow mode */
     bool urgent; /* goes ahead of the jobs that are ready */
 
     /* Private. */
-    bool offloaded, stuck, slow;
-    struct job_queue *queue; /* where it waits to start, or NULL */
+    enum job_state state; /* written only on the event loop that it was submitted to */
+    bool was_slow;        /* written by the worker */
     TAILQ_ENTRY(job) link;
     struct executor *executor;
     struct task task;
@@ -57,35 +75,37 @@ struct executor {
     /* Private. */
     bool (*after_jobs)(struct executor *executor);
     struct threadpool *pool;
-    struct task task;
-    struct job_queue ready;
+    struct task task; /* that runs the event loop */
+    struct job_list ready;
     struct job *current;
     bool stopping;
-    atomic_uint_fast64_t turn; /* odd while `current` is at work */
-    uint64_t supervised_turn;  /* the supervisor's */
+    /* Odd while `current` is at work. Whichever of that thread and the supervisor makes it even
+     * again decides where the event loop goes on. */
+    atomic_uint_fast64_t turn;
+    uint64_t supervised_turn; /* the supervisor's */
 
-    pthread_mutex_t mutex;
-    struct job_queue posted;
-    int wake_fd;
+    pthread_mutex_t mutex; /* for `posted` */
+    struct job_list posted;
+    int wake_fd; /* an eventfd, signalled when `posted` gets its first job */
     struct event *wake_event;
 };
 
-void work_queue_init(struct work_queue *work_queue);
+void work_queue_init(struct work_queue *queue);
 
-/* `after_jobs` runs after each batch of jobs, and returns true if the loop must not sleep yet. */
+/* `after_jobs` runs after each batch of jobs, and returns true if the event loop must not sleep. */
 int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor));
-/* Any thread. The crew's `watch` must call executor_supervise. */
+/* Any thread. The pool's `monitor` must call executor_supervise. */
 void executor_start(struct executor *executor, struct threadpool *pool);
-/* Ends the loop after this batch. No job may be left. */
+/* Ends the event loop after this batch. No job may be left. */
 void executor_stop(struct executor *executor);
-/* After the crew has ended. */
+/* After threadpool_free. */
 void executor_destroy(struct executor *executor);
 
 void executor_submit(struct executor *executor, struct job *job);
-/* Takes back a job that has not started. Returns false if there is no such job. */
+/* Takes back a job whose work has not started. Returns false if it has. */
 bool executor_cancel(struct job *job);
-/* Any thread. Has the job's `finish` run on the loop. */
+/* Any thread. Has the `finish` of an idle job called on this event loop. */
 void executor_post(struct executor *executor, struct job *job);
 
-/* On the crew's supervisor. Returns whether the loop has worked since the last call. */
+/* On the pool's supervisor thread. Returns whether a job has run inline since the last call. */
 bool executor_supervise(struct executor *executor);

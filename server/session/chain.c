@@ -1,13 +1,12 @@
 #include "server/session/chain.h"
 
 #include "proto/codec.h"
-#include "server/net/connection.h"
-#include "server/session/step.h"
+#include "server/session/session.h"
 
 #include <endian.h>
 #include <errno.h>
 
-/* What a connection's unfinished chains may hold, beyond the smallest buffer each. */
+/* What a session's unfinished chains may hold, beyond the smallest buffer each. */
 #define MAX_HELD (32 * MIB)
 
 static size_t held_by(const struct chain *chain)
@@ -18,7 +17,7 @@ static size_t held_by(const struct chain *chain)
 /* Takes `replies`, which may be NULL. */
 static void replace_replies(struct request *request, struct buffer *replies)
 {
-    struct request_table *table = &request->connection->requests;
+    struct request_table *table = &request->session->requests;
 
     table->chain_bytes -= held_by(&request->chain);
     buffer_release(request->chain.replies);
@@ -28,10 +27,10 @@ static void replace_replies(struct request *request, struct buffer *replies)
 
 bool chain_must_wait(const struct request *request)
 {
-    /* Those that hold memory go on, since only they can free it. */
+    /* A chain that holds memory already must go on, since only its end frees that. */
     return request->chain.active && held_by(&request->chain) == 0 &&
-           request->connection->requests.chain_bytes >=
-               MIN(MAX_HELD, request->connection->shard->server->limits.memory);
+           request->session->requests.chain_bytes >=
+               MIN(MAX_HELD, request->session->server->limits.memory);
 }
 
 static int check_steps(struct p9_payload rest)
@@ -73,11 +72,11 @@ int chain_reserve(struct request *request, uint32_t payload_room)
     /* No fixed part needs all of its room, so the Rlerror of a further step always fits too. */
     size_t needed = (size_t)chain->used + REPLY_FIXED_ROOM + payload_room;
 
-    if (needed > request->connection->msize)
+    if (needed > request->session->msize)
         return -EMSGSIZE;
     if (chain->replies && chain->replies->capacity >= needed)
         return 0;
-    struct buffer *larger = buffer_get(&request->connection->shard->buffers, needed);
+    struct buffer *larger = buffer_get(&request->session->shard->buffers, needed);
     if (!larger)
         return -ENOMEM;
     if (chain->replies)
@@ -86,16 +85,7 @@ int chain_reserve(struct request *request, uint32_t payload_room)
     return 0;
 }
 
-/* Steps that need no work recurse through here, at most P9_CHAIN_MAX_STEPS deep. */
-static void start_step(struct request *request)
-{
-    p9_decode_step(&request->in, &request->chain.rest);
-    connection_trace(request->connection, "<-  ", &request->in);
-    int error = chain_reserve(request, 0);
-    request_proceed(request, error ? error : step_prepare(request));
-}
-
-void chain_start(struct request *request)
+int chain_begin(struct request *request)
 {
     int error = check_steps(request->in.payload);
 
@@ -103,16 +93,21 @@ void chain_start(struct request *request)
         error = take_caller(request);
     if (!error)
         error = chain_reserve(request, 0);
-    if (error) {
-        request_reply(request, error);
-        return;
-    }
+    if (error)
+        return error;
     request->chain.active = true;
     request->chain.rest = request->in.payload;
-    start_step(request);
+    return 0;
 }
 
-bool chain_continue(struct request *request)
+int chain_next_step(struct request *request)
+{
+    p9_decode_step(&request->in, &request->chain.rest); /* check_steps has passed it */
+    session_trace(request->session, "<-  ", &request->in);
+    return chain_reserve(request, 0);
+}
+
+bool chain_record_reply(struct request *request)
 {
     struct chain *chain = &request->chain;
     struct p9_message *out = &request->out;
@@ -120,19 +115,15 @@ bool chain_continue(struct request *request)
                   (out->type == P9_RWALK && out->walked.count < request->in.walk.count);
 
     out->tag = request->in.tag;
-    connection_trace(request->connection, "->  ", out);
+    session_trace(request->session, "->  ", out);
     chain->used += (uint32_t)p9_encode_step(out, chain->replies->data + chain->used,
                                             chain->replies->capacity - chain->used);
     request->committed = true;
-    if (!failed && chain->rest.count > 0 && !request->connection->closed) {
-        step_release(request);
-        request->step = (struct step){0};
-        start_step(request);
-        return false;
-    }
+    if (!failed && chain->rest.count > 0 && request->session->state != SESSION_CLOSED)
+        return true;
     out->type = P9_RCHAIN;
     out->payload = (struct p9_payload){chain->replies->data, chain->used};
-    return true;
+    return false;
 }
 
 void chain_release(struct request *request)

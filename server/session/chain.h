@@ -1,15 +1,20 @@
-/* Tchain: one request that goes through several operations and collects their replies. On the loop.
- */
+/* The bookkeeping of Tchain, a request that runs several operations in turn and collects their
+ * replies. dispatch.c runs the steps. On the session's event loop. */
 #pragma once
 
 #include "server/session/request.h"
 
-void chain_start(struct request *request);
-/* Records the reply of the step that has ended, and starts the next. Returns true if there is none
- * to run: `out` is then the whole chain's reply. */
-bool chain_continue(struct request *request);
+/* Checks the Tchain in `in`, and makes the request's chain active. Returns 0 or a negative errno.
+ */
+int chain_begin(struct request *request);
+/* Decodes the next step into `in`. Returns as chain_reserve does. */
+int chain_next_step(struct request *request);
+/* Records `out` as the current step's reply. Returns true if another step is to run; otherwise
+ * `out` becomes the Rchain. */
+bool chain_record_reply(struct request *request);
 /* Makes sure that the current step's reply can be recorded. Returns 0, -EMSGSIZE or -ENOMEM. */
 int chain_reserve(struct request *request, uint32_t payload_room);
 /* Whether other chains hold so many replies that this one should not start on a large one. */
 bool chain_must_wait(const struct request *request);
+/* Accepts a request that is no chain. */
 void chain_release(struct request *request);

@@ -33,7 +33,7 @@ struct fid {
     struct file *file;       /* these three may be NULL */
     struct xattr *xattr;
     struct watch *watch;
-    bool changing; /* a request is opening or moving it */
+    bool claimed; /* a request is opening or moving it */
 
     unsigned references;
     bool hashed;

@@ -1,126 +1,159 @@
-/* A request from its arrival to its reply: its tag, its place in the queues, and Tflush.
+/* A request from its arrival to its reply: its data, its state, and its session's table of
+ * requests. intake.c starts requests and dispatch.c moves them from state to state.
  *
- * On the loop, except that an operation's work reads and writes the request that it was given. */
+ * Belongs to the session's event loop, except that an operation's work reads and writes `in`,
+ * `out`, the names and the step of the request that it was given.
+ *
+ *   FREE --> NEW --> ACTIVE --> FREE          NEW also goes to FREE if the session closes.
+ *                     |  ^
+ *                     |  |                    back to ACTIVE when
+ *                     +--+-- WORKING          the job finishes
+ *                     +--+-- VISITING         every shard has been visited
+ *                     +--+-- THROTTLED        the transport is no longer congested
+ *                     +--+-- DELAYED          the retry timer fires
+ *                     +--+-- SLEEPING         an operation calls dispatch_wake
+ *                     +--+-- FLUSHING         the request that it names has ended
+ *                     +--+-- REPLY_DELAYED    the retry timer fires
+ *
+ * Tflush, Tversion and the end of the session also bring back a request that is THROTTLED, DELAYED,
+ * SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
 #pragma once
 
+#include "common/buffer.h"
 #include "server/auth/credentials.h"
 #include "server/fs/attributes.h"
 #include "server/session/fid.h"
 
-struct connection;
-struct shard;
+struct operation;
+struct session;
 
 enum {
-    REPLY_FIXED_ROOM = 512, /* for any reply, apart from its payload or a link's target */
+    REPLY_FIXED_ROOM = 512, /* enough for any reply, apart from its payload or a link's target */
+    SMALL_REQUEST = 512,
     TAG_BUCKETS = 64,
 };
 
-/* What a step of an operation returns, unless it is a negative errno. */
-enum next {
-    NEXT_REPLY,
-    NEXT_WORK,  /* run the operation's work, or run it again */
-    NEXT_LATER, /* the same, in a few milliseconds */
-    NEXT_SLEEP, /* until somebody calls request_proceed */
+enum request_state {
+    REQUEST_FREE,          /* in the pool */
+    REQUEST_NEW,           /* the transport's; its payload may still be arriving */
+    REQUEST_ACTIVE,        /* the event loop is running its prepare or finish, or replying */
+    REQUEST_WORKING,       /* its job is the executor's, queued or at work */
+    REQUEST_VISITING,      /* its job is passing from shard to shard */
+    REQUEST_THROTTLED,     /* its reply is large, and there is no room for that yet */
+    REQUEST_DELAYED,       /* after NEXT_LATER */
+    REQUEST_SLEEPING,      /* after NEXT_SLEEP */
+    REQUEST_FLUSHING,      /* a Tflush whose reply must follow that of the request that it names */
+    REQUEST_REPLY_DELAYED, /* done, but there was no memory to queue the reply */
 };
 
-/* A node that work needs the descriptor of. */
+/* A node whose descriptor the work needs. */
 struct node_ref {
-    struct node *node;
+    struct node *node; /* held; may be NULL */
     bool pinned;
 };
 
-/* The state of one operation. A chain goes through several. */
+/* An evicted node that is being looked up again: see restore.h. */
+struct restore {
+    struct node *node;   /* held; NULL if there is none */
+    struct node *parent; /* held and pinned */
+    struct lookup_result found;
+};
+
+/* The state of one operation. A plain request has one step; a Tchain has several, in turn. */
 struct step {
     const struct operation *operation;
-    struct fid *fid, *other_fid, *new_fid; /* all held */
-    struct file *file, *other_file;        /* of the first two */
+    struct fid *fid, *other_fid, *new_fid; /* held; each may be NULL */
+    struct file *file, *other_file;        /* of the first two, as the step began */
     struct node_ref main, other;
-    struct node *restoring, *restoring_in; /* an evicted node that is sought, and where */
-    struct lookup_result restored;
+    struct restore restore;
     const struct rules *rules;
     struct account *account; /* held */
     struct identity identity;
     struct attribute_options attribute_options;
-    uint64_t features;     /* the connection's, for work to read */
-    uint32_t room;         /* for the reply's payload; the buffer comes just before the work */
-    struct buffer *buffer; /* held */
-    struct credentials *credentials; /* of the thread at work */
-    int result;
-    bool prepared;    /* so finish is due */
-    bool changes_fid; /* it has set fid->changing */
-    bool has_visited; /* set by an operation with both visit and work, to go on to the work */
-    bool shed;        /* cached descriptors have been given up for it */
+    uint64_t features;               /* a copy of the session's, for work to read */
+    uint32_t room;                   /* for the reply's payload */
+    struct buffer *buffer;           /* held; `room` bytes, allocated just before the work */
+    struct credentials *credentials; /* of the thread that runs the work */
+    int result;                      /* of the work, and in the end of the step */
+    size_t shards_visited;
+    bool prepared;      /* prepare has asked for more, so finish must be called */
+    bool claims_fid;    /* it has set fid->claimed */
+    bool has_visited;   /* set by an operation with both visit and work, to go on to the work */
+    bool trimmed_cache; /* it has been retried once after EMFILE */
 
-    /* The operation's own. */
+    /* For the operation to use as it likes. They start zeroed, except that found.fd is -1. */
     struct lookup_result found;
     uint64_t progress;
     bool flag;
     void *state;
 };
 
-/* The replies of a chain so far, and the requests to come. */
+/* Of a Tchain: the steps to come, and the replies so far. */
 struct chain {
     bool active;
     struct p9_payload rest;
-    struct account *caller;
-    struct buffer *replies;
-    uint32_t used;
+    struct account *caller; /* held; NULL if each step acts for its fid's user */
+    struct buffer *replies; /* held */
+    uint32_t used;          /* of `replies` */
 };
 
 struct request {
+    enum request_state state; /* changed only by request_set_state */
+    struct session *session;
     struct job job;
-    struct connection *connection;
     struct step step;
     struct chain chain;
-    bool committed; /* too late for Tflush to drop it */
+    bool committed; /* it has had an effect, so Tflush must not drop it without a reply */
     uint16_t tag;
     uint64_t started;
-
-    /* Private. */
-    bool replying;
-    struct buffer *bytes;     /* that `in` borrows from, unless that is `copy` */
-    struct request *follower; /* a Tflush that waits for this one */
-    struct request_queue *queue;
-    TAILQ_ENTRY(request) queue_link;
+    struct request *next_flush;      /* a Tflush that waits for this request */
+    TAILQ_ENTRY(request) queue_link; /* in the table's queue for its state, if that has one */
     LIST_ENTRY(request) tag_link;
 
-    /* Not cleared between uses. */
+    /* Private. */
+    struct request_table *table;
+    struct buffer *bytes; /* held; what `in` points into, unless that is `copy` */
+
+    /* From here on, not cleared between uses. */
     struct p9_message in, out;
     char name[P9_NAME_MAX + 1], other_name[P9_NAME_MAX + 1];
     char restore_name[P9_NAME_MAX + 1];
-    uint8_t
-        copy[512]; /* of a small message, which then keeps no large buffer alive while it waits */
+    /* A small message is copied, so that it keeps no large input buffer alive while it waits. */
+    uint8_t copy[SMALL_REQUEST];
 };
 
 TAILQ_HEAD(request_queue, request);
 
-/* A connection's requests in flight. */
-struct request_table {
-    LIST_HEAD(, request) tags[TAG_BUCKETS];
-    struct request_queue throttled, parked, sleeping;
+/* A shard's free requests. Starts zeroed. */
+struct request_pool {
+    LIST_HEAD(, request) spare;
     size_t count;
-    size_t bytes;       /* of the input buffers that they keep alive */
-    size_t chain_bytes; /* of the replies that chains have collected */
 };
 
-void request_table_init(struct request_table *table);
+/* A session's requests in flight. */
+struct request_table {
+    struct session *session;
+    struct request_pool *pool;
+    LIST_HEAD(, request) tags[TAG_BUCKETS]; /* all that are past NEW */
+    struct request_queue throttled, sleeping;
+    struct request_queue delayed; /* DELAYED and REPLY_DELAYED */
+    size_t count;                 /* of those in `tags` */
+    size_t bytes;                 /* of the input buffers that requests keep alive */
+    size_t chain_bytes;           /* of the replies that chains have collected */
+};
 
-/* Holds `bytes`, which may be NULL. The caller fills in `in`, then calls request_start or
- * request_free. */
-struct request *request_new(struct connection *connection, struct buffer *bytes);
-void request_start(struct request *request, int decode_error, uint64_t now);
+void request_pool_empty(struct request_pool *pool);
+void request_table_init(struct request_table *table, struct session *session,
+                        struct request_pool *pool);
+
+/* Returns a NEW request, or NULL. Holds `bytes`, which may be NULL. The caller fills in `in`, and
+ * then calls intake_start or request_free. */
+struct request *request_new(struct request_table *table, struct buffer *bytes);
+/* For a request that is NEW, or ACTIVE with its step and chain released. Frees its tag too. */
 void request_free(struct request *request);
-void request_free_spares(struct shard *shard);
 
-/* Acts on what a step returned. */
-void request_proceed(struct request *request, int next);
-/* Puts off work that would add to a congested connection. */
-void request_throttle(struct request *request);
-/* Sends `out`, or Rlerror, and frees the request. The one way in which a request ends with a reply.
- */
-void request_reply(struct request *request, int error);
+/* Asserts that the diagram allows the change, and keeps the table's lists in step with it. A
+ * request that leaves NEW must have its `tag`, which must not be in use. */
+void request_set_state(struct request *request, enum request_state state);
 
-void request_resume_throttled(struct connection *connection);
-void request_retry_parked(struct connection *connection);
-/* Drops the requests that have not started. */
-void request_cancel_all(struct connection *connection);
+struct request *request_find(const struct request_table *table, uint16_t tag);

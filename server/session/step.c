@@ -3,12 +3,6 @@
 #include "proto/codec.h"
 #include "proto/convert.h"
 #include "server/session/chain.h"
-#include "server/session/operation.h"
-
-static struct server *server_of(const struct request *request)
-{
-    return request->connection->shard->server;
-}
 
 void step_set_node(struct node_ref *ref, struct node *node)
 {
@@ -22,14 +16,14 @@ void step_set_node(struct node_ref *ref, struct node *node)
 
 int step_refuse(struct request *request, int error, const char *flag)
 {
-    connection_log(request->connection, "refused %s: it would exceed %s",
-                   p9_type_name(request->in.type), flag);
+    session_log(request->session, "refused %s: it would exceed %s", p9_type_name(request->in.type),
+                flag);
     return error;
 }
 
 static struct fid *hold_fid(const struct request *request, uint32_t number)
 {
-    struct fid *fid = fid_find(&request->connection->fids, number);
+    struct fid *fid = fid_find(&request->session->fids, number);
 
     return fid && fid->node ? fid_hold(fid) : NULL;
 }
@@ -50,11 +44,11 @@ int step_take_other_fid(struct request *request, uint32_t number)
 
 int step_take_new_fid(struct request *request, uint32_t number)
 {
-    struct fid_table *table = &request->connection->fids;
+    struct fid_table *table = &request->session->fids;
 
     if (number == P9_NOFID || fid_find(table, number))
         return -EBADF;
-    if (table_count(&table->fids) >= server_of(request)->limits.fids)
+    if (table_count(&table->fids) >= request->session->server->limits.fids)
         return step_refuse(request, -EMFILE, "--max-fids");
     request->step.new_fid = fid_reserve(table, number);
     return request->step.new_fid ? 0 : -ENOMEM;
@@ -64,9 +58,9 @@ int step_claim_fid(struct request *request)
 {
     struct fid *fid = request->step.fid;
 
-    if (fid->changing || fid->file)
+    if (fid->claimed || fid->file)
         return -EBADF;
-    fid->changing = request->step.changes_fid = true;
+    fid->claimed = request->step.claims_fid = true;
     return 0;
 }
 
@@ -83,7 +77,7 @@ int step_take_name(char name[P9_NAME_MAX + 1], struct p9_string text)
 
 void step_set_reply_room(struct request *request, uint32_t count)
 {
-    request->step.room = MIN(count, request->connection->msize - P9_READ_REPLY_HEAD);
+    request->step.room = MIN(count, request->session->msize - P9_READ_REPLY_HEAD);
 }
 
 int step_allocate_reply(struct request *request)
@@ -93,7 +87,7 @@ int step_allocate_reply(struct request *request)
 
     if (error || step->buffer)
         return error;
-    step->buffer = buffer_get(&request->connection->shard->buffers, step->room);
+    step->buffer = buffer_get(&request->session->shard->buffers, step->room);
     if (!step->buffer)
         return -ENOMEM;
     request->out.payload.data = step->buffer->data;
@@ -115,25 +109,37 @@ int step_set_identity(struct request *request, const struct export *export, stru
     step->account = account;
     step->rules = export->rules;
     step->attribute_options = (struct attribute_options){
-        .mounts = &server_of(request)->mounts,
+        .mounts = &request->session->server->mounts,
         .root_device = export->root.id.device,
         .mapped = step->rules->map_owners,
-        .dialect = request->connection->dialect > 0,
-        /* Clients of version 1 take a second gen for a file that has replaced the first. */
-        .tags_mounts = request->connection->dialect != 1,
+        .dialect = request->session->dialect > 0,
+        /* A client of dialect 1 would take a different gen to mean that the file was replaced. */
+        .tags_mounts = request->session->dialect != 1,
     };
-    return identity_resolve(&step->identity, &server_of(request)->privilege, step->rules,
-                            &request->connection->peer, account);
+    return identity_resolve(&step->identity, &request->session->server->privilege, step->rules,
+                            &request->session->peer, account);
 }
 
-static int act_for_caller(struct request *request)
+int step_assume(struct request *request, const struct identity *identity)
+{
+    return credentials_assume(request->step.credentials, &request->session->server->capabilities,
+                              identity);
+}
+
+struct p9_qid step_qid(const struct step *step, const struct node *node)
+{
+    return attributes_qid(&step->attribute_options, node->id.device, node->id.inode, node->type);
+}
+
+/* The caller is the user that a Tchain names, or else the fid's. */
+static int set_caller_identity(struct request *request)
 {
     struct fid *fid = request->step.fid;
     const struct export *export = fid->attachment->export;
     struct account *caller = request->chain.caller;
     int error = step_set_identity(request, export, caller ? caller : fid->account);
 
-    /* A peer that acts only as itself may name itself, but its groups are not for it to say. */
+    /* An untrusted local peer may name its own uid, but gets the groups of the fid's account. */
     if (error == -EPERM && caller && caller->uid == fid->account->uid)
         error = step_set_identity(request, export, fid->account);
     return error;
@@ -151,12 +157,13 @@ static int take_fid(struct request *request)
         fid_remove(fid);
         request->committed = true;
     }
-    if (fid->xattr ? !(operation->flags & ON_XATTR_TOO)
-                   : (operation->flags & ON_OPENED) && !fid->file)
+    if (fid->xattr && !(operation->flags & ON_XATTR_TOO))
+        return -EBADF;
+    if (!fid->xattr && !fid->file && (operation->flags & ON_OPENED))
         return -EBADF;
     if ((operation->flags & ON_DIRECTORY) && !S_ISDIR(fid->node->type))
         return -ENOTDIR;
-    int error = act_for_caller(request);
+    int error = set_caller_identity(request);
     if (error)
         return error;
     if (step->rules->read_only &&
@@ -170,227 +177,56 @@ static int take_fid(struct request *request)
 
 int step_prepare(struct request *request)
 {
-    struct connection *connection = request->connection;
+    struct session *session = request->session;
     struct step *step = &request->step;
     uint8_t type = request->in.type;
-    const struct operation *operation = step->operation = operation_of(type);
+    const struct operation *operation = step->operation = session->server->operations[type];
 
-    if (!operation || (type >= P9_FIRST_DIALECT_TYPE && !connection->dialect) ||
-        (operation->feature & ~connection->features) ||
+    if (!operation || (type >= P9_FIRST_DIALECT_TYPE && !session->dialect) ||
+        (operation->feature & ~session->features) ||
         (request->chain.active && (operation->flags & UNCHAINED)))
         return -EOPNOTSUPP;
-    if (!connection->msize && type != P9_TVERSION)
+    if (!session->msize && type != P9_TVERSION)
         return -EPROTO;
-    connection->shard->operations[type]++;
+    session->shard->operations[type]++;
     request->out.type = type + 1;
     request->out.payload = (struct p9_payload){0};
     request->job.waits = operation->flags & WAITS;
-    request->job.work_queue = &connection->shard->general_queue;
-    step->features = connection->features;
+    request->job.work_queue = &session->shard->general_queue;
+    step->features = session->features;
     step->found.fd = -1;
 
-    int next = p9_type_has_fid(type) && type != P9_TATTACH ? take_fid(request) : 0;
-    if (next == 0)
-        next = operation->prepare ? operation->prepare(request) : NEXT_WORK;
+    /* The fid of Tattach is one to be made. */
+    int error = p9_type_has_fid(type) && type != P9_TATTACH ? take_fid(request) : 0;
+    if (error)
+        return error;
+    int next = operation->prepare ? operation->prepare(request) : NEXT_WORK;
     step->prepared = next > NEXT_REPLY;
     return next;
 }
 
-static int run_finish(struct request *request, int error)
+struct node *step_pin_nodes(struct step *step)
 {
-    const struct operation *operation = request->step.operation;
-
-    return operation->finish ? operation->finish(request, error) : error;
-}
-
-static void end_restoring(struct step *step)
-{
-    if (!step->restoring)
-        return;
-    node_unpin(step->restoring_in);
-    node_release(step->restoring_in);
-    node_release(step->restoring);
-    step->restoring = NULL;
-}
-
-int step_abandon(struct request *request, int error)
-{
-    end_restoring(&request->step);
-    if (request->step.prepared)
-        run_finish(request, error);
-    return error;
-}
-
-/* Out of descriptors, a request gets one more try after the cached ones have gone. */
-static bool retry_with_descriptors(struct request *request)
-{
-    struct step *step = &request->step;
-    struct node_cache *cache = &request->connection->shard->nodes;
-
-    if (step->result != -EMFILE)
-        return false;
-    if (step->shed || cache->count == 0) {
-        connection_log(request->connection, "out of descriptors; raise the limit (ulimit -n)");
-        return false;
-    }
-    step->shed = true;
-    node_cache_trim(cache, cache->count / 2);
-    request_proceed(request, NEXT_LATER);
-    return true;
-}
-
-/* Bulk replies get their memory at the last moment, so that requests which wait for a dead file
- * system, or for a client that does not read, hold none. */
-static bool admit(struct job *job)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-
-    if (request->step.room == 0 || request->step.buffer)
-        return true;
-    if (connection_is_congested(request->connection) || chain_must_wait(request)) {
-        request_throttle(request);
-        return false;
-    }
-    int error = step_allocate_reply(request);
-    if (error)
-        request_proceed(request, run_finish(request, error));
-    return !error;
-}
-
-static void work(struct job *job, void *thread_state)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-    struct step *step = &request->step;
-
-    step->credentials = thread_state;
-    step->result =
-        credentials_assume(thread_state, &server_of(request)->capabilities, &step->identity);
-    if (step->result == 0)
-        step->result = step->operation->work(request);
-}
-
-static void finish(struct job *job)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-
-    if (!retry_with_descriptors(request))
-        request_proceed(request, run_finish(request, request->step.result));
-}
-
-static int restore_as(struct request *request, struct credentials *credentials,
-                      const struct identity *identity)
-{
-    struct step *step = &request->step;
-    int error = credentials_assume(credentials, &server_of(request)->capabilities, identity);
-
-    if (error)
-        return error;
-    return attributes_lookup(&step->attribute_options, step->restoring_in->fd,
-                             &step->restoring_in->id, request->restore_name, &step->restored);
-}
-
-static void restore_work(struct job *job, void *thread_state)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-    struct step *step = &request->step;
-    struct identity itself = identity_of_server(&server_of(request)->privilege);
-
-    step->result = restore_as(request, thread_state, &itself);
-    /* NFS with root_squash refuses the server a directory that the fid's user may search. */
-    if (step->result == -EACCES)
-        step->result = restore_as(request, thread_state, &step->identity);
-}
-
-static void restore_finish(struct job *job)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-    struct step *step = &request->step;
-    int error = step->result ? step->result : node_restore(step->restoring, &step->restored);
-
-    /* This connection may have renamed it meanwhile. */
-    if (error && (step->restoring->parent != step->restoring_in ||
-                  strcmp(step->restoring->key->name, request->restore_name) != 0))
-        error = 0;
-    end_restoring(step);
-    if (!error)
-        step_submit(request);
-    else if (!retry_with_descriptors(request))
-        request_proceed(request, run_finish(request, error == -ENOENT ? -ESTALE : error));
-}
-
-/* Finds one evicted node again. The depth of a path costs rounds, not stack. */
-static void restore(struct request *request, struct node *node)
-{
-    struct step *step = &request->step;
-
-    step->restoring = node_hold(node);
-    step->restoring_in = node_hold(node->parent);
-    node_pin(node->parent);
-    memcpy(request->restore_name, node->key->name, strlen(node->key->name) + 1);
-    request->job.admit = NULL;
-    request->job.work = restore_work;
-    request->job.finish = restore_finish;
-    request->job.work_queue = &node->parent->filesystem->work_queue;
-    executor_submit(&request->connection->shard->executor, &request->job);
-}
-
-static void visit_next_shard(struct job *job)
-{
-    struct request *request = CONTAINER_OF(job, struct request, job);
-    struct server *server = server_of(request);
-    uint64_t *visited = &request->step.progress;
-
-    if (*visited == server->shard_count) {
-        request_proceed(request, run_finish(request, 0));
-        return;
-    }
-    request->step.operation->visit(request, &server->shards[(*visited)++]);
-    executor_post(*visited < server->shard_count ? &server->shards[*visited].executor
-                                                 : &request->connection->shard->executor,
-                  job);
-}
-
-void step_submit(struct request *request)
-{
-    struct step *step = &request->step;
-    struct shard *shard = request->connection->shard;
     struct node_ref *refs[] = {&step->main, &step->other};
 
-    if (step->operation->visit && !step->has_visited) {
-        step->progress = 0;
-        request->job.finish = visit_next_shard;
-        executor_post(&shard->server->shards[0].executor, &request->job);
-        return;
-    }
     for (size_t i = 0; i < ARRAY_LENGTH(refs); i++) {
         struct node_ref *ref = refs[i];
         if (!ref->node || ref->pinned)
             continue;
-        if (ref->node->fd < 0) {
-            restore(request, node_first_evicted(ref->node));
-            node_cache_trim(&shard->nodes, shard->nodes.limit);
-            return;
-        }
+        if (ref->node->fd < 0)
+            return ref->node;
         node_pin(ref->node);
         ref->pinned = true;
     }
-    node_cache_trim(&shard->nodes, shard->nodes.limit);
-    request->job.admit = admit;
-    request->job.work = work;
-    request->job.finish = finish;
-    if (step->main.node)
-        request->job.work_queue = &step->main.node->filesystem->work_queue;
-    /* A chain that ends before the next begins holds less memory, and holds it in the cache. */
-    request->job.urgent = request->chain.used > 0;
-    executor_submit(&shard->executor, &request->job);
+    return NULL;
 }
 
 void step_release(struct request *request)
 {
     struct step *step = &request->step;
 
-    if (step->changes_fid)
-        step->fid->changing = false;
+    if (step->claims_fid)
+        step->fid->claimed = false;
     if (step->new_fid && !step->new_fid->node)
         fid_remove(step->new_fid);
     step_set_node(&step->main, NULL);

@@ -1,38 +1,50 @@
-/* Takes one operation through prepare, work and finish, and does what they all have in common.
- * On the loop. */
+/* What all operations have in common: finding the fid, checking it and its user, and holding what
+ * the work needs until the step ends. This is the header that an operation includes.
+ *
+ * On the session's event loop, except where it says work. */
 #pragma once
 
-#include "server/session/request.h"
+#include "server/session/operation.h"
+#include "server/session/session.h"
+
+#include <errno.h>
+
+/* These three are for dispatch.c. */
 
 /* Checks the request in `in` and runs its prepare. Returns an `enum next` or a negative errno. */
 int step_prepare(struct request *request);
-/* Pins the step's nodes, finding evicted ones again, and has the work run. */
-void step_submit(struct request *request);
-/* Lets finish clean up after work that will not run. Returns `error`. */
-int step_abandon(struct request *request, int error);
+/* Pins the main and the other node. Returns NULL, or one that has to be restored first. */
+struct node *step_pin_nodes(struct step *step);
 void step_release(struct request *request);
 
-/* The rest is for operations. */
+/* The rest is for operations. What they take is released when the step ends. */
 
-/* Has work run with the descriptor of `node`, which is held. The main node is at first the fid's,
- * and decides the lane. `node` may be NULL. */
+/* Holds `node`, which may be NULL, and has the work run with its descriptor. The main node is at
+ * first the fid's, and its file system decides the work queue. */
 void step_set_node(struct node_ref *ref, struct node *node);
 /* Finds a second fid, in the same export, and makes its node the other one. */
 int step_take_other_fid(struct request *request, uint32_t number);
-/* Reserves new_fid, which goes again unless the operation calls fid_make. */
+/* Reserves new_fid, which is removed again unless the operation calls fid_make. */
 int step_take_new_fid(struct request *request, uint32_t number);
-/* Claims an unopened fid for opening or moving. */
+/* Claims an unopened fid, so that no other request can open or move it meanwhile. */
 int step_claim_fid(struct request *request);
 /* Checks the name of one directory entry and copies it, with a terminator. */
 int step_take_name(char name[P9_NAME_MAX + 1], struct p9_string text);
-/* Asks for step.buffer, of `count` bytes or as many as msize allows: step.room. */
+
+/* Asks for a reply buffer, step.buffer, of `count` bytes or as many as msize allows: step.room. The
+ * work fills it and sets out.payload.count. */
 void step_set_reply_room(struct request *request, uint32_t count);
-/* Makes step.buffer now, rather than just before the work. */
+/* Allocates step.buffer now, and not just before the work. */
 int step_allocate_reply(struct request *request);
-/* For a step that has to wait after all. */
+/* Frees step.buffer, for a step that has to wait after all. */
 void step_release_reply(struct step *step);
-/* Sets the step's rules, view and identity, and holds the account. */
+
+/* Sets the step's rules, attribute options and identity, and holds the account. */
 int step_set_identity(struct request *request, const struct export *export,
                       struct account *account);
-/* Logs that a limit was reached. Returns `error`. */
+/* Work. Switches the thread's credentials. The work starts with those of step.identity. */
+int step_assume(struct request *request, const struct identity *identity);
+
+struct p9_qid step_qid(const struct step *step, const struct node *node);
+/* Logs that the limit which `flag` sets was reached. Returns `error`. */
 int step_refuse(struct request *request, int error, const char *flag);

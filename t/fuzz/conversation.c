@@ -6,7 +6,9 @@
  * none, so that it can still send a Tresume of its own. Whatever they say, every reply must decode,
  * nothing outside the writable exports may change, and no descriptor may be left. */
 #include "proto/codec.h"
+#include "server/net/connection.h"
 #include "server/server.h"
+#include "server/session/shard.h"
 #include "t/fuzz/fuzz.h"
 
 #include <dirent.h>
@@ -274,8 +276,8 @@ static void greet(struct client *client, struct server *server)
     REQUIRE_ZERO(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     client->fd = ends[0];
     client->filled = 0;
-    server_adopt(server, ends[1], ends[1],
-                 &(struct peer){.kind = PEER_INHERITED, .text = "a client"});
+    connection_accept(server, ends[1], ends[1],
+                      &(struct peer){.kind = PEER_INHERITED, .text = "a client"});
     say_message(client, &(struct p9_message){.type = P9_TVERSION,
                                              .version = {MSIZE, p9_string_of(P9_DIALECT_2)}});
     for (size_t i = 0; i < ARRAY_LENGTH(offers); i++)
@@ -320,7 +322,7 @@ static void await_departure(const struct server *server)
 {
     eventfd_t ended;
 
-    while (server_connection_count(server) > 0) {
+    while (shard_total_sessions(server) > 0) {
         poll(&(struct pollfd){.fd = server->ended_eventfd, .events = POLLIN}, 1, -1);
         eventfd_read(server->ended_eventfd, &ended);
     }

@@ -1,0 +1,140 @@
+#include "server/session/session.h"
+
+#include "proto/codec.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#define RETRY_INTERVAL (10 * MILLISECOND)
+
+static void on_closes_drained(struct deferred_close *closes)
+{
+    struct session *session = CONTAINER_OF(closes, struct session, closes);
+
+    if (session->state == SESSION_CLOSED)
+        session_schedule(session);
+}
+
+struct session *session_new(struct shard *shard, struct transport *transport,
+                            const struct peer *peer)
+{
+    struct server *server = shard->server;
+    struct session *session = malloc(sizeof *session);
+
+    if (!session)
+        return NULL;
+    *session = (struct session){
+        .server = server,
+        .shard = shard,
+        .transport = transport,
+        .peer = *peer,
+        .id = ++server->sessions_total,
+        .opened_at = clock_now(),
+        .marker_fd = -1,
+        .nodes = {.cache = &shard->nodes, .closes = &session->closes},
+        .lock_quota = {.max_descriptors = server->limits.open_files / 2 + 1,
+                       .max_ranges = server->limits.locks},
+        .closes = {.executor = &shard->executor, .drained = on_closes_drained},
+    };
+    request_table_init(&session->requests, session, &shard->requests);
+    shard->session_count++;
+    return session;
+}
+
+static void on_retry_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct session *session = context;
+
+    (void)fd, (void)what;
+    session->retry_due = true;
+    session_schedule(session);
+}
+
+int session_start(struct session *session)
+{
+    LIST_INSERT_HEAD(&session->shard->sessions, session, link);
+    session->retry_timer = evtimer_new(session->shard->executor.base, on_retry_timer, session);
+    return session->retry_timer ? 0 : -ENOMEM;
+}
+
+void session_close(struct session *session)
+{
+    if (session->state == SESSION_CLOSED)
+        return;
+    session->state = SESSION_CLOSED;
+    session->transport->ops->close(session->transport);
+    session_schedule(session);
+}
+
+void session_drop(struct session *session, const char *reason)
+{
+    if (session->state != SESSION_CLOSED)
+        session_log(session, "disconnected: %s", reason);
+    session_close(session);
+}
+
+void session_free(struct session *session)
+{
+    struct shard *shard = session->shard;
+
+    assert(session->state == SESSION_CLOSED);
+    assert(session->requests.count == 0 && session->closes.pending == 0);
+    if (session->retry_timer)
+        event_free(session->retry_timer);
+    LIST_REMOVE(session, link);
+    counters_merge(&shard->ended_counters, &session->counters);
+    account_release(session->peer.account);
+    free(session);
+    shard->session_count--;
+    eventfd_write(shard->server->ended_eventfd, 1);
+}
+
+int session_send(struct session *session, const struct p9_message *reply, struct buffer *owner)
+{
+    session_schedule(session);
+    if (session->state == SESSION_CLOSED)
+        return 0;
+    int error = session->transport->ops->send(session->transport, reply, owner);
+    if (!error)
+        session_trace(session, "->", reply);
+    return error;
+}
+
+void session_end_handshake(struct session *session)
+{
+    session->transport->ops->end_handshake(session->transport);
+}
+
+void session_retry_soon(struct session *session)
+{
+    struct timeval delay = clock_timeval(RETRY_INTERVAL);
+
+    if (!evtimer_pending(session->retry_timer, NULL))
+        evtimer_add(session->retry_timer, &delay);
+}
+
+void session_log(struct session *session, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    log_limited(&session->shard->log_limit, "%s: %s", session->peer.text, text);
+}
+
+void session_trace(const struct session *session, const char *arrow,
+                   const struct p9_message *message)
+{
+    if (!session->server->settings->trace)
+        return;
+    char line[1024];
+    p9_describe(message, line, sizeof line);
+    log_line("#%" PRIu64 " %s %s", session->id, arrow, line);
+}

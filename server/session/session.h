@@ -1,0 +1,78 @@
+/* All that the server keeps for one client: what was negotiated, its fids with their locks and
+ * watches, and its requests in flight. How its messages travel is behind transport.h.
+ *
+ * Belongs to its shard's event loop. Work may read `server` and `peer`, which never change. */
+#pragma once
+
+#include "server/session/shard.h"
+
+enum session_state {
+    SESSION_OPEN,
+    SESSION_RESETTING, /* a Tversion is held back until the requests in flight have ended */
+    SESSION_CLOSED,    /* the client is gone; the session stays until its jobs have ended */
+};
+
+struct session {
+    enum session_state state;
+    struct server *server; /* borrowed, like the next two */
+    struct shard *shard;
+    struct transport *transport;
+    struct peer peer;
+    uint64_t id;
+    uint64_t opened_at;
+
+    uint32_t msize;                 /* 0 before Tversion */
+    unsigned dialect;               /* its version, or 0 for plain 9P2000.L */
+    uint64_t features;              /* enum p9_feature */
+    uint8_t secret[P9_SECRET_SIZE]; /* by which a later Tresume names it; all zero before its own */
+    int marker_fd;                  /* holds the lock of session_marker.h; may be -1 */
+
+    struct request_table requests;
+    struct request *changes_request; /* the Tchanges in flight, or NULL */
+    struct fid_table fids;
+    struct node_tree nodes;
+    struct lock_quota lock_quota;
+    struct deferred_close closes;
+    struct counters counters;
+    LIST_ENTRY(session) link;
+
+    struct event *retry_timer;
+    bool retry_due; /* the timer has fired, and intake_resume has yet to act on that */
+    bool warned_of_limit;
+};
+
+/* Any thread. Returns NULL, or a session that has taken the peer's account. */
+struct session *session_new(struct shard *shard, struct transport *transport,
+                            const struct peer *peer);
+/* The first call on the event loop. Returns 0 or -ENOMEM; the session must then be closed. */
+int session_start(struct session *session);
+/* Closes the transport. The rest follows in intake_wind_down. May be repeated. */
+void session_close(struct session *session);
+/* Logs the reason, and closes. */
+void session_drop(struct session *session, const char *reason);
+/* After intake_wind_down has returned true. */
+void session_free(struct session *session);
+
+/* Has the transport serviced after this batch of jobs. */
+static inline void session_schedule(struct session *session)
+{
+    shard_schedule(session->shard, session->transport);
+}
+
+static inline bool session_is_congested(const struct session *session)
+{
+    return session->transport->ops->is_congested(session->transport);
+}
+
+/* As the transport's `send`. A closed session discards the reply. */
+int session_send(struct session *session, const struct p9_message *reply, struct buffer *owner);
+void session_end_handshake(struct session *session);
+/* Starts the retry timer, unless it runs. */
+void session_retry_soon(struct session *session);
+
+/* Logs a line about this client, with a rate limit. */
+void session_log(struct session *session, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Logs the message if --trace is on. */
+void session_trace(const struct session *session, const char *arrow,
+                   const struct p9_message *message);

@@ -1,0 +1,54 @@
+#include "server/session/shard.h"
+
+void shard_unschedule(struct shard *shard, struct transport *transport)
+{
+    if (transport->scheduled)
+        TAILQ_REMOVE(&shard->scheduled, transport, link);
+    transport->scheduled = false;
+}
+
+/* Returns whether some transport has more to do at once. */
+static bool service_transports(struct executor *executor)
+{
+    struct shard *shard = CONTAINER_OF(executor, struct shard, executor);
+    /* Those that are scheduled again meanwhile wait for the next turn. */
+    TAILQ_HEAD(, transport) due = TAILQ_HEAD_INITIALIZER(due);
+
+    TAILQ_CONCAT(&due, &shard->scheduled, link);
+    for (struct transport *transport = TAILQ_FIRST(&due), *next; transport; transport = next) {
+        next = TAILQ_NEXT(transport, link);
+        transport->scheduled = false;
+        transport->ops->service(transport);
+    }
+    return !TAILQ_EMPTY(&shard->scheduled);
+}
+
+int shard_init(struct shard *shard, struct server *server, size_t cached_descriptors)
+{
+    *shard = (struct shard){.server = server};
+    work_queue_init(&shard->general_queue);
+    work_queue_init(&shard->account_queue);
+    TAILQ_INIT(&shard->scheduled);
+    int error = executor_init(&shard->executor, service_transports);
+    if (error)
+        return error;
+    shard->executor.busypoll.length = server->settings->poll_microseconds * MICROSECOND;
+    return node_cache_init(&shard->nodes, shard->executor.base, cached_descriptors);
+}
+
+void shard_destroy(struct shard *shard)
+{
+    request_pool_empty(&shard->requests);
+    node_cache_destroy(&shard->nodes);
+    buffer_pool_empty(&shard->buffers);
+    executor_destroy(&shard->executor);
+}
+
+size_t shard_total_sessions(const struct server *server)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < server->shard_count; i++)
+        count += server->shards[i].session_count;
+    return count;
+}
