@@ -9,7 +9,7 @@ enum {
     WORD_SIZE = 1024,
 };
 
-/* One word for a shell. */
+/* Quotes `text` as one word for a shell, behind `prefix`. Returns `quoted`. */
 static const char *quote(char quoted[WORD_SIZE], const char *prefix, const char *text)
 {
     static const char plain[] =
@@ -49,10 +49,12 @@ static void print_tcp_guest(const struct endpoint *endpoint, const char *text, c
     bool bracketed = *text == '[';
 
     snprintf(host, sizeof host, "%.*s", (int)(port - text - 1 - 2 * bracketed), text + bracketed);
-    /* QEMU's user networking shows the host's loopback at these addresses. */
-    const char *target = peer_endpoint_is_local(endpoint) ? (bracketed ? "fec0::2" : "10.0.2.2")
-                         : strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0 ? "THIS-HOST"
-                                                                                   : host;
+    const char *target = host;
+    if (peer_endpoint_is_local(
+            endpoint)) /* QEMU's user networking shows the host's loopback here */
+        target = bracketed ? "fec0::2" : "10.0.2.2";
+    else if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
+        target = "THIS-HOST";
     log_line("  in a guest:  mount -t 9p -o trans=tcp,port=%s," KERNEL_OPTIONS ",%s %s /mnt", port,
              options, target);
 }

@@ -1,4 +1,5 @@
-/* What the server says at start: what it serves, where, and the commands that mount it. */
+/* What the server logs at start: what it serves, where, and the commands that mount it. On the main
+ * thread. */
 #pragma once
 
 #include "server/net/listener.h"

@@ -1,4 +1,5 @@
-/* ninepind: start-up in the order that the sandbox needs, then accepting and signals. */
+/* ninepind: start-up in the order that the sandbox needs, then the main thread's event loop, which
+ * accepts connections and handles signals. */
 #include "server/banner.h"
 #include "server/reload.h"
 #include "server/sandbox.h"
@@ -62,7 +63,7 @@ static void on_mounts(evutil_socket_t fd, short what, void *server)
     server_check_mounts(server);
 }
 
-/* Blocked in every thread, and in the steward, so that none interrupts work. */
+/* Blocked in every thread, and in the privsep helper, so that none interrupts work. */
 static int open_signals(void)
 {
     sigset_t signals;
@@ -108,9 +109,11 @@ static int run(struct daemon *daemon)
     if (server_drop_privilege(&daemon->server) != 0)
         return EXIT_FAILURE;
     json_object_seed(0);
-    /* Connections queue from here on, and the sandbox forbids the socket that this takes. */
+    /* Before the sandbox, which forbids the socket that this needs. Clients wait in the backlog. */
     sd_notify(1, "READY=1");
-    if (confine(daemon, verbose) != 0 || server_start(&daemon->server) != 0)
+    if (confine(daemon, verbose) != 0)
+        return EXIT_FAILURE;
+    if (server_start(&daemon->server) != 0)
         return EXIT_FAILURE;
     if (listeners_start(&daemon->listeners, daemon->base) != 0) {
         log_line("out of memory");
@@ -118,7 +121,8 @@ static int run(struct daemon *daemon)
     }
     if (verbose)
         log_line("ready");
-    return event_base_dispatch(daemon->base) == 0 && !daemon->failed ? EXIT_SUCCESS : EXIT_FAILURE;
+    int error = event_base_dispatch(daemon->base);
+    return !error && !daemon->failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int serve(struct daemon *daemon, int signals)
@@ -134,7 +138,7 @@ static int serve(struct daemon *daemon, int signals)
     bool ready = true;
 
     for (size_t i = 0; ready && i < ARRAY_LENGTH(events); i++)
-        ready = events[i] && event_add(events[i], NULL) == 0;
+        ready = events[i] ? event_add(events[i], NULL) == 0 : false;
     if (ready)
         status = run(daemon);
     else
@@ -178,7 +182,8 @@ static int listen_and_serve(struct daemon *daemon)
         privsep_stop(server->privsep);
     else
         listeners_remove_sockets(&daemon->listeners);
-    if (server->pool && !server_stop(server, STOP_TIMEOUT)) {
+    bool stopped = server->pool ? server_stop(server, STOP_TIMEOUT) : true;
+    if (!stopped) {
         log_line("exiting while a file system does not answer");
         _exit(status);
     }

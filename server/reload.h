@@ -1,4 +1,4 @@
-/* SIGHUP: new access rules for a running server. On the thread that accepts connections. */
+/* SIGHUP: new access rules for a running server. On the main thread. */
 #pragma once
 
 #include "server/config/options.h"
@@ -7,6 +7,7 @@
 /* Whether the server has the privilege that the rules need. Logs why not. */
 bool reload_rules_are_possible(const struct server *server, const struct export_settings *export);
 
-/* Replaces `*settings`, unless the file is bad. Logs the outcome, and what needs a restart. */
+/* Replaces `*settings` by new ones that own the old, unless the file is bad. Logs the outcome, and
+ * what needs a restart. */
 void reload_settings(struct server *server, const struct options *options,
                      struct settings **settings);

@@ -41,13 +41,14 @@ static int confine_files(int version, const struct export *exports, size_t count
             grant(ruleset, export,
                   fixed_rules && rules->read_only ? reading : all & ~LANDLOCK_ACCESS_FS_EXECUTE);
     }
-    if (!error && syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
-        error = -errno;
+    if (!error)
+        error = syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ? 0 : -errno;
     close(ruleset);
     return error;
 }
 
-/* Names that this CPU lacks are passed over. */
+/* Any other system call fails with ENOSYS, so an operation that needs a new one must add it here.
+ * Names that this architecture lacks are ignored. */
 /* clang-format off */
 static const char *const allowed_calls[] = {
     /* files */

@@ -1,5 +1,5 @@
-/* The second wall: what the server can still do if its own checks fail. ninepin-security(7) lists
- * the gaps. */
+/* Landlock and seccomp, which limit what the server can do if its own checks fail.
+ * ninepin-security(7) lists the gaps. On the main thread; the exports are borrowed. */
 #pragma once
 
 #include "server/fs/export.h"

@@ -83,7 +83,7 @@ int account_find(const char *name, struct account **account)
     bool numeric = parse_id(user_name, &uid);
     errno = 0;
     const struct passwd *user = numeric ? getpwuid(uid) : getpwnam(user_name);
-    /* The name services have many ways to say "no such user", but these mean "cannot say". */
+    /* getpwnam(3) has many errno values for "no such user"; these mean that the look-up failed. */
     if (!user && (errno == EIO || errno == EAGAIN || errno == ENOMEM || errno == EMFILE))
         return -errno;
     if (!user && !numeric)
@@ -92,8 +92,10 @@ int account_find(const char *name, struct account **account)
         uid = user->pw_uid;
         gid = user->pw_gid;
     }
-    if (group_name && !find_group(group_name + 1, &gid))
-        return -ENOENT;
+    if (group_name) {
+        if (!find_group(group_name + 1, &gid))
+            return -ENOENT;
+    }
     if (user && !group_name) {
         count = ACCOUNT_MAX_GROUPS;
         getgrouplist(user->pw_name, gid, groups, &count);

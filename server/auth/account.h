@@ -1,6 +1,7 @@
 /* A user with its groups, as a peer names it or as the host's database has it.
  *
- * An account never changes. Its count belongs to one thread at a time. */
+ * An account never changes, so work may read it. Its reference count belongs to one thread at a
+ * time. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +16,7 @@ enum {
 
 struct account {
     unsigned references;
-    bool asserted; /* the groups rest on the peer's word alone */
+    bool asserted; /* the groups come from a Tchain, and nothing has verified them */
     uid_t uid;
     gid_t gid;
     size_t group_count;

@@ -10,14 +10,14 @@
 #define BIT(capability) (UINT64_C(1) << (capability))
 
 #define TO_IMPERSONATE (BIT(CAP_SETUID) | BIT(CAP_SETGID))
-/* Finding an evicted file again must not depend on who asks. */
+/* CAP_DAC_READ_SEARCH lets the server restore an evicted node, whoever's request needs it. */
 #define TO_SERVE (TO_IMPERSONATE | BIT(CAP_DAC_READ_SEARCH))
 /* CAP_SYS_ADMIN is for trusted.* attributes, which overlayfs keeps its state in. */
 #define TO_BE_ROOT                                                                                 \
     (TO_SERVE | BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) |       \
      BIT(CAP_MKNOD) | BIT(CAP_SETFCAP) | BIT(CAP_SYS_ADMIN))
 
-/* Where ids once had 16 bits, the plain name is the old call. */
+/* On 32-bit x86 and ARM, SYS_setgroups takes 16-bit ids. */
 #ifdef SYS_setgroups32
 #define SYS_SETGROUPS SYS_setgroups32
 #else
@@ -106,7 +106,19 @@ static int assume_ids(uid_t uid, gid_t gid)
     /* These calls report no failure, but each returns the id in force before it. */
     setfsgid(gid);
     setfsuid(uid);
-    return (gid_t)setfsgid((gid_t)-1) == gid && (uid_t)setfsuid((uid_t)-1) == uid ? 0 : -EPERM;
+    gid_t actual_gid = (gid_t)setfsgid((gid_t)-1);
+    uid_t actual_uid = (uid_t)setfsuid((uid_t)-1);
+    return actual_gid == gid && actual_uid == uid ? 0 : -EPERM;
+}
+
+static cap_t effective_set(const struct capability_sets *capabilities,
+                           const struct identity *identity)
+{
+    if (identity->mode == IDENTITY_CHECKED)
+        return capabilities->checked;
+    if (identity->writes_data && identity->uid != 0)
+        return capabilities->unchecked_writing;
+    return capabilities->unchecked;
 }
 
 int credentials_assume(struct credentials *credentials, const struct capability_sets *capabilities,
@@ -114,18 +126,16 @@ int credentials_assume(struct credentials *credentials, const struct capability_
 {
     if (identity->mode == IDENTITY_UNCHANGED)
         return 0;
-    bool checked = identity->mode == IDENTITY_CHECKED;
-    cap_t wanted = checked                                       ? capabilities->checked
-                   : identity->writes_data && identity->uid != 0 ? capabilities->unchecked_writing
-                                                                 : capabilities->unchecked;
-    int error = checked ? assume_groups(credentials, identity) : 0;
+    cap_t wanted = effective_set(capabilities, identity);
+    int error = identity->mode == IDENTITY_CHECKED ? assume_groups(credentials, identity) : 0;
     if (error)
         return error;
 
     if (!credentials->effective || credentials->uid != identity->uid ||
         credentials->gid != identity->gid) {
         credentials->effective = NULL; /* a change of fsuid changes capabilities too */
-        if ((error = assume_ids(identity->uid, identity->gid)))
+        error = assume_ids(identity->uid, identity->gid);
+        if (error)
             return error;
         credentials->uid = identity->uid;
         credentials->gid = identity->gid;

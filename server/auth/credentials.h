@@ -1,4 +1,5 @@
-/* Makes a thread act as an identity, through the kernel's per-thread credentials. */
+/* Makes the calling thread act as an identity, by setting its fsuid, fsgid, supplementary groups
+ * and effective capabilities. Each thread owns one struct credentials. */
 #pragma once
 
 #include "server/auth/identity.h"
@@ -23,7 +24,7 @@ struct credentials {
 
 struct privilege credentials_privilege(void);
 
-/* Gives up for good the capabilities that serving does not need; `unchecked` says whether any
+/* Permanently drops the capabilities that serving does not need; `unchecked` says whether any
  * export has --no-root-squash. Must come before any thread. */
 int credentials_restrict(struct capability_sets *capabilities, bool unchecked);
 void credentials_free_capabilities(struct capability_sets *capabilities);

@@ -1,21 +1,23 @@
 /* Decides whom a request acts as, from the export's rules, the peer and the account that it names.
- * Pure functions, cheap enough for every request, so new rules reach old fids at once. */
+ * Pure functions, for any thread. They are cheap enough to run for every request, so reloaded rules
+ * apply to existing fids at once. */
 #pragma once
 
 #include "server/auth/rules.h"
 
-/* The server's own standing. */
+/* Who the server process itself is. */
 struct privilege {
     uid_t uid;
     gid_t gid;
-    bool can_impersonate;
+    bool can_impersonate; /* it has CAP_SETUID and CAP_SETGID */
 };
 
 enum identity_mode {
-    IDENTITY_UNCHANGED, /* an unprivileged server stays as it is */
+    IDENTITY_UNCHANGED, /* an unprivileged server keeps its own credentials */
     IDENTITY_CHECKED,   /* the host checks permissions, as for any process of that user */
-    /* The ids only set ownership. A peer whose root is not squashed can be anyone, so checking it
-     * again protects nothing, and it breaks programs whose groups 9P cannot carry. */
+    /* With root's capabilities, so the ids only decide who owns new files. A peer whose root is not
+     * squashed can claim any user, so checking permissions protects nothing, and it would break
+     * programs whose supplementary groups 9P cannot carry. */
     IDENTITY_UNCHECKED,
 };
 
@@ -32,16 +34,16 @@ struct identity {
     gid_t mapped_gid;
 
     enum {
-        GROUP_FIXED,
-        GROUP_OWN,
+        GROUP_FIXED, /* the gid in a message is ignored */
+        GROUP_OWN,   /* it counts if the user is in that group */
         GROUP_ANY,
     } group_choice;
 };
 
 enum admission {
     ADMIT_NEVER,
-    ADMIT_AS_ITSELF,
-    ADMIT_TRUSTED,
+    ADMIT_AS_ITSELF, /* a local peer, only under its own uid */
+    ADMIT_TRUSTED,   /* the peer may say which user it acts for */
 };
 
 enum admission identity_admission(const struct privilege *privilege, const struct rules *rules,
@@ -55,7 +57,7 @@ int identity_resolve(struct identity *identity, const struct privilege *privileg
 /* Takes on the group that a message names, as far as the peer may choose it. */
 void identity_choose_group(struct identity *identity, gid_t gid);
 
-/* The server itself, with all the power that it has. */
+/* The server itself, with all the capabilities that it has kept. */
 struct identity identity_of_server(const struct privilege *privilege);
 
 /* Whether the host checks the groups that a trusted peer names. */

@@ -54,8 +54,8 @@ static int find_tcp_owner(int sock_diag, struct tcp_end theirs, struct tcp_end o
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } question = {
-        {.nlmsg_len = sizeof question,
+    } query = {
+        {.nlmsg_len = sizeof query,
          .nlmsg_type = SOCK_DIAG_BY_FAMILY,
          .nlmsg_flags = NLM_F_REQUEST},
         {.sdiag_family = v4 ? AF_INET : AF_INET6,
@@ -69,14 +69,14 @@ static int find_tcp_owner(int sock_diag, struct tcp_end theirs, struct tcp_end o
         struct inet_diag_msg body;
     } answer;
 
-    memcpy(question.body.id.idiag_src, theirs.address.s6_addr + skipped, 16 - skipped);
-    memcpy(question.body.id.idiag_dst, ours.address.s6_addr + skipped, 16 - skipped);
-    if (send(sock_diag, &question, sizeof question, 0) < 0)
+    memcpy(query.body.id.idiag_src, theirs.address.s6_addr + skipped, 16 - skipped);
+    memcpy(query.body.id.idiag_dst, ours.address.s6_addr + skipped, 16 - skipped);
+    if (send(sock_diag, &query, sizeof query, 0) < 0)
         return -errno;
     /* A socket that its owner has closed has no inode and reports uid 0, while what it sent can
      * still be read. */
-    if (recv(sock_diag, &answer, sizeof answer, 0) != sizeof answer ||
-        answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
+    ssize_t length = recv(sock_diag, &answer, sizeof answer, 0);
+    if (length != sizeof answer || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
         answer.body.idiag_state != TCP_ESTABLISHED || answer.body.idiag_inode == 0)
         return -ENOTCONN;
     *uid = answer.body.idiag_uid;

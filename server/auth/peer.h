@@ -1,4 +1,5 @@
-/* Who is at the other end of a connection, according to the kernel. */
+/* Who is at the other end of a connection, according to the kernel. Peers are identified on the
+ * main thread, and do not change afterwards. */
 #pragma once
 
 #include "common/address.h"
@@ -17,17 +18,17 @@ enum peer_kind {
 struct peer {
     enum peer_kind kind;
     uid_t uid;               /* PEER_LOCAL */
-    struct account *account; /* PEER_LOCAL on a unix socket; counted */
+    struct account *account; /* PEER_LOCAL on a unix socket; held by the peer's owner */
     struct in6_addr address; /* PEER_NETWORK */
     uint32_t cid;            /* PEER_VSOCK */
     char text[ENDPOINT_TEXT_SIZE + 32];
 };
 
-/* The netlink socket that peer_identify needs for loopback TCP, or a negative errno. */
+/* The sock_diag(7) socket that peer_identify needs for loopback TCP, or a negative errno. */
 int peer_open_sock_diag(void);
 
 /* Identifies the peer of a socket that was just accepted. `text` is set on failure too. One thread
- * at a time for each oracle. */
+ * at a time for each `sock_diag`. */
 int peer_identify(struct peer *peer, int fd, int sock_diag);
 
 /* Whether two connections come from the same user or machine. */

@@ -27,7 +27,7 @@ struct query {
 };
 
 struct privsep {
-    pthread_mutex_t mutex; /* pairs each question with its answer */
+    pthread_mutex_t mutex; /* pairs each query with its answer */
     int channel;
     pid_t pid;
 };
@@ -39,7 +39,11 @@ static ssize_t read_config(const char *path, char *text)
     if (!file)
         return path ? -errno : -ENOENT;
     size_t length = fread(text, 1, PRIVSEP_MAX_CONFIG, file);
-    ssize_t result = ferror(file) ? -errno : fgetc(file) != EOF ? -EFBIG : (ssize_t)length;
+    ssize_t result = (ssize_t)length;
+    if (ferror(file))
+        result = -errno;
+    else if (fgetc(file) != EOF)
+        result = -EFBIG;
     fclose(file);
     return result;
 }
@@ -85,7 +89,9 @@ struct privsep *privsep_start(const struct privsep_options *options)
     struct privsep *privsep = calloc(1, sizeof *privsep);
     int ends[2];
 
-    if (!privsep || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    if (!privsep)
+        return NULL;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
         free(privsep);
         return NULL;
     }
@@ -132,8 +138,10 @@ static ssize_t ask(struct privsep *privsep, const struct query *query, void *dat
     struct msghdr reply = {.msg_iov = parts, .msg_iovlen = 2};
 
     pthread_mutex_lock(&privsep->mutex);
-    if (send(privsep->channel, query, sizeof *query, MSG_NOSIGNAL) < 0 ||
-        recvmsg(privsep->channel, &reply, 0) < (ssize_t)sizeof result)
+    ssize_t length = send(privsep->channel, query, sizeof *query, MSG_NOSIGNAL);
+    if (length >= 0)
+        length = recvmsg(privsep->channel, &reply, 0);
+    if (length < (ssize_t)sizeof result)
         result = -EIO;
     pthread_mutex_unlock(&privsep->mutex);
     return result;

@@ -1,10 +1,11 @@
-/* A small process outside the sandbox, for the chores that need the rest of the machine: user
- * look-ups, rereading the configuration file, killing a predecessor, and removing the sockets.
+/* Privilege separation: a small helper process that stays outside the sandbox. It looks up users,
+ * rereads the configuration file, kills a predecessor, and removes the socket files at the end.
  * Without it the server would need all of /etc and /proc, the name service's sockets and its own
  * sockets' directories.
  *
- * It ends with the server. Any thread may ask it, and waits for the answer. Where `steward` is
- * NULL, the caller does the chore itself. */
+ * The helper exits with the server. Any thread may query it, and blocks until the answer. Where
+ * `privsep` is NULL, as at start-up, the calling process does the task itself. Arguments are
+ * borrowed. */
 #pragma once
 
 #include "server/auth/account.h"
@@ -23,9 +24,9 @@ struct privsep_options {
 
 /* Forks, so it must come before any thread. Returns NULL and sets errno on failure. */
 struct privsep *privsep_start(const struct privsep_options *options);
-/* Has `clean_up` run, and waits up to a second for that. Later questions fail. */
+/* Has `clean_up` run, and waits up to a second for that. Later queries fail. */
 void privsep_stop(struct privsep *privsep);
-/* After SIGCHLD: whether it was the steward that ended. */
+/* After SIGCHLD: whether it was the helper that exited. */
 bool privsep_has_died(const struct privsep *privsep);
 void privsep_free(struct privsep *privsep);
 
@@ -33,6 +34,6 @@ void privsep_free(struct privsep *privsep);
 int privsep_find_account(struct privsep *privsep, const char *name, struct account **account);
 /* As session_marker_kill_holder. */
 int privsep_kill_predecessor(struct privsep *privsep, struct session_marker marker);
-/* Reads up to PRIVSEP_MAX_CONFIG bytes. A steward reads the file that it was started with.
- * Returns the length, or a negative errno (-EFBIG if there is more). */
+/* Reads up to PRIVSEP_MAX_CONFIG bytes. The helper ignores `path`, and reads the file that it was
+ * started with. Returns the length, or a negative errno (-EFBIG if there is more). */
 ssize_t privsep_read_config(struct privsep *privsep, const char *path, char *text);

@@ -22,7 +22,8 @@ static const char *parse_network(struct allowance *allowance, const char *text)
         return "expected a network such as 192.168.122.0/24, uid:USER or vsock:CID";
     }
     uint64_t bits = width;
-    if (slash && value_parse_number(slash + 1, width, &bits) != 0)
+    int error = slash ? value_parse_number(slash + 1, width, &bits) : 0;
+    if (error)
         return "the prefix must be a number up to 32, or up to 128 for IPv6";
     allowance->kind = PEER_NETWORK;
     allowance->prefix_bits = (unsigned)(128 - width + bits);
@@ -89,10 +90,19 @@ static bool in_network(const struct allowance *allowance, const struct in6_addr 
     unsigned rest = allowance->prefix_bits % 8;
     const uint8_t *ours = allowance->network.s6_addr;
 
-    /* ::/0 says nothing about IPv4. */
+    /* An IPv6 network, even ::/0, never matches an IPv4 peer. */
     return IN6_IS_ADDR_V4MAPPED(&allowance->network) == IN6_IS_ADDR_V4MAPPED(address) &&
            memcmp(ours, address->s6_addr, whole) == 0 &&
            (rest == 0 || (ours[whole] ^ address->s6_addr[whole]) >> (8 - rest) == 0);
+}
+
+static bool allowance_matches(const struct allowance *allowance, const struct peer *peer)
+{
+    if (allowance->kind != peer->kind)
+        return false;
+    if (peer->kind == PEER_NETWORK)
+        return in_network(allowance, &peer->address);
+    return allowance->id == (peer->kind == PEER_LOCAL ? peer->uid : peer->cid);
 }
 
 bool rules_trust(const struct rules *rules, const struct peer *peer, uid_t server_uid)
@@ -101,12 +111,7 @@ bool rules_trust(const struct rules *rules, const struct peer *peer, uid_t serve
         (peer->kind == PEER_LOCAL && (peer->uid == 0 || peer->uid == server_uid)))
         return true;
     for (size_t i = 0; i < rules->allowance_count; i++) {
-        const struct allowance *allowance = &rules->allowances[i];
-        if (allowance->kind != peer->kind)
-            continue;
-        if (peer->kind == PEER_NETWORK
-                ? in_network(allowance, &peer->address)
-                : allowance->id == (peer->kind == PEER_LOCAL ? peer->uid : peer->cid))
+        if (allowance_matches(&rules->allowances[i], peer))
             return true;
     }
     return false;

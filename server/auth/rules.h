@@ -1,4 +1,5 @@
-/* The access rules of an export. Once in force they never change, so any thread may read them. */
+/* The access rules of an export. Once in force they never change, so any thread may read them. They
+ * own what they point at. */
 #pragma once
 
 #include "server/auth/peer.h"

@@ -71,7 +71,7 @@ int session_marker_find(int directory, struct session_marker *marker)
         return -errno;
     if (lock.l_type == F_UNLCK)
         return 0;
-    /* A program on the host has a wider lock, which would hide the sign. */
+    /* A program on the host has a wider lock, which would hide the marker. */
     if (lock.l_start != (off_t)marker->byte || lock.l_len < 1 || lock.l_len > INT32_MAX)
         return -ENOLCK;
     marker->pid = (pid_t)(lock.l_len - 1);
@@ -86,14 +86,18 @@ static bool has_line_with(const char *path, const char *start, const char *rest)
 
     if (!file)
         return false;
-    while (!found && fgets(line, sizeof line, file))
+    while (fgets(line, sizeof line, file)) {
         found = strncmp(line, start, strlen(start)) == 0 && strstr(line, rest);
+        if (found)
+            break;
+    }
     fclose(file);
     return found;
 }
 
-/* The pid may be of another pid namespace, and anyone who can read the directory can forge a sign.
- * Each file in /proc/PID/fdinfo lists the locks of that descriptor, with first and last byte. */
+/* The pid may be of another pid namespace, and anyone who can read the directory can forge a
+ * marker. Each file in /proc/PID/fdinfo lists the locks of that descriptor, with first and last
+ * byte. */
 static bool holds_marker(struct session_marker marker)
 {
     char pattern[64];

@@ -89,9 +89,12 @@ int options_parse(struct options *options, int argc, char *argv[])
                                    setting_table[i].argument ? required_argument : no_argument,
                                    NULL, OPTION_FIRST_SETTING + (int)i};
     memcpy(known + setting_count, own_options, sizeof own_options);
-    for (int option;
-         status == OPTIONS_PROCEED && (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+    while (status == OPTIONS_PROCEED) {
+        int option = getopt_long(argc, argv, ":h", known, NULL);
+        if (option == -1)
+            break;
         status = take_option(options, option, argv);
+    }
     free(known);
     options->operands = argv + optind;
     options->operand_count = (size_t)(argc - optind);
@@ -139,7 +142,8 @@ static int fill(struct settings *settings, const struct options *options, struct
         status = add_operand(settings, options->operands[i]);
     if (status != OPTIONS_PROCEED)
         return status;
-    if (options->config_path && config_file_load(settings, privsep) != 0)
+    int error = options->config_path ? config_file_load(settings, privsep) : 0;
+    if (error)
         return EXIT_FAILURE;
     if (settings->export_count == 0 && options->config_path) {
         log_line("%s names no export; add [export NAME] and path = DIR", options->config_path);

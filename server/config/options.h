@@ -1,4 +1,5 @@
-/* The command line. It is kept, because it wins over the configuration file at every reload. */
+/* Parses the command line, and combines it with the configuration file into settings. It is kept,
+ * because it overrides the file at every reload. On the main thread. */
 #pragma once
 
 #include "server/config/settings.h"

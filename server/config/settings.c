@@ -18,9 +18,8 @@ static const char *set_switch(void *field, const char *value, struct privsep *pr
 static const char *set_count(void *field, const char *value, struct privsep *privsep)
 {
     (void)privsep;
-    return value_parse_number(value, INT32_MAX, field) == 0 && *(uint64_t *)field > 0
-               ? NULL
-               : "expected a whole number from 1 to 2147483647";
+    int error = value_parse_number(value, INT32_MAX, field);
+    return !error && *(uint64_t *)field > 0 ? NULL : "expected a whole number from 1 to 2147483647";
 }
 
 static const char *set_seconds(void *field, const char *value, struct privsep *privsep)
@@ -40,9 +39,8 @@ static const char *set_poll(void *field, const char *value, struct privsep *priv
 static const char *set_size(void *field, const char *value, struct privsep *privsep)
 {
     (void)privsep;
-    return value_parse_size(value, field) == 0 && *(uint64_t *)field > 0
-               ? NULL
-               : "expected a size above 0, such as 64K or 256M";
+    int error = value_parse_size(value, field);
+    return !error && *(uint64_t *)field > 0 ? NULL : "expected a size above 0, such as 64K or 256M";
 }
 
 static const char *set_payload(void *field, const char *value, struct privsep *privsep)
@@ -51,8 +49,8 @@ static const char *set_payload(void *field, const char *value, struct privsep *p
     return p9_payload_mode_parse(value, field) == 0 ? NULL : "expected auto, inline or separate";
 }
 
-/* What is wrong with a list is that it is one, whatever its parts were taken for. */
-static const char *blame_list(const char *value, const char *problem)
+/* If a bad value looks like a list, says so in place of what the parser made of it. */
+static const char *explain_if_list(const char *value, const char *problem)
 {
     return problem && strpbrk(value, ", ")
                ? "expected one value, without commas or spaces; repeat the setting for more"
@@ -61,7 +59,7 @@ static const char *blame_list(const char *value, const char *problem)
 
 static const char *add_allowance(void *field, const char *value, struct privsep *privsep)
 {
-    return blame_list(value, rules_add_allowance(field, value, privsep));
+    return explain_if_list(value, rules_add_allowance(field, value, privsep));
 }
 
 static const char *set_squash(void *field, const char *value, struct privsep *privsep)
@@ -81,11 +79,12 @@ static const char *add_listener(void *field, const char *value, struct privsep *
         return problem;
     settings->listeners = grown;
     struct address *address = &grown[settings->listener_count];
-    if (!(address->text = strdup(value)))
+    address->text = strdup(value);
+    if (!address->text)
         return problem;
     settings->listener_count++;
     address_parse(address, address->text, ADDRESS_TO_LISTEN, &problem);
-    return blame_list(value, problem);
+    return explain_if_list(value, problem);
 }
 
 #define SERVER(member) offsetof(struct settings, member)

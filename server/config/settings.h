@@ -1,4 +1,5 @@
-/* What the command line and the configuration file ask for. Once loaded it never changes. */
+/* What the command line and the configuration file ask for. The main thread loads settings; they
+ * never change afterwards, so any thread may read them. */
 #pragma once
 
 #include "common/address.h"
@@ -35,7 +36,8 @@ struct settings {
     enum p9_payload_mode payload;
     uint64_t poll_microseconds;
     bool trace, no_sandbox;
-    struct settings *superseded; /* freed with these, since requests may still use its rules */
+    struct settings
+        *superseded; /* from before a reload; kept, since requests may use their rules */
 };
 
 /* One flag, which is also a key of the configuration file. */

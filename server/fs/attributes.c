@@ -15,10 +15,10 @@
 #define FOREIGN_BITS 52
 #define FOREIGN (UINT64_C(1) << FOREIGN_BITS)
 
-/* A function of the file alone, so that it needs no table and survives a restart. The export's own
- * file system keeps its inode numbers. Another's are shifted to a place among 2^52 that depends on
- * the device, so they stay distinct, and meet a third's only if two such ranges happen to overlap.
- */
+/* Depends only on device and inode number, so that it needs no table and survives a restart. Files
+ * on the export's own file system keep their inode numbers. Those of another file system get bit
+ * 52, and an offset hashed from the device: they stay distinct from each other, and collide with
+ * those of a third only if the two ranges happen to overlap. */
 static uint64_t qid_path(const struct attribute_options *options, dev_t device, uint64_t inode)
 {
     if (device == options->root_device)
@@ -30,12 +30,13 @@ static uint64_t qid_path(const struct attribute_options *options, dev_t device, 
 struct p9_qid attributes_qid(const struct attribute_options *options, dev_t device, uint64_t inode,
                              mode_t type)
 {
-    return (struct p9_qid){
-        .type = S_ISDIR(type)   ? P9_QID_DIRECTORY
-                : S_ISLNK(type) ? P9_QID_SYMLINK
-                                : P9_QID_FILE,
-        .path = qid_path(options, device, inode),
-    };
+    struct p9_qid qid = {.type = P9_QID_FILE, .path = qid_path(options, device, inode)};
+
+    if (S_ISDIR(type))
+        qid.type = P9_QID_DIRECTORY;
+    else if (S_ISLNK(type))
+        qid.type = P9_QID_SYMLINK;
+    return qid;
 }
 
 static struct p9_time time_of(struct statx_timestamp time)
@@ -43,8 +44,9 @@ static struct p9_time time_of(struct statx_timestamp time)
     return (struct p9_time){(uint64_t)time.tv_sec, time.tv_nsec};
 }
 
-/* `now` must have been read before the file's times. The margin covers a write that has set ctime
- * but is still copying, and file systems that count in whole or double seconds. */
+/* Whether the next change is sure to move ctime: see P9_GETATTR_SETTLED. `now` must have been read
+ * before the file's times. The margin covers a write that has set ctime but is still copying, and
+ * file systems that count in whole or double seconds. */
 static bool has_settled(struct statx_timestamp changed, struct timespec now)
 {
     int64_t ready = changed.tv_sec + (changed.tv_nsec ? 1 : 3);
@@ -82,8 +84,9 @@ static int fetch(const struct attribute_options *options, int fd, const char *na
         .mtime = time_of(status.stx_mtime),
         .ctime = time_of(status.stx_ctime),
     };
-    /* Clients take a new birth time for a new file. After a copy-up that is wrong, but does no harm
-     * to a symbolic link, whose target they keep for as long as it seems the same link. */
+    /* A client takes a new birth time to mean a new file, which is wrong after an overlayfs
+     * copy-up. A symbolic link gets one all the same: clients cache its target for as long as it
+     * seems to be the same link, and taking it for a new one does no harm. */
     if (status.stx_mask & STATX_BTIME && (!mount->is_overlay || S_ISLNK(status.stx_mode))) {
         attributes->valid |= P9_GETATTR_BTIME;
         attributes->btime = time_of(status.stx_btime);

@@ -1,10 +1,11 @@
-/* A host file as clients see it: its qid and its attributes. Any thread. */
+/* A host file as clients see it: its qid and its attributes. Any thread; all arguments are
+ * borrowed. */
 #pragma once
 
 #include "proto/message.h"
 #include "server/fs/mount_table.h"
 
-/* How one request sees its export. */
+/* What a request's export and session decide about the attributes that it gets. */
 struct attribute_options {
     struct mount_table *mounts;
     dev_t root_device;
@@ -30,7 +31,8 @@ int attributes_of_entry(const struct attribute_options *options, int directory,
 void attributes_note_acl(const struct attribute_options *options, int directory, const char *name,
                          struct p9_attributes *attributes);
 
-/* Work. As hostfs_lookup, with the type that clients see and the whole of its mount. */
+/* Work. As hostfs_lookup, but with the type that clients see, and with id.mount filled in
+ * completely. */
 int attributes_lookup(const struct attribute_options *options, int directory,
                       const struct file_id *directory_id, const char *name,
                       struct lookup_result *found);

@@ -65,7 +65,7 @@ struct p9_string export_next_name(struct p9_string *path)
     return name;
 }
 
-/* Whether `aname` begins with the names of `prefix`, which it then loses. */
+/* Whether `aname` begins with the names of `prefix`. If so they are removed from it. */
 static bool strip(struct p9_string *aname, const char *prefix)
 {
     struct p9_string rest = p9_string_of(prefix);
@@ -89,17 +89,19 @@ const struct export *export_find(const struct export *exports, size_t count, str
                                    absolute && export->path[0] == '/' ? export->path : NULL};
         for (size_t i = 0; i < 3; i++) {
             struct p9_string rest = aname;
+            if (!spellings[i] || !strip(&rest, spellings[i]))
+                continue;
             /* The longest match wins, so that an export inside another keeps its own rules. */
-            if (spellings[i] && strip(&rest, spellings[i]) &&
-                (!best || rest.length < below->length)) {
+            if (!best || rest.length < below->length) {
                 best = export;
                 *below = rest;
             }
         }
     }
-    if (!best && count == 1 && export_next_name(&aname).length == 0) {
-        best = exports;
-        *below = aname;
-    }
-    return best;
+    if (best || count != 1)
+        return best;
+    /* An empty aname means the only export. */
+    struct p9_string first = export_next_name(&aname);
+    *below = aname;
+    return first.length == 0 ? exports : NULL;
 }

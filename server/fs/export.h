@@ -1,5 +1,5 @@
-/* The directories on offer. The set is fixed at start-up; only an export's rules are ever replaced.
- * Any thread. */
+/* The exported directories, and matching the aname of a Tattach against them. The set is fixed at
+ * start-up, and only an export's `rules` pointer is ever replaced, so any thread may read them. */
 #pragma once
 
 #include "proto/message.h"

@@ -73,15 +73,18 @@ int file_flush(const struct file *file)
 {
     int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
 
-    return copy >= 0 && close(copy) == 0 ? 0 : -errno;
+    if (copy < 0)
+        return -errno;
+    return close(copy) == 0 ? 0 : -errno;
 }
 
 int file_sync(struct file *file, bool data_only)
 {
-    /* Linux reports a lost write to one caller and then calls the pages clean, so a retry, or a
-     * call that ran alongside, would succeed. */
+    /* Linux reports a writeback error to one fsync(2) and marks the pages clean, so a retry, or a
+     * concurrent call, would succeed although the data is lost. */
     pthread_mutex_lock(&file->mutex);
-    int error = (data_only ? fdatasync : fsync)(file->fd) == 0 ? file->sync_error : -errno;
+    int result = data_only ? fdatasync(file->fd) : fsync(file->fd);
+    int error = result == 0 ? file->sync_error : -errno;
     if (error == -EIO || error == -ENOSPC || error == -EDQUOT)
         file->sync_error = error;
     pthread_mutex_unlock(&file->mutex);

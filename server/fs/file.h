@@ -1,5 +1,5 @@
-/* An opened file. Made and released on the loop; work may use it while its request holds the fid.
- */
+/* The open file behind an opened fid, which owns it. Made and released on the event loop; work may
+ * use it while its request holds the fid. */
 #pragma once
 
 #include "common/log.h"
@@ -23,19 +23,22 @@ struct file {
     struct log_limit *log_limit;
 };
 
-/* Returns a file that work is to open by setting `fd`, or NULL. */
+/* Returns a file whose `fd` the work is to set, or NULL. Borrows all four. */
 struct file *file_new(struct lock_table *table, struct lock_quota *quota,
                       struct deferred_close *closes, struct log_limit *log_limit);
-/* Says which node the file is, or until that is known, which it will be in. */
+/* Sets the identity for locks and the work queue for closing. Before Tlcreate has made the file,
+ * `node` is its directory. */
 void file_set_node(struct file *file, const struct node *node);
-/* Closes it by a job, unless file_close has. Accepts NULL. */
+/* Frees it, after a job that closes it if it is still open. Accepts NULL. */
 void file_release(struct file *file);
 
 bool file_is_writable(const struct file *file);
 
-/* Work, by the only user left. Drops the locks. Returns what close does. */
+/* Work, when no other request holds the fid. Drops the locks, and returns the result of close(2).
+ */
 int file_close(struct file *file);
-/* Work. Returns what closing would, and leaves it open. NFS and FUSE report write errors there. */
+/* Work. Closes a duplicate of the descriptor, since NFS and FUSE report write errors at close(2).
+ */
 int file_flush(const struct file *file);
 /* Work. Once data has been lost, every later call fails too. */
 int file_sync(struct file *file, bool data_only);

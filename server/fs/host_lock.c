@@ -21,11 +21,14 @@ int host_lock_set(int fd, uint8_t type, struct p9_range span)
 
     if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
         return 0;
-    /* flock(2) arrives as a lock like any other, and may be exclusive on what cannot be written, or
-     * shared on what cannot be read. The table still gives it its real strength between clients. */
+    /* A plain client's flock(2) arrives as a byte-range lock, and may be exclusive on a read-only
+     * descriptor or shared on a write-only one, which fcntl(2) refuses with EBADF. The host then
+     * gets the other type. Between clients, the lock table still enforces the right one. */
     lock.l_type = type == P9_LOCK_WRITE ? F_RDLCK : F_WRLCK;
-    if (errno == EBADF && fcntl(fd, F_OFD_SETLK, &lock) == 0)
-        return 0;
+    if (errno == EBADF) {
+        if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
+            return 0;
+    }
     return errno == EACCES ? -EAGAIN : -errno;
 }
 

@@ -1,5 +1,5 @@
-/* The host's own locks, on open file descriptions. None of these waits for a lock: a conflict is
- * -EAGAIN. Types are those of enum p9_lock_type. Work only. */
+/* The host's OFD locks and flock(2). None of these waits for a lock: a conflict is -EAGAIN. Types
+ * are those of enum p9_lock_type, and descriptors are borrowed. Work only. */
 #pragma once
 
 #include "proto/lock_range.h"

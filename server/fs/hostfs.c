@@ -64,11 +64,11 @@ struct file_id hostfs_id_of(const struct statx *status)
 
 bool hostfs_same_file(const struct file_id *one, const struct file_id *other)
 {
-    bool births_tell =
+    bool births_reliable =
         one->birth && other->birth && !one->mount.is_overlay && !other->mount.is_overlay;
 
     return one->mount.id == other->mount.id && one->device == other->device &&
-           one->inode == other->inode && (!births_tell || one->birth == other->birth);
+           one->inode == other->inode && (!births_reliable || one->birth == other->birth);
 }
 
 int hostfs_identify(int directory, const char *name, struct lookup_result *found)

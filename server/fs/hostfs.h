@@ -1,9 +1,8 @@
 /* The one place where names become descriptors. A name is always a single entry that p9_name_check
  * has passed, and no symbolic link is ever followed, so nothing outside an export can be reached.
  *
- * Any thread. Every function but hostfs_path and hostfs_same_file may hang, so they are for work
- * only.
- */
+ * Any thread. Every function that makes a system call may hang, so those are for work only.
+ * Descriptors that are passed in are borrowed; those returned are the caller's. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +18,7 @@ struct hostfs_mount {
     bool is_overlay; /* where a file's first change (copy-up) gives it a new birth time */
 };
 
-/* Tells a file from every other, and from a later one that got its inode number. */
+/* Identifies a file. The birth time tells it from a later file that reuses its inode number. */
 struct file_id {
     dev_t device;
     uint64_t inode;
@@ -33,13 +32,14 @@ struct lookup_result {
     struct file_id id;
 };
 
-/* Calls that take no O_PATH descriptor reach its file through /proc. */
+/* A path through /proc/self/fd, for the system calls that do not accept an O_PATH descriptor. */
 struct hostfs_path {
     char text[32 + 256];
 };
 
-/* The file of `fd` if `name` is empty, which the call must follow; else its entry, which it must
- * not follow. */
+/* With an empty `name` this is the magic link to the file of `fd`, so use a call that follows
+ * links, such as getxattr. Otherwise it is that entry of the directory, so use one that does not.
+ */
 struct hostfs_path hostfs_path(int fd, const char *name);
 
 /* A descriptor of /proc/self/fd, for hostfs_reopen, or a negative errno. */
@@ -51,7 +51,8 @@ int hostfs_reopen(int proc, int fd, int flags);
 int hostfs_access_mode(int fd);
 
 int hostfs_lookup_root(const char *path, struct lookup_result *found);
-/* Does not wait for the file system of what it finds, which may be another than the directory's. */
+/* Opens an entry with O_PATH. Uses AT_STATX_DONT_SYNC, so it does not wait for another file system
+ * that is mounted there. */
 int hostfs_lookup(int directory, const char *name, struct lookup_result *found);
 /* As hostfs_lookup, for a file that is open. */
 int hostfs_lookup_open(int proc, int fd, struct lookup_result *found);

@@ -143,8 +143,8 @@ static int make_writable(struct owner *owner, int fd, int proc)
 
     if (error)
         return error;
-    /* The file cannot be written, or has a write lock already that host_lock_set() had to weaken.
-     */
+    /* Nothing to gain if the file cannot be opened for writing. And an exclusive flock(2) cannot be
+     * held on two descriptions at once, so it cannot be moved without a gap. */
     if (hostfs_access_mode(writable) != O_RDWR || owner->flock_type == P9_LOCK_WRITE) {
         close(writable);
         return 0;
@@ -301,10 +301,11 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
     struct range wanted = {.type = lock->type, .taken_through = handle};
     const struct owner *holder;
     int error = span_of(lock, &wanted.span);
-    struct locked_file *file = error ? NULL : lock_file_of(handle);
-
+    if (error)
+        return error;
+    struct locked_file *file = lock_file_of(handle);
     if (!file)
-        return error ? error : -ENOMEM;
+        return -ENOMEM;
     struct owner *owner = find_owner(file, handle, lock);
     if (lock->type != P9_LOCK_UNLOCK) {
         if (find_conflict(file, owner, lock->type, wanted.span, &holder))
@@ -324,15 +325,16 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
 int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
               struct p9_lock *answer, char client_id[LOCK_CLIENT_ID_MAX])
 {
-    /* Linux asks with the type "unlock", whatever its caller wanted to know. */
+    /* Linux's 9P client sends Tgetlock with the type "unlock", whatever F_GETLK asked about. */
     uint8_t type = lock->type == P9_LOCK_READ ? P9_LOCK_READ : P9_LOCK_WRITE;
     const struct owner *holder;
     struct p9_range span;
     int error = span_of(lock, &span);
-    struct locked_file *file = error ? NULL : lock_file_of(handle);
-
+    if (error)
+        return error;
+    struct locked_file *file = lock_file_of(handle);
     if (!file)
-        return error ? error : -ENOMEM;
+        return -ENOMEM;
     const struct owner *requester = find_owner(file, handle, lock);
     const struct range *range = find_conflict(file, requester, type, span, &holder);
     if (range) {

@@ -6,8 +6,8 @@
  * Plain 9P2000.L sends flock(2) as a lock on the whole file. Such a lock is therefore mirrored with
  * flock(2) as well, and so conflicts with the flocks of the host and of the dialect's clients.
  *
- * Work only, from any thread. A file system that hangs holds up the locks of its own files alone.
- */
+ * Work only, from any thread. Each file has its own mutex, so a file system that hangs holds up the
+ * locks of its own files alone. A handle borrows its table and its quota. */
 #pragma once
 
 #include "common/table.h"
@@ -26,13 +26,14 @@ struct lock_table {
     struct table files;
 };
 
-/* What one connection's locks cost. Its address also tells that connection's owners from others. */
+/* What one session's locks use, and may use. Its address also tells that session's owners from
+ * those of others. */
 struct lock_quota {
     atomic_size_t descriptors, ranges;
     size_t max_descriptors, max_ranges;
 };
 
-/* An open file, as the way by which locks are taken. They go when it does. */
+/* The part of an open file through which locks are taken. They are dropped when it is closed. */
 struct lock_handle {
     struct lock_table *table;
     struct lock_quota *quota;
@@ -48,7 +49,7 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
              const struct p9_lock *lock);
 
 /* Describes a lock that conflicts with `lock`, or gives the type P9_LOCK_UNLOCK. The answer's
- * client_id points into `client_id` or at the question's. */
+ * client_id points into `client_id` or at that of `lock`. */
 int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
               struct p9_lock *answer, char client_id[LOCK_CLIENT_ID_MAX]);
 

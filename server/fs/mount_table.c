@@ -108,7 +108,8 @@ void mount_table_close(struct mount_table *table)
     free(table->overlays);
 }
 
-/* The place of a mount point cannot change while something is mounted on it. */
+/* A hash of where the mount point is, since mount ids differ after a restart. A mount point cannot
+ * be renamed while it is in use. */
 static uint32_t tag_of(const struct file_id *directory, const char *name)
 {
     uint64_t seed = hash_number(directory->inode) + directory->mount.tag;

@@ -1,5 +1,5 @@
 /* The host's mounts, from /proc/self/mountinfo. Unlike statfs(2), reading that never waits for a
- * file system. Any thread. */
+ * file system. Any thread: the table has its own mutex. */
 #pragma once
 
 #include "server/fs/export.h"
@@ -8,10 +8,10 @@
 #include <stdio.h>
 
 struct mount_table {
-    int change_fd; /* each mount and unmount is an edge for epoll on this descriptor */
+    int change_fd; /* for edge-triggered epoll, which fires at each mount and unmount */
 
     /* Private. */
-    FILE *file; /* opened apart from `alarm`, since any poll of it clears its note of a change */
+    FILE *file; /* a second open, since a poll of mountinfo consumes that open's notice of change */
     const struct export *exports;
     size_t export_count;
     pthread_mutex_t mutex;

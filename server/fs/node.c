@@ -2,6 +2,7 @@
 
 #include "common/base.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,6 +87,7 @@ static void leave_cache(struct node *node)
 
 void node_pin(struct node *node)
 {
+    assert(node->fd >= 0);
     if (node->pins++ == 0)
         leave_cache(node);
 }
@@ -161,7 +163,8 @@ static struct node *find(const struct node_tree *tree, const void *parent_or_roo
     return entry ? CONTAINER_OF(entry, struct node, entry) : NULL;
 }
 
-/* An unlisted node works all the same; it is only not shared, and not told of renames. */
+/* If this fails the node still works. It is only not shared by later walks, nor moved by renames.
+ */
 static void hash(struct node *node)
 {
     node->hashed =
@@ -205,7 +208,8 @@ struct node *node_root(struct node_tree *tree, const struct lookup_result *root)
 
     if (node)
         return node_hold(node);
-    if ((node = make(tree, root, "", root)))
+    node = make(tree, root, "", root);
+    if (node)
         node->pins = 1;
     return node;
 }
@@ -241,7 +245,8 @@ struct node *node_child(struct node *parent, const char *name, const struct look
         return node_hold(node);
     }
     unhash(node);
-    if (!(node = make(parent->tree, parent, name, found))) {
+    node = make(parent->tree, parent, name, found);
+    if (!node) {
         discard(parent->tree, found);
         return NULL;
     }
@@ -276,7 +281,7 @@ struct node *node_first_evicted(struct node *node)
     return node;
 }
 
-/* The node must be unlisted. Returns its old parent, for the caller to release. */
+/* The node must be unhashed. Returns its old parent, for the caller to release. */
 static struct node *move(struct node *node, struct node *parent, const char *name)
 {
     /* After renames on the host the recorded tree may be out of date, and must not get a cycle. */

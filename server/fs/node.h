@@ -1,11 +1,12 @@
-/* The files that a connection has walked to.
+/* The files that a session has walked to: the server's counterpart of the kernel's dentries.
  *
  * A node holds an O_PATH descriptor, so it follows its file through renames and unlinks by anyone.
- * It also records the parent and name that it was reached by: that is what ".." means, and how the
- * file is found again if its descriptor had to go. Descriptors of unpinned nodes are a bounded
- * cache. Those on a mount inside an export also go when idle, so that the host can unmount it.
+ * It also records the parent and name that it was reached by. That is what ".." means, and how the
+ * file is looked up again after its descriptor has been closed ("evicted"). Descriptors of unpinned
+ * nodes are a bounded cache. Those on a mount inside an export are also evicted when idle, so that
+ * the host can unmount it.
  *
- * On the loop. Work may read `fd`, `type` and `id` of a node that is pinned for it. */
+ * On the event loop. Work may read `fd`, `type` and `id` of a node that is pinned for it. */
 #pragma once
 
 #include "common/table.h"
@@ -14,25 +15,25 @@
 
 TAILQ_HEAD(node_queue, node);
 
-/* What a loop knows of one file system. */
+/* What one event loop knows of one file system. */
 struct filesystem {
     struct table_entry entry;
     dev_t device;
     struct work_queue work_queue;
-    bool lacks_nowait; /* RWF_NOWAIT */
+    bool lacks_nowait; /* preadv2(2) has refused RWF_NOWAIT */
 };
 
-/* One for each loop. */
+/* One for each event loop. */
 struct node_cache {
     /* Unpinned and with a descriptor, oldest first. */
     struct node_queue files, directories, on_submounts;
     size_t count, limit;
-    struct event *sweep; /* of on_submounts */
+    struct event *sweep; /* a timer that evicts idle nodes from on_submounts */
     uint64_t sweeps;
     struct table filesystems;
 };
 
-/* One for each connection. */
+/* One for each session. Borrows the cache and `closes`. */
 struct node_tree {
     struct table by_key;
     struct node_cache *cache;
@@ -41,7 +42,7 @@ struct node_tree {
 
 /* The key of a node in its tree. */
 struct node_key {
-    const void *parent_or_root; /* the parent, or for a root the file that it was made from */
+    const void *parent_or_root; /* the parent, or for a root the export's lookup_result */
     char name[];
 };
 
@@ -65,11 +66,12 @@ struct node {
 /* Returns 0 or -ENOMEM. */
 int node_cache_init(struct node_cache *cache, struct event_base *base, size_t limit);
 void node_cache_destroy(struct node_cache *cache);
-/* Evicts down to `count` descriptors. Directories go last, since they are the way to the rest. */
+/* Evicts down to `count` descriptors. Directories go last, since restoring a node needs its parent.
+ */
 void node_cache_trim(struct node_cache *cache, size_t count);
 
 /* These two return a node with a reference for the caller, or NULL if out of memory. A root borrows
- * its file for ever. A child takes the descriptor, also on failure. */
+ * the export's descriptor. A child takes the descriptor, also on failure. */
 struct node *node_root(struct node_tree *tree, const struct lookup_result *root);
 struct node *node_child(struct node *parent, const char *name, const struct lookup_result *found);
 
@@ -77,15 +79,16 @@ struct node *node_hold(struct node *node);
 /* Accepts NULL. */
 void node_release(struct node *node);
 
-/* Keeps the descriptor, which the node must have. */
+/* Prevents eviction until node_unpin. The node must have its descriptor. */
 void node_pin(struct node *node);
 void node_unpin(struct node *node);
 
-/* The evicted node to look for first on the way down to `node`: its parent has a descriptor. */
+/* For an evicted node: itself or its nearest ancestor whose parent still has a descriptor. */
 struct node *node_first_evicted(struct node *node);
-/* Takes the descriptor of what has an evicted node's name now. Returns 0 or -ESTALE. */
+/* Gives an evicted node the result of a new look-up of its name, and takes that descriptor in any
+ * case. Returns 0, or -ESTALE if it is another file. */
 int node_restore(struct node *node, const struct lookup_result *found);
 
-/* Records a rename that this connection made. */
+/* Records a rename that this session made. */
 void node_rename(struct node *from, const char *from_name, struct node *to, const char *to_name,
                  bool exchange);

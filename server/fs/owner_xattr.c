@@ -28,8 +28,10 @@ static int set(int fd, const char *name, const char *key, size_t size, uint64_t 
 {
     struct hostfs_path path = hostfs_path(fd, name);
     uint64_t little = htole64(value);
+    int result = *name ? lsetxattr(path.text, key, &little, size, 0)
+                       : setxattr(path.text, key, &little, size, 0);
 
-    return (*name ? lsetxattr : setxattr)(path.text, key, &little, size, 0) == 0 ? 0 : -errno;
+    return result == 0 ? 0 : -errno;
 }
 
 mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode)
@@ -92,7 +94,8 @@ int owner_xattr_create(int directory, const char *name, struct owner_xattr owner
     return error ? error : set_ids(directory, name, owner.uid, owner.gid);
 }
 
-/* Also opens the real file to its owner, which a file that the host made may not be. */
+/* Also gives the real file the permissions of owner_xattr_real_permissions, which one that the host
+ * made may lack. */
 static int record_mode(int fd, mode_t mode, mode_t real_mode)
 {
     mode_t permissions = owner_xattr_real_permissions(mode);

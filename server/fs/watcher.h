@@ -48,7 +48,7 @@ void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct
 void watcher_await(struct watcher *watcher);
 
 /* Reads and merges events until the kernel has no more, or they fill `room` bytes of a reply.
- * Returns false if it stopped early to give other connections a turn; call watcher_await then. */
+ * Returns false if it stopped early to give other sessions a turn; call watcher_await then. */
 bool watcher_drain(struct watcher *watcher, size_t room);
 /* How many changes watcher_take has to give. */
 size_t watcher_change_count(const struct watcher *watcher);

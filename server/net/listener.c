@@ -16,7 +16,7 @@ enum {
     ACCEPTS_PER_TURN = 64,
 };
 
-/* A listener that nobody could get in through is a mistake, not a policy. */
+/* A non-local address is a mistake if no export allows any peer of that kind. */
 static int check_reachable(const struct server *server, const struct endpoint *endpoint)
 {
     bool is_vsock = endpoint->storage.ss_family == AF_VSOCK;
@@ -84,18 +84,21 @@ static int inherit(struct listeners *listeners, int fd, int output_fd)
 }
 
 /* A socket file is stale if nobody accepts on it. */
-static bool remove_if_stale(const struct endpoint *endpoint, const char *path)
+static bool is_stale(const struct endpoint *endpoint, const char *path)
 {
     struct lookup_result found;
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    bool stale =
-        probe >= 0 && hostfs_identify(AT_FDCWD, path, &found) == 0 && S_ISSOCK(found.type) &&
-        connect(probe, (const struct sockaddr *)&endpoint->storage, endpoint->length) != 0 &&
-        errno == ECONNREFUSED;
 
-    if (probe >= 0)
-        close(probe);
-    return stale && unlink(path) == 0;
+    if (hostfs_identify(AT_FDCWD, path, &found) != 0)
+        return false;
+    if (!S_ISSOCK(found.type))
+        return false;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (probe < 0)
+        return false;
+    int result = connect(probe, (const struct sockaddr *)&endpoint->storage, endpoint->length);
+    bool refused = result != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return refused;
 }
 
 static int listen_at(const struct endpoint *endpoint, const char *path)
@@ -110,10 +113,12 @@ static int listen_at(const struct endpoint *endpoint, const char *path)
     if (name->sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
     int error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
-    if (error == -EADDRINUSE && path && remove_if_stale(endpoint, path))
-        error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
-    if (!error && listen(fd, SOMAXCONN) != 0)
-        error = -errno;
+    if (error == -EADDRINUSE && path && is_stale(endpoint, path)) {
+        if (unlink(path) == 0)
+            error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
+    }
+    if (!error)
+        error = listen(fd, SOMAXCONN) == 0 ? 0 : -errno;
     if (error)
         close(fd);
     return error ? error : fd;
@@ -178,7 +183,8 @@ int listeners_open(struct listeners *listeners, bool check_only)
 
     listeners->sock_diag = peer_open_sock_diag();
     for (int fd = SD_LISTEN_FDS_START; !status && fd < SD_LISTEN_FDS_START + passed; fd++) {
-        /* With Accept=yes, systemd would pass a stranger's connection as if it had been chosen. */
+        /* With Accept=yes, systemd would pass anybody's connection, which would be trusted as
+         * PEER_INHERITED. */
         if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0) {
             log_line("the socket unit must have ListenStream= and Accept=no");
             return EXIT_FAILURE;
@@ -256,7 +262,9 @@ int listeners_start(struct listeners *listeners, struct event_base *base)
         listener->readable =
             event_new(base, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
         listener->pause = evtimer_new(base, on_pause_over, listener);
-        if (!listener->readable || !listener->pause || event_add(listener->readable, NULL) != 0)
+        if (!listener->readable || !listener->pause)
+            return -ENOMEM;
+        if (event_add(listener->readable, NULL) != 0)
             return -ENOMEM;
     }
     return 0;

@@ -1,5 +1,5 @@
-/* The ways in: listening sockets, and connections that the server was started with.
- * Belongs to the thread that runs the event base. */
+/* Listening sockets, and the connections that the server inherits (stdio and fd:N). Each client
+ * goes to connection_accept. On the main thread; the server is borrowed. */
 #pragma once
 
 #include "server/session/server_state.h"
@@ -8,7 +8,7 @@
 
 struct listener {
     int fd, output_fd;
-    bool listening; /* else it is one connection, which the server takes at listeners_start */
+    bool listening; /* else it is one connection, which is handed on at listeners_start */
     struct endpoint endpoint;
     const char *path; /* of a socket that we made; borrowed */
     struct file_id path_id;
@@ -21,7 +21,7 @@ struct listeners {
     struct server *server;
     struct listener *each;
     size_t count;
-    int sock_diag;
+    int sock_diag; /* for peer_identify */
 };
 
 /* Whether stdio and each fd:N are open. Must come before anything else can take their numbers. */
@@ -31,7 +31,8 @@ bool listeners_check_inherited(const struct settings *settings);
 int listeners_open(struct listeners *listeners, bool check_only);
 int listeners_start(struct listeners *listeners, struct event_base *base);
 void listeners_close(struct listeners *listeners);
-/* Removes the socket files that are still ours. Takes a `struct listeners`, as the steward's duty.
+/* Removes the socket files that are still ours. Takes a `struct listeners`, as the `clean_up` of
+ * the privsep helper.
  */
 void listeners_remove_sockets(void *context);
 void listeners_free(struct listeners *listeners);

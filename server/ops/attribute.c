@@ -42,7 +42,8 @@ static int setattr_prepare(struct request *request)
     /* Truncating sets mtime by itself, and unlike setting it, needs no ownership. */
     if ((in->valid & (P9_SETATTR_SIZE | P9_SETATTR_MTIME_SET)) == P9_SETATTR_SIZE)
         in->valid &= ~(uint32_t)P9_SETATTR_MTIME;
-    /* 9P carries no groups, so the one that a trusted peer gives a file counts as its user's. */
+    /* 9P carries no supplementary groups, so the new group counts as one of the user's, as far as
+     * the peer may choose it. */
     if (in->valid & P9_SETATTR_GID)
         identity_choose_group(identity, in->gid);
     identity->writes_data = (in->valid & (P9_SETATTR_SIZE | P9_SETATTR_MODE)) == P9_SETATTR_SIZE;
@@ -59,13 +60,16 @@ static int set_owner(const struct step *step, const struct p9_tsetattr *in)
     return fchownat(step->main.node->fd, "", uid, gid, AT_EMPTY_PATH) == 0 ? 0 : -errno;
 }
 
-/* Linux clears setuid bits before a write by a mode change in the name of the writer, who need not
- * be the owner. Refusing it would fail the write, which will clear them on the host anyway. */
-static bool announces_a_write(int fd, mode_t mode)
+/* Before a write to a setuid file, Linux's client sends a Tsetattr that clears those bits, as the
+ * writer, who need not be the owner. Refusing that would fail the write, which clears them on the
+ * host anyway. */
+static bool only_clears_setid(int fd, mode_t mode)
 {
     struct stat now;
 
-    return fstat(fd, &now) == 0 && S_ISREG(now.st_mode) && mode != (now.st_mode & ALLPERMS) &&
+    if (fstat(fd, &now) != 0)
+        return false;
+    return S_ISREG(now.st_mode) && mode != (now.st_mode & ALLPERMS) &&
            (mode | (now.st_mode & (S_ISUID | S_ISGID))) == (now.st_mode & ALLPERMS) &&
            faccessat(fd, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
 }
@@ -79,7 +83,7 @@ static int set_mode(const struct step *step, mode_t mode)
     if (step->attribute_options.mapped)
         return owner_xattr_chmod(node->fd, mode);
     int error = chmod(hostfs_path(node->fd, "").text, mode) == 0 ? 0 : -errno;
-    return error == -EPERM && announces_a_write(node->fd, mode) ? 0 : error;
+    return error == -EPERM && only_clears_setid(node->fd, mode) ? 0 : error;
 }
 
 static int set_size(const struct step *step, off_t size)
@@ -89,8 +93,10 @@ static int set_size(const struct step *step, off_t size)
     if (!S_ISREG(node->type))
         return S_ISDIR(node->type) ? -EISDIR : -EINVAL;
     /* An open file may be truncated whatever its mode has become. */
-    if (step->file && file_is_writable(step->file) ? ftruncate(step->file->fd, size)
-                                                   : truncate(hostfs_path(node->fd, "").text, size))
+    int result = step->file && file_is_writable(step->file)
+                     ? ftruncate(step->file->fd, size)
+                     : truncate(hostfs_path(node->fd, "").text, size);
+    if (result != 0)
         return -errno;
     return step->attribute_options.mapped && step->identity.mapped_uid != 0
                ? owner_xattr_clear_setid(node->fd)
@@ -120,7 +126,7 @@ static int setattr_work(struct request *request)
     const struct step *step = &request->step;
     int error = 0;
 
-    /* ctime alone is what chown(-1, -1) comes as. */
+    /* chown(-1, -1) arrives as a change of ctime alone. */
     if ((in->valid & (P9_SETATTR_UID | P9_SETATTR_GID)) || in->valid == P9_SETATTR_CTIME)
         error = set_owner(step, in);
     if (!error && (in->valid & P9_SETATTR_MODE))
@@ -202,8 +208,7 @@ static int statfs_work(struct request *request)
     if (fstatfs(request->step.main.node->fd, &host) != 0)
         return -errno;
     request->out.statfs = (struct p9_rstatfs){
-        /* The kernel's client shows this to programs, which tell by it that the files are remote.
-         */
+        /* Linux's client passes the type on to programs, which tell by it that files are remote. */
         .type = request->step.features & P9_FEATURE_FFLUSH ? (uint32_t)host.f_type : V9FS_MAGIC,
         .bsize = (uint32_t)host.f_frsize,
         .blocks = host.f_blocks,

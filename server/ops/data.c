@@ -60,6 +60,7 @@ static int read_finish(struct request *request, int error)
 {
     struct step *step = &request->step;
 
+    /* Again without RWF_NOWAIT, and offloaded if the data is not in the page cache. */
     if (step->flag && (error == -EAGAIN || error == -EOPNOTSUPP)) {
         step->flag = false;
         step->main.node->filesystem->lacks_nowait = error == -EOPNOTSUPP;
@@ -81,6 +82,7 @@ const struct operation op_read = {.flags = ON_OPENED | ON_XATTR_TOO,
                                   .work = read_work,
                                   .finish = read_finish};
 
+/* step.progress: the bytes written so far. */
 static int write_prepare(struct request *request)
 {
     if (request->in.type == P9_TAPPEND)
@@ -109,7 +111,8 @@ static int write_work(struct request *request)
         if (count > 0)
             step->progress += (size_t)count;
         else
-            error = count < 0 ? -errno : -EIO; /* Linux would retry a count of 0 for ever */
+            error =
+                count < 0 ? -errno : -EIO; /* Linux's client would retry a count of 0 for ever */
     }
     return step->progress > 0 ? 0 : error;
 }
@@ -174,7 +177,9 @@ static int copy_prepare(struct request *request)
 {
     int error = step_take_other_fid(request, request->in.copy.target);
 
-    return error ? error : request->step.other_file ? NEXT_WORK : -EBADF;
+    if (error)
+        return error;
+    return request->step.other_file ? NEXT_WORK : -EBADF;
 }
 
 static int copy_work(struct request *request)

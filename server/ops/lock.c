@@ -4,11 +4,12 @@
 #include "server/fs/host_lock.h"
 #include "server/session/step.h"
 
-/* Only a fatal signal frees a Linux caller that waits for a reply, but one that is told "blocked"
- * sleeps 30 seconds by default. So short waits are sat out here, by trying again. */
+/* How long a blocking Tlock is retried here before the reply says "blocked". Linux's client then
+ * sleeps for 30 seconds by default, so short waits are better spent here. Long ones are not, since
+ * only a fatal signal interrupts a process that waits for a reply. */
 #define MAX_WAIT SECOND
 
-/* Keeps clients from seeing or forging the signs of presence.h. */
+/* Keeps clients from seeing or forging the locks of session_marker.h. */
 static int lock_prepare(struct request *request)
 {
     struct p9_lock *in = &request->in.lock;

@@ -10,8 +10,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* The kernel ignores the umask in a directory with a default ACL, and applies the ACL instead. The
- * ACLs of mapped owners mean nothing to it. */
+/* The kernel ignores the umask in a directory with a default ACL, and applies the ACL instead. With
+ * --map-owners, ACLs are stored under another name, and the kernel does not apply them. */
 mode_t name_new_permissions(const struct request *request)
 {
     const struct step *step = &request->step;
@@ -49,7 +49,7 @@ static int make_prepare(struct request *request)
     return error ? error : NEXT_WORK;
 }
 
-static int report_made(struct request *request, mode_t type)
+static int reply_with_qid(struct request *request, mode_t type)
 {
     struct step *step = &request->step;
     struct lookup_result made = {.id.device = step->main.node->id.device};
@@ -70,7 +70,7 @@ static int mkdir_work(struct request *request)
                                                        : mode & ALLPERMS) != 0)
         return -errno;
     int error = name_record_owner(request, mode, 0);
-    return error ? error : report_made(request, mode);
+    return error ? error : reply_with_qid(request, mode);
 }
 
 const struct operation op_mkdir = {
@@ -91,7 +91,7 @@ static int mknod_work(struct request *request)
                 device) != 0)
         return -errno;
     int error = name_record_owner(request, mode, device);
-    return error ? error : report_made(request, mode);
+    return error ? error : reply_with_qid(request, mode);
 }
 
 const struct operation op_mknod = {
@@ -110,7 +110,7 @@ static int symlink_work(struct request *request)
     target[in->length] = '\0';
     if (symlinkat(target, request->step.main.node->fd, request->name) != 0)
         return -errno;
-    return report_made(request, S_IFLNK);
+    return reply_with_qid(request, S_IFLNK);
 }
 
 const struct operation op_symlink = {
@@ -163,8 +163,9 @@ static int unlinkat_work(struct request *request)
 const struct operation op_unlinkat = {
     .flags = ON_DIRECTORY | MODIFIES, .prepare = unlinkat_prepare, .work = unlinkat_work};
 
-/* Turns a request about the fid's own file into one about its entry in its parent. */
-static int go_to_parent(struct request *request)
+/* Turns a request about the fid's own file into one about its entry in its parent. step.found is
+ * the file that the entry must still be. */
+static int use_parent_entry(struct request *request)
 {
     struct step *step = &request->step;
     const struct node *node = step->fid->node;
@@ -183,7 +184,9 @@ static int check_entry(const struct request *request)
     struct lookup_result now;
     int error = hostfs_identify(request->step.main.node->fd, request->name, &now);
 
-    return error ? error : hostfs_same_file(&now.id, &request->step.found.id) ? 0 : -ESTALE;
+    if (error)
+        return error;
+    return hostfs_same_file(&now.id, &request->step.found.id) ? 0 : -ESTALE;
 }
 
 static int remove_work(struct request *request)
@@ -194,7 +197,7 @@ static int remove_work(struct request *request)
 }
 
 const struct operation op_remove = {
-    .flags = CLUNKS | MODIFIES, .prepare = go_to_parent, .work = remove_work};
+    .flags = CLUNKS | MODIFIES, .prepare = use_parent_entry, .work = remove_work};
 
 static int take_destination(struct request *request)
 {
@@ -212,7 +215,7 @@ static int rename_prepare(struct request *request)
 {
     int error = take_destination(request);
 
-    return error ? error : go_to_parent(request);
+    return error ? error : use_parent_entry(request);
 }
 
 static int renameat_prepare(struct request *request)
@@ -232,10 +235,12 @@ static int rename_work(struct request *request)
     const struct step *step = &request->step;
     int error = request->in.type == P9_TRENAME ? check_entry(request) : 0;
 
-    if (!error && renameat2(step->main.node->fd, request->name, step->other.node->fd,
-                            request->other_name, request->in.rename.flags) != 0)
+    if (error)
+        return error;
+    if (renameat2(step->main.node->fd, request->name, step->other.node->fd, request->other_name,
+                  request->in.rename.flags) != 0)
         return -errno;
-    return error;
+    return 0;
 }
 
 static int rename_finish(struct request *request, int error)

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    CREATE_ATTEMPTS = 64, /* against somebody who keeps making and removing the name */
+    CREATE_ATTEMPTS = 64, /* in case somebody keeps making and removing the name */
 };
 
 static bool open_modifies(const struct request *request)
@@ -30,10 +30,12 @@ static int host_flags(uint32_t wire_flags)
 /* Opening a FIFO could hang, and opening a device would reach the host's hardware. */
 static int check_openable(mode_t type)
 {
-    return S_ISREG(type) || S_ISDIR(type) ? 0 : S_ISLNK(type) ? -ELOOP : -ENXIO;
+    if (S_ISREG(type) || S_ISDIR(type))
+        return 0;
+    return S_ISLNK(type) ? -ELOOP : -ENXIO;
 }
 
-/* The file is made first, so that nothing can fail once the work is done. */
+/* Allocates the struct file, as step.state, before the work, so that nothing can fail after it. */
 static int prepare_file(struct request *request, uint32_t wire_flags)
 {
     struct session *session = request->session;
@@ -178,12 +180,14 @@ static int lcreate_work(struct request *request)
 static int lcreate_finish(struct request *request, int error)
 {
     struct step *step = &request->step;
-    struct node *child = error ? NULL : node_child(step->main.node, request->name, &step->found);
-
-    if (child)
-        fid_move(step->fid, child);
+    if (error)
+        return open_finish(request, error);
+    struct node *child = node_child(step->main.node, request->name, &step->found);
+    if (!child)
+        return open_finish(request, -ENOMEM);
+    fid_move(step->fid, child);
     node_release(child);
-    return open_finish(request, error || child ? error : -ENOMEM);
+    return open_finish(request, 0);
 }
 
 const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
@@ -197,7 +201,7 @@ static void log_lost_writes(struct request *request, int error)
                 request->step.fid->node->key->name, strerror(-error));
 }
 
-/* step.flag: the file system has been asked, so an error is its own. */
+/* step.flag: close(2) has been called, so an error comes from the file system. */
 static int fflush_work(struct request *request)
 {
     int error = file_flush(request->step.file);
@@ -228,7 +232,7 @@ static int clunk_prepare(struct request *request)
 {
     const struct fid *fid = request->step.fid;
 
-    /* With other requests on the fid, the last of them has it closed. */
+    /* If other requests hold the fid, its file is closed when the last of them releases it. */
     return clunk_modifies(request) || (fid->file && fid->references == 1) ? NEXT_WORK : NEXT_REPLY;
 }
 

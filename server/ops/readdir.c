@@ -24,6 +24,15 @@ static int readdir_prepare(struct request *request)
     return NEXT_WORK;
 }
 
+static void stat_entry(const struct step *step, const char *name, struct p9_attributes *attributes)
+{
+    const struct node *directory = step->main.node;
+
+    if (attributes_of_entry(&step->attribute_options, directory->fd, &directory->id, name,
+                            attributes) == 0)
+        attributes_note_acl(&step->attribute_options, directory->fd, name, attributes);
+}
+
 /* Returns false if the entry does not fit. */
 static bool add_entry(struct request *request, const struct dirent64 *host)
 {
@@ -39,11 +48,8 @@ static bool add_entry(struct request *request, const struct dirent64 *host)
         return false;
     if (p9_string_is(entry.name, ".."))
         id = step->found.id;
-    else if (plus && !p9_string_is(entry.name, ".") &&
-             attributes_of_entry(&step->attribute_options, directory->fd, &directory->id,
-                                 host->d_name, &entry.attributes) == 0)
-        attributes_note_acl(&step->attribute_options, directory->fd, host->d_name,
-                            &entry.attributes);
+    else if (plus && !p9_string_is(entry.name, "."))
+        stat_entry(step, host->d_name, &entry.attributes);
 
     if (entry.attributes.valid)
         entry.type = (uint8_t)IFTODT(entry.attributes.mode);
@@ -61,14 +67,17 @@ static int list(struct request *request, struct file *file)
 {
     _Alignas(struct dirent64) char batch[BATCH_SIZE];
     const uint32_t *used = &request->out.payload.count;
+    /* About how much larger an entry is on the wire than in getdents64's buffer. */
     size_t growth = request->in.type == P9_TREADDIRPLUS ? 6 : 1;
 
-    if (file->position != request->in.io.offset &&
-        lseek(file->fd, (off_t)request->in.io.offset, SEEK_SET) < 0)
-        return -errno;
+    if (file->position != request->in.io.offset) {
+        if (lseek(file->fd, (off_t)request->in.io.offset, SEEK_SET) < 0)
+            return -errno;
+    }
     file->position = request->in.io.offset;
     for (;;) {
-        /* Reading much more than will fit would make a long directory cost its length squared. */
+        /* Entries that do not fit are read again by the next request, so read few more than will.
+         */
         size_t wanted = (request->step.room - *used) / growth + sizeof(struct dirent64);
         ssize_t length = getdents64(file->fd, batch, MIN(wanted, sizeof batch));
         if (length <= 0) /* a removed directory says ENOENT, and is empty */
@@ -91,7 +100,7 @@ static int readdir_work(struct request *request)
 
     pthread_mutex_lock(&file->mutex);
     int error = list(request, file);
-    /* Only a seek to the start makes the host look at the directory afresh. */
+    /* A request for offset 0 must always seek, as rewinddir(3) does, to see the current entries. */
     if (file->position == 0)
         file->position = UNKNOWN_POSITION;
     pthread_mutex_unlock(&file->mutex);

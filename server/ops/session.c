@@ -9,12 +9,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* For another process to let go of a session. Less than a client waits for the handshake. */
+/* How long to wait for another process to end a session. Less than a client waits for the
+ * handshake. */
 #define PREDECESSOR_TIMEOUT (4 * SECOND)
 
 enum {
-    /* In the last byte of a secret: other processes can see the session. */
-    SECRET_IS_SHOWN = 1,
+    /* In the last byte of a secret: the session has set a session marker. */
+    SECRET_HAS_MARKER = 1,
 };
 
 static bool starts_with(struct p9_string text, const char *prefix)
@@ -69,8 +70,9 @@ static int auth_prepare(struct request *request)
 
 const struct operation op_auth = {.prepare = auth_prepare};
 
-/* The start time keeps a client from naming, after a restart, somebody's connection by accident. */
-static uint64_t session_id(const struct session *session)
+/* The id in Rsession. Mixing in the start time keeps an id from before a restart from naming
+ * somebody else's session by accident. */
+static uint64_t public_id(const struct session *session)
 {
     return session->server->started * UINT64_C(0x9e3779b97f4a7c15) + session->id;
 }
@@ -80,7 +82,7 @@ static void describe_session(struct request *request)
     const struct server *server = request->session->server;
     struct p9_session *reply = &request->out.session;
 
-    *reply = (struct p9_session){.id = session_id(request->session)};
+    *reply = (struct p9_session){.id = public_id(request->session)};
     memcpy(reply->boot_id, server->boot_id, sizeof reply->boot_id);
     for (size_t i = 0; i < server->export_count; i++) {
         /* A reload may turn squashing on, and a session is not told again. */
@@ -98,12 +100,13 @@ static int session_prepare(struct request *request)
     return old && old != request->out.session.id ? NEXT_WORK : NEXT_REPLY;
 }
 
+/* step.flag: the old session has yet to wind down, so the shards must be visited again. */
 static void session_visit(struct request *request, struct shard *shard)
 {
     struct session *old;
 
     LIST_FOREACH (old, &shard->sessions, link) {
-        if (session_id(old) == request->in.session.id &&
+        if (public_id(old) == request->in.session.id &&
             peer_equals(&old->peer, &request->session->peer)) {
             session_close(old);
             request->step.flag = true;
@@ -113,10 +116,12 @@ static void session_visit(struct request *request, struct shard *shard)
 
 static int session_finish(struct request *request, int error)
 {
-    bool lingers = request->step.flag;
+    bool still_there = request->step.flag;
 
     request->step.flag = false;
-    return error ? error : lingers ? NEXT_LATER : NEXT_REPLY;
+    if (error)
+        return error;
+    return still_there ? NEXT_LATER : NEXT_REPLY;
 }
 
 const struct operation op_session = {.flags = UNCHAINED,
@@ -124,7 +129,7 @@ const struct operation op_session = {.flags = UNCHAINED,
                                      .visit = session_visit,
                                      .finish = session_finish};
 
-/* Tresume first ends its predecessor among this process's connections (visit), and then among other
+/* Tresume first ends its predecessor among this process's sessions (visit), and then among other
  * processes (work). step.found.fd: the attached directory, opened for reading. step.flag: the
  * predecessor is still there. */
 
@@ -148,7 +153,7 @@ static int resume_prepare(struct request *request)
     describe_session(request);
     if (getrandom(reply->secret, sizeof reply->secret, 0) != sizeof reply->secret)
         return -EIO;
-    reply->secret[P9_SECRET_SIZE - 1] |= SECRET_IS_SHOWN;
+    reply->secret[P9_SECRET_SIZE - 1] |= SECRET_HAS_MARKER;
     memcpy(session->secret, reply->secret, sizeof session->secret);
     clock_gettime(CLOCK_REALTIME, &now);
     reply->host_time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
@@ -171,7 +176,7 @@ static void resume_visit(struct request *request, struct shard *shard)
     }
 }
 
-/* Another kernel can still be writing only to a file system that hosts share. */
+/* A server under another kernel can still be writing only if the file system is a network one. */
 static uint8_t predecessor_of_other_boot(int directory)
 {
     struct statfs filesystem;
@@ -192,13 +197,15 @@ static uint8_t end_in_other_process(struct request *request)
         return P9_PREDECESSOR_UNKNOWN;
     if (memcmp(old->boot_id, server->boot_id, sizeof old->boot_id) != 0)
         return predecessor_of_other_boot(step->main.node->fd);
-    if (step->found.fd < 0 || !(old->secret[P9_SECRET_SIZE - 1] & SECRET_IS_SHOWN))
+    if (step->found.fd < 0 || !(old->secret[P9_SECRET_SIZE - 1] & SECRET_HAS_MARKER))
         return P9_PREDECESSOR_UNKNOWN;
     int error = session_marker_find(step->found.fd, &marker);
     if (error != -EBUSY)
         return error ? P9_PREDECESSOR_UNKNOWN : P9_PREDECESSOR_GONE;
-    if (marker.pid && privsep_kill_predecessor(server->privsep, marker) == 0)
-        return P9_PREDECESSOR_ENDED;
+    if (marker.pid) {
+        if (privsep_kill_predecessor(server->privsep, marker) == 0)
+            return P9_PREDECESSOR_ENDED;
+    }
     step->flag = clock_now() - request->started < PREDECESSOR_TIMEOUT;
     return P9_PREDECESSOR_UNKNOWN;
 }
@@ -222,7 +229,7 @@ static int resume_work(struct request *request)
     struct session_marker own = {session_marker_byte(reply->secret),
                                  server->has_one_client ? getpid() : 0};
     if (session_marker_set(step->found.fd, own) != 0)
-        reply->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_IS_SHOWN;
+        reply->secret[P9_SECRET_SIZE - 1] &= (uint8_t)~SECRET_HAS_MARKER;
     return 0;
 }
 
@@ -231,13 +238,13 @@ static int resume_finish(struct request *request, int error)
     struct session *session = request->session;
     const struct p9_session *reply = &request->out.session;
     struct step *step = &request->step;
-    bool lingers = step->flag;
+    bool still_there = step->flag;
 
     step->flag = false;
     session->marker_fd = MAX(step->found.fd, -1);
     if (error)
         return error;
-    if (lingers)
+    if (still_there)
         return NEXT_LATER;
     if (!step->has_visited) {
         step->has_visited = true;

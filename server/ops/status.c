@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define STUCK_AFTER SECOND
-/* For all but the clients. */
+/* Of the reply, for everything but the list of clients. */
 #define SUMMARY_ROOM (3 * KIB)
 
 enum {
@@ -54,9 +54,11 @@ static json_t *client_json(const struct session *session, uint64_t now)
     for (size_t i = 0; i < TAG_BUCKETS; i++) {
         LIST_FOREACH (request, &session->requests.tags[i], tag_link) {
             uint64_t age = now - request->started;
-            if (age >= STUCK_AFTER && request->in.type != P9_TCHANGES &&
-                stuck_count++ < MAX_LISTED_STUCK)
+            if (age < STUCK_AFTER || request->in.type == P9_TCHANGES)
+                continue;
+            if (stuck_count < MAX_LISTED_STUCK)
                 json_array_append_new(stuck, stuck_json(request, age));
+            stuck_count++;
         }
     }
     return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)session->id, "peer",
@@ -68,7 +70,7 @@ static json_t *client_json(const struct session *session, uint64_t now)
                      counters_json(&session->counters), "stuck_count", stuck_count, "stuck", stuck);
 }
 
-static bool may_look(const struct session *session)
+static bool may_see_status(const struct session *session)
 {
     const struct server *server = session->server;
 
@@ -82,7 +84,7 @@ static bool may_look(const struct session *session)
 
 static int status_prepare(struct request *request)
 {
-    if (!may_look(request->session)) {
+    if (!may_see_status(request->session)) {
         session_log(request->session, "refused the status: it is for trusted local users");
         return -EACCES;
     }
@@ -108,8 +110,9 @@ static void status_visit(struct request *request, struct shard *shard)
         json_t *client = client_json(session, now);
         size_t size = json_dumpb(client, NULL, 0, JSON_COMPACT) + 1;
         counters_merge(&status->totals, &session->counters);
-        if (client && SUMMARY_ROOM + status->client_bytes + size <= request->step.room &&
-            json_array_append(status->clients, client) == 0)
+        bool fits = client && SUMMARY_ROOM + status->client_bytes + size <= request->step.room;
+        int error = fits ? json_array_append(status->clients, client) : -EMSGSIZE;
+        if (!error)
             status->client_bytes += size;
         else
             status->omitted++;
@@ -138,10 +141,15 @@ static int status_finish(struct request *request, int error)
     struct step *step = &request->step;
     struct status *status = step->state;
 
-    if (!error && !(error = step_allocate_reply(request))) {
+    if (!error)
+        error = step_allocate_reply(request);
+    if (!error) {
         json_t *whole = status_json(status, request->session->server);
         size_t length = json_dumpb(whole, (char *)step->buffer->data, step->room, JSON_COMPACT);
-        error = length == 0 ? -ENOMEM : length > step->room ? -EMSGSIZE : 0;
+        if (length == 0)
+            error = -ENOMEM;
+        else if (length > step->room)
+            error = -EMSGSIZE;
         request->out.payload.count = (uint32_t)length;
         json_decref(whole);
     }

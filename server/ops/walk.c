@@ -31,13 +31,14 @@ static struct p9_qid qid_here(const struct step *step)
     return step_qid(step, step->main.node);
 }
 
-/* Only the first name's failure is an error. */
+/* Only the first name's failure is an Rlerror. A later one gives a short Rwalk. */
 static int walk_fail(const struct request *request, int error)
 {
     return request->out.walked.count == 0 ? error : NEXT_REPLY;
 }
 
-static int walk_on(struct request *request)
+/* Goes through the names that need no look-up, and asks for work at the first that does. */
+static int continue_walk(struct request *request)
 {
     struct step *step = &request->step;
     struct p9_rwalk *walked = &request->out.walked;
@@ -67,12 +68,15 @@ static int walk_on(struct request *request)
 static int walk_prepare(struct request *request)
 {
     const struct p9_twalk *walk = &request->in.walk;
-    int error = walk->newfid != request->in.fid ? step_take_new_fid(request, walk->newfid)
-                : walk->count > 0               ? step_claim_fid(request)
-                                                : 0;
+    int error = 0;
+
+    if (walk->newfid != request->in.fid)
+        error = step_take_new_fid(request, walk->newfid);
+    else if (walk->count > 0)
+        error = step_claim_fid(request);
 
     request->out.walked.count = 0;
-    return error ? error : walk_on(request);
+    return error ? error : continue_walk(request);
 }
 
 static int walk_finish(struct request *request, int error)
@@ -82,16 +86,17 @@ static int walk_finish(struct request *request, int error)
     if (error)
         return walk_fail(request, error);
     request->out.walked.qids[request->out.walked.count++] = qid_here(&request->step);
-    return walk_on(request);
+    return continue_walk(request);
 }
 
 const struct operation op_walk = {
     .prepare = walk_prepare, .work = descend_work, .finish = walk_finish};
 
-/* An attach first finds its account, and then walks from the export's root. */
-struct attaching {
-    struct attachment attachment; /* first, since it is freed as one */
-    struct p9_string below;
+/* step.state of a Tattach. It first looks up its account, while it has no main node, and then walks
+ * from the export's root. */
+struct attach_state {
+    struct attachment attachment; /* first, since attachment_release frees the whole */
+    struct p9_string below;       /* the part of the aname that is still to be walked */
 };
 
 static int refuse_attach(struct request *request, int error, const char *reason)
@@ -113,11 +118,11 @@ static int refuse_peer(struct request *request, int error, const char *why)
     return refuse_attach(request, error, reason);
 }
 
-static int attach_on(struct request *request)
+static int continue_attach(struct request *request)
 {
     struct step *step = &request->step;
-    struct attaching *attaching = step->state;
-    struct p9_string name = export_next_name(&attaching->below);
+    struct attach_state *attach_state = step->state;
+    struct p9_string name = export_next_name(&attach_state->below);
 
     if (!S_ISDIR(step->main.node->type))
         return refuse_attach(request, -ENOTDIR, "that is not a directory; links are not followed");
@@ -126,8 +131,8 @@ static int attach_on(struct request *request)
         return error ? refuse_attach(request, error, "an aname cannot have \"..\" or such a name")
                      : NEXT_WORK;
     }
-    attaching->attachment.root = node_hold(step->main.node);
-    fid_make(step->new_fid, &attaching->attachment, step->main.node);
+    attach_state->attachment.root = node_hold(step->main.node);
+    fid_make(step->new_fid, &attach_state->attachment, step->main.node);
     request->out.qid = qid_here(step);
     session_end_handshake(request->session);
     return NEXT_REPLY;
@@ -136,21 +141,21 @@ static int attach_on(struct request *request)
 static int attach_from_root(struct request *request)
 {
     struct attachment *attachment = request->step.state;
-    int error = attachment->account
-                    ? step_set_identity(request, attachment->export, attachment->account)
-                    : -ENOMEM;
-    struct node *root =
-        error ? NULL : node_root(&request->session->nodes, &attachment->export->root);
-
+    if (!attachment->account)
+        return -ENOMEM;
+    int error = step_set_identity(request, attachment->export, attachment->account);
+    if (error)
+        return error;
+    struct node *root = node_root(&request->session->nodes, &attachment->export->root);
     if (!root)
-        return error ? error : -ENOMEM;
+        return -ENOMEM;
     request->job.waits = false;
     step_set_node(&request->step.main, root);
     node_release(root);
-    return attach_on(request);
+    return continue_attach(request);
 }
 
-/* Puts in `name` whom the attach is for. */
+/* Stores in request->name the name or number of the user that the attach is for. */
 static void name_user(struct request *request, enum admission admission)
 {
     const struct p9_tattach *attach = &request->in.attach;
@@ -183,15 +188,19 @@ static int attach_prepare(struct request *request)
     if (admission == ADMIT_AS_ITSELF && attach->n_uname != P9_NONUNAME &&
         attach->n_uname != session->peer.uid)
         return refuse_peer(request, -EPERM, "the peer may act only as itself");
-    int error = attach->afid != P9_NOFID ? -EBADF : step_take_new_fid(request, request->in.fid);
-    struct attaching *attaching = error ? NULL : malloc(sizeof *attaching);
-    if (!attaching)
-        return error ? error : -ENOMEM;
-    *attaching = (struct attaching){{.references = 1, .export = export}, below};
-    request->step.state = attaching;
+    if (attach->afid != P9_NOFID)
+        return -EBADF;
+    int error = step_take_new_fid(request, request->in.fid);
+    if (error)
+        return error;
+    struct attach_state *attach_state = malloc(sizeof *attach_state);
+    if (!attach_state)
+        return -ENOMEM;
+    *attach_state = (struct attach_state){{.references = 1, .export = export}, below};
+    request->step.state = attach_state;
 
     if (admission == ADMIT_AS_ITSELF && session->peer.account) {
-        attaching->attachment.account = account_hold(session->peer.account);
+        attach_state->attachment.account = account_hold(session->peer.account);
         return attach_finish(request, 0);
     }
     name_user(request, admission);
@@ -215,14 +224,15 @@ static int attach_work(struct request *request)
 
 static int attach_finish(struct request *request, int error)
 {
+    bool has_root = request->step.main.node;
     int next;
 
-    if (!error && !request->step.main.node)
-        next = attach_from_root(request);
-    else if (error || (error = descend_finish(request)))
+    if (!error && has_root)
+        error = descend_finish(request);
+    if (error)
         next = error == -EINTR ? error : refuse_attach(request, error, strerror(-error));
     else
-        next = attach_on(request);
+        next = has_root ? continue_attach(request) : attach_from_root(request);
     if (next != NEXT_WORK)
         attachment_release(request->step.state);
     return next;

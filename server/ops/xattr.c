@@ -7,7 +7,7 @@
 #include <sys/xattr.h>
 
 enum {
-    FETCH_ATTEMPTS = 8, /* against a value that keeps growing */
+    FETCH_ATTEMPTS = 8, /* in case the value keeps growing between the two calls */
 };
 
 static int take_name(struct request *request)
@@ -23,7 +23,7 @@ static int take_name(struct request *request)
     return 0;
 }
 
-/* NULL if clients may not have it. */
+/* NULL if the name is reserved by --map-owners. */
 static const char *host_name(const struct step *step, const char *name)
 {
     return step->attribute_options.mapped ? owner_xattr_host_name(name) : name;
@@ -75,11 +75,12 @@ static int xattrwalk_work(struct request *request)
         struct xattr *xattr = step->state = calloc(1, sizeof *xattr + (size_t)size);
         if (!xattr)
             return -ENOMEM;
-        if (size > 0 && (size = fetch(request, xattr->value, (size_t)size)) < 0) {
-            if (size != -ERANGE)
-                return (int)size;
+        if (size > 0)
+            size = fetch(request, xattr->value, (size_t)size);
+        if (size == -ERANGE)
             continue;
-        }
+        if (size < 0)
+            return (int)size;
         xattr->size = step->attribute_options.mapped && !*request->name
                           ? owner_xattr_filter_names((char *)xattr->value, (size_t)size)
                           : (size_t)size;
@@ -93,7 +94,9 @@ static int xattrwalk_finish(struct request *request, int error)
     struct step *step = &request->step;
     struct xattr *xattr = step->state;
 
-    if (error || (error = check_size(request, xattr->size))) {
+    if (!error)
+        error = check_size(request, xattr->size);
+    if (error) {
         free(xattr);
         return error;
     }
@@ -116,7 +119,11 @@ static int xattrcreate_prepare(struct request *request)
 
     if (!error && !host_name(&request->step, request->name))
         error = -EPERM;
-    if (error || (error = check_size(request, in->size)) || (error = step_claim_fid(request)))
+    if (!error)
+        error = check_size(request, in->size);
+    if (!error)
+        error = step_claim_fid(request);
+    if (error)
         return error;
     struct xattr *xattr = calloc(1, sizeof *xattr + in->size);
     if (!xattr)
@@ -171,8 +178,10 @@ int xattr_commit(struct request *request)
 
     if (xattr->filled != xattr->size || !name)
         return -EINVAL;
-    if (xattr->size == 0 && (is_acl || xattr->flags == P9_XATTR_REPLACE))
-        return removexattr(path.text, name) == 0 || (is_acl && errno == ENODATA) ? 0 : -errno;
+    if (xattr->size == 0 && (is_acl || xattr->flags == P9_XATTR_REPLACE)) {
+        int error = removexattr(path.text, name) == 0 ? 0 : -errno;
+        return is_acl && error == -ENODATA ? 0 : error;
+    }
     int flags = (xattr->flags & P9_XATTR_CREATE ? XATTR_CREATE : 0) |
                 (xattr->flags & P9_XATTR_REPLACE ? XATTR_REPLACE : 0);
     return setxattr(path.text, name, xattr->value, xattr->size, flags) == 0 ? 0 : -errno;

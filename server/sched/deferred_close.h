@@ -1,5 +1,5 @@
-/* Closing a descriptor can hang, so it is a job like any other. A disposal counts one connection's
- * jobs of that kind, which it must outlive. On the loop. */
+/* close(2) can hang, as on NFS, so it runs as a job like any other system call. A deferred_close
+ * counts one session's jobs of that kind, and must outlive them. On the event loop. */
 #pragma once
 
 #include "server/sched/executor.h"
@@ -7,10 +7,10 @@
 struct deferred_close {
     struct executor *executor;
     unsigned pending;
-    void (*drained)(struct deferred_close *closes);
+    void (*drained)(struct deferred_close *closes); /* called when `pending` drops to 0 */
 };
 
-/* The job's `finish` must call deferred_close_done. */
+/* Borrows the job, whose `finish` must call deferred_close_done. */
 void deferred_close_submit(struct deferred_close *closes, struct job *job);
 void deferred_close_done(struct deferred_close *closes);
 

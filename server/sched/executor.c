@@ -63,10 +63,10 @@ void executor_post(struct executor *executor, struct job *job)
 static bool admit(struct job *job, enum job_state from, enum job_state to)
 {
     change_state(job, from, JOB_IDLE);
-    if (job->admit && !job->admit(job))
-        return false;
-    change_state(job, JOB_IDLE, to);
-    return true;
+    bool admitted = job->admit ? job->admit(job) : true;
+    if (admitted)
+        change_state(job, JOB_IDLE, to);
+    return admitted;
 }
 
 static void work_on_worker(struct task *task, void *thread_state)
@@ -215,7 +215,9 @@ int executor_init(struct executor *executor, bool (*after_jobs)(struct executor 
     if (executor->base)
         executor->wake_event =
             event_new(executor->base, executor->wake_fd, EV_READ | EV_PERSIST, on_wake, executor);
-    return executor->wake_event && event_add(executor->wake_event, NULL) == 0 ? 0 : -ENOMEM;
+    if (!executor->wake_event)
+        return -ENOMEM;
+    return event_add(executor->wake_event, NULL) == 0 ? 0 : -ENOMEM;
 }
 
 void executor_start(struct executor *executor, struct threadpool *pool)

@@ -21,7 +21,7 @@ struct worker {
 struct threadpool {
     struct threadpool_options options;
     pthread_t supervisor;
-    atomic_bool asleep;
+    atomic_bool asleep; /* the supervisor has stopped calling `monitor` */
 
     pthread_mutex_t mutex;
     pthread_cond_t has_task, needs_supervisor;
@@ -109,8 +109,8 @@ static bool join_and_spawn_workers(struct threadpool *pool)
 static bool run_monitor(struct threadpool *pool)
 {
     pthread_mutex_unlock(&pool->mutex);
-    /* Set first: whatever `watch` then misses is followed by a threadpool_wake_supervisor that sees
-     * the flag. */
+    /* Set first: whatever `monitor` then misses is followed by a threadpool_wake_supervisor that
+     * sees the flag. */
     atomic_store(&pool->asleep, true);
     bool busy = pool->options.monitor(pool->options.context);
     if (busy)
@@ -126,8 +126,10 @@ static void *supervisor_main(void *argument)
 
     pthread_mutex_lock(&pool->mutex);
     for (;;) {
-        if (!atomic_load(&pool->asleep) && clock_now() >= next_tick && run_monitor(pool))
-            next_tick = clock_now() + MONITOR_INTERVAL;
+        if (!atomic_load(&pool->asleep) && clock_now() >= next_tick) {
+            if (run_monitor(pool))
+                next_tick = clock_now() + MONITOR_INTERVAL;
+        }
         bool spawn_failed = join_and_spawn_workers(pool);
         if (pool->stopping && pool->workers == 0 && pool->queued == 0)
             break;

@@ -1,7 +1,8 @@
-/* Threads that run tasks, started on demand and ended when long idle.
+/* A pool of worker threads, spawned on demand and ended after a long idle time.
  *
- * One supervisor thread starts all the others, so none inherits the credentials that a task left on
- * its thread. It also keeps watch for the crew's owner. Any thread may call these functions. */
+ * One supervisor thread spawns all the workers, so none inherits the fsuid, groups or capabilities
+ * that a task left on its thread. The supervisor also calls the owner's `monitor`. Any thread may
+ * call these functions. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,6 +34,6 @@ void threadpool_free(struct threadpool *pool);
 /* A task never waits for another to end, unless no more threads can be had. */
 void threadpool_run(struct threadpool *pool, struct task *task);
 
-/* Makes sure that `watch` is called after what the caller has stored so far. Costs one load while
+/* Makes sure that `monitor` is called after what the caller has stored so far. Costs one load while
  * the supervisor is awake. */
 void threadpool_wake_supervisor(struct threadpool *pool);

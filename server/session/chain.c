@@ -39,7 +39,9 @@ static int check_steps(struct p9_payload rest)
     unsigned count = 0;
 
     for (; rest.count > 0; count++) {
-        if (count == P9_CHAIN_MAX_STEPS || p9_decode_step(&step, &rest) != 0)
+        if (count == P9_CHAIN_MAX_STEPS)
+            return -EPROTO;
+        if (p9_decode_step(&step, &rest) != 0)
             return -EPROTO;
     }
     return count > 0 ? 0 : -EPROTO;

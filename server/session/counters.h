@@ -1,4 +1,4 @@
-/* What Tstatus reports of the requests that have ended. On the loop. */
+/* What Tstatus reports of the requests that have ended. On the event loop of their shard. */
 #pragma once
 
 #include "common/base.h"
@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 enum {
-    LATENCY_BUCKETS = 26, /* the last starts at 17 seconds */
+    LATENCY_BUCKETS = 26, /* powers of two of microseconds; the last starts at 17 seconds */
 };
 
 struct counters {

@@ -85,10 +85,9 @@ static bool free_descriptors_for_retry(struct request *request)
 
 static void finish_work(struct request *request, int error)
 {
-    if (error == -EMFILE && free_descriptors_for_retry(request))
-        proceed(request, NEXT_LATER);
-    else
-        proceed(request, run_finish(request, error));
+    bool retry = error == -EMFILE ? free_descriptors_for_retry(request) : false;
+
+    proceed(request, retry ? NEXT_LATER : run_finish(request, error));
 }
 
 /* Large replies get their buffer at the last moment, so that requests which wait for a dead file
@@ -99,16 +98,17 @@ static bool on_admit(struct job *job)
 
     if (request->step.room == 0 || request->step.buffer)
         return true;
-    bool must_wait = session_is_congested(request->session) || chain_must_wait(request);
-    int error = must_wait ? 0 : step_allocate_reply(request);
-    if (!must_wait && !error)
-        return true;
-    request_set_state(request, REQUEST_ACTIVE);
-    if (must_wait)
+    if (session_is_congested(request->session) || chain_must_wait(request)) {
+        request_set_state(request, REQUEST_ACTIVE);
         request_set_state(request, REQUEST_THROTTLED);
-    else
+        return false;
+    }
+    int error = step_allocate_reply(request);
+    if (error) {
+        request_set_state(request, REQUEST_ACTIVE);
         proceed(request, run_finish(request, error));
-    return false;
+    }
+    return !error;
 }
 
 static void on_work(struct job *job, void *thread_state)
@@ -248,7 +248,8 @@ static void proceed(struct request *request, int next)
             abandon(request, next);
         }
         set_result(request, next);
-        if (!request->chain.active || !chain_record_reply(request))
+        bool has_next_step = request->chain.active ? chain_record_reply(request) : false;
+        if (!has_next_step)
             break;
         step_release(request);
         request->step = (struct step){0};

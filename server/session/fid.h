@@ -1,7 +1,7 @@
-/* A connection's fids. On the loop.
+/* A session's fids: the numbers by which its client names files. On the session's event loop.
  *
- * The table holds a reference, and so does each request on the fid, so a clunk never pulls a
- * descriptor from under work in progress. */
+ * The table holds a reference to each fid, and so does each request on it, so a Tclunk never closes
+ * a descriptor that work in progress still uses. A fid holds or owns all that it points at. */
 #pragma once
 
 #include "server/fs/export.h"
@@ -16,9 +16,9 @@ struct attachment {
     struct account *account;
 };
 
-/* An extended attribute on its way in or out. */
+/* The value of an extended attribute, which the client is reading or writing through a fid. */
 struct xattr {
-    bool incoming;
+    bool incoming; /* from Txattrcreate, not Txattrwalk */
     uint32_t flags;
     size_t size, filled;
     char name[P9_NAME_MAX + 1];
@@ -36,7 +36,7 @@ struct fid {
     bool claimed; /* a request is opening or moving it */
 
     unsigned references;
-    bool hashed;
+    bool hashed; /* it is in the table, under its number */
     struct table_entry entry;
     struct fid_table *table;
 };
@@ -44,17 +44,18 @@ struct fid {
 struct fid_table {
     struct table fids;
     struct watcher watcher;
-    size_t open_files, opening;
+    size_t open_files;
+    size_t opening; /* opens in flight, which count against the limit already */
     size_t xattr_bytes;
 };
 
-/* Whether made yet or not. Borrowed. */
+/* Returns a borrowed fid, which may be only reserved so far, or NULL. */
 struct fid *fid_find(const struct fid_table *table, uint32_t number);
 /* Claims an unused number. Returns a fid with a reference for the caller, or NULL. */
 struct fid *fid_reserve(struct fid_table *table, uint32_t number);
-/* Makes a reserved fid usable. Holds both. */
+/* Makes a reserved fid usable. Holds the attachment and the node. */
 void fid_make(struct fid *fid, struct attachment *attachment, struct node *node);
-/* Frees the number. May be repeated. */
+/* Frees the number, and drops the table's reference. May be repeated. */
 void fid_remove(struct fid *fid);
 void fid_remove_all(struct fid_table *table);
 
