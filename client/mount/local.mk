@@ -1,50 +1,50 @@
 bin_PROGRAMS += ninepin-mount
 ninepin_mount_SOURCES = \
-	client/mount/absence.c client/mount/absence.h \
-	client/mount/access.c \
-	client/mount/ahead.c client/mount/ahead.h \
-	client/mount/attributes.c \
-	client/mount/cache.c client/mount/cache.h \
-	client/mount/close.c \
-	client/mount/cookie.c client/mount/cookie.h \
-	client/mount/device.c client/mount/device.h \
-	client/mount/directory.c \
-	client/mount/extent.c \
-	client/mount/handle.c client/mount/handle.h \
-	client/mount/held.c client/mount/held.h \
-	client/mount/inode.c client/mount/inode.h \
-	client/mount/interrupt.c client/mount/interrupt.h \
-	client/mount/kernel_size.c client/mount/kernel_size.h \
-	client/mount/late_error.c client/mount/late_error.h \
-	client/mount/lease.c client/mount/lease.h \
+	client/fs/cache/xattrs.c client/fs/cache/xattrs.h \
+	client/fs/ops/access.c \
+	client/fs/services/readahead.c client/fs/services/readahead.h \
+	client/fs/ops/attributes.c \
+	client/fs/cache/cache.c client/fs/cache/cache.h \
+	client/fs/ops/close.c \
+	client/fs/core/cookie.c client/fs/core/cookie.h \
+	client/mount/fuse.c client/mount/fuse.h \
+	client/fs/ops/readdir.c \
+	client/fs/ops/fallocate.c \
+	client/fs/core/handle.c client/fs/core/handle.h \
+	client/fs/core/lock_table.c client/fs/core/lock_table.h \
+	client/fs/cache/inode.c client/fs/cache/inode.h \
+	client/fs/core/interrupt.c client/fs/core/interrupt.h \
+	client/fs/cache/kernel_size.c client/fs/cache/kernel_size.h \
+	client/fs/services/late_error.c client/fs/services/late_error.h \
+	client/fs/cache/lease.c client/fs/cache/lease.h \
 	client/mount/libfuse.h \
-	client/mount/listing.c client/mount/listing.h \
-	client/mount/lock.c \
-	client/mount/lock_stamp.c client/mount/lock_stamp.h \
-	client/mount/lookup.c \
-	client/mount/lost_lock.c client/mount/lost_lock.h \
+	client/fs/services/listing.c client/fs/services/listing.h \
+	client/fs/ops/lock.c \
+	client/fs/services/lock_stamp.c client/fs/services/lock_stamp.h \
+	client/fs/ops/lookup.c \
+	client/fs/services/lost_lock.c client/fs/services/lost_lock.h \
 	client/mount/main.c \
-	client/mount/make.c \
+	client/fs/ops/create.c \
 	client/mount/mount.c client/mount/mount.h \
 	client/mount/mountpoint.c client/mount/mountpoint.h \
-	client/mount/move.c \
+	client/fs/ops/rename.c \
 	client/mount/notifier.c client/mount/notifier.h \
-	client/mount/open.c \
-	client/mount/operations.h \
+	client/fs/ops/open.c \
+	client/fs/ops/ops.h \
 	client/mount/options.c client/mount/options.h \
-	client/mount/process.c client/mount/process.h \
-	client/mount/reach.c client/mount/reach.h \
-	client/mount/read.c \
-	client/mount/reply.c client/mount/reply.h \
-	client/mount/request.c client/mount/request.h \
-	client/mount/request_send.c \
-	client/mount/restore.c client/mount/restore.h \
-	client/mount/retry.c client/mount/retry.h \
-	client/mount/scout.c client/mount/scout.h \
-	client/mount/statfs.c client/mount/statfs.h \
-	client/mount/watch.c client/mount/watch.h \
-	client/mount/write.c \
-	client/mount/xattr.c
+	client/fs/core/process.c client/fs/core/process.h \
+	client/fs/services/fid_lookup.c client/fs/services/fid_lookup.h \
+	client/fs/ops/read.c \
+	client/fs/core/reply.c client/fs/core/reply.h \
+	client/fs/core/request.c client/fs/core/request.h \
+	client/fs/core/steps.c \
+	client/fs/services/recovery.c client/fs/services/recovery.h \
+	client/fs/core/retry.c client/fs/core/retry.h \
+	client/fs/services/prefetch.c client/fs/services/prefetch.h \
+	client/fs/ops/statfs.c client/fs/ops/statfs.h \
+	client/fs/services/watch.c client/fs/services/watch.h \
+	client/fs/ops/write.c \
+	client/fs/ops/xattr.c
 ninepin_mount_LDADD = $(CLIENT_LIBS) $(FUSE_LIBS)
 
 dist_man_MANS += man/ninepin-mount.1

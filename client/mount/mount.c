@@ -1,10 +1,10 @@
 #include "client/mount/mount.h"
 
-#include "client/mount/cache.h"
-#include "client/mount/handle.h"
+#include "client/fs/cache/cache.h"
+#include "client/fs/core/handle.h"
+#include "client/fs/ops/statfs.h"
+#include "client/fs/services/recovery.h"
 #include "client/mount/mountpoint.h"
-#include "client/mount/restore.h"
-#include "client/mount/statfs.h"
 #include "common/busypoll.h"
 
 #include <errno.h>

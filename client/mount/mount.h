@@ -4,12 +4,12 @@
  * others. Times are those of clock_now(). */
 #pragma once
 
-#include "client/mount/device.h"
-#include "client/mount/interrupt.h"
+#include "client/fs/core/interrupt.h"
+#include "client/fs/core/retry.h"
+#include "client/fs/services/watch.h"
+#include "client/mount/fuse.h"
 #include "client/mount/notifier.h"
 #include "client/mount/options.h"
-#include "client/mount/retry.h"
-#include "client/mount/watch.h"
 #include "client/rpc/fid.h"
 #include "common/base.h"
 #include "common/buffer.h"

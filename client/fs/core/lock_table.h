@@ -1,0 +1,42 @@
+/* The record of the locks that this mount holds on a file. Neither the kernel nor a restarted
+ * server has one, and it is needed to let go of them at close and to take them again. */
+#pragma once
+
+#include "client/fs/core/request.h"
+
+#define HELD_TO_THE_END ((uint64_t)INT64_MAX)
+
+struct lock_owner {
+    uint64_t id; /* the kernel's */
+    bool is_flock;
+};
+
+struct held_lock {
+    LIST_ENTRY(held_lock) link;
+    struct handle *handle; /* through which it was taken */
+    struct lock_owner owner;
+    uint32_t pid; /* the same in all of an owner's locks, since servers tell owners by it */
+    uint8_t type; /* enum p9_lock_type */
+    uint64_t first, last;
+    uint64_t epoch; /* of the connection that has it */
+};
+
+/* Whether the lock was taken through `handle` by `owner`; either may be NULL for any. */
+bool held_matches(const struct held_lock *lock, const struct handle *handle,
+                  const struct lock_owner *owner);
+/* Such a lock of the inode, or NULL. */
+struct held_lock *held_find(const struct inode *inode, const struct handle *handle,
+                            const struct lock_owner *owner);
+/* Removes all such. */
+void held_remove(struct lock_list *locks, const struct handle *handle,
+                 const struct lock_owner *owner);
+/* Records that a range was locked or unlocked. That can take two records, which must not fail once
+ * the server has agreed, so they come from `spares`; those used are set to NULL. */
+void held_record(struct inode *inode, const struct held_lock *change, struct held_lock *spares[2]);
+
+/* Adds the Tlock that asks for `lock`, and returns it. */
+struct p9_message *held_add_step(struct request *request, const struct fid *fid,
+                                 const struct held_lock *lock);
+/* A check, as in request.h: the request's inode has no lock that held_find would find. */
+bool held_are_released(struct request *request, const struct handle *handle,
+                       const struct lock_owner *owner);

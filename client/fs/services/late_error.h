@@ -1,0 +1,16 @@
+/* Writes that failed after their program was told of success.
+ *
+ * As with the kernel's errseq, the error belongs to the file. Every handle that is open at the time
+ * reports it at each close, and at its next fsync. Shells ignore close, so the inode keeps it as
+ * well: for the next fsync by anyone, and to refuse a rename that would replace another file. */
+#pragma once
+
+#include "client/fs/core/handle.h"
+
+/* Logs it too. The inode is held for as long as it has an error. */
+void late_error_record(struct mount *mount, struct inode *inode, int error);
+/* For fsync: the error to report, or 0. It counts as reported from then on. */
+int late_error_take(struct mount *mount, struct handle *handle);
+/* What the file lost no longer matters, as it was emptied or removed. The caller holds the inode.
+ */
+void late_error_forget(struct mount *mount, struct inode *inode);

@@ -1,0 +1,148 @@
+#include "client/fs/services/listing.h"
+
+#include "client/fs/cache/cache.h"
+#include "client/fs/services/fid_lookup.h"
+#include "proto/codec.h"
+#include "proto/convert.h"
+
+#include <errno.h>
+
+#define LEAST_LIFETIME SECOND /* for one who is in the middle of it */
+#define END_ROOM 512          /* an Rreaddirplus that leaves this much unused is the last */
+
+bool listing_add_opening(struct listing_request *listing)
+{
+    struct request *request = &listing->request;
+
+    if (fid_is_current(request->handle->fid)) {
+        listing->fid = request_hold_fid(request, request->handle->fid);
+        return true;
+    }
+    const struct fid *path = reach(request, request->inode);
+    if (!path)
+        return false;
+    watch_add_step(request, request->inode, path);
+    if (!(listing->fid = request_step_walk(request, path, NULL)))
+        return false;
+    request_step_getattr(request, listing->fid);
+    request_step(request, P9_TLOPEN, listing->fid)->open_flags = P9_OPEN_READ;
+    return true;
+}
+
+int listing_note_opening(struct listing_request *listing, int error)
+{
+    struct request *request = &listing->request;
+    const struct p9_attributes *attributes = request_attributes(request, listing->fid);
+    const struct p9_message *opened = request_reply(request, P9_TLOPEN);
+
+    if (attributes && !inode_is(request->inode, attributes))
+        return -ESTALE;
+    if (attributes)
+        cache_learn(request->mount, request->inode, attributes, request->asked);
+    if (opened) {
+        fid_release(request->handle->fid);
+        request->handle->fid = fid_hold(listing->fid);
+        request->handle->iounit = opened->opened.iounit;
+    }
+    return error;
+}
+
+void listing_fetch(struct listing_request *listing, size_t size, request_finish_fn *finish)
+{
+    struct request *request = &listing->request;
+    const struct session *session = &request->mount->reconnector.session;
+
+    if (!listing_add_opening(listing))
+        return;
+    uint8_t type = listing->plus && session->dialect ? P9_TREADDIRPLUS : P9_TREADDIR;
+    request_step(request, type, listing->fid)->io =
+        (struct p9_io){listing->offset, (uint32_t)MIN(size, chain_data_room(session))};
+    request_send(request, finish);
+}
+
+bool listing_is_dots(struct p9_string name)
+{
+    return p9_string_is(name, ".") || p9_string_is(name, "..");
+}
+
+/* An entry that leads back to where the listing was asked from would make it endless. */
+static bool is_sound(struct p9_payload rest, bool has_attributes, uint64_t offset)
+{
+    struct p9_entry entry;
+
+    while (rest.count > 0) {
+        if (p9_decode_entry(&entry, has_attributes, &rest) != 0 ||
+            (!listing_is_dots(entry.name) && p9_name_check(entry.name) != 0) || entry.offset == 0 ||
+            entry.offset > INT64_MAX || (entry.offset == offset && rest.count == 0))
+            return false;
+    }
+    return true;
+}
+
+int listing_keep(struct listing_request *listing, int error)
+{
+    struct request *request = &listing->request;
+    const struct p9_message *step = &request->chain.steps[request->chain.count - 1];
+    bool plus = step->type == P9_TREADDIRPLUS;
+
+    if ((error = listing_note_opening(listing, error)))
+        return error;
+    struct p9_payload data = request_reply(request, step->type)->payload;
+    if (!is_sound(data, plus, listing->offset)) {
+        log_limited(&request->mount->log_limit, "the server sent an impossible directory entry");
+        return -EIO;
+    }
+    struct buffer *buffer = buffer_get(&request->mount->buffers, data.count);
+    if (!buffer)
+        return -ENOMEM;
+    buffer_release(request->handle->listing.buffer);
+    request->handle->listing = (struct listing){
+        .buffer = buffer,
+        .count = data.count,
+        .first_offset = listing->offset,
+        .rest = {memcpy(buffer->data, data.data, data.count), data.count},
+        .offset = listing->offset,
+        .asked = request->asked,
+        .scouted = request->handle->listing.scouting,
+        .user = request->caller.uid,
+        .has_attributes = plus,
+        .is_last = data.count == 0 || (plus && step->io.count - data.count >= END_ROOM),
+    };
+    if (listing->offset == 0)
+        request->inode->listing_expires =
+            cache_entry_expiry(request->mount, request->inode, request->asked);
+    return 0;
+}
+
+/* An old entry with attributes would bring back a name that has gone. */
+static bool is_current(const struct listing_request *listing)
+{
+    const struct request *request = &listing->request;
+    const struct inode *directory = request->inode;
+    uint64_t asked = request->handle->listing.asked;
+
+    return MAX(directory->news_at, directory->changed_at) < asked &&
+           (request->arrived < cache_entry_expiry(request->mount, directory, asked) ||
+            (listing->offset != 0 && request->arrived < asked + LEAST_LIFETIME));
+}
+
+bool listing_seek(struct listing_request *listing)
+{
+    struct listing *fetched = &listing->request.handle->listing;
+    struct p9_entry entry;
+
+    /* The server may refuse another user whom the kernel lets in. */
+    if (!fetched->buffer || (fetched->scouted && fetched->user != listing->request.caller.uid))
+        return false;
+    if (listing->offset == 0) {
+        fetched->rest = (struct p9_payload){fetched->buffer->data, fetched->count};
+        fetched->offset = fetched->first_offset;
+        return fetched->offset == 0 && is_current(listing);
+    }
+    while (fetched->offset != listing->offset) {
+        if (p9_decode_entry(&entry, fetched->has_attributes, &fetched->rest) != 0)
+            return false;
+        fetched->offset = entry.offset;
+    }
+    return fetched->rest.count == 0 ? fetched->is_last : is_current(listing);
+}

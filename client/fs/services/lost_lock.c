@@ -1,0 +1,93 @@
+#include "client/fs/services/lost_lock.h"
+
+#include "client/fs/cache/cache.h"
+#include "client/fs/core/handle.h"
+#include "client/fs/core/process.h"
+
+#include <stdlib.h>
+
+static bool is_or_descends_from(pid_t process, pid_t ancestor)
+{
+    return ancestor && (process == ancestor || process_descends_from(process, ancestor));
+}
+
+/* A flock(2) belongs to the open file, which children inherit. flock(1) runs its command as one, or
+ * locks a descriptor that its shell has opened. */
+static bool believes_in(const struct held_lock *lock, pid_t process)
+{
+    if (!lock->owner.is_flock)
+        return process == (pid_t)lock->pid;
+    return is_or_descends_from(process, (pid_t)lock->pid) ||
+           is_or_descends_from(process, lock->handle->opener.pid);
+}
+
+static bool is_believer(const struct mount *mount, pid_t thread)
+{
+    const struct held_lock *lock;
+
+    if (LIST_EMPTY(&mount->lost_locks) || thread == 0)
+        return false;
+    pid_t process = process_of(thread);
+    LIST_FOREACH (lock, &mount->lost_locks, link) {
+        if (believes_in(lock, process))
+            return true;
+    }
+    return false;
+}
+
+bool lost_lock_forbids(const struct request *request)
+{
+    /* A mapping's pages have no caller, but come with a handle through which the file is mapped. */
+    const struct caller *caller =
+        request->caller.pid || !request->handle ? &request->caller : &request->handle->opener;
+
+    return request->under_lost_lock || is_believer(request->mount, caller->pid);
+}
+
+/* Deferred writes may get their turn only after the holder has unlocked or exited. */
+static void mark_pending_writes(struct mount *mount)
+{
+    struct inode *inode;
+    struct request *write;
+
+    LIST_FOREACH (inode, &mount->all_inodes, link) {
+        TAILQ_FOREACH (write, &inode->writes, write_link)
+            write->under_lost_lock = lost_lock_forbids(write);
+    }
+}
+
+void lost_lock_declare(struct mount *mount, struct handle *handle, const char *why)
+{
+    struct inode *inode = handle->inode;
+
+    log_limited(&mount->log_limit, "lost a lock on %s, as %s: its descriptor fails from now on",
+                inode_label(inode), why);
+    handle->lost_lock = true;
+    handle->opener.pid = process_of(handle->opener.pid);
+    for (struct held_lock *lock; (lock = held_find(inode, handle, NULL));) {
+        LIST_REMOVE(lock, link);
+        LIST_INSERT_HEAD(&mount->lost_locks, lock, link);
+        lock->pid = (uint32_t)process_of((pid_t)lock->pid);
+    }
+    mark_pending_writes(mount);
+    cache_drop_attributes(mount, inode);
+    cache_drop_data(mount, inode);
+}
+
+void lost_lock_unlock(struct mount *mount, const struct inode *inode,
+                      const struct held_lock *unlock)
+{
+    for (struct held_lock *next, *lock = LIST_FIRST(&mount->lost_locks); lock; lock = next) {
+        next = LIST_NEXT(lock, link);
+        if (lock->handle->inode == inode && held_matches(lock, NULL, &unlock->owner) &&
+            unlock->first <= lock->first && lock->last <= unlock->last) {
+            LIST_REMOVE(lock, link);
+            free(lock);
+        }
+    }
+}
+
+void lost_lock_close(struct mount *mount, const struct handle *handle)
+{
+    held_remove(&mount->lost_locks, handle, NULL);
+}
