@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define STOP_POLL (2 * MILLISECOND)
-#define STOP_PATIENCE (10 * SECOND) /* for what is pending to be acknowledged */
+#define STOP_TIMEOUT (10 * SECOND) /* for what is pending to be acknowledged */
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -30,7 +30,7 @@ static void on_link_changed(void *context)
             inode->lost_writes |= inode->unsynced && !mount->reconnector.same_boot;
             cache_distrust(mount, inode);
             inode->watch = WATCH_NONE;
-            restore_all_handles(mount, inode);
+            recovery_start_all_handles(mount, inode);
         }
         watcher_listen(mount);
     }
@@ -61,7 +61,7 @@ void mount_stop(struct mount *mount)
     if (mount->stopping)
         return;
     mount->stopping = true;
-    mount->stop_deadline = clock_now() + STOP_PATIENCE;
+    mount->stop_deadline = clock_now() + STOP_TIMEOUT;
     /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
     LIST_FOREACH (inode, &mount->all_inodes, link) {
         if (handle_has_writer(inode))

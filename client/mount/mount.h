@@ -19,7 +19,7 @@
 #include <sys/statvfs.h>
 
 TAILQ_HEAD(request_queue, request);
-TAILQ_HEAD(name_queue, name);
+TAILQ_HEAD(dentry_queue, dentry);
 LIST_HEAD(lock_list, held_lock);
 
 enum {
@@ -45,9 +45,9 @@ struct mount {
     size_t inode_count, inode_peak;
     /* The last change to a file that still exists, but whose inode has been freed. */
     uint64_t forgotten_change_at;
-    struct name_queue absent_names; /* oldest first */
+    struct dentry_queue absent_names; /* oldest first */
     size_t absent_count;
-    struct name_queue leased_names; /* see lease.h */
+    struct dentry_queue leased_names; /* see lease.h */
     uint64_t leases_revoked_at;
     TAILQ_HEAD(, inode) walked_files; /* those with a path fid, oldest first */
     size_t walked_count;
@@ -71,7 +71,7 @@ struct mount {
     /* Acknowledged to the kernel, but not yet by the server; in the order of that. */
     struct request_queue deferred_writes;
     size_t behind_bytes;
-    size_t ahead_bytes; /* read before the kernel asked */
+    size_t readahead_bytes; /* read before the kernel asked */
     uint64_t write_refused_at;
     bool stopping;
     bool lost_writes; /* while stopping, when no program will hear of it */

@@ -32,7 +32,7 @@ static uint64_t lifetime_in(const struct mount *mount, const struct inode *direc
 
 uint64_t cache_lifetime(const struct mount *mount, const struct inode *inode, uint64_t asked)
 {
-    const struct name *name = TAILQ_FIRST(&inode->names);
+    const struct dentry *name = TAILQ_FIRST(&inode->names);
 
     /* A directory's times change with no word to its parent's watch. */
     if (inode_is_directory(inode))
@@ -43,7 +43,7 @@ uint64_t cache_lifetime(const struct mount *mount, const struct inode *inode, ui
 uint64_t cache_entry_expiry(const struct mount *mount, const struct inode *directory,
                             uint64_t asked)
 {
-    return directory->news_at > asked ? 0 : asked + lifetime_in(mount, directory, asked);
+    return directory->entries_changed_at > asked ? 0 : asked + lifetime_in(mount, directory, asked);
 }
 
 double cache_timeout(uint64_t expires)
@@ -114,7 +114,7 @@ struct stat cache_stat(const struct mount *mount, const struct inode *inode)
 void cache_note_successor(struct mount *mount, struct inode *directory, const char *text,
                           const struct inode *successor)
 {
-    const struct name *name = name_find(mount, directory, text);
+    const struct dentry *name = dentry_find(mount, directory, text);
 
     if (name && name->inode && name->inode != successor)
         cache_drop_attributes(mount, name->inode);
@@ -130,7 +130,7 @@ int cache_enter(struct mount *mount, struct inode *directory, const char *name,
     if (error)
         return error;
     cache_note_successor(mount, directory, name, inode);
-    error = name_set(mount, directory, name, inode);
+    error = dentry_set(mount, directory, name, inode);
     if (!error) {
         uint64_t expires = cache_entry_expiry(mount, directory, asked);
         /* What a directory's own watch vouches for is at least as good. */
@@ -160,7 +160,7 @@ void cache_answer_entry(struct request *request, const char *name, struct fid *f
     if (!error) {
         struct inode *inode = inode_of(mount, entry.ino);
         retry_note_lookup(request, inode);
-        reach_adopt(request, inode, fid);
+        fid_lookup_adopt(request, inode, fid);
         if (reply_entry(request, &entry) != 0)
             inode_forget(mount, inode, 1);
     }
@@ -247,17 +247,17 @@ void cache_drop_data(struct mount *mount, struct inode *inode)
     inode->has_pages = false;
 }
 
-void cache_drop_name(struct mount *mount, struct name *name)
+void cache_drop_name(struct mount *mount, struct dentry *name)
 {
     /* The kernel may have filled an absent name since, by a rename that we have yet to answer. */
     notifier_drop_name(&mount->notifier, inode_id(mount, name->directory), name->text,
                        !name->inode && mount->device.can_expire);
     if (name->inode)
         cache_drop_attributes(mount, name->inode);
-    name_remove(mount, name);
+    dentry_remove(mount, name);
 }
 
-void cache_expire_name(struct mount *mount, const struct name *name)
+void cache_expire_name(struct mount *mount, const struct dentry *name)
 {
     const struct inode *inode = name->inode;
 
@@ -283,11 +283,11 @@ void cache_distrust_file(struct mount *mount, struct inode *inode)
 
 void cache_distrust(struct mount *mount, struct inode *directory)
 {
-    struct name *name;
+    struct dentry *name;
 
     if (directory->watch != WATCH_VOUCHED)
         return;
-    directory->news_at = directory->distrusted_at = clock_now();
+    directory->entries_changed_at = directory->distrusted_at = clock_now();
     cache_drop_attributes(mount, directory);
     cache_drop_data(mount, directory);
     TAILQ_FOREACH (name, &directory->children, sibling) {

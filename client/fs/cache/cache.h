@@ -56,9 +56,9 @@ bool cache_revalidate(struct mount *mount, struct inode *inode,
 void cache_drop_attributes(struct mount *mount, struct inode *inode);
 void cache_drop_data(struct mount *mount, struct inode *inode);
 /* Frees `name`. */
-void cache_drop_name(struct mount *mount, struct name *name);
+void cache_drop_name(struct mount *mount, struct dentry *name);
 /* Has the kernel look the name up again, where that can be done without harm. */
-void cache_expire_name(struct mount *mount, const struct name *name);
+void cache_expire_name(struct mount *mount, const struct dentry *name);
 /* The same after a request has made, moved or removed a name without the kernel's knowledge. */
 void cache_expire_text(struct mount *mount, struct inode *directory, const char *text);
 /* The file may have changed. */

@@ -14,8 +14,8 @@ enum {
     INODES_WORTH_A_TRIM = 4096,
 };
 
-_Static_assert(offsetof(struct name, text) ==
-                   offsetof(struct name, directory) + sizeof(struct inode *),
+_Static_assert(offsetof(struct dentry, text) ==
+                   offsetof(struct dentry, directory) + sizeof(struct inode *),
                "the directory and the text form one key");
 
 struct inode *inode_of(struct mount *mount, fuse_ino_t id)
@@ -62,11 +62,11 @@ struct inode *inode_find(const struct mount *mount, const struct p9_attributes *
     return inode && inode_is(inode, attributes) ? inode : NULL;
 }
 
-void inode_unlist(struct mount *mount, struct inode *inode)
+void inode_unhash(struct mount *mount, struct inode *inode)
 {
-    if (inode->listed)
+    if (inode->is_hashed)
         table_remove(&mount->inodes, &inode->entry);
-    inode->listed = false;
+    inode->is_hashed = false;
 }
 
 void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes)
@@ -74,11 +74,12 @@ void inode_become(struct mount *mount, struct inode *inode, const struct p9_attr
     struct inode *earlier = inode_with_key(mount, inode_key(attributes));
 
     if (earlier)
-        inode_unlist(mount, earlier);
-    inode_unlist(mount, inode);
+        inode_unhash(mount, earlier);
+    inode_unhash(mount, inode);
     inode->key = inode_key(attributes);
     inode->attributes = *attributes;
-    inode->listed = table_add(&mount->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
+    inode->is_hashed =
+        table_add(&mount->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
 }
 
 static bool is_possible(const struct p9_attributes *attributes)
@@ -99,7 +100,7 @@ int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, st
         if (!(found = calloc(1, sizeof *found)))
             return -ENOMEM;
         inode_become(mount, found, attributes);
-        if (!found->listed) {
+        if (!found->is_hashed) {
             free(found);
             return -ENOMEM;
         }
@@ -129,10 +130,10 @@ struct inode *inode_hold(struct inode *inode)
 }
 
 /* Returns the directory that the name held, if it did. */
-static struct inode *free_name(struct mount *mount, struct name *name)
+static struct inode *free_name(struct mount *mount, struct dentry *name)
 {
     struct inode *held = name->inode ? name->directory : NULL;
-    struct name_queue *queue = name->inode ? &name->inode->names : &mount->absent_names;
+    struct dentry_queue *queue = name->inode ? &name->inode->names : &mount->absent_names;
 
     lease_forget(mount, name);
     mount->absent_count -= !name->inode;
@@ -146,14 +147,14 @@ static struct inode *free_name(struct mount *mount, struct name *name)
 /* Its names must have gone, and so any children that it still has are absent ones. */
 static void free_inode(struct mount *mount, struct inode *inode)
 {
-    for (struct name *next, *name = TAILQ_FIRST(&inode->children); name; name = next) {
+    for (struct dentry *next, *name = TAILQ_FIRST(&inode->children); name; name = next) {
         next = TAILQ_NEXT(name, sibling);
         free_name(mount, name);
     }
-    if (inode->listed)
+    if (inode->is_hashed)
         mount->forgotten_change_at = MAX(mount->forgotten_change_at, inode->changed_at);
-    reach_drop(mount, inode);
-    inode_unlist(mount, inode);
+    fid_lookup_drop(mount, inode);
+    inode_unhash(mount, inode);
     LIST_REMOVE(inode, link);
     cookie_jar_free(inode->cookies);
     free(inode->lock_stamp);
@@ -170,7 +171,7 @@ static void free_inode(struct mount *mount, struct inode *inode)
 static void release_directory(struct mount *mount, struct inode *directory)
 {
     while (directory && --directory->references == 0 && directory->lookups == 0) {
-        struct name *name = TAILQ_FIRST(&directory->names);
+        struct dentry *name = TAILQ_FIRST(&directory->names);
         struct inode *parent = name ? free_name(mount, name) : NULL;
         free_inode(mount, directory);
         directory = parent;
@@ -181,7 +182,7 @@ void inode_release(struct mount *mount, struct inode *inode)
 {
     if (!inode || --inode->references > 0 || inode->lookups > 0)
         return;
-    for (struct name *next, *name = TAILQ_FIRST(&inode->names); name; name = next) {
+    for (struct dentry *next, *name = TAILQ_FIRST(&inode->names); name; name = next) {
         next = TAILQ_NEXT(name, link);
         release_directory(mount, free_name(mount, name));
     }
@@ -197,14 +198,14 @@ void inode_forget(struct mount *mount, struct inode *inode, uint64_t lookups)
 void inode_free_all(struct mount *mount)
 {
     for (struct table_entry *entry; (entry = table_first(&mount->names));)
-        free_name(mount, CONTAINER_OF(entry, struct name, entry));
+        free_name(mount, CONTAINER_OF(entry, struct dentry, entry));
     for (struct inode *next, *inode = LIST_FIRST(&mount->all_inodes); inode; inode = next) {
         next = LIST_NEXT(inode, link);
         free_inode(mount, inode);
     }
 }
 
-struct name *name_find(const struct mount *mount, struct inode *directory, const char *text)
+struct dentry *dentry_find(const struct mount *mount, struct inode *directory, const char *text)
 {
     struct {
         struct inode *directory;
@@ -217,16 +218,16 @@ struct name *name_find(const struct mount *mount, struct inode *directory, const
     key.directory = directory;
     memcpy(key.text, text, length);
     struct table_entry *entry = table_find(&mount->names, &key, sizeof(struct inode *) + length);
-    return entry ? CONTAINER_OF(entry, struct name, entry) : NULL;
+    return entry ? CONTAINER_OF(entry, struct dentry, entry) : NULL;
 }
 
-void name_remove(struct mount *mount, struct name *name)
+void dentry_remove(struct mount *mount, struct dentry *name)
 {
     if (!name)
         return;
     /* Another server's fid may be no more than the path that it was walked by. */
     if (name->inode && !mount_has_dialect(mount))
-        reach_drop(mount, name->inode);
+        fid_lookup_drop(mount, name->inode);
     release_directory(mount, free_name(mount, name));
 }
 
@@ -237,20 +238,20 @@ static bool is_inside(const struct inode *directory, const struct inode *ancesto
     return directory == ancestor;
 }
 
-static void add_absent(struct mount *mount, struct name *name)
+static void add_absent(struct mount *mount, struct dentry *name)
 {
     TAILQ_INSERT_TAIL(&mount->absent_names, name, link);
     if (++mount->absent_count > MOST_ABSENT_NAMES) {
-        struct name *oldest = TAILQ_FIRST(&mount->absent_names);
+        struct dentry *oldest = TAILQ_FIRST(&mount->absent_names);
         notifier_drop_name(&mount->notifier, inode_id(mount, oldest->directory), oldest->text,
                            false);
         free_name(mount, oldest);
     }
 }
 
-int name_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode)
+int dentry_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode)
 {
-    struct name *name = name_find(mount, directory, text);
+    struct dentry *name = dentry_find(mount, directory, text);
     size_t length = strlen(text);
 
     if (name && name->inode == inode) {
@@ -265,13 +266,13 @@ int name_set(struct mount *mount, struct inode *directory, const char *text, str
         (inode == mount->root || (!TAILQ_EMPTY(&inode->children) && is_inside(directory, inode)) ||
          inode == directory))
         return -ELOOP;
-    name_remove(mount, name);
+    dentry_remove(mount, name);
     if (inode && inode_is_directory(inode))
-        name_remove(mount, TAILQ_FIRST(&inode->names));
+        dentry_remove(mount, TAILQ_FIRST(&inode->names));
 
     if (!(name = malloc(sizeof *name + length + 1)))
         return -ENOMEM;
-    *name = (struct name){.inode = inode, .directory = directory};
+    *name = (struct dentry){.inode = inode, .directory = directory};
     memcpy(name->text, text, length + 1);
     if (table_add(&mount->names, &name->entry, &name->directory, sizeof(struct inode *) + length)) {
         free(name);

@@ -1,7 +1,7 @@
 /* The files that the kernel knows, and the names by which it knows them.
  *
  * An inode lives while the kernel has lookups of it or anything here holds it. Its names are how it
- * is found again on the server (see reach.h) and what reported changes are compared with. */
+ * is found again on the server (see fid_lookup.h) and what reported changes are compared with. */
 #pragma once
 
 #include "client/mount/mount.h"
@@ -40,10 +40,10 @@ struct inode {
     uint64_t key; /* see inode_key */
     uint64_t lookups;
     unsigned references;
-    bool listed; /* in the table: its number has not passed to another file */
+    bool is_hashed; /* in the table: its number has not passed to another file */
 
-    struct name_queue names;    /* the latest first; a directory has at most one */
-    struct name_queue children; /* oldest first, as a listing has them */
+    struct dentry_queue names;    /* the latest first; a directory has at most one */
+    struct dentry_queue children; /* oldest first, as a listing has them */
     struct path *paths;
     TAILQ_ENTRY(inode) walked_link;
 
@@ -63,7 +63,7 @@ struct inode {
     /* Of a directory. */
     enum watch_state watch;
     uint64_t watch_asked;
-    uint64_t news_at; /* the last change to any of its entries */
+    uint64_t entries_changed_at; /* the last change to any of its entries */
     uint64_t listing_expires, distrusted_at;
     struct handle *lister; /* see handle_for_listing */
     pid_t listed_by;
@@ -82,12 +82,12 @@ struct inode {
     bool written;      /* by us, since the attributes were fetched */
 };
 
-struct name {
+struct dentry {
     struct table_entry entry;
-    struct inode *inode;    /* NULL if the kernel was told that there is no such name */
-    TAILQ_ENTRY(name) link; /* among the inode's names, or the mount's absent ones */
-    TAILQ_ENTRY(name) sibling;
-    TAILQ_ENTRY(name) lease_link;
+    struct inode *inode;      /* NULL if the kernel was told that there is no such name */
+    TAILQ_ENTRY(dentry) link; /* among the inode's names, or the mount's absent ones */
+    TAILQ_ENTRY(dentry) sibling;
+    TAILQ_ENTRY(dentry) lease_link;
     uint64_t leased_at;      /* 0 unless it is among the mount's leased names */
     struct inode *directory; /* held, unless the name is absent; with `text`, the key */
     char text[];
@@ -117,7 +117,7 @@ struct inode *inode_find(const struct mount *mount, const struct p9_attributes *
 /* Finds or makes it, and holds it. Returns 0, -ENOMEM, or -EIO if no file can be like that. */
 int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, struct inode **inode);
 /* Says that the file is gone, so that its number may turn up again as another's. */
-void inode_unlist(struct mount *mount, struct inode *inode);
+void inode_unhash(struct mount *mount, struct inode *inode);
 /* Makes the inode stand for another file. Only the root may. */
 void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes);
 
@@ -130,9 +130,9 @@ void inode_release(struct mount *mount, struct inode *inode);
 void inode_forget(struct mount *mount, struct inode *inode, uint64_t lookups);
 void inode_free_all(struct mount *mount);
 
-struct name *name_find(const struct mount *mount, struct inode *directory, const char *text);
+struct dentry *dentry_find(const struct mount *mount, struct inode *directory, const char *text);
 /* Records what a name leads to, which may be NULL; the caller holds both inodes. Returns 0,
  * -ENOMEM, or -ELOOP if a directory would be inside itself. */
-int name_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode);
+int dentry_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode);
 /* Accepts NULL. */
-void name_remove(struct mount *mount, struct name *name);
+void dentry_remove(struct mount *mount, struct dentry *name);

@@ -7,7 +7,7 @@ bool lease_is_covered(const struct mount *mount, const struct inode *directory)
     return directory->watch == WATCH_VOUCHED && mount_has_feature(mount, P9_FEATURE_BARRIER);
 }
 
-void lease_note(struct mount *mount, struct name *name)
+void lease_note(struct mount *mount, struct dentry *name)
 {
     if (!name || mount->options->cache != CACHE_AUTO)
         return;
@@ -21,7 +21,7 @@ void lease_note(struct mount *mount, struct name *name)
     name->leased_at = clock_now();
 }
 
-void lease_forget(struct mount *mount, struct name *name)
+void lease_forget(struct mount *mount, struct dentry *name)
 {
     if (name->leased_at)
         TAILQ_REMOVE(&mount->leased_names, name, lease_link);
@@ -32,7 +32,7 @@ static void revoke_directory(struct mount *mount, struct inode *directory)
 {
     if (lease_is_covered(mount, directory))
         return;
-    directory->news_at = clock_now();
+    directory->entries_changed_at = clock_now();
     cache_drop_attributes(mount, directory);
     cache_drop_data(mount, directory);
 }
@@ -46,7 +46,7 @@ void lease_revoke_all(struct mount *mount, const struct inode *locked)
         return;
     mount->leases_revoked_at = clock_now();
     revoke_directory(mount, mount->root);
-    for (struct name *name; (name = TAILQ_FIRST(&mount->leased_names));) {
+    for (struct dentry *name; (name = TAILQ_FIRST(&mount->leased_names));) {
         bool has_expired = name->leased_at + longest < mount->leases_revoked_at;
         struct inode *inode = name->inode;
         lease_forget(mount, name);

@@ -10,8 +10,8 @@
 bool lease_is_covered(const struct mount *mount, const struct inode *directory);
 
 /* The name, or the attributes of its inode, have just been learned. Accepts NULL. */
-void lease_note(struct mount *mount, struct name *name);
-void lease_forget(struct mount *mount, struct name *name);
+void lease_note(struct mount *mount, struct dentry *name);
+void lease_forget(struct mount *mount, struct dentry *name);
 
 /* Posts the notices. The attributes and pages of `locked` are the caller's business. */
 void lease_revoke_all(struct mount *mount, const struct inode *locked);

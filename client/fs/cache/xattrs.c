@@ -20,7 +20,7 @@ static uint8_t bit_of(const char *name)
 static uint8_t lacking(const struct mount *mount, const struct inode *inode)
 {
     uint64_t asked = inode->absence.asked;
-    const struct name *name = TAILQ_FIRST(&inode->names);
+    const struct dentry *name = TAILQ_FIRST(&inode->names);
     /* Unlike a directory's times, its ACL is reported to its parent's watch. */
     uint64_t lifetime = cache_lifetime(mount, name ? name->directory : inode, asked);
     bool distrusted = name && name->directory->distrusted_at > asked;

@@ -62,7 +62,7 @@ void handle_step_statfs(struct request *request, const struct fid *fid, int flag
 struct filesystem_traits handle_traits_of(const struct request *request, const struct inode *inode)
 {
     const struct p9_message *reply = request_reply(request, P9_TSTATFS);
-    const struct name *name = TAILQ_FIRST(&inode->names);
+    const struct dentry *name = TAILQ_FIRST(&inode->names);
     /* Only local file systems are vouched for. */
     struct filesystem_traits traits = {.close_may_fail =
                                            !name || name->directory->watch != WATCH_VOUCHED};
@@ -87,8 +87,8 @@ static void free_handle(struct mount *mount, struct handle *handle)
 {
     struct inode *inode = handle->inode;
 
-    ahead_drop(handle);
-    held_remove(&inode->locks, handle, NULL);
+    readahead_drop(handle);
+    lock_table_remove(&inode->locks, handle, NULL);
     lost_lock_close(mount, handle);
     LIST_REMOVE(handle, link);
     inode->lacks_capability &= handle_has_writer(inode);
@@ -221,7 +221,7 @@ struct fid *handle_fid(struct request *request, struct handle *handle)
     else if (handle->restore_failed_at > request->arrived)
         error = handle->restore_error;
     else
-        error = restore_handle(request->mount, handle);
+        error = recovery_start_handle(request->mount, handle);
     if (error)
         request_end(request, error);
     else

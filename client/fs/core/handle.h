@@ -11,8 +11,8 @@ struct listing {
     struct p9_payload rest; /* those that follow `offset` */
     uint64_t first_offset, offset, asked;
     bool has_attributes, is_last;
-    bool scouting; /* they are on their way: see scout.h */
-    bool scouted;  /* they were fetched ahead, and are for `user` alone */
+    bool prefetching; /* they are on their way: see scout.h */
+    bool prefetched;  /* they were fetched ahead, and are for `user` alone */
     uint32_t user;
 };
 
@@ -44,7 +44,7 @@ struct handle {
     int restore_error;
     uint64_t restore_failed_at;
 
-    struct ahead ahead;
+    struct readahead ahead;
     struct listing listing;
     TAILQ_ENTRY(handle) lister_link;
     bool was_used; /* since handle_close_idle_listers last ran */

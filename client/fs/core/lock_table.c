@@ -6,29 +6,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-bool held_matches(const struct held_lock *lock, const struct handle *handle,
-                  const struct lock_owner *owner)
+bool lock_table_matches(const struct held_lock *lock, const struct handle *handle,
+                        const struct lock_owner *owner)
 {
     return (!handle || lock->handle == handle) &&
            (!owner || (lock->owner.id == owner->id && lock->owner.is_flock == owner->is_flock));
 }
 
-struct held_lock *held_find(const struct inode *inode, const struct handle *handle,
-                            const struct lock_owner *owner)
+struct held_lock *lock_table_find(const struct inode *inode, const struct handle *handle,
+                                  const struct lock_owner *owner)
 {
     struct held_lock *lock = LIST_FIRST(&inode->locks);
 
-    while (lock && !held_matches(lock, handle, owner))
+    while (lock && !lock_table_matches(lock, handle, owner))
         lock = LIST_NEXT(lock, link);
     return lock;
 }
 
-void held_remove(struct lock_list *locks, const struct handle *handle,
-                 const struct lock_owner *owner)
+void lock_table_remove(struct lock_list *locks, const struct handle *handle,
+                       const struct lock_owner *owner)
 {
     for (struct held_lock *next, *lock = LIST_FIRST(locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (held_matches(lock, handle, owner)) {
+        if (lock_table_matches(lock, handle, owner)) {
             LIST_REMOVE(lock, link);
             free(lock);
         }
@@ -46,11 +46,12 @@ static struct held_lock *insert(struct inode *inode, const struct held_lock *mod
     return lock;
 }
 
-void held_record(struct inode *inode, const struct held_lock *change, struct held_lock *spares[2])
+void lock_table_record(struct inode *inode, const struct held_lock *change,
+                       struct held_lock *spares[2])
 {
     for (struct held_lock *next, *lock = LIST_FIRST(&inode->locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (!held_matches(lock, NULL, &change->owner) || lock->last < change->first ||
+        if (!lock_table_matches(lock, NULL, &change->owner) || lock->last < change->first ||
             lock->first > change->last)
             continue;
         /* An owner's ranges do not overlap, so one that is split is the only one touched. */
@@ -72,8 +73,8 @@ void held_record(struct inode *inode, const struct held_lock *change, struct hel
         insert(inode, change, &spares[1]);
 }
 
-struct p9_message *held_add_step(struct request *request, const struct fid *fid,
-                                 const struct held_lock *lock)
+struct p9_message *lock_table_add_step(struct request *request, const struct fid *fid,
+                                       const struct held_lock *lock)
 {
     struct p9_message *step = request_step(request, P9_TLOCK, fid);
     bool is_flock = lock->owner.is_flock && mount_has_dialect(request->mount);
@@ -98,12 +99,12 @@ static void finish_unlock(struct request *request, int error)
     request_start(request);
 }
 
-bool held_are_released(struct request *request, const struct handle *handle,
-                       const struct lock_owner *owner)
+bool lock_table_are_released(struct request *request, const struct handle *handle,
+                             const struct lock_owner *owner)
 {
     const struct held_lock *lock;
 
-    while ((lock = held_find(request->inode, handle, owner))) {
+    while ((lock = lock_table_find(request->inode, handle, owner))) {
         if (!request_follows_deferred_writes(request) || !handle_all_are_settled(request))
             return false;
         struct held_lock unlock = {.handle = lock->handle,
@@ -111,10 +112,10 @@ bool held_are_released(struct request *request, const struct handle *handle,
                                    .pid = lock->pid,
                                    .type = P9_LOCK_UNLOCK,
                                    .last = HELD_TO_THE_END};
-        held_remove(&request->inode->locks, unlock.handle, &unlock.owner);
+        lock_table_remove(&request->inode->locks, unlock.handle, &unlock.owner);
         /* The locks of an earlier connection went with it. */
         if (fid_is_current(unlock.handle->fid)) {
-            held_add_step(request, request_hold_fid(request, unlock.handle->fid), &unlock);
+            lock_table_add_step(request, request_hold_fid(request, unlock.handle->fid), &unlock);
             request_send(request, finish_unlock);
             return false;
         }

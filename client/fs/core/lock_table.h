@@ -22,21 +22,22 @@ struct held_lock {
 };
 
 /* Whether the lock was taken through `handle` by `owner`; either may be NULL for any. */
-bool held_matches(const struct held_lock *lock, const struct handle *handle,
-                  const struct lock_owner *owner);
+bool lock_table_matches(const struct held_lock *lock, const struct handle *handle,
+                        const struct lock_owner *owner);
 /* Such a lock of the inode, or NULL. */
-struct held_lock *held_find(const struct inode *inode, const struct handle *handle,
-                            const struct lock_owner *owner);
+struct held_lock *lock_table_find(const struct inode *inode, const struct handle *handle,
+                                  const struct lock_owner *owner);
 /* Removes all such. */
-void held_remove(struct lock_list *locks, const struct handle *handle,
-                 const struct lock_owner *owner);
+void lock_table_remove(struct lock_list *locks, const struct handle *handle,
+                       const struct lock_owner *owner);
 /* Records that a range was locked or unlocked. That can take two records, which must not fail once
  * the server has agreed, so they come from `spares`; those used are set to NULL. */
-void held_record(struct inode *inode, const struct held_lock *change, struct held_lock *spares[2]);
+void lock_table_record(struct inode *inode, const struct held_lock *change,
+                       struct held_lock *spares[2]);
 
 /* Adds the Tlock that asks for `lock`, and returns it. */
-struct p9_message *held_add_step(struct request *request, const struct fid *fid,
-                                 const struct held_lock *lock);
-/* A check, as in request.h: the request's inode has no lock that held_find would find. */
-bool held_are_released(struct request *request, const struct handle *handle,
-                       const struct lock_owner *owner);
+struct p9_message *lock_table_add_step(struct request *request, const struct fid *fid,
+                                       const struct held_lock *lock);
+/* A check, as in request.h: the request's inode has no lock that lock_table_find would find. */
+bool lock_table_are_released(struct request *request, const struct handle *handle,
+                             const struct lock_owner *owner);

@@ -46,7 +46,8 @@ void request_abandon(struct request *request)
     request_interrupt(request);
 }
 
-void *request_new_errand(struct mount *mount, const struct request_kind *kind, struct inode *inode)
+void *request_new_internal(struct mount *mount, const struct request_kind *kind,
+                           struct inode *inode)
 {
     struct request *request = malloc(kind->size);
 
@@ -67,7 +68,7 @@ void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t
 {
     struct mount *mount = fuse_req_userdata(kernel);
     const struct fuse_ctx *context = fuse_req_ctx(kernel);
-    struct request *request = request_new_errand(mount, kind, inode_of(mount, id));
+    struct request *request = request_new_internal(mount, kind, inode_of(mount, id));
 
     if (!request) {
         fuse_reply_err(kernel, ENOMEM);
@@ -107,7 +108,7 @@ void request_start(struct request *request)
 /* The kernel was told EINTR, and so knows nothing of what the request went on to do. */
 static void drop_abandoned_change(struct request *request)
 {
-    struct inode *inodes[] = {request->inode, request->other, request->subject, request->victim};
+    struct inode *inodes[] = {request->inode, request->other, request->source, request->target};
 
     for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
         if (inodes[i]) {
@@ -136,8 +137,8 @@ void request_end(struct request *request, int error)
     if (request->timer)
         event_free(request->timer);
     handle_release(mount, request->handle);
-    inode_release(mount, request->victim);
-    inode_release(mount, request->subject);
+    inode_release(mount, request->target);
+    inode_release(mount, request->source);
     inode_release(mount, request->other);
     inode_release(mount, request->inode);
     mount->request_count--;

@@ -49,8 +49,8 @@ struct request {
     struct mount *mount;
     fuse_req_t kernel; /* NULL once answered */
     struct caller caller;
-    struct inode *inode, *other, *subject, *victim; /* all held; the last three may be NULL */
-    struct handle *handle;                          /* held, or NULL */
+    struct inode *inode, *other, *source, *target; /* all held; the last three may be NULL */
+    struct handle *handle;                         /* held, or NULL */
     uint64_t arrived;
     uint64_t asked;       /* when its last chain was sent: the answer is no older than that */
     bool in_doubt;        /* it was sent on a connection that ended before the answer */
@@ -70,7 +70,7 @@ struct request {
     uint64_t checked_in_round;
     bool signalled;
 
-    /* For this module, reach.c and watch.c. */
+    /* For this module, fid_lookup.c and watch.c. */
     request_finish_fn *finish;
     struct request_queue *queue;
     TAILQ_ENTRY(request) link;
@@ -100,7 +100,8 @@ struct request {
 /* A zeroed struct of the kind's size. Without memory it answers the kernel and returns NULL. */
 void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t id);
 /* The same for an errand. */
-void *request_new_errand(struct mount *mount, const struct request_kind *kind, struct inode *inode);
+void *request_new_internal(struct mount *mount, const struct request_kind *kind,
+                           struct inode *inode);
 /* Lets go of the fids and the chain of an earlier start, and starts. */
 void request_start(struct request *request);
 /* The same, from the loop. */

@@ -147,7 +147,7 @@ static void on_chain(struct chain *chain, int error)
         watch_note_reply(request);
     }
     if (error == -ESTALE)
-        reach_note_stale(request, chain->steps[chain->completed].fid);
+        fid_lookup_note_stale(request, chain->steps[chain->completed].fid);
     land(request, error, chain->sent);
 }
 

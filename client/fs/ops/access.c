@@ -38,7 +38,7 @@ static void try_opening(struct request *request, const struct fid *path, int mod
 static void start_access(struct request *request)
 {
     int mode = ((struct access_request *)request)->mode;
-    const struct fid *fid = reach(request, request->inode);
+    const struct fid *fid = fid_lookup(request, request->inode);
 
     if (!fid)
         return;
@@ -59,7 +59,7 @@ static bool is_open_to_all(const struct inode *inode)
            inode->changed_at <= inode->learned_at;
 }
 
-void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask)
+void op_access(fuse_req_t kernel, fuse_ino_t id, int mask)
 {
     static const struct request_kind kind = {.size = sizeof(struct access_request),
                                              .start = start_access};

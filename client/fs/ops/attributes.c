@@ -35,7 +35,7 @@ static void answer_lost(struct request *request)
     struct inode *inode = request->inode;
 
     if (!mount_has_dialect(request->mount))
-        reach_drop(request->mount, inode);
+        fid_lookup_drop(request->mount, inode);
     if (LIST_EMPTY(&inode->handles) || inode_is_directory(inode) || !TAILQ_EMPTY(&inode->names)) {
         request_end(request, -ESTALE);
         return;
@@ -69,7 +69,7 @@ static void start_getattr(struct request *request)
     /* The kernel asks after every read and listing, for the sake of atime. */
     if (inode->expires > clock_now()) {
         answer_attributes(request);
-    } else if ((getting->fid = reach(request, inode))) {
+    } else if ((getting->fid = fid_lookup(request, inode))) {
         if (inode_is_directory(inode))
             watch_add_step(request, inode, getting->fid);
         request_step_getattr(request, getting->fid);
@@ -88,7 +88,7 @@ static bool answer_root_from_memory(struct request *request)
     return true;
 }
 
-void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct attribute_request),
                                              .start = start_getattr,
@@ -129,8 +129,8 @@ static void start_setattr(struct request *request)
 
     if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
-    setting->fid =
-        request->handle ? handle_fid(request, request->handle) : reach(request, request->inode);
+    setting->fid = request->handle ? handle_fid(request, request->handle)
+                                   : fid_lookup(request, request->inode);
     if (!setting->fid)
         return;
     if (setting->change.valid)
@@ -159,8 +159,8 @@ static uint32_t change_bits(const struct options *options, const struct stat *st
     return valid;
 }
 
-void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
-                       struct fuse_file_info *file)
+void op_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
+                struct fuse_file_info *file)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct attribute_request), .start = start_setattr, .changes = true};

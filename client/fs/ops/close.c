@@ -50,7 +50,7 @@ static void start_flush(struct request *request)
     struct handle *handle = request->handle;
     bool writable = handle_is_writable(handle);
 
-    if ((writable || held_find(request->inode, NULL, owner)) &&
+    if ((writable || lock_table_find(request->inode, NULL, owner)) &&
         !request_follows_writes(request, request->inode))
         return;
     bool needs_fflush = handle->unflushed && handle->traits.close_may_fail &&
@@ -61,7 +61,7 @@ static void start_flush(struct request *request)
         return;
     }
     /* The locks go first, since the wait for a lost server can end the request. */
-    if (!held_are_released(request, NULL, owner))
+    if (!lock_table_are_released(request, NULL, owner))
         return;
     if (!needs_fflush)
         request_end(request, writable ? handle->sync_error : 0);
@@ -78,7 +78,7 @@ static void end_flush(struct request *request, int error)
     lost_lock_unlock(request->mount, request->inode, &unlock);
 }
 
-void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct flushing),
                                              .start = start_flush,
@@ -101,7 +101,7 @@ static void start_release(struct request *request)
     struct handle *handle = request->handle;
 
     if (!request_follows_writes(request, request->inode) ||
-        !held_are_released(request, handle, NULL))
+        !lock_table_are_released(request, handle, NULL))
         return;
     if (!needs_closing_on_server(handle) || fid_has_other_holders(handle->fid)) {
         request_end(request, 0);
@@ -120,7 +120,7 @@ static void end_release(struct request *request, int error)
     request_leave_writes(request);
 }
 
-void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_release,
@@ -133,8 +133,8 @@ void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *
     (void)id;
     fuse_reply_err(kernel, 0);
     lost_lock_close(mount, handle);
-    if (held_find(handle->inode, handle, NULL) || needs_closing_on_server(handle))
-        request = request_new_errand(mount, &kind, handle->inode);
+    if (lock_table_find(handle->inode, handle, NULL) || needs_closing_on_server(handle))
+        request = request_new_internal(mount, &kind, handle->inode);
     if (!request) {
         handle_release(mount, handle);
         return;

@@ -12,7 +12,7 @@
 #include <sys/sysmacros.h>
 
 struct making {
-    struct request request; /* its inode is the directory, its subject what is linked to */
+    struct request request; /* its inode is the directory, its source what is linked to */
     uint8_t type;           /* of the message that does it */
     mode_t mode, umask;
     dev_t device;
@@ -73,8 +73,8 @@ static void finish_make(struct request *request, int error)
     struct making *making = (struct making *)request;
 
     cache_note_entries(request, request->inode, making->directory_fid);
-    if (request->subject)
-        cache_note_change(request->mount, request->subject);
+    if (request->source)
+        cache_note_change(request->mount, request->source);
     if (request_attributes(request, making->fid)) {
         answer(making);
         return;
@@ -85,7 +85,7 @@ static void finish_make(struct request *request, int error)
         return;
     }
     bool appeared = error == -EEXIST || error == -ELOOP || error == -EISDIR;
-    struct name *name = name_find(request->mount, request->inode, making->name);
+    struct dentry *name = dentry_find(request->mount, request->inode, making->name);
     if (appeared && name && !name->inode)
         cache_drop_name(request->mount, name);
     /* ESTALE has the kernel look again, and open what it finds. */
@@ -158,7 +158,7 @@ static void open_existing(struct making *making)
 {
     struct request *request = &making->request;
 
-    making->fid = reach_name(request, request->inode, making->name);
+    making->fid = fid_lookup_name(request, request->inode, making->name);
     const struct fid *acl = making->fid ? request_new_fid(request) : NULL;
     if (!acl)
         return;
@@ -177,7 +177,7 @@ static bool is_as_asked(const struct making *making, const struct p9_attributes 
 
     switch (making->type) {
     case P9_TLINK:
-        return inode_is(request->subject, found);
+        return inode_is(request->source, found);
     case P9_TSYMLINK:
         return link && p9_string_is(link->target, making->target);
     case P9_TMKDIR:
@@ -216,7 +216,7 @@ static void look(struct making *making)
 {
     struct request *request = &making->request;
 
-    if (!(making->fid = reach_name(request, request->inode, making->name)))
+    if (!(making->fid = fid_lookup_name(request, request->inode, making->name)))
         return;
     if (making->type == P9_TSYMLINK)
         request_step(request, P9_TREADLINK, making->fid);
@@ -302,10 +302,11 @@ static void start_make(struct request *request)
     /* A directory's writes are its abandoned changes. */
     if (!request_follows_writes(request, request->inode))
         return;
-    if (request->subject && (!request_follows_writes(request, request->subject) ||
-                             !(source = reach(request, request->subject))))
+    if (request->source && (!request_follows_writes(request, request->source) ||
+                            !(source = fid_lookup(request, request->source))))
         return;
-    if (!(making->directory_fid = reach(request, request->inode)) || !add_steps(making, source))
+    if (!(making->directory_fid = fid_lookup(request, request->inode)) ||
+        !add_steps(making, source))
         return;
     request_step_getattr(request, making->fid);
     cache_step_refresh(request, making->directory_fid);
@@ -342,8 +343,8 @@ static struct making *new_making(fuse_req_t kernel, fuse_ino_t parent, const cha
     return making;
 }
 
-void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
-                      struct fuse_file_info *file)
+void op_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+               struct fuse_file_info *file)
 {
     struct making *making = new_making(kernel, parent, name, P9_TLCREATE, mode | S_IFREG);
 
@@ -355,8 +356,7 @@ void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mo
     }
 }
 
-void operation_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
-                     dev_t device)
+void op_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
 {
     struct making *making = new_making(kernel, parent, name, P9_TMKNOD, mode);
 
@@ -366,7 +366,7 @@ void operation_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mod
     }
 }
 
-void operation_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode)
+void op_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode)
 {
     struct making *making = new_making(kernel, parent, name, P9_TMKDIR, mode | S_IFDIR);
 
@@ -374,7 +374,7 @@ void operation_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mod
         request_start(&making->request);
 }
 
-void operation_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name)
+void op_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name)
 {
     struct making *making = new_making(kernel, parent, name, P9_TSYMLINK, S_IFLNK);
 
@@ -384,12 +384,12 @@ void operation_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent,
         request_start(&making->request);
 }
 
-void operation_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name)
+void op_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name)
 {
     struct making *making = new_making(kernel, parent, name, P9_TLINK, 0);
 
     if (making) {
-        making->request.subject = inode_hold(inode_of(making->request.mount, id));
+        making->request.source = inode_hold(inode_of(making->request.mount, id));
         request_start(&making->request);
     }
 }

@@ -104,8 +104,8 @@ static void begin(fuse_req_t kernel, const struct fuse_file_info *file,
     request_start(&extent->request);
 }
 
-void operation_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
-                         struct fuse_file_info *file)
+void op_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
+                  struct fuse_file_info *file)
 {
     (void)id;
     /* The other modes shift data, and could not be repeated. */
@@ -118,8 +118,8 @@ void operation_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offse
                   .fallocate = {(uint32_t)mode, (uint64_t)offset, (uint64_t)length}});
 }
 
-void operation_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
-                     struct fuse_file_info *file)
+void op_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
+              struct fuse_file_info *file)
 {
     (void)id;
     begin(kernel, file, NULL,
@@ -128,9 +128,9 @@ void operation_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
               .seek = {(uint64_t)offset, whence == SEEK_DATA ? P9_SEEK_DATA : P9_SEEK_HOLE}});
 }
 
-void operation_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
-                               struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
-                               struct fuse_file_info *to_file, size_t length, int flags)
+void op_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
+                        struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
+                        struct fuse_file_info *to_file, size_t length, int flags)
 {
     (void)from, (void)to, (void)flags;
     begin(kernel, to_file, from_file,

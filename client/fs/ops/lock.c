@@ -72,12 +72,12 @@ static void note_granted(struct locking *locking)
 {
     struct request *request = &locking->request;
     const struct lock_owner *owner = &locking->wanted.owner;
-    bool has_release_to_come = owner->is_flock || held_find(request->inode, NULL, owner);
+    bool has_release_to_come = owner->is_flock || lock_table_find(request->inode, NULL, owner);
 
     request->is_past_recall = true;
     request->interrupted = false;
     locking->wanted.epoch = request->mount->reconnector.epoch;
-    held_record(request->inode, &locking->wanted, locking->spares);
+    lock_table_record(request->inode, &locking->wanted, locking->spares);
     if (!request->abandoned) {
         refresh_and_end(locking);
         return;
@@ -103,7 +103,7 @@ static void finish_lock(struct request *request, int error)
     }
     /* flock(2) gives up the old lock before it tries for the new. */
     if (reply && wanted->owner.is_flock && mount_has_dialect(request->mount))
-        held_remove(&request->inode->locks, NULL, &wanted->owner);
+        lock_table_remove(&request->inode->locks, NULL, &wanted->owner);
     if (!reply || reply->lock_status != P9_LOCK_BLOCKED) {
         request_end(request, reply ? -ENOLCK : error);
     } else if (!locking->may_wait) {
@@ -124,7 +124,7 @@ static bool is_ready(struct locking *locking)
     if (!request_follows_writes(request, request->inode) ||
         !(locking->fid = handle_fid(request, request->handle)) || !handle_all_are_settled(request))
         return false;
-    const struct held_lock *earlier = held_find(request->inode, NULL, &locking->wanted.owner);
+    const struct held_lock *earlier = lock_table_find(request->inode, NULL, &locking->wanted.owner);
     if (earlier)
         locking->wanted.pid = earlier->pid;
     return true;
@@ -149,7 +149,7 @@ static bool follows_mappings(struct locking *locking)
     const struct held_lock *lock;
 
     LIST_FOREACH (lock, &locking->request.inode->locks, link) {
-        if (lock->type == P9_LOCK_WRITE && held_matches(lock, NULL, &wanted->owner) &&
+        if (lock->type == P9_LOCK_WRITE && lock_table_matches(lock, NULL, &wanted->owner) &&
             lock->first <= wanted->last && wanted->first <= lock->last)
             return request_follows_mappings(&locking->request);
     }
@@ -163,7 +163,7 @@ static bool follows_guarded_writes(struct locking *locking)
     struct request *request = &locking->request;
 
     if (locking->wanted.type == P9_LOCK_WRITE ||
-        !held_find(request->inode, NULL, &locking->wanted.owner))
+        !lock_table_find(request->inode, NULL, &locking->wanted.owner))
         return true;
     return follows_mappings(locking) && request_follows_deferred_writes(request);
 }
@@ -173,14 +173,14 @@ static void start_lock(struct request *request)
     struct locking *locking = (struct locking *)request;
 
     if (locking->is_undoing) {
-        if (held_are_released(request, NULL, &locking->wanted.owner))
+        if (lock_table_are_released(request, NULL, &locking->wanted.owner))
             request_end(request, 0);
         return;
     }
     request->is_past_recall = false;
     if (!has_memory(locking) || !follows_guarded_writes(locking) || !is_ready(locking))
         return;
-    held_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
+    lock_table_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
         locking->may_wait ? P9_LOCK_BLOCK : 0;
     request_step_getattr(request, locking->fid);
     if (watch_has_barrier(request->mount))
@@ -202,7 +202,7 @@ static void start_unlock(struct request *request)
     struct locking *locking = (struct locking *)request;
     const struct held_lock *wanted = &locking->wanted;
 
-    if (!held_find(request->inode, NULL, &wanted->owner)) {
+    if (!lock_table_find(request->inode, NULL, &wanted->owner)) {
         request_end(request, 0);
         return;
     }
@@ -210,11 +210,11 @@ static void start_unlock(struct request *request)
         !request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
     if (request->mount->reconnector.state != RECONNECTOR_UP) {
-        held_record(request->inode, wanted, locking->spares);
+        lock_table_record(request->inode, wanted, locking->spares);
         request_end(request, 0);
     } else if (is_ready(locking)) {
-        held_record(request->inode, wanted, locking->spares);
-        held_add_step(request, locking->fid, wanted);
+        lock_table_record(request->inode, wanted, locking->spares);
+        lock_table_add_step(request, locking->fid, wanted);
         request->is_past_recall = true;
         request_send(request, finish_unlock);
     }
@@ -264,7 +264,7 @@ static void start_test(struct request *request)
     struct locking *locking = (struct locking *)request;
 
     if (is_ready(locking)) {
-        held_add_step(request, locking->fid, &locking->wanted)->type = P9_TGETLOCK;
+        lock_table_add_step(request, locking->fid, &locking->wanted)->type = P9_TGETLOCK;
         request_send(request, finish_test);
     }
 }
@@ -305,22 +305,21 @@ static void begin(fuse_req_t kernel, const struct request_kind *kind, struct fus
     request_start(&locking->request);
 }
 
-void operation_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
-                     struct flock *range)
+void op_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range)
 {
     (void)id;
     begin(kernel, &test_kind, file, range, false, false);
 }
 
-void operation_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
-                     struct flock *range, int may_wait)
+void op_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range,
+              int may_wait)
 {
     (void)id;
     begin(kernel, range->l_type == F_UNLCK ? &unlock_kind : &lock_kind, file, range, false,
           may_wait);
 }
 
-void operation_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how)
+void op_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how)
 {
     struct flock range = {.l_type = (short)(how & LOCK_SH   ? F_RDLCK
                                             : how & LOCK_EX ? F_WRLCK

@@ -21,8 +21,8 @@ static void answer_absent(struct lookup *lookup)
 
     cache_note_successor(mount, request->inode, lookup->name, NULL);
     if (entry.entry_timeout == 0)
-        name_remove(mount, name_find(mount, request->inode, lookup->name));
-    else if (name_set(mount, request->inode, lookup->name, NULL) == 0)
+        dentry_remove(mount, dentry_find(mount, request->inode, lookup->name));
+    else if (dentry_set(mount, request->inode, lookup->name, NULL) == 0)
         reply_entry(request, &entry);
     request_end(request, -ENOENT);
 }
@@ -45,11 +45,11 @@ static void start_lookup(struct request *request)
 {
     struct lookup *lookup = (struct lookup *)request;
 
-    if ((lookup->fid = reach_name(request, request->inode, lookup->name)))
+    if ((lookup->fid = fid_lookup_name(request, request->inode, lookup->name)))
         request_send(request, finish_lookup);
 }
 
-void operation_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name)
 {
     static const struct request_kind kind = {.size = sizeof(struct lookup), .start = start_lookup};
     struct lookup *lookup = request_new(kernel, &kind, parent);
@@ -58,7 +58,7 @@ void operation_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name)
         request_start(&lookup->request);
 }
 
-void operation_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups)
+void op_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups)
 {
     struct mount *mount = fuse_req_userdata(kernel);
     struct inode *inode = inode_of(mount, id);
@@ -95,14 +95,14 @@ static void start_readlink(struct request *request)
         request_end(request, 0);
         return;
     }
-    const struct fid *fid = reach(request, request->inode);
+    const struct fid *fid = fid_lookup(request, request->inode);
     if (fid) {
         request_step(request, P9_TREADLINK, fid);
         request_send(request, finish_readlink);
     }
 }
 
-void operation_readlink(fuse_req_t kernel, fuse_ino_t id)
+void op_readlink(fuse_req_t kernel, fuse_ino_t id)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_readlink};

@@ -69,7 +69,7 @@ static void answer_open(struct opening *opening, const struct p9_message *first)
     if (kernel_size_may_be_long(inode) && mount->device.can_map_direct)
         opening->file.direct_io = handle->bypasses_pages = true;
     if (first)
-        ahead_keep_start(mount, handle, first->payload, opening->first_data);
+        readahead_keep_start(mount, handle, first->payload, opening->first_data);
     /* The kernel may drop nothing for a handle that bypasses its pages. */
     if (handle->bypasses_pages && !opening->file.keep_cache)
         cache_drop_data(mount, inode);
@@ -143,7 +143,7 @@ static int confirm(const struct opening *opening, struct request *request, int e
     const struct p9_attributes *attributes = request_attributes(request, opening->fid);
 
     if (request->walking)
-        return reach_confirm(request, opening->fid, error);
+        return fid_lookup_confirm(request, opening->fid, error);
     return attributes && !inode_is(request->inode, attributes) ? -ESTALE : 0;
 }
 
@@ -179,8 +179,8 @@ static struct fid *add_walk(struct opening *opening)
         return NULL;
     }
     if (!opening->is_retry)
-        return reach_by_name(request, request->inode);
-    struct fid *fid = reach(request, request->inode);
+        return fid_lookup_by_name(request, request->inode);
+    struct fid *fid = fid_lookup(request, request->inode);
     if (fid && (fid = request_step_walk(request, fid, NULL)))
         request_step_getattr(request, fid);
     return fid;
@@ -220,7 +220,7 @@ static void start_open(struct request *request)
     request_send(request, finish_open);
 }
 
-void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
     struct opening *opening = request_new(kernel, &kind, id);

@@ -5,80 +5,77 @@
 #include "client/mount/libfuse.h"
 
 /* lookup.c */
-void operation_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void operation_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups);
-void operation_readlink(fuse_req_t kernel, fuse_ino_t id);
+void op_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void op_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups);
+void op_readlink(fuse_req_t kernel, fuse_ino_t id);
 
 /* attributes.c */
-void operation_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void operation_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
-                       struct fuse_file_info *file);
+void op_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
+                struct fuse_file_info *file);
 
 /* access.c */
-void operation_access(fuse_req_t kernel, fuse_ino_t id, int mask);
+void op_access(fuse_req_t kernel, fuse_ino_t id, int mask);
 
 /* statfs.c */
-void operation_statfs(fuse_req_t kernel, fuse_ino_t id);
+void op_statfs(fuse_req_t kernel, fuse_ino_t id);
 
 /* make.c */
-void operation_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
-                      struct fuse_file_info *file);
-void operation_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
-                     dev_t device);
-void operation_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode);
-void operation_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name);
-void operation_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name);
+void op_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
+               struct fuse_file_info *file);
+void op_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode, dev_t device);
+void op_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode);
+void op_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name);
+void op_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name);
 
 /* move.c */
-void operation_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void operation_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void operation_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-                      const char *new_name, unsigned flags);
+void op_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void op_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name);
+void op_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+               const char *new_name, unsigned flags);
 
 /* open.c */
-void operation_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
 
 /* close.c */
-void operation_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void operation_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
 
 /* read.c */
-void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *file);
+void op_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+             struct fuse_file_info *file);
 
 /* write.c */
-void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
-                     struct fuse_file_info *file);
-void operation_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
+void op_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
+              struct fuse_file_info *file);
+void op_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
 
 /* directory.c */
-void operation_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void operation_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                       struct fuse_file_info *file);
-void operation_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                           struct fuse_file_info *file);
-void operation_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only,
-                        struct fuse_file_info *file);
+void op_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                struct fuse_file_info *file);
+void op_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file);
+void op_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
 
 /* xattr.c */
-void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size);
-void operation_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size);
-void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,
-                        size_t size, int flags);
-void operation_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name);
+void op_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size);
+void op_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size);
+void op_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value, size_t size,
+                 int flags);
+void op_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name);
 
 /* lock.c */
-void operation_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
-                     struct flock *range);
-void operation_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file,
-                     struct flock *range, int may_wait);
-void operation_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how);
+void op_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range);
+void op_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range,
+              int may_wait);
+void op_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how);
 
 /* extent.c */
-void operation_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
-                         struct fuse_file_info *file);
-void operation_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
-                     struct fuse_file_info *file);
-void operation_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
-                               struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
-                               struct fuse_file_info *to_file, size_t length, int flags);
+void op_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
+                  struct fuse_file_info *file);
+void op_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
+              struct fuse_file_info *file);
+void op_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
+                        struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
+                        struct fuse_file_info *to_file, size_t length, int flags);

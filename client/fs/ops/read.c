@@ -42,7 +42,7 @@ static void start_read(struct request *request)
     struct reading *reading = (struct reading *)request;
 
     if (!request_follows_writes(request, request->inode) || !follows_the_end(reading) ||
-        (reading->may_look_ahead && ahead_serve(request, reading->offset, reading->size)))
+        (reading->may_look_ahead && readahead_serve(request, reading->offset, reading->size)))
         return;
     const struct fid *fid = handle_fid(request, request->handle);
     if (!fid)
@@ -72,8 +72,8 @@ static void end_read(struct request *request, int error)
     buffer_release(reading->buffer);
 }
 
-void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *file)
+void op_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+             struct fuse_file_info *file)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct reading), .start = start_read, .ended = end_read};
@@ -91,6 +91,6 @@ void operation_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
     request->inode->inner_reads += reading->is_inner;
     request->inode->has_pages = true;
     if (reading->may_look_ahead)
-        ahead_note_read(request->handle, reading->offset, size);
+        readahead_note_read(request->handle, reading->offset, size);
     request_start(request);
 }

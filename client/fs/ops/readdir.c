@@ -19,7 +19,7 @@ struct directory_request {
     size_t size; /* of the kernel's buffer */
 };
 
-void operation_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
     struct mount *mount = fuse_req_userdata(kernel);
     struct inode *inode = inode_of(mount, id);
@@ -129,7 +129,7 @@ static void answer_entries(struct listing_request *listing)
     if (used == 0)
         handle_end_listing(request->mount, request->inode);
     if (listing->offset == 0)
-        scout_around(request);
+        prefetch_around(request);
     reply_data(request, buffer->data, used);
     buffer_release(buffer);
     request_end(request, 0);
@@ -150,7 +150,7 @@ static void start_readdir(struct request *request)
 {
     struct listing_request *listing = (struct listing_request *)request;
 
-    if (request->handle->listing.scouting)
+    if (request->handle->listing.prefetching)
         request_wait(request, &request->inode->waiters);
     else if (listing_seek(listing))
         answer_entries(listing);
@@ -178,14 +178,14 @@ static void begin_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t o
         request_start(&listing->request);
 }
 
-void operation_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                       struct fuse_file_info *file)
+void op_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                struct fuse_file_info *file)
 {
     begin_readdir(kernel, id, size, offset, file, false);
 }
 
-void operation_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                           struct fuse_file_info *file)
+void op_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file)
 {
     begin_readdir(kernel, id, size, offset, file, true);
 }
@@ -206,8 +206,7 @@ static void start_sync(struct request *request)
     }
 }
 
-void operation_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only,
-                        struct fuse_file_info *file)
+void op_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct listing_request),
                                              .start = start_sync};

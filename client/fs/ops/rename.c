@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* The request's inode and other are the directories. Its subject is what had the name, and its
- * victim what had the new name, as far as they were known. */
+/* The request's inode and other are the directories. Its source is what had the name, and its
+ * target what had the new name, as far as they were known. */
 struct moving {
     struct request request;
     uint32_t flags;
@@ -25,7 +25,7 @@ static void note_unlinked(struct mount *mount, struct inode *inode)
         return;
     cache_note_change(mount, inode);
     if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
-        inode_unlist(mount, inode);
+        inode_unhash(mount, inode);
         inode->attributes.nlink = 0;
         late_error_forget(mount, inode);
     } else {
@@ -38,13 +38,13 @@ static void note_moved(struct mount *mount, struct inode *inode, struct inode *d
 {
     if (inode) {
         cache_note_change(mount, inode);
-        name_set(mount, directory, name, inode);
+        dentry_set(mount, directory, name, inode);
     }
     /* A server that goes by paths has lost everything below it. */
     if ((!inode || inode_is_directory(inode)) && !mount_has_dialect(mount))
         mount->directory_moves++;
     /* The kernel now has a name of which there is no record to compare changes with. */
-    if (!name_find(mount, directory, name))
+    if (!dentry_find(mount, directory, name))
         notifier_drop_name(&mount->notifier, inode_id(mount, directory), name, false);
 }
 
@@ -54,20 +54,20 @@ static void succeed(struct moving *moving)
     struct mount *mount = request->mount;
 
     cache_note_entries(request, request->inode, moving->from);
-    name_remove(mount, name_find(mount, request->inode, moving->name));
+    dentry_remove(mount, dentry_find(mount, request->inode, moving->name));
     if (!request->other) {
-        note_unlinked(mount, request->subject);
+        note_unlinked(mount, request->source);
         request_end(request, 0);
         return;
     }
     if (request->other != request->inode)
         cache_note_entries(request, request->other, moving->to);
-    name_remove(mount, name_find(mount, request->other, moving->new_name));
-    note_moved(mount, request->subject, request->other, moving->new_name);
+    dentry_remove(mount, dentry_find(mount, request->other, moving->new_name));
+    note_moved(mount, request->source, request->other, moving->new_name);
     if (moving->flags & P9_RENAME_EXCHANGE)
-        note_moved(mount, request->victim, request->inode, moving->name);
+        note_moved(mount, request->target, request->inode, moving->name);
     else
-        note_unlinked(mount, request->victim);
+        note_unlinked(mount, request->target);
     request_end(request, 0);
 }
 
@@ -89,7 +89,7 @@ static void finish_look(struct request *request, int error)
 {
     struct moving *moving = (struct moving *)request;
     const struct p9_attributes *found = request_attributes(request, moving->fid);
-    bool is_there = found && inode_is(request->subject, found);
+    bool is_there = found && inode_is(request->source, found);
     bool answered = !error || error == -ENOENT;
     bool at_target = request->other && !moving->not_at_target;
 
@@ -109,13 +109,13 @@ static void look(struct moving *moving)
 {
     struct request *request = &moving->request;
 
-    if (!request->subject) {
+    if (!request->source) {
         request_end(request, -EIO);
         return;
     }
     moving->fid = request->other && !moving->not_at_target
-                      ? reach_name(request, request->other, moving->new_name)
-                      : reach_name(request, request->inode, moving->name);
+                      ? fid_lookup_name(request, request->other, moving->new_name)
+                      : fid_lookup_name(request, request->inode, moving->name);
     if (moving->fid)
         request_send(request, finish_look);
 }
@@ -145,12 +145,12 @@ static bool add_steps(struct moving *moving)
 static bool replaces_safely(struct moving *moving)
 {
     struct request *request = &moving->request;
-    const struct inode *subject = request->subject;
-    const struct inode *victim = request->victim;
-    int error = subject && victim ? subject->late_error : 0;
+    const struct inode *source = request->source;
+    const struct inode *target = request->target;
+    int error = source && target ? source->late_error : 0;
 
-    if (!error && victim && moving->flags & P9_RENAME_EXCHANGE)
-        error = victim->late_error;
+    if (!error && target && moving->flags & P9_RENAME_EXCHANGE)
+        error = target->late_error;
     if (!error)
         return true;
     log_limited(&request->mount->log_limit, "refused to rename %s over %s, as a write was lost: %s",
@@ -164,9 +164,9 @@ static bool replaces_safely(struct moving *moving)
 static bool follows_writes(struct moving *moving)
 {
     struct request *request = &moving->request;
-    struct inode *exchanged = moving->flags & P9_RENAME_EXCHANGE ? request->victim : NULL;
+    struct inode *exchanged = moving->flags & P9_RENAME_EXCHANGE ? request->target : NULL;
 
-    return request_follows_writes(request, request->subject) &&
+    return request_follows_writes(request, request->source) &&
            request_follows_writes(request, exchanged) &&
            request_follows_writes(request, request->inode);
 }
@@ -180,8 +180,8 @@ static void start_move(struct request *request)
     } else if (request->other && moving->flags && !mount_has_dialect(request->mount)) {
         request_end(request, -EINVAL);
     } else if (follows_writes(moving) && replaces_safely(moving) &&
-               (moving->from = reach(request, request->inode)) &&
-               (!request->other || (moving->to = reach(request, request->other))) &&
+               (moving->from = fid_lookup(request, request->inode)) &&
+               (!request->other || (moving->to = fid_lookup(request, request->other))) &&
                add_steps(moving)) {
         cache_step_refresh(request, moving->from);
         request_send(request, finish_move);
@@ -201,7 +201,7 @@ static void end_move(struct request *request, int error)
 
 static struct inode *hold_named(struct mount *mount, struct inode *directory, const char *text)
 {
-    const struct name *name = name_find(mount, directory, text);
+    const struct dentry *name = dentry_find(mount, directory, text);
 
     return name && name->inode ? inode_hold(name->inode) : NULL;
 }
@@ -218,12 +218,12 @@ static struct moving *new_moving(fuse_req_t kernel, fuse_ino_t parent, const cha
 
     if (!moving || !request_keep_name(&moving->request, moving->name, name))
         return NULL;
-    moving->request.subject = hold_named(moving->request.mount, moving->request.inode, name);
+    moving->request.source = hold_named(moving->request.mount, moving->request.inode, name);
     moving->flags = flags;
     return moving;
 }
 
-void operation_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name)
 {
     struct moving *moving = new_moving(kernel, parent, name, 0);
 
@@ -231,7 +231,7 @@ void operation_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name)
         request_start(&moving->request);
 }
 
-void operation_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name)
 {
     struct moving *moving = new_moving(kernel, parent, name, P9_UNLINK_DIRECTORY);
 
@@ -239,8 +239,8 @@ void operation_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name)
         request_start(&moving->request);
 }
 
-void operation_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-                      const char *new_name, unsigned flags)
+void op_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
+               const char *new_name, unsigned flags)
 {
     struct moving *moving = new_moving(kernel, parent, name, flags);
 
@@ -248,7 +248,7 @@ void operation_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fu
         return;
     struct request *request = &moving->request;
     request->other = inode_hold(inode_of(request->mount, new_parent));
-    request->victim = hold_named(request->mount, request->other, new_name);
+    request->target = hold_named(request->mount, request->other, new_name);
     if (flags & ~(unsigned)(P9_RENAME_NOREPLACE | P9_RENAME_EXCHANGE))
         request_end(request, -EINVAL);
     else

@@ -63,7 +63,7 @@ static void start_statfs(struct request *request)
         request_end(request, 0);
         return;
     }
-    const struct fid *fid = reach(request, request->inode);
+    const struct fid *fid = fid_lookup(request, request->inode);
     if (fid) {
         if (inode_is_directory(request->inode))
             watch_add_step(request, request->inode, fid);
@@ -72,7 +72,7 @@ static void start_statfs(struct request *request)
     }
 }
 
-void operation_statfs(fuse_req_t kernel, fuse_ino_t id)
+void op_statfs(fuse_req_t kernel, fuse_ino_t id)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_statfs,

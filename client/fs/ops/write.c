@@ -159,8 +159,8 @@ static void end_write(struct request *request, int error)
     }
 }
 
-void operation_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
-                     struct fuse_file_info *file)
+void op_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
+              struct fuse_file_info *file)
 {
     static const struct request_kind kind = {.size = sizeof(struct writing),
                                              .start = start_write,
@@ -245,7 +245,7 @@ static void start_sync(struct request *request)
     }
 }
 
-void operation_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file)
+void op_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct syncing), .start = start_sync, .by_handle = true};

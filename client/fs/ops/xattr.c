@@ -91,7 +91,7 @@ static void finish_get(struct request *request, int error)
 static void start_get(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct fid *file = reach(request, request->inode);
+    const struct fid *file = fid_lookup(request, request->inode);
 
     if (!file || !(xattr->fid = request_new_fid(request)))
         return;
@@ -123,7 +123,7 @@ static struct xattr_request *new_xattr(fuse_req_t kernel, const struct request_k
     return NULL;
 }
 
-void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size)
+void op_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct xattr_request), .start = start_get, .ended = end_xattr};
@@ -140,9 +140,9 @@ void operation_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size
         request_start(&xattr->request);
 }
 
-void operation_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size)
+void op_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size)
 {
-    operation_getxattr(kernel, id, "", size);
+    op_getxattr(kernel, id, "", size);
 }
 
 static void finish_set(struct request *request, int error);
@@ -207,7 +207,7 @@ static void start_set(struct request *request)
 
     if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
         return;
-    const struct fid *file = reach(request, request->inode);
+    const struct fid *file = fid_lookup(request, request->inode);
     bool empty = !xattr->removes && xattr->size == 0 && mount_has_dialect(request->mount);
 
     if (!file || !(xattr->fid = request_step_walk(request, file, NULL)))
@@ -227,8 +227,8 @@ static const struct request_kind set_kind = {.size = sizeof(struct xattr_request
                                              .changes = true,
                                              .only_once = true};
 
-void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,
-                        size_t size, int flags)
+void op_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value, size_t size,
+                 int flags)
 {
     struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, size);
 
@@ -240,7 +240,7 @@ void operation_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, cons
     }
 }
 
-void operation_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name)
+void op_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name)
 {
     struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, 0);
 

@@ -67,7 +67,7 @@ static struct fid *known_fid(const struct request *request, const struct inode *
     return fid ? fid : path && is_usable(mount, inode, path) ? path->fid : NULL;
 }
 
-void reach_drop(struct mount *mount, struct inode *inode)
+void fid_lookup_drop(struct mount *mount, struct inode *inode)
 {
     if (inode->paths && !inode_is_directory(inode)) {
         TAILQ_REMOVE(&mount->walked_files, inode, walked_link);
@@ -90,7 +90,7 @@ static struct path *add_path(struct request *request, struct inode *inode)
         return NULL;
     if (!inode->paths && !inode_is_directory(inode)) {
         if (mount->walked_count == MOST_WALKED_FILES)
-            reach_drop(mount, TAILQ_FIRST(&mount->walked_files));
+            fid_lookup_drop(mount, TAILQ_FIRST(&mount->walked_files));
         TAILQ_INSERT_TAIL(&mount->walked_files, inode, walked_link);
         mount->walked_count++;
     }
@@ -98,7 +98,7 @@ static struct path *add_path(struct request *request, struct inode *inode)
     return inode->paths = path;
 }
 
-void reach_adopt(struct request *request, struct inode *inode, struct fid *fid)
+void fid_lookup_adopt(struct request *request, struct inode *inode, struct fid *fid)
 {
     struct mount *mount = request->mount;
     struct path *path = find_path(request, inode);
@@ -114,15 +114,15 @@ void reach_adopt(struct request *request, struct inode *inode, struct fid *fid)
     path->directory_moves = mount->directory_moves;
 }
 
-void reach_note_stale(struct request *request, uint32_t number)
+void fid_lookup_note_stale(struct request *request, uint32_t number)
 {
-    struct inode *inodes[] = {request->inode, request->other, request->subject,
+    struct inode *inodes[] = {request->inode, request->other, request->source,
                               request->walking_from};
 
     for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
         const struct path *path = inodes[i] ? find_path(request, inodes[i]) : NULL;
         if (path && path->fid->number == number) {
-            reach_drop(request->mount, inodes[i]);
+            fid_lookup_drop(request->mount, inodes[i]);
             cache_distrust(request->mount, inodes[i]);
             inodes[i]->watch = WATCH_NONE;
         }
@@ -142,7 +142,7 @@ static struct fid *add_walk(struct request *request, struct inode *directory, st
 /* The name may be removed while the chain is in flight, so the request gets a copy. */
 static struct fid *add_walk_by_name(struct request *request, struct inode *inode, struct fid *from)
 {
-    const struct name *name = TAILQ_FIRST(&inode->names);
+    const struct dentry *name = TAILQ_FIRST(&inode->names);
 
     request->walking = inode_hold(inode);
     request->walking_from = inode_hold(name->directory);
@@ -150,7 +150,7 @@ static struct fid *add_walk_by_name(struct request *request, struct inode *inode
     return add_walk(request, name->directory, from, request->text);
 }
 
-int reach_confirm(struct request *request, const struct fid *fid, int error)
+int fid_lookup_confirm(struct request *request, const struct fid *fid, int error)
 {
     const struct p9_attributes *attributes = request_attributes(request, fid);
 
@@ -158,7 +158,7 @@ int reach_confirm(struct request *request, const struct fid *fid, int error)
         return 0;
     if (!attributes && error != -ENOENT && error != -ENOTDIR)
         return error;
-    struct name *name = name_find(request->mount, request->walking_from, request->text);
+    struct dentry *name = dentry_find(request->mount, request->walking_from, request->text);
     if (name && name->inode == request->walking)
         cache_drop_name(request->mount, name);
     return -ESTALE;
@@ -174,9 +174,9 @@ static void finish_walk(struct request *request, int error)
     struct fid *fid = newest_fid(request);
     bool walk_was_stale = error == -ESTALE;
 
-    error = reach_confirm(request, fid, error);
+    error = fid_lookup_confirm(request, fid, error);
     if (!error)
-        reach_adopt(request, request->walking, fid);
+        fid_lookup_adopt(request, request->walking, fid);
     /* If that was the wrong name there may be another. */
     if (!error || (error == -ESTALE && !walk_was_stale))
         request_start(request);
@@ -197,7 +197,7 @@ static void finish_attach(struct request *request, int error)
     /* The root is whatever the server exports under our aname now. */
     if (!inode_is(mount->root, attributes))
         inode_become(mount, mount->root, attributes);
-    reach_adopt(request, mount->root, fid);
+    fid_lookup_adopt(request, mount->root, fid);
     request_start(request);
 }
 
@@ -215,7 +215,7 @@ static void attach(struct request *request)
     request_send(request, finish_attach);
 }
 
-struct fid *reach(struct request *request, struct inode *inode)
+struct fid *fid_lookup(struct request *request, struct inode *inode)
 {
     if (!request_is_online(request))
         return NULL;
@@ -225,7 +225,7 @@ struct fid *reach(struct request *request, struct inode *inode)
 
     /* Each start gets one level further down. */
     request->preparing = true;
-    for (struct name *name; (name = TAILQ_FIRST(&inode->names)); inode = name->directory) {
+    for (struct dentry *name; (name = TAILQ_FIRST(&inode->names)); inode = name->directory) {
         if ((fid = known_fid(request, name->directory))) {
             if (add_walk_by_name(request, inode, request_hold_fid(request, fid)))
                 request_send(request, finish_walk);
@@ -239,37 +239,37 @@ struct fid *reach(struct request *request, struct inode *inode)
     return NULL;
 }
 
-struct fid *reach_name(struct request *request, struct inode *directory, const char *name)
+struct fid *fid_lookup_name(struct request *request, struct inode *directory, const char *name)
 {
-    struct fid *from = reach(request, directory);
+    struct fid *from = fid_lookup(request, directory);
 
     return from ? add_walk(request, directory, from, name) : NULL;
 }
 
-struct fid *reach_by_name(struct request *request, struct inode *inode)
+struct fid *fid_lookup_by_name(struct request *request, struct inode *inode)
 {
-    struct fid *from = reach(request, TAILQ_FIRST(&inode->names)->directory);
+    struct fid *from = fid_lookup(request, TAILQ_FIRST(&inode->names)->directory);
 
     return from ? add_walk_by_name(request, inode, from) : NULL;
 }
 
 static void finish_check(struct request *request, int error)
 {
-    request_end(request, reach_confirm(request, newest_fid(request), error));
+    request_end(request, fid_lookup_confirm(request, newest_fid(request), error));
 }
 
 static void start_check(struct request *request)
 {
     if (TAILQ_EMPTY(&request->inode->names))
         request_end(request, 0);
-    else if (reach_by_name(request, request->inode))
+    else if (fid_lookup_by_name(request, request->inode))
         request_send(request, finish_check);
 }
 
-void reach_check_name(struct mount *mount, struct inode *inode)
+void fid_lookup_check_name(struct mount *mount, struct inode *inode)
 {
     static const struct request_kind kind = {.size = sizeof(struct request), .start = start_check};
-    struct request *request = request_new_errand(mount, &kind, inode);
+    struct request *request = request_new_internal(mount, &kind, inode);
 
     if (!request)
         return;

@@ -18,7 +18,7 @@ bool listing_add_opening(struct listing_request *listing)
         listing->fid = request_hold_fid(request, request->handle->fid);
         return true;
     }
-    const struct fid *path = reach(request, request->inode);
+    const struct fid *path = fid_lookup(request, request->inode);
     if (!path)
         return false;
     watch_add_step(request, request->inode, path);
@@ -103,7 +103,7 @@ int listing_keep(struct listing_request *listing, int error)
         .rest = {memcpy(buffer->data, data.data, data.count), data.count},
         .offset = listing->offset,
         .asked = request->asked,
-        .scouted = request->handle->listing.scouting,
+        .prefetched = request->handle->listing.prefetching,
         .user = request->caller.uid,
         .has_attributes = plus,
         .is_last = data.count == 0 || (plus && step->io.count - data.count >= END_ROOM),
@@ -121,7 +121,7 @@ static bool is_current(const struct listing_request *listing)
     const struct inode *directory = request->inode;
     uint64_t asked = request->handle->listing.asked;
 
-    return MAX(directory->news_at, directory->changed_at) < asked &&
+    return MAX(directory->entries_changed_at, directory->changed_at) < asked &&
            (request->arrived < cache_entry_expiry(request->mount, directory, asked) ||
             (listing->offset != 0 && request->arrived < asked + LEAST_LIFETIME));
 }
@@ -132,7 +132,7 @@ bool listing_seek(struct listing_request *listing)
     struct p9_entry entry;
 
     /* The server may refuse another user whom the kernel lets in. */
-    if (!fetched->buffer || (fetched->scouted && fetched->user != listing->request.caller.uid))
+    if (!fetched->buffer || (fetched->prefetched && fetched->user != listing->request.caller.uid))
         return false;
     if (listing->offset == 0) {
         fetched->rest = (struct p9_payload){fetched->buffer->data, fetched->count};

@@ -88,7 +88,7 @@ static void start_refresh(struct request *request)
     }
     if (!request_follows_writes(request, request->inode))
         return;
-    refresh->fid = reach(request, request->inode);
+    refresh->fid = fid_lookup(request, request->inode);
     if (refresh->fid) {
         request_step_getattr(request, refresh->fid);
         request_send(request, finish_refresh);
@@ -111,7 +111,7 @@ void lock_stamp_refresh(struct mount *mount, struct inode *inode)
 
     if (LIST_EMPTY(&inode->locks) || inode->lock_stamp->is_refreshing)
         return;
-    struct request *request = request_new_errand(mount, &kind, inode);
+    struct request *request = request_new_internal(mount, &kind, inode);
     if (!request)
         return;
     /* Whose fids to use, where each user has its own. */
@@ -130,8 +130,8 @@ static bool is_before(const struct mount *mount, struct p9_time host_time, uint6
            host_time.seconds * SECOND + host_time.nanoseconds <= session->identity.host_time - ago;
 }
 
-enum lock_verdict lock_stamp_judge(const struct mount *mount, const struct inode *inode,
-                                   const struct p9_attributes *found, bool mode_was_lent)
+enum lock_verdict lock_stamp_compare(const struct mount *mount, const struct inode *inode,
+                                     const struct p9_attributes *found, bool mode_was_lent)
 {
     const struct lock_stamp *stamp = inode->lock_stamp;
 

@@ -51,7 +51,7 @@ void lock_stamp_note_write(const struct request *request, enum lock_sample_kind 
 
 /* `found` was fetched after the locks were taken again. With `mode_was_lent`, we have moved ctime
  * ourselves since the reconnection. */
-enum lock_verdict lock_stamp_judge(const struct mount *mount, const struct inode *inode,
-                                   const struct p9_attributes *found, bool mode_was_lent);
+enum lock_verdict lock_stamp_compare(const struct mount *mount, const struct inode *inode,
+                                     const struct p9_attributes *found, bool mode_was_lent);
 /* After a good verdict: `found` is the stamp from now on. */
 void lock_stamp_accept(struct inode *inode, const struct p9_attributes *found, uint64_t asked);

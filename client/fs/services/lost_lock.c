@@ -64,7 +64,7 @@ void lost_lock_declare(struct mount *mount, struct handle *handle, const char *w
                 inode_label(inode), why);
     handle->lost_lock = true;
     handle->opener.pid = process_of(handle->opener.pid);
-    for (struct held_lock *lock; (lock = held_find(inode, handle, NULL));) {
+    for (struct held_lock *lock; (lock = lock_table_find(inode, handle, NULL));) {
         LIST_REMOVE(lock, link);
         LIST_INSERT_HEAD(&mount->lost_locks, lock, link);
         lock->pid = (uint32_t)process_of((pid_t)lock->pid);
@@ -79,7 +79,7 @@ void lost_lock_unlock(struct mount *mount, const struct inode *inode,
 {
     for (struct held_lock *next, *lock = LIST_FIRST(&mount->lost_locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (lock->handle->inode == inode && held_matches(lock, NULL, &unlock->owner) &&
+        if (lock->handle->inode == inode && lock_table_matches(lock, NULL, &unlock->owner) &&
             unlock->first <= lock->first && lock->last <= unlock->last) {
             LIST_REMOVE(lock, link);
             free(lock);
@@ -89,5 +89,5 @@ void lost_lock_unlock(struct mount *mount, const struct inode *inode,
 
 void lost_lock_close(struct mount *mount, const struct handle *handle)
 {
-    held_remove(&mount->lost_locks, handle, NULL);
+    lock_table_remove(&mount->lost_locks, handle, NULL);
 }

@@ -29,7 +29,7 @@ static void start_scout(struct request *request)
 static void end_scout(struct request *request, int error)
 {
     (void)error;
-    request->handle->listing.scouting = false;
+    request->handle->listing.prefetching = false;
     request_wake(&request->inode->waiters);
 }
 
@@ -39,13 +39,13 @@ static void send_scout(struct request *cause, struct inode *directory)
         .size = sizeof(struct listing_request), .start = start_scout, .ended = end_scout};
     struct handle *handle = handle_for_listing(cause->mount, directory);
     struct listing_request *scout =
-        handle ? request_new_errand(cause->mount, &kind, directory) : NULL;
+        handle ? request_new_internal(cause->mount, &kind, directory) : NULL;
 
     if (!scout)
         return;
     scout->plus = true;
     scout->request.handle = handle_hold(handle);
-    handle->listing.scouting = true;
+    handle->listing.prefetching = true;
     if (caller_copy(&scout->request.caller, request_caller(cause)) == 0)
         request_start_soon(&scout->request);
     else
@@ -53,7 +53,7 @@ static void send_scout(struct request *cause, struct inode *directory)
 }
 
 /* Without a watch, what is fetched early would have expired by the time it is wanted. */
-static bool is_worth_it(const struct request *cause, const struct name *name)
+static bool is_worth_it(const struct request *cause, const struct dentry *name)
 {
     const struct inode *inode = name->inode;
 
@@ -63,9 +63,9 @@ static bool is_worth_it(const struct request *cause, const struct name *name)
 }
 
 /* Goes round to the names before `first` as well, since a program may sort them. */
-static void scout_from(struct request *cause, const struct name *first)
+static void scout_from(struct request *cause, const struct dentry *first)
 {
-    const struct name *name = first;
+    const struct dentry *name = first;
     unsigned sent = 0;
 
     for (unsigned seen = 0; name && seen < HORIZON && sent < SCOUTS_AT_ONCE; seen++) {
@@ -73,17 +73,17 @@ static void scout_from(struct request *cause, const struct name *first)
             send_scout(cause, name->inode);
             sent++;
         }
-        const struct name *next = TAILQ_NEXT(name, sibling);
+        const struct dentry *next = TAILQ_NEXT(name, sibling);
         name = next ? next : TAILQ_FIRST(&name->directory->children);
         if (name == first)
             break;
     }
 }
 
-void scout_around(struct request *request)
+void prefetch_around(struct request *request)
 {
     struct inode *directory = request->inode;
-    const struct name *name = TAILQ_FIRST(&directory->names);
+    const struct dentry *name = TAILQ_FIRST(&directory->names);
 
     directory->listed_by = request->caller.pid;
     if (!name || name->directory->listed_by != request->caller.pid ||

@@ -5,4 +5,4 @@
 #include "client/fs/core/request.h"
 
 /* For a request that is about to be answered with the start of a listing. */
-void scout_around(struct request *request);
+void prefetch_around(struct request *request);

@@ -32,7 +32,7 @@ struct chunk {
 
 static void free_chunk(struct chunk *chunk)
 {
-    chunk->mount->ahead_bytes -= chunk->length;
+    chunk->mount->readahead_bytes -= chunk->length;
     buffer_release(chunk->buffer);
     free(chunk);
 }
@@ -47,7 +47,7 @@ static void drop_chunk(struct handle *handle, struct chunk *chunk)
         free_chunk(chunk);
 }
 
-void ahead_drop(struct handle *handle)
+void readahead_drop(struct handle *handle)
 {
     for (struct chunk *next, *chunk = TAILQ_FIRST(&handle->ahead.chunks); chunk; chunk = next) {
         next = TAILQ_NEXT(chunk, link);
@@ -59,7 +59,7 @@ void ahead_drop(struct handle *handle)
 static struct chunk *add_chunk(struct mount *mount, struct handle *handle, uint64_t offset,
                                size_t length, size_t room)
 {
-    struct chunk *chunk = mount->ahead_bytes < MOUNT_LIMIT ? malloc(sizeof *chunk) : NULL;
+    struct chunk *chunk = mount->readahead_bytes < MOUNT_LIMIT ? malloc(sizeof *chunk) : NULL;
     struct buffer *buffer = chunk ? buffer_get(&mount->buffers, room) : NULL;
 
     if (!buffer) {
@@ -72,13 +72,13 @@ static struct chunk *add_chunk(struct mount *mount, struct handle *handle, uint6
                             .offset = offset,
                             .asked = clock_now(),
                             .length = length};
-    mount->ahead_bytes += length;
+    mount->readahead_bytes += length;
     TAILQ_INSERT_TAIL(&handle->ahead.chunks, chunk, link);
     return chunk;
 }
 
-void ahead_keep_start(struct mount *mount, struct handle *handle, struct p9_payload data,
-                      uint32_t asked_for)
+void readahead_keep_start(struct mount *mount, struct handle *handle, struct p9_payload data,
+                          uint32_t asked_for)
 {
     struct chunk *chunk = add_chunk(mount, handle, 0, asked_for, data.count);
 
@@ -132,12 +132,12 @@ static struct chunk *chunk_at(const struct handle *handle, uint64_t offset)
     return chunk;
 }
 
-void ahead_note_read(struct handle *handle, uint64_t offset, size_t size)
+void readahead_note_read(struct handle *handle, uint64_t offset, size_t size)
 {
-    struct ahead *ahead = &handle->ahead;
+    struct readahead *ahead = &handle->ahead;
 
     if (offset != ahead->next_offset && !chunk_at(handle, offset))
-        ahead_drop(handle);
+        readahead_drop(handle);
     else
         ahead->streak += size;
     ahead->next_offset = offset + size;
@@ -153,7 +153,7 @@ static void prune(const struct mount *mount, struct handle *handle, uint64_t off
         next = TAILQ_NEXT(chunk, link);
         if (chunk->failed || chunk->asked < inode->data_changed_at ||
             now - chunk->asked > MAX(SECOND, cache_lifetime(mount, inode, chunk->asked))) {
-            ahead_drop(handle);
+            readahead_drop(handle);
             return;
         }
         if (chunk->offset + chunk->length + 2 * CHUNK_SIZE <= offset)
@@ -163,7 +163,7 @@ static void prune(const struct mount *mount, struct handle *handle, uint64_t off
 
 static void top_up(struct mount *mount, struct handle *handle, uint64_t offset, size_t size)
 {
-    const struct ahead *ahead = &handle->ahead;
+    const struct readahead *ahead = &handle->ahead;
     const struct chunk *last = TAILQ_LAST(&ahead->chunks, chunk_queue);
     uint64_t next = last ? MAX(last->offset + last->length, offset) : offset;
     uint64_t goal = offset + size + MIN(2 * ahead->streak, WIDEST_WINDOW);
@@ -175,7 +175,7 @@ static void top_up(struct mount *mount, struct handle *handle, uint64_t offset, 
         next += CHUNK_SIZE;
 }
 
-bool ahead_serve(struct request *request, uint64_t offset, size_t size)
+bool readahead_serve(struct request *request, uint64_t offset, size_t size)
 {
     struct handle *handle = request->handle;
     struct chunk *chunks[CHUNKS_PER_READ];

@@ -5,18 +5,18 @@
 
 #include "client/fs/core/request.h"
 
-struct ahead {
+struct readahead {
     TAILQ_HEAD(chunk_queue, chunk) chunks; /* in order */
     uint64_t next_offset;
     uint64_t streak; /* bytes read in sequence */
 };
 
 /* Call it once for each read, as it arrives. */
-void ahead_note_read(struct handle *handle, uint64_t offset, size_t size);
+void readahead_note_read(struct handle *handle, uint64_t offset, size_t size);
 /* Asks for what a read and those after it will want. Returns true if it has taken the request over,
  * to answer it or to have it started again. */
-bool ahead_serve(struct request *request, uint64_t offset, size_t size);
+bool readahead_serve(struct request *request, uint64_t offset, size_t size);
 /* Keeps the start of the file, which came with the open. */
-void ahead_keep_start(struct mount *mount, struct handle *handle, struct p9_payload data,
-                      uint32_t asked_for);
-void ahead_drop(struct handle *handle);
+void readahead_keep_start(struct mount *mount, struct handle *handle, struct p9_payload data,
+                          uint32_t asked_for);
+void readahead_drop(struct handle *handle);

@@ -107,8 +107,8 @@ static void judge_file(struct restore *restore)
 
     restore->reader = NULL;
     restore->sample = 0;
-    switch (lock_stamp_judge(request->mount, request->inode, &restore->found,
-                             restore->lending != LENDING_UNNEEDED)) {
+    switch (lock_stamp_compare(request->mount, request->inode, &restore->found,
+                               restore->lending != LENDING_UNNEEDED)) {
     case LOCK_FILE_UNCHANGED:
         keep_locks(restore);
         break;
@@ -161,7 +161,7 @@ static void regain_locks(struct restore *restore)
         return;
     }
     chain_reset(&request->chain);
-    held_add_step(request, restore->fid, restore->lock);
+    lock_table_add_step(request, restore->fid, restore->lock);
     request_step_getattr(request, restore->fid);
     request_send(request, finish_lock);
 }
@@ -233,14 +233,14 @@ static void finish_reopen(struct request *request, int error)
 {
     struct restore *restore = (struct restore *)request;
     const struct p9_attributes *found = request_attributes(request, restore->fid);
-    int confirmed = reach_confirm(request, restore->fid, error);
+    int confirmed = fid_lookup_confirm(request, restore->fid, error);
 
     if (confirmed == -ESTALE && error != -ESTALE) {
         request_start(request); /* with its next name */
     } else if (confirmed || (error && error != -EACCES)) {
         request_end(request, -ESTALE);
     } else if (may_be_another(restore, found)) {
-        inode_unlist(request->mount, request->inode);
+        inode_unhash(request->mount, request->inode);
         while (!TAILQ_EMPTY(&request->inode->names))
             cache_drop_name(request->mount, TAILQ_FIRST(&request->inode->names));
         request_end(request, -ESTALE);
@@ -272,7 +272,7 @@ static void start_restore(struct request *request)
         request_end(request, -ESTALE);
         return;
     }
-    restore->fid = reach_by_name(request, inode);
+    restore->fid = fid_lookup_by_name(request, inode);
     if (!restore->fid)
         return;
     if (restore->lending == LENDING_UNNEEDED)
@@ -295,7 +295,7 @@ static void end_restore(struct request *request, int error)
     if (error) {
         handle->restore_error = error;
         handle->restore_failed_at = clock_now();
-        if (held_find(handle->inode, handle, NULL))
+        if (lock_table_find(handle->inode, handle, NULL))
             lost_lock_declare(mount, handle, restore->problem);
     }
     if (request->regains_locks && --mount->regaining_count == 0)
@@ -303,14 +303,14 @@ static void end_restore(struct request *request, int error)
     request_wake(&handle->inode->waiters);
 }
 
-int restore_handle(struct mount *mount, struct handle *handle)
+int recovery_start_handle(struct mount *mount, struct handle *handle)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct restore), .start = start_restore, .ended = end_restore};
 
     if (handle->restoring)
         return 0;
-    struct restore *restore = request_new_errand(mount, &kind, handle->inode);
+    struct restore *restore = request_new_internal(mount, &kind, handle->inode);
     if (!restore)
         return -ENOMEM;
     struct request *request = &restore->request;
@@ -329,7 +329,7 @@ int restore_handle(struct mount *mount, struct handle *handle)
     return error;
 }
 
-void restore_all_handles(struct mount *mount, struct inode *inode)
+void recovery_start_all_handles(struct mount *mount, struct inode *inode)
 {
     struct handle *handle;
 
@@ -339,7 +339,7 @@ void restore_all_handles(struct mount *mount, struct inode *inode)
         if (handle->lost_lock || handle->released)
             continue;
         /* A handle without locks can try again at its next use. */
-        if (restore_handle(mount, handle) != 0 && held_find(inode, handle, NULL))
+        if (recovery_start_handle(mount, handle) != 0 && lock_table_find(inode, handle, NULL))
             lost_lock_declare(mount, handle, "there is no memory");
     }
 }

@@ -5,5 +5,5 @@
 #include "client/fs/core/handle.h"
 
 /* Sets handle->restoring, and wakes the inode's waiters when that ends. Returns 0 or -ENOMEM. */
-int restore_handle(struct mount *mount, struct handle *handle);
-void restore_all_handles(struct mount *mount, struct inode *inode);
+int recovery_start_handle(struct mount *mount, struct handle *handle);
+void recovery_start_all_handles(struct mount *mount, struct inode *inode);

@@ -55,7 +55,7 @@ void watch_distrust_all(struct mount *mount)
         /* Before Linux 6.2 a directory's name can only be dropped, which is for those that are
          * wrong. */
         if (!mount->device.can_expire && inode_is_directory(inode))
-            reach_check_name(mount, inode);
+            fid_lookup_check_name(mount, inode);
     }
 }
 
@@ -77,7 +77,7 @@ static void apply_to_inode(struct mount *mount, struct inode *inode, const struc
 static void apply_to_entry(struct mount *mount, struct inode *directory, const char *text,
                            const struct p9_change *change)
 {
-    struct name *name = name_find(mount, directory, text);
+    struct dentry *name = dentry_find(mount, directory, text);
     bool absent = change->what & P9_CHANGE_ABSENT;
     bool described = !absent && change->attributes.valid;
     struct inode *inode = described ? inode_find(mount, &change->attributes) : NULL;
@@ -95,7 +95,7 @@ static void apply_to_entry(struct mount *mount, struct inode *directory, const c
     inode_hold(inode);
     /* An open file that was moved can then be found again after a reconnection. */
     if (TAILQ_EMPTY(&inode->names))
-        name_set(mount, directory, text, inode);
+        dentry_set(mount, directory, text, inode);
     apply_to_inode(mount, inode, change);
     inode_release(mount, inode);
 }
@@ -110,11 +110,11 @@ static void apply(struct mount *mount, const struct p9_change *change)
     if (change->what & P9_CHANGE_OVERFLOW || !directory || !inode_is_directory(directory))
         return;
     inode_hold(directory);
-    directory->news_at = clock_now();
+    directory->entries_changed_at = clock_now();
     if (change->what & P9_CHANGE_UNWATCHED) {
         cache_distrust(mount, directory);
         directory->watch = WATCH_REFUSED;
-        directory->watch_asked = directory->news_at;
+        directory->watch_asked = directory->entries_changed_at;
     } else if (change->name.length == 0) {
         apply_to_inode(mount, directory, change);
     } else if (p9_name_check(change->name) == 0) {

@@ -31,7 +31,7 @@ bool watch_has_barrier(const struct mount *mount);
 /* For when changes may have been missed. */
 void watch_distrust_all(struct mount *mount);
 
-/* Adds a Twatch if the directory needs one. `fid` is the one that reach() gave for it. */
+/* Adds a Twatch if the directory needs one. `fid` is the one that fid_lookup() gave for it. */
 void watch_add_step(struct request *request, struct inode *directory, const struct fid *fid);
 /* Takes in the answer to that step, if the request's chain had it. */
 void watch_note_reply(struct request *request);
