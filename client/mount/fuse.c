@@ -1,235 +1,247 @@
 #include "client/mount/fuse.h"
-
-#include "client/fs/ops/ops.h"
-#include "client/mount/mount.h"
+#include "client/fs/core/interrupt.h"
+#include "client/fs/lifecycle.h"
+#include "client/mount/answer.h"
+#include "client/mount/compat.h"
+#include "client/mount/dispatch.h"
+#include "client/mount/notifier.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/fuse.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LARGEST_WRITE MIB
-#define INPUT_SIZE (LARGEST_WRITE + sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
+#define INPUT_SIZE                                                                                 \
+    (DISPATCH_LARGEST_WRITE + sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
 #define LARGEST_COPY (256 * KIB) /* a larger write keeps the buffer that it came in */
-
-/* Flags of INIT that are newer than the oldest headers we build with. */
-#define KERNEL_HAS_EXPIRE_ONLY (UINT64_C(1) << 35)
-#define KERNEL_DIRECT_IO_ALLOW_MMAP (UINT64_C(1) << 36)
 
 enum {
     REQUESTS_PER_PASS = 32,
-    BACKGROUND_REQUESTS = 128,
 };
 
-static void want(struct fuse_conn_info *connection, unsigned capability, bool wanted)
+/* Handles one request, or returns a negative errno. We read the device ourselves, so that a large
+ * write can go to the server from the very buffer that it arrived in. */
+static int take_request(struct channel *channel, int fd)
 {
-    connection->want &= ~capability;
-    if (wanted)
-        connection->want |= connection->capable & capability;
-}
-
-static void on_init(void *context, struct fuse_conn_info *connection)
-{
-    struct mount *mount = context;
-    bool dialect = mount_has_dialect(mount);
-    bool caching = mount->options->cache != CACHE_NONE;
-
-    mount->device.can_skip_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
-    connection->max_write = LARGEST_WRITE;
-    connection->max_background = BACKGROUND_REQUESTS;
-    /* An open learns which file it got only afterwards, so it must not truncate. */
-    want(connection, FUSE_CAP_ATOMIC_O_TRUNC, false);
-    want(connection, FUSE_CAP_DONT_MASK, true);
-    want(connection, FUSE_CAP_READDIRPLUS_AUTO, false);
-    want(connection, FUSE_CAP_READDIRPLUS, dialect && caching);
-    /* Other servers cannot tell a link from an earlier one with the same inode number. */
-    mount->device.keeps_targets = dialect && caching;
-    want(connection, FUSE_CAP_CACHE_SYMLINKS, mount->device.keeps_targets);
-    want(connection, FUSE_CAP_POSIX_ACL, mount->options->shared && mount->options->acls);
-}
-
-static const struct fuse_lowlevel_ops operations = {
-    .init = on_init,
-    .lookup = op_lookup,
-    .forget = op_forget,
-    .getattr = op_getattr,
-    .setattr = op_setattr,
-    .access = op_access,
-    .readlink = op_readlink,
-    .statfs = op_statfs,
-    .create = op_create,
-    .mknod = op_mknod,
-    .mkdir = op_mkdir,
-    .symlink = op_symlink,
-    .link = op_link,
-    .unlink = op_unlink,
-    .rmdir = op_rmdir,
-    .rename = op_rename,
-    .open = op_open,
-    .flush = op_flush,
-    .release = op_release,
-    .read = op_read,
-    .write = op_write,
-    .fsync = op_fsync,
-    .opendir = op_opendir,
-    .readdir = op_readdir,
-    .readdirplus = op_readdirplus,
-    .fsyncdir = op_fsyncdir,
-    .releasedir = op_release,
-    .getxattr = op_getxattr,
-    .listxattr = op_listxattr,
-    .setxattr = op_setxattr,
-    .removexattr = op_removexattr,
-    .getlk = op_getlk,
-    .setlk = op_setlk,
-    .flock = op_flock,
-    .fallocate = op_fallocate,
-    .lseek = op_lseek,
-    .copy_file_range = op_copy_file_range,
-};
-
-/* libfuse 3.14 cannot ask for these features, so they are added to its reply on the way out.
- * KILLPRIV_V2 leaves the clearing of setuid to the server, which saves a request for each write. */
-static void note_init(struct device *device, const uint8_t *body, size_t size)
-{
-    struct fuse_init_in init = {0};
-
-    memcpy(&init, body, MIN(size, sizeof init));
-    uint64_t offered = init.flags | (init.flags & FUSE_INIT_EXT ? (uint64_t)init.flags2 << 32 : 0);
-    device->extra_flags =
-        offered & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 | KERNEL_DIRECT_IO_ALLOW_MMAP);
-    device->can_map_direct = offered & KERNEL_DIRECT_IO_ALLOW_MMAP;
-    device->can_expire = offered & KERNEL_HAS_EXPIRE_ONLY;
-    device->answering_init = true;
-}
-
-static ssize_t write_reply(int fd, struct iovec *vectors, int count, void *context)
-{
-    struct device *device = &((struct mount *)context)->device;
-
-    if (device->answering_init && count == 2 &&
-        vectors[1].iov_len >= sizeof(struct fuse_init_out)) {
-        struct fuse_init_out *init = vectors[1].iov_base;
-        init->flags |= (uint32_t)device->extra_flags;
-        init->flags2 |= (uint32_t)(device->extra_flags >> 32);
-        if (init->flags2)
-            init->flags |= FUSE_INIT_EXT;
-        device->answering_init = false;
-    }
-    return writev(fd, vectors, count);
-}
-
-static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
-{
-    (void)context;
-    return read(fd, buffer, size);
-}
-
-/* Handles one request, or returns a negative errno. */
-static int take_request(struct mount *mount, int fd)
-{
-    struct device *device = &mount->device;
-    struct fuse_in_header header;
-
-    if (!device->input && !(device->input = buffer_get(&mount->buffers, INPUT_SIZE)))
+    if (!channel->input)
+        channel->input = buffer_get(&channel->fs->buffers, INPUT_SIZE);
+    struct buffer *input = channel->input;
+    if (!input)
         return -EAGAIN;
-    struct buffer *input = device->input;
-    ssize_t size = read_request(fd, input->data, input->capacity, mount);
-    if (size < (ssize_t)sizeof header)
+    ssize_t size = read(fd, input->data, input->capacity);
+    if (size < (ssize_t)sizeof(struct fuse_in_header))
         return size < 0 ? -errno : -EIO;
-    memcpy(&header, input->data, sizeof header);
-    if (header.opcode == FUSE_INIT)
-        note_init(device, input->data + sizeof header, (size_t)size - sizeof header);
-    fuse_session_process_buf(device->session,
+    compat_peek(channel, input->data, (size_t)size);
+    fuse_session_process_buf(channel->session,
                              &(struct fuse_buf){.size = (size_t)size, .mem = input->data});
     if (input->references > 1) {
         buffer_release(input);
-        device->input = NULL;
+        channel->input = NULL;
     }
     return 0;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-    struct mount *mount = context;
+    struct channel *channel = context;
     int error = 0;
 
     (void)what;
     /* After a large write, let it leave while it is still in the CPU's cache. */
-    for (unsigned i = 0; i < REQUESTS_PER_PASS && !error && (i == 0 || mount->device.input); i++)
-        error = take_request(mount, fd);
+    for (unsigned i = 0; i < REQUESTS_PER_PASS && !error && (i == 0 || channel->input); i++)
+        error = take_request(channel, fd);
     /* ENOENT is a request that was interrupted as we read it. */
     if (!error || error == -EAGAIN || error == -EINTR || error == -ENOENT)
         return;
     if (error != -ENODEV)
         log_line("cannot read from the kernel: %s", strerror(-error));
-    event_del(mount->device.readable);
-    mount_stop(mount);
+    event_del(channel->readable);
+    fs_stop(channel->fs, false);
 }
 
-struct buffer *device_keep(struct mount *mount, const char **data, size_t size)
+static struct buffer *keep_data(struct frontend *frontend, const char **data, size_t size)
 {
+    struct channel *channel = channel_of(frontend);
+
     if (size > LARGEST_COPY)
-        return buffer_hold(mount->device.input);
-    struct buffer *copy = buffer_get(&mount->buffers, size);
+        return buffer_hold(channel->input);
+    struct buffer *copy = buffer_get(&channel->fs->buffers, size);
     if (copy)
         *data = memcpy(copy->data, *data, size);
     return copy;
 }
 
-static struct fuse_session *new_session(struct mount *mount)
+static int get_groups(struct frontend *frontend, void *token, gid_t *groups, int room)
 {
-    const struct options *options = mount->options;
-    struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
-    struct fuse_session *session = NULL;
+    (void)frontend;
+    return fuse_req_getgroups(token, room, groups);
+}
+
+static void on_interrupt(fuse_req_t kernel, void *context)
+{
+    (void)kernel;
+    interrupt_note_signal(context);
+}
+
+static void watch_signals(struct frontend *frontend, void *token, void *context)
+{
+    (void)frontend;
+    fuse_req_interrupt_func(token, on_interrupt, context);
+}
+
+static int store_file(struct frontend *frontend, struct inode *inode, const void *data, size_t size)
+{
+    struct channel *channel = channel_of(frontend);
+    struct fuse_bufvec vector = FUSE_BUFVEC_INIT(size);
+
+    vector.buf[0].mem = unconst(data);
+    return fuse_lowlevel_notify_store(channel->session, channel_node_id(channel, inode), 0, &vector,
+                                      0);
+}
+
+static void drop_attributes(struct frontend *frontend, struct inode *inode)
+{
+    struct channel *channel = channel_of(frontend);
+
+    notifier_drop_attributes(channel->notifier, channel_node_id(channel, inode));
+}
+
+static void drop_name(struct frontend *frontend, struct inode *directory, const char *name,
+                      bool expire_only)
+{
+    struct channel *channel = channel_of(frontend);
+
+    notifier_drop_name(channel->notifier, channel_node_id(channel, directory), name, expire_only);
+}
+
+static void drop_pages(struct frontend *frontend, struct inode *inode)
+{
+    struct channel *channel = channel_of(frontend);
+
+    notifier_drop_pages(channel->notifier, channel_node_id(channel, inode));
+}
+
+static void store_byte(struct frontend *frontend, struct inode *inode, uint64_t offset, char byte)
+{
+    struct channel *channel = channel_of(frontend);
+
+    notifier_store_byte(channel->notifier, channel_node_id(channel, inode), offset, byte);
+}
+
+static bool is_dropping_pages(struct frontend *frontend, struct inode *inode, uint64_t since)
+{
+    struct channel *channel = channel_of(frontend);
+
+    return notifier_is_dropping_pages(channel->notifier, channel_node_id(channel, inode), since);
+}
+
+static bool await_notices(struct frontend *frontend, struct inode *inode, bool and_others,
+                          struct notice_waiter *waiter)
+{
+    struct channel *channel = channel_of(frontend);
+
+    return notifier_await_notices(channel->notifier, channel_node_id(channel, inode), and_others,
+                                  waiter);
+}
+
+static bool is_idle(struct frontend *frontend)
+{
+    return notifier_is_idle(channel_of(frontend)->notifier);
+}
+
+void channel_init(struct channel *channel, struct fs *fs)
+{
+    static const struct frontend_ops ops = {
+        .answer = answer_send,
+        .pack_entry = answer_pack_entry,
+        .keep_data = keep_data,
+        .get_groups = get_groups,
+        .watch_signals = watch_signals,
+        .drop_attributes = drop_attributes,
+        .store_file = store_file,
+        .drop_name = drop_name,
+        .drop_pages = drop_pages,
+        .store_byte = store_byte,
+        .is_dropping_pages = is_dropping_pages,
+        .await_notices = await_notices,
+        .is_idle = is_idle,
+    };
+
+    *channel = (struct channel){.frontend.ops = &ops, .fs = fs};
+}
+
+/* The value of libfuse's -o, to be freed; or NULL. */
+static char *join_options(const struct options *options)
+{
     char source[PATH_MAX];
     char *list = NULL;
 
-    snprintf(source, sizeof source, "fsname=%s", options->source);
-    if (fuse_opt_add_opt_escaped(&list, source) == 0 &&
-        fuse_opt_add_opt(&list, "subtype=ninepin-mount") == 0 &&
-        (!options->kernel_checks || fuse_opt_add_opt(&list, "default_permissions") == 0) &&
-        (!options->for_fuse || fuse_opt_add_opt(&list, options->for_fuse) == 0) &&
-        fuse_opt_add_arg(&arguments, "ninepin-mount") == 0 &&
-        fuse_opt_add_arg(&arguments, "-o") == 0 && fuse_opt_add_arg(&arguments, list) == 0)
-        session = fuse_session_new(&arguments, &operations, sizeof operations, mount);
+    snprintf(source, sizeof source, "fsname=%s", options->fs.source);
+    int failed = fuse_opt_add_opt_escaped(&list, source);
+    failed |= fuse_opt_add_opt(&list, "subtype=ninepin-mount");
+    if (options->fs.kernel_checks)
+        failed |= fuse_opt_add_opt(&list, "default_permissions");
+    if (options->for_fuse)
+        failed |= fuse_opt_add_opt(&list, options->for_fuse);
+    if (!failed)
+        return list;
+    free(list);
+    return NULL;
+}
+
+static struct fuse_session *new_session(struct channel *channel, const struct options *options)
+{
+    char *list = join_options(options);
+    char *words[] = {unconst("ninepin-mount"), unconst("-o"), list, NULL};
+    struct fuse_args arguments = FUSE_ARGS_INIT(3, words);
+
+    if (!list)
+        return NULL;
+    struct fuse_session *session =
+        fuse_session_new(&arguments, &dispatch_operations, sizeof dispatch_operations, channel);
     fuse_opt_free_args(&arguments);
     free(list);
     return session;
 }
 
-int device_open(struct mount *mount, const char *mountpoint)
+int channel_mount(struct channel *channel, const struct options *options, const char *mountpoint)
 {
-    static const struct fuse_custom_io io = {.writev = write_reply, .read = read_request};
-    struct device *device = &mount->device;
-
-    device->session = new_session(mount);
-    device->mounted = device->session && fuse_session_mount(device->session, mountpoint) == 0;
-    if (!device->mounted) {
+    channel->session = new_session(channel, options);
+    if (!channel->session || fuse_session_mount(channel->session, mountpoint) != 0) {
         log_line("cannot mount on %s", mountpoint); /* libfuse has said why */
         return -EIO;
     }
-    int fd = fuse_session_fd(device->session);
-    device->readable = event_new(mount->base, fd, EV_READ | EV_PERSIST, on_readable, mount);
-    if (!device->readable || fuse_session_custom_io(device->session, &io, fd) != 0 ||
+    channel->is_mounted = true;
+    int fd = fuse_session_fd(channel->session);
+    channel->readable =
+        event_new(channel->fs->base, fd, EV_READ | EV_PERSIST, on_readable, channel);
+    if (!channel->readable || compat_attach(channel) != 0 ||
         evutil_make_socket_nonblocking(fd) != 0 || evutil_make_socket_closeonexec(fd) != 0 ||
-        event_add(device->readable, NULL) != 0) {
+        event_add(channel->readable, NULL) != 0) {
         log_line("cannot listen to the kernel: %s", strerror(errno));
         return -EIO;
     }
     return 0;
 }
 
-void device_close(struct device *device)
+int channel_start(struct channel *channel)
 {
-    if (device->readable)
-        event_free(device->readable);
-    if (device->mounted)
-        fuse_session_unmount(device->session);
-    if (device->session)
-        fuse_session_destroy(device->session);
-    buffer_release(device->input);
-    *device = (struct device){0};
+    int error = notifier_new(&channel->notifier, channel->session, channel->fs->base);
+
+    if (error)
+        log_line("cannot start a thread: %s", strerror(-error));
+    return error;
+}
+
+void channel_close(struct channel *channel)
+{
+    notifier_free(channel->notifier);
+    if (channel->readable)
+        event_free(channel->readable);
+    if (channel->is_mounted)
+        fuse_session_unmount(channel->session);
+    if (channel->session)
+        fuse_session_destroy(channel->session);
+    buffer_release(channel->input);
 }

@@ -1,33 +1,14 @@
-/* The kernel's side of the mount: mounting, agreeing on features, and reading requests. */
+/* The front end for /dev/fuse: mounts, reads the kernel's requests, and implements frontend.h. */
 #pragma once
 
-#include "client/mount/libfuse.h"
-#include "common/buffer.h"
+#include "client/mount/channel.h"
+#include "client/mount/options.h"
 
-#include <event2/event.h>
-#include <stdbool.h>
-
-struct mount;
-
-struct device {
-    struct fuse_session *session;
-    bool can_map_direct; /* direct_io handles can be mapped, and are coherent with the page cache */
-    bool can_skip_opendir;
-    bool can_expire;    /* a name can be made to expire without being dropped */
-    bool keeps_targets; /* of symbolic links, for as long as their inodes last */
-
-    /* Private. */
-    struct event *readable;
-    struct buffer *input;
-    bool mounted;
-    bool answering_init;
-    uint64_t extra_flags;
-};
-
-/* Mounts. On failure it logs why and returns a negative errno. Close it in either case. */
-int device_open(struct mount *mount, const char *mountpoint);
-void device_close(struct device *device);
-
-/* Keeps `*data`, a part of the request being handled, beyond its handler. Returns the buffer that
- * it is in from now on, or NULL. */
-struct buffer *device_keep(struct mount *mount, const char **data, size_t size);
+/* Comes before fs_open, which takes &channel->frontend. */
+void channel_init(struct channel *channel, struct fs *fs);
+/* These two log why they fail, and return a negative errno. Close the channel in any case. */
+int channel_mount(struct channel *channel, const struct options *options, const char *mountpoint);
+/* Starts a thread, so it comes after any fork. */
+int channel_start(struct channel *channel);
+/* Unmounts. */
+void channel_close(struct channel *channel);

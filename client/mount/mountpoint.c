@@ -19,20 +19,26 @@ static bool is_descriptor(const char *mountpoint)
     return strncmp(mountpoint, "/dev/fd/", strlen("/dev/fd/")) == 0;
 }
 
+static const char *advice_for(int error)
+{
+    if (error == ENOENT)
+        return "; make the directory first";
+    return error == ENOTCONN ? "; remove the dead mount with fusermount3 -u" : "";
+}
+
 bool mountpoint_find(const char *given, char path[PATH_MAX])
 {
     struct stat status;
 
     if (is_descriptor(given))
         return snprintf(path, PATH_MAX, "%s", given) > 0;
-    int error = !realpath(given, path) || stat(path, &status) != 0 ? errno
-                : S_ISDIR(status.st_mode)                          ? 0
-                                                                   : ENOTDIR;
+    int error = 0;
+    if (!realpath(given, path) || stat(path, &status) != 0)
+        error = errno;
+    else if (!S_ISDIR(status.st_mode))
+        error = ENOTDIR;
     if (error)
-        log_line("cannot mount on %s: %s%s", given, strerror(error),
-                 error == ENOENT     ? "; make the directory first"
-                 : error == ENOTCONN ? "; remove the dead mount with fusermount3 -u"
-                                     : "");
+        log_line("cannot mount on %s: %s%s", given, strerror(error), advice_for(error));
     return !error;
 }
 
@@ -78,7 +84,7 @@ static bool is_export(const char *path, const struct p9_attributes *root)
            p9_filesystem_is_local((uint32_t)filesystem.f_type);
 }
 
-/* On the export's own directory is fine, since the server keeps what lies beneath. */
+/* A mount on the export's own directory is fine: the server has a descriptor of what it covers. */
 bool mountpoint_check_outside(const char *mountpoint, const struct p9_attributes *root)
 {
     char path[PATH_MAX];

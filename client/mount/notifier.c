@@ -1,168 +1,117 @@
+/* Each inode has up to two queues of notices, each emptied in order by one thread. Nothing else is
+ * ordered, so an inode whose lock the kernel cannot get holds up only itself. A timer looks for
+ * such queues: their threads stop counting against the limit, and after a while locks stop waiting
+ * for them. */
 #include "client/mount/notifier.h"
 
+#include "client/mount/notice.h"
 #include "common/base.h"
 #include "common/log.h"
+#include "common/table.h"
 
 #include <errno.h>
-#include <linux/fuse.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-/* An inode that the kernel does not know may be in a reply that it has yet to take in. */
-#define RETRY_DELAY (5 * MILLISECOND)
+#define TICK (100 * MILLISECOND) /* a notice that takes this long is blocked */
+#define STUCK_AFTER SECOND
 
 enum {
-    RETRIES = 4,
-    KERNEL_EXPIRE_ONLY = 1,
+    UNBLOCKED_THREADS = 16,
+    MAX_THREADS = 1024,
 };
 
-enum notice_kind {
-    DROP_NAME,
-    EXPIRE_NAME,
-    DROP_PAGES,
-    STORE_BYTE,
-    DROP_ATTRIBUTES,
-    FENCE, /* does nothing; the loop hears when its turn has come */
+STAILQ_HEAD(notice_list, notice);
+
+/* Names and pages have separate queues, since a process that holds a directory's lock may be
+ * waiting for a request that in turn waits for its pages to go. */
+enum queue_kind {
+    QUEUE_NAMES,
+    QUEUE_PAGES,
+    QUEUE_RETRIES, /* one for all inodes */
 };
 
-struct notice {
-    STAILQ_ENTRY(notice) link;
-    enum notice_kind kind;
-    fuse_ino_t id;
-    uint64_t offset;
-    struct notice_waiter *waiter;
-    unsigned retries;
-    uint64_t not_before;
-    char text[]; /* the name, or the byte */
-};
-
-/* Names and pages have separate lanes, since a process that holds a directory's lock may be waiting
- * for a request that in turn waits for its pages to go. */
-enum lane_kind {
-    LANE_NAMES,
-    LANE_PAGES,
-    LANE_RETRIES, /* one for all inodes */
-};
-
-struct lane_key {
+struct queue_key {
     fuse_ino_t id;
     uint64_t kind;
 };
 
-/* Notices that take effect in order. */
-struct notice_lane {
+struct queue {
     struct table_entry entry;
-    struct lane_key key;
-    struct notice_queue notices;
-    STAILQ_ENTRY(notice_lane) link;
+    struct queue_key key;
+    struct notice_list notices;
+    TAILQ_ENTRY(queue) link;
+    uint64_t busy_since; /* when its thread began the present notice */
+    bool is_stuck;
 };
 
-/* libfuse's call for this has changed its parameters between releases; the kernel's has not. */
-static void send_name(struct fuse_session *session, struct notice *notice)
-{
-    size_t length = strlen(notice->text);
-    struct fuse_notify_inval_entry_out entry = {
-        notice->id, (uint32_t)length, notice->kind == EXPIRE_NAME ? KERNEL_EXPIRE_ONLY : 0};
-    struct fuse_out_header header = {(uint32_t)(sizeof header + sizeof entry + length + 1),
-                                     FUSE_NOTIFY_INVAL_ENTRY, 0};
-    struct iovec vectors[] = {
-        {&header, sizeof header}, {&entry, sizeof entry}, {notice->text, length + 1}};
+struct notifier {
+    struct fuse_session *session;
+    struct event *timer, *fences_passed;
+    int fences_fd;
+    struct log_limit log_limit;
+    pthread_t threads[MAX_THREADS];
+    unsigned thread_count, blocked_threads;
 
-    if (writev(fuse_session_fd(session), vectors, ARRAY_LENGTH(vectors)) < 0 && errno == EINVAL)
-        log_line("the kernel refused to drop the name %s", notice->text);
+    pthread_mutex_t mutex; /* for the rest */
+    pthread_cond_t changed;
+    struct table queues;                      /* those with a notice that has yet to take effect */
+    TAILQ_HEAD(, queue) unattended, attended; /* the same, by whether a thread has them */
+    unsigned unattended_count, idle_threads;
+    struct notice_list passed_fences;
+    uint64_t pages_done_at; /* when a notice about any inode's pages last took effect */
+    bool stopping;
+};
+
+/* The static functions from here to on_fences_passed are called with the mutex held. */
+
+static void pass_fence(struct notifier *notifier, struct notice *fence)
+{
+    STAILQ_INSERT_TAIL(&notifier->passed_fences, fence, link);
+    eventfd_write(notifier->fences_fd, 1);
 }
 
-static void send_byte(struct fuse_session *session, struct notice *notice)
+/* Lets go of the mutex for each notice. */
+static void empty_queue(struct notifier *notifier, struct queue *queue)
 {
-    struct fuse_bufvec vector = FUSE_BUFVEC_INIT(1);
-
-    vector.buf[0].mem = notice->text;
-    fuse_lowlevel_notify_store(session, notice->id, (off_t)notice->offset, &vector, 0);
-}
-
-/* Returns whether to try again later. */
-static bool send_attributes(struct fuse_session *session, struct notice *notice)
-{
-    struct timespec until = {(time_t)(notice->not_before / SECOND),
-                             (long)(notice->not_before % SECOND)};
-
-    if (notice->not_before)
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-    int error = fuse_lowlevel_notify_inval_inode(session, notice->id, -1, 0);
-    notice->not_before = clock_now() + RETRY_DELAY;
-    return error == -ENOENT && ++notice->retries < RETRIES;
-}
-
-/* Returns whether to try again later. */
-static bool deliver(struct fuse_session *session, struct notice *notice)
-{
-    switch (notice->kind) {
-    case DROP_NAME:
-    case EXPIRE_NAME:
-        send_name(session, notice);
-        break;
-    case DROP_PAGES:
-        fuse_lowlevel_notify_inval_inode(session, notice->id, 0, 0);
-        break;
-    case STORE_BYTE:
-        send_byte(session, notice);
-        break;
-    case DROP_ATTRIBUTES:
-        return send_attributes(session, notice);
-    case FENCE:
-        break;
-    }
-    return false;
-}
-
-/* Called with the mutex held, which it lets go of meanwhile. Frees the lane. */
-static void empty_lane(struct notifier *notifier, struct notice_lane *lane)
-{
-    for (struct notice *notice; (notice = STAILQ_FIRST(&lane->notices));) {
-        STAILQ_REMOVE_HEAD(&lane->notices, link);
+    while (!STAILQ_EMPTY(&queue->notices)) {
+        struct notice *notice = STAILQ_FIRST(&queue->notices);
+        STAILQ_REMOVE_HEAD(&queue->notices, link);
+        queue->busy_since = clock_now();
+        queue->is_stuck = false;
         pthread_mutex_unlock(&notifier->mutex);
-        bool again = deliver(notifier->session, notice);
+        bool again = notice_deliver(notifier->session, notice);
         pthread_mutex_lock(&notifier->mutex);
-        if (notice->kind == DROP_PAGES || notice->kind == STORE_BYTE)
+        if (notice->kind == NOTICE_DROP_PAGES || notice->kind == NOTICE_STORE_BYTE)
             notifier->pages_done_at = clock_now();
-        if (again) {
-            STAILQ_INSERT_TAIL(&lane->notices, notice, link);
-        } else if (notice->kind == FENCE) {
-            STAILQ_INSERT_TAIL(&notifier->passed_fences, notice, link);
-            eventfd_write(notifier->passed_fd, 1);
-        } else {
+        if (again)
+            STAILQ_INSERT_TAIL(&queue->notices, notice, link);
+        else if (notice->kind == NOTICE_FENCE)
+            pass_fence(notifier, notice);
+        else
             free(notice);
-        }
     }
-    table_remove(&notifier->lanes, &lane->entry);
-    free(lane);
 }
 
-static void *run(void *context)
+static void attend(struct notifier *notifier, struct queue *queue)
 {
-    struct notifier *notifier = context;
-
-    pthread_mutex_lock(&notifier->mutex);
-    while (!notifier->stopping || notifier->unattended_count > 0) {
-        struct notice_lane *lane = STAILQ_FIRST(&notifier->unattended);
-        if (!lane) {
-            pthread_cond_wait(&notifier->changed, &notifier->mutex);
-            continue;
-        }
-        STAILQ_REMOVE_HEAD(&notifier->unattended, link);
-        notifier->unattended_count--;
-        notifier->idle_threads--;
-        empty_lane(notifier, lane);
-        notifier->idle_threads++;
-    }
-    pthread_mutex_unlock(&notifier->mutex);
-    return NULL;
+    TAILQ_REMOVE(&notifier->unattended, queue, link);
+    TAILQ_INSERT_TAIL(&notifier->attended, queue, link);
+    notifier->unattended_count--;
+    notifier->idle_threads--;
+    empty_queue(notifier, queue);
+    notifier->idle_threads++;
+    TAILQ_REMOVE(&notifier->attended, queue, link);
+    table_remove(&notifier->queues, &queue->entry);
+    free(queue);
 }
 
-/* With the mutex held. Returns 0 or a positive errno. */
+static void *run(void *context);
+
+/* Returns 0 or a negative errno. */
 static int add_thread(struct notifier *notifier)
 {
     int error = pthread_create(&notifier->threads[notifier->thread_count], NULL, run, notifier);
@@ -171,13 +120,89 @@ static int add_thread(struct notifier *notifier)
         notifier->thread_count++;
         notifier->idle_threads++;
     }
-    return error;
+    return -error;
+}
+
+/* If no more can be had, the queues wait for those that there are. */
+static void add_needed_threads(struct notifier *notifier)
+{
+    unsigned limit = MIN(notifier->blocked_threads + UNBLOCKED_THREADS, MAX_THREADS);
+
+    while (notifier->unattended_count > notifier->idle_threads && notifier->thread_count < limit) {
+        if (add_thread(notifier) != 0)
+            break;
+    }
+}
+
+static void set_timer(struct notifier *notifier)
+{
+    struct timeval tick = clock_timeval(TICK);
+
+    if (!evtimer_pending(notifier->timer, NULL))
+        evtimer_add(notifier->timer, &tick);
+}
+
+static struct queue *find_queue(const struct notifier *notifier, struct queue_key key)
+{
+    struct table_entry *entry = table_find(&notifier->queues, &key, sizeof key);
+
+    return entry ? CONTAINER_OF(entry, struct queue, entry) : NULL;
+}
+
+static struct queue *add_queue(struct notifier *notifier, struct queue_key key)
+{
+    struct queue *queue = calloc(1, sizeof *queue);
+
+    if (!queue)
+        return NULL;
+    queue->key = key;
+    STAILQ_INIT(&queue->notices);
+    if (table_add(&notifier->queues, &queue->entry, &queue->key, sizeof key) != 0) {
+        free(queue);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&notifier->unattended, queue, link);
+    notifier->unattended_count++;
+    add_needed_threads(notifier);
+    pthread_cond_signal(&notifier->changed);
+    set_timer(notifier);
+    return queue;
+}
+
+static void add_fence(struct queue *queue, struct notice_waiter *waiter, bool may_skip)
+{
+    struct notice *fence = malloc(sizeof *fence);
+
+    if (!fence)
+        return;
+    *fence = (struct notice){.kind = NOTICE_FENCE, .waiter = waiter, .may_skip = may_skip};
+    STAILQ_INSERT_TAIL(&queue->notices, fence, link);
+    waiter->fences++;
+}
+
+static void declare_stuck(struct notifier *notifier, struct queue *queue)
+{
+    struct notice_list notices = STAILQ_HEAD_INITIALIZER(notices);
+
+    log_limited(
+        &notifier->log_limit,
+        "a program has held a %s for a second: locks no longer wait for changes to show there",
+        queue->key.kind == QUEUE_NAMES ? "directory" : "page");
+    queue->is_stuck = true;
+    STAILQ_CONCAT(&notices, &queue->notices);
+    for (struct notice *next, *notice = STAILQ_FIRST(&notices); notice; notice = next) {
+        next = STAILQ_NEXT(notice, link);
+        if (notice->may_skip)
+            pass_fence(notifier, notice);
+        else
+            STAILQ_INSERT_TAIL(&queue->notices, notice, link);
+    }
 }
 
 static void on_fences_passed(evutil_socket_t fd, short what, void *context)
 {
     struct notifier *notifier = context;
-    struct notice_queue passed = STAILQ_HEAD_INITIALIZER(passed);
+    struct notice_list passed = STAILQ_HEAD_INITIALIZER(passed);
     eventfd_t count;
 
     (void)what;
@@ -187,103 +212,108 @@ static void on_fences_passed(evutil_socket_t fd, short what, void *context)
     pthread_mutex_unlock(&notifier->mutex);
     for (struct notice *next, *fence = STAILQ_FIRST(&passed); fence; fence = next) {
         next = STAILQ_NEXT(fence, link);
-        if (--fence->waiter->fences == 0)
+        fence->waiter->fences--;
+        if (fence->waiter->fences == 0)
             fence->waiter->done(fence->waiter);
         free(fence);
     }
 }
 
-int notifier_start(struct notifier *notifier, struct fuse_session *session, struct event_base *base)
+static void on_tick(evutil_socket_t fd, short what, void *context)
 {
+    struct notifier *notifier = context;
+    struct queue *queue;
+
+    (void)fd, (void)what;
+    pthread_mutex_lock(&notifier->mutex);
+    uint64_t now = clock_now();
+    notifier->blocked_threads = 0;
+    TAILQ_FOREACH (queue, &notifier->attended, link) {
+        notifier->blocked_threads += now - queue->busy_since >= TICK;
+        if (now - queue->busy_since >= STUCK_AFTER && !queue->is_stuck &&
+            queue->key.kind != QUEUE_RETRIES)
+            declare_stuck(notifier, queue);
+    }
+    add_needed_threads(notifier);
+    if (table_count(&notifier->queues) > 0)
+        set_timer(notifier);
+    pthread_mutex_unlock(&notifier->mutex);
+}
+
+static void *run(void *context)
+{
+    struct notifier *notifier = context;
+
+    pthread_mutex_lock(&notifier->mutex);
+    while (!notifier->stopping || notifier->unattended_count > 0) {
+        if (notifier->unattended_count > 0)
+            attend(notifier, TAILQ_FIRST(&notifier->unattended)); // NOLINT(*.Malloc): it unlinks
+        else
+            pthread_cond_wait(&notifier->changed, &notifier->mutex);
+    }
+    pthread_mutex_unlock(&notifier->mutex);
+    return NULL;
+}
+
+int notifier_new(struct notifier **made, struct fuse_session *session, struct event_base *base)
+{
+    struct notifier *notifier = malloc(sizeof *notifier);
+
+    *made = notifier;
+    if (!notifier)
+        return -ENOMEM;
     *notifier = (struct notifier){.session = session,
-                                  .passed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                  .fences_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER};
-    STAILQ_INIT(&notifier->unattended);
+    TAILQ_INIT(&notifier->unattended);
+    TAILQ_INIT(&notifier->attended);
     STAILQ_INIT(&notifier->passed_fences);
-    int error = notifier->passed_fd < 0 ? errno : 0;
-    if (!error) {
-        notifier->passed =
-            event_new(base, notifier->passed_fd, EV_READ | EV_PERSIST, on_fences_passed, notifier);
-        error = notifier->passed && event_add(notifier->passed, NULL) == 0 ? 0 : ENOMEM;
-    }
+    if (notifier->fences_fd < 0)
+        return -errno;
+    notifier->timer = evtimer_new(base, on_tick, notifier);
+    notifier->fences_passed =
+        event_new(base, notifier->fences_fd, EV_READ | EV_PERSIST, on_fences_passed, notifier);
+    if (!notifier->timer || !notifier->fences_passed ||
+        event_add(notifier->fences_passed, NULL) != 0)
+        return -ENOMEM;
     pthread_mutex_lock(&notifier->mutex);
-    if (!error)
-        error = add_thread(notifier);
+    int error = add_thread(notifier);
     pthread_mutex_unlock(&notifier->mutex);
-    if (error) {
-        log_line("cannot start a thread: %s", strerror(error));
-        notifier_stop(notifier);
-    }
-    return -error;
+    return error;
 }
 
 bool notifier_is_idle(struct notifier *notifier)
 {
     pthread_mutex_lock(&notifier->mutex);
-    bool idle = table_count(&notifier->lanes) == 0 && STAILQ_EMPTY(&notifier->passed_fences);
+    bool is_idle = table_count(&notifier->queues) == 0 && STAILQ_EMPTY(&notifier->passed_fences);
     pthread_mutex_unlock(&notifier->mutex);
-    return idle;
+    return is_idle;
 }
 
-void notifier_stop(struct notifier *notifier)
+void notifier_free(struct notifier *notifier)
 {
+    if (!notifier)
+        return;
     pthread_mutex_lock(&notifier->mutex);
     notifier->stopping = true;
     pthread_cond_broadcast(&notifier->changed);
     pthread_mutex_unlock(&notifier->mutex);
     for (unsigned i = 0; i < notifier->thread_count; i++)
         pthread_join(notifier->threads[i], NULL);
-    if (notifier->passed)
-        event_free(notifier->passed);
-    if (notifier->passed_fd >= 0)
-        close(notifier->passed_fd);
+    if (notifier->timer)
+        event_free(notifier->timer);
+    if (notifier->fences_passed)
+        event_free(notifier->fences_passed);
+    if (notifier->fences_fd >= 0)
+        close(notifier->fences_fd);
+    free(notifier);
 }
 
-/* This and the next two are called with the mutex held. */
-static struct notice_lane *find_lane(const struct notifier *notifier, struct lane_key key)
-{
-    struct table_entry *entry = table_find(&notifier->lanes, &key, sizeof key);
-
-    return entry ? CONTAINER_OF(entry, struct notice_lane, entry) : NULL;
-}
-
-static struct notice_lane *add_lane(struct notifier *notifier, struct lane_key key)
-{
-    struct notice_lane *lane = calloc(1, sizeof *lane);
-
-    if (!lane)
-        return NULL;
-    lane->key = key;
-    STAILQ_INIT(&lane->notices);
-    if (table_add(&notifier->lanes, &lane->entry, &lane->key, sizeof key) != 0) {
-        free(lane);
-        return NULL;
-    }
-    STAILQ_INSERT_TAIL(&notifier->unattended, lane, link);
-    notifier->unattended_count++;
-    if (notifier->unattended_count > notifier->idle_threads &&
-        notifier->thread_count < NOTIFIER_MOST_THREADS)
-        add_thread(notifier); /* or else the lane waits for one that there is */
-    pthread_cond_signal(&notifier->changed);
-    return lane;
-}
-
-static void add_fence(struct notice_lane *lane, struct notice_waiter *waiter)
-{
-    struct notice *fence = lane ? malloc(sizeof *fence) : NULL;
-
-    if (!fence)
-        return;
-    *fence = (struct notice){.kind = FENCE, .waiter = waiter};
-    STAILQ_INSERT_TAIL(&lane->notices, fence, link);
-    waiter->fences++;
-}
-
-static void post(struct notifier *notifier, enum lane_kind kind, const struct notice *head,
+static void post(struct notifier *notifier, enum queue_kind kind, const struct notice *head,
                  const char *text, size_t size)
 {
-    struct lane_key key = {kind == LANE_RETRIES ? 0 : head->id, kind};
+    struct queue_key key = {kind == QUEUE_RETRIES ? 0 : head->id, kind};
     struct notice *notice = malloc(sizeof *notice + size);
 
     if (!notice)
@@ -291,11 +321,11 @@ static void post(struct notifier *notifier, enum lane_kind kind, const struct no
     *notice = *head;
     memcpy(notice->text, text, size);
     pthread_mutex_lock(&notifier->mutex);
-    struct notice_lane *lane = find_lane(notifier, key);
-    if (!lane)
-        lane = add_lane(notifier, key);
-    if (lane)
-        STAILQ_INSERT_TAIL(&lane->notices, notice, link);
+    struct queue *queue = find_queue(notifier, key);
+    if (!queue)
+        queue = add_queue(notifier, key);
+    if (queue)
+        STAILQ_INSERT_TAIL(&queue->notices, notice, link);
     else
         free(notice);
     pthread_mutex_unlock(&notifier->mutex);
@@ -304,57 +334,55 @@ static void post(struct notifier *notifier, enum lane_kind kind, const struct no
 void notifier_drop_name(struct notifier *notifier, fuse_ino_t directory, const char *name,
                         bool expire_only)
 {
-    struct notice notice = {.kind = expire_only ? EXPIRE_NAME : DROP_NAME, .id = directory};
+    struct notice notice = {.kind = expire_only ? NOTICE_EXPIRE_NAME : NOTICE_DROP_NAME,
+                            .id = directory};
 
-    post(notifier, LANE_NAMES, &notice, name, strlen(name) + 1);
+    post(notifier, QUEUE_NAMES, &notice, name, strlen(name) + 1);
 }
 
 void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id)
 {
-    post(notifier, LANE_PAGES, &(struct notice){.kind = DROP_PAGES, .id = id}, "", 0);
+    post(notifier, QUEUE_PAGES, &(struct notice){.kind = NOTICE_DROP_PAGES, .id = id}, "", 0);
 }
 
 void notifier_store_byte(struct notifier *notifier, fuse_ino_t id, uint64_t offset, char byte)
 {
-    struct notice notice = {.kind = STORE_BYTE, .id = id, .offset = offset};
+    struct notice notice = {.kind = NOTICE_STORE_BYTE, .id = id, .offset = offset};
 
-    post(notifier, LANE_PAGES, &notice, &byte, 1);
+    post(notifier, QUEUE_PAGES, &notice, &byte, 1);
 }
 
+/* For this the kernel takes no lock that a caller could hold, so the loop sends it itself. */
 void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id)
 {
-    struct notice notice = {.kind = DROP_ATTRIBUTES, .id = id};
+    struct notice notice = {.kind = NOTICE_DROP_ATTRIBUTES, .id = id};
 
-    if (send_attributes(notifier->session, &notice))
-        post(notifier, LANE_RETRIES, &notice, "", 0);
+    if (notice_deliver(notifier->session, &notice))
+        post(notifier, QUEUE_RETRIES, &notice, "", 0);
 }
 
-bool notifier_touches_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since)
+bool notifier_is_dropping_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since)
 {
     pthread_mutex_lock(&notifier->mutex);
-    bool touches =
-        notifier->pages_done_at >= since || find_lane(notifier, (struct lane_key){id, LANE_PAGES});
+    bool is_dropping = notifier->pages_done_at >= since ||
+                       find_queue(notifier, (struct queue_key){id, QUEUE_PAGES});
     pthread_mutex_unlock(&notifier->mutex);
-    return touches;
+    return is_dropping;
 }
 
-bool notifier_await_pages(struct notifier *notifier, fuse_ino_t id, struct notice_waiter *waiter)
+bool notifier_await_notices(struct notifier *notifier, fuse_ino_t id, bool and_others,
+                            struct notice_waiter *waiter)
 {
     waiter->fences = 0;
     pthread_mutex_lock(&notifier->mutex);
-    add_fence(find_lane(notifier, (struct lane_key){id, LANE_PAGES}), waiter);
-    pthread_mutex_unlock(&notifier->mutex);
-    return waiter->fences > 0;
-}
-
-bool notifier_await_all(struct notifier *notifier, struct notice_waiter *waiter)
-{
-    waiter->fences = 0;
-    pthread_mutex_lock(&notifier->mutex);
-    for (struct table_entry *at = table_first(&notifier->lanes); at; at = table_next(at)) {
-        struct notice_lane *lane = CONTAINER_OF(at, struct notice_lane, entry);
-        if (lane->key.kind != LANE_RETRIES)
-            add_fence(lane, waiter);
+    struct queue *own = find_queue(notifier, (struct queue_key){id, QUEUE_PAGES});
+    if (own)
+        add_fence(own, waiter, false);
+    for (struct table_entry *entry = and_others ? table_first(&notifier->queues) : NULL; entry;
+         entry = table_next(entry)) {
+        struct queue *queue = CONTAINER_OF(entry, struct queue, entry);
+        if (queue != own && queue->key.kind != QUEUE_RETRIES && !queue->is_stuck)
+            add_fence(queue, waiter, true);
     }
     pthread_mutex_unlock(&notifier->mutex);
     return waiter->fences > 0;

@@ -139,7 +139,7 @@ static bool parse_cache(const char *text, enum cache_mode *mode)
 static bool parse_id(const char *text, uint32_t *id)
 {
     uint64_t number = 0;
-    int error = value_parse_number(text, OPTIONS_NO_ID - 1, &number);
+    int error = value_parse_number(text, SETTINGS_NO_ID - 1, &number);
 
     *id = (uint32_t)number;
     return !error;
@@ -153,17 +153,17 @@ static bool take_value(struct options *options, const char *option, const char *
     uint64_t number = 0;
 
     if ((value = value_of(option, "aname"))) {
-        options->session.aname = value;
+        options->fs.session.aname = value;
     } else if ((value = value_of(option, "cache"))) {
-        if (!parse_cache(value, &options->cache))
+        if (!parse_cache(value, &options->fs.cache))
             *wanted = "auto, none or loose";
     } else if ((value = value_of(option, "payload"))) {
-        if (p9_payload_mode_parse(value, &options->session.rpc.payload) != 0)
+        if (p9_payload_mode_parse(value, &options->fs.session.rpc.payload) != 0)
             *wanted = "auto, inline or separate";
     } else if ((value = value_of(option, "reconnect_timeout"))) {
         if (value_parse_number(value, LONGEST_TIMEOUT, &number) != 0)
             *wanted = "a whole number of seconds, up to a year";
-        options->reconnect_timeout = number * SECOND;
+        options->fs.reconnect_timeout = number * SECOND;
     } else if ((value = value_of(option, "busy_poll"))) {
         if (value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, &number) != 0)
             *wanted = "whole microseconds, from 0 to 10000";
@@ -171,12 +171,12 @@ static bool take_value(struct options *options, const char *option, const char *
     } else if ((value = value_of(option, "msize"))) {
         if (value_parse_size(value, &number) != 0 || number < SMALLEST_MSIZE)
             *wanted = "a size of 8K or more";
-        options->session.msize = (uint32_t)MIN(number, P9_MSIZE_MAX);
+        options->fs.session.msize = (uint32_t)MIN(number, P9_MSIZE_MAX);
     } else if ((value = value_of(option, "uid"))) {
-        if (!parse_id(value, &options->uid))
+        if (!parse_id(value, &options->fs.uid))
             *wanted = "a number, such as `id -u` prints";
     } else if ((value = value_of(option, "gid"))) {
-        if (!parse_id(value, &options->gid))
+        if (!parse_id(value, &options->fs.gid))
             *wanted = "a number, such as `id -g` prints";
     }
     return value;
@@ -202,19 +202,19 @@ static bool take_option(struct options *options, const char *option)
         return !wanted;
     }
     if (strcasecmp(option, "trace") == 0) {
-        options->session.rpc.trace = true;
+        options->fs.session.rpc.trace = true;
     } else if (strcasecmp(option, "noacl") == 0) {
-        options->acls = false;
+        options->fs.acls = false;
     } else if (strcasecmp(option, "nodialect") == 0) {
-        options->session.plain = true;
+        options->fs.session.plain = true;
     } else if (strcasecmp(option, "reconnect") == 0 || strcasecmp(option, "noreconnect") == 0) {
-        options->reconnect = strcasecmp(option, "reconnect") == 0;
+        options->fs.reconnect = strcasecmp(option, "reconnect") == 0;
     } else if (strcmp(option, "remount") == 0) {
         options->remount = true;
     } else if (strcmp(option, "default_permissions") == 0) {
-        options->kernel_checks = true;
+        options->fs.kernel_checks = true;
     } else if (strcmp(option, "allow_other") == 0 || strcmp(option, "allow_root") == 0) {
-        options->shared = true;
+        options->fs.shared = true;
         return pass_to_fuse(options, option);
     } else if (is_among(option, passed_to_fuse)) {
         return pass_to_fuse(options, option);
@@ -261,7 +261,7 @@ static int take_flags(struct options *options, int argc, char *argv[])
             options->foreground = true;
             break;
         case TRACE:
-            options->session.rpc.trace = true;
+            options->fs.session.rpc.trace = true;
             break;
         case 'o':
             if (!take_options(options, optarg))
@@ -283,13 +283,13 @@ static int take_flags(struct options *options, int argc, char *argv[])
 
 static bool take_address(struct options *options)
 {
-    struct address *address = &options->session.address;
+    struct address *address = &options->fs.session.address;
     const char *problem;
     char directory[PATH_MAX];
     struct address absolute;
 
-    if (address_parse(address, options->source, ADDRESS_TO_DIAL, &problem) != 0) {
-        log_line("bad address \"%s\": %s", options->source, problem);
+    if (address_parse(address, options->fs.source, ADDRESS_TO_DIAL, &problem) != 0) {
+        log_line("bad address \"%s\": %s", options->fs.source, problem);
         return false;
     }
     /* In the background the daemon leaves its directory, yet must find the socket again. */
@@ -303,31 +303,36 @@ static bool take_address(struct options *options)
     return true;
 }
 
+static const char *describe_operands(int count)
+{
+    if (count > 2)
+        return "too many operands";
+    return count == 1 ? "no mount point given" : "no address given";
+}
+
 int options_parse(struct options *options, int argc, char *argv[])
 {
-    *options = (struct options){.session.aname = "",
-                                .reconnect = true,
-                                .acls = true,
+    *options = (struct options){.fs = {.session.aname = "",
+                                       .reconnect = true,
+                                       .reconnect_timeout = 60 * SECOND,
+                                       .uid = SETTINGS_NO_ID,
+                                       .gid = SETTINGS_NO_ID,
+                                       .acls = true},
                                 .mount_flags = MS_NOSUID | MS_NODEV,
-                                .reconnect_timeout = 60 * SECOND,
-                                .busy_poll = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND,
-                                .uid = OPTIONS_NO_ID,
-                                .gid = OPTIONS_NO_ID};
+                                .busy_poll = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND};
     int status = take_flags(options, argc, argv);
     if (status != OPTIONS_PROCEED)
         return status;
     if (argc - optind != 2) {
         log_line("%s; usage: ninepin-mount [-f] ADDR MOUNTPOINT [-o OPTIONS]",
-                 argc - optind > 2    ? "too many operands"
-                 : argc - optind == 1 ? "no mount point given"
-                                      : "no address given");
+                 describe_operands(argc - optind));
         return EXIT_USAGE;
     }
-    options->source = argv[optind];
+    options->fs.source = argv[optind];
     options->mountpoint = argv[optind + 1];
-    /* A server may leave the checks to its client. Root alone would pass them all, and saves the
-     * attributes that the kernel fetches for them. */
-    options->kernel_checks |= options->shared || geteuid() != 0;
+    /* A server may leave permission checks to its client, so the kernel makes them. If root is the
+     * only user it would pass them all, and leaving them out saves their GETATTRs. */
+    options->fs.kernel_checks |= options->fs.shared || geteuid() != 0;
     return take_address(options) ? OPTIONS_PROCEED : EXIT_USAGE;
 }
 

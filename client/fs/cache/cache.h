@@ -1,67 +1,187 @@
-/* What may be believed, by the kernel and by us, and for how long.
+/* The mount's cache: the one place that decides what is valid, for the daemon and for the kernel.
  *
- * Every fact is dated by when it was asked for. Replies and reports of changes can overtake each
- * other, so a fact that was asked for before the last known change is used once and not kept. */
+ * It does no I/O and reads no clock. Callers pass the time in, and it acts through the hooks in
+ * state.h, so t/unit/cache_model.c can drive it through any order of events. For the loop's thread.
+ *
+ * Replies and change reports overtake each other, so every fact goes the same way:
+ *
+ *   begin       cache_begin gives a ticket, just before a question is sent.
+ *   fill        cache_fill_* stores the answer under its ticket.
+ *   invalidate  A change, ours (cache_note_*) or another's (cache_apply_report, cache_drop_*),
+ *               outdates the tickets that were given before it, and drops the kernel's copies.
+ *   query       cache_has_* says whether a fact still holds; cache_tell_* says for how long the
+ *               kernel may keep it.
+ *
+ * An answer under an outdated ticket is used once, and not kept. An answer is kept for a minute if
+ * a watch covers it, and else for a second at most: see lifetime.c. Expiry times are absolute, and
+ * 0 means "do not keep". */
 #pragma once
 
-#include "client/fs/core/request.h"
+#include "client/fs/cache/inode.h"
 
-/* Some changes raise no event, so even what is vouched for expires. */
-#define CACHE_VOUCHED_LIFETIME (60 * SECOND)
-#define CACHE_UNVOUCHED_LIFETIME SECOND
+/* lifetime.c */
 
-/* How long a fact about the inode, asked for at that time, may be kept. */
-uint64_t cache_lifetime(const struct mount *mount, const struct inode *inode, uint64_t asked);
-/* Until when an entry of the directory may be kept; 0 if not at all. */
-uint64_t cache_entry_expiry(const struct mount *mount, const struct inode *directory,
-                            uint64_t asked);
-/* An expiry as one of the kernel's timeouts. */
-double cache_timeout(uint64_t expires);
+void cache_init(struct cache *cache, const struct cache_hooks *hooks, void *context);
+/* Call it before the first use, and whenever the server or the kernel turns out to be another. */
+void cache_set_policy(struct cache *cache, struct cache_policy policy);
+struct ticket cache_begin(struct cache *cache, uint64_t now);
 
-bool cache_matches(const struct inode *inode, const struct p9_attributes *attributes);
-void cache_learn(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes,
-                 uint64_t asked);
-/* The inode's attributes as the kernel should see them. */
-struct stat cache_stat(const struct mount *mount, const struct inode *inode);
+/* attributes.c */
 
-/* Records that a name leads to a file with these attributes, and describes it for the kernel. The
- * inode gets a lookup, which must be forgotten if the kernel does not get `entry`. Returns 0 or a
- * negative errno. */
-int cache_enter(struct mount *mount, struct inode *directory, const char *name,
-                const struct p9_attributes *attributes, uint64_t asked,
-                struct fuse_entry_param *entry);
-/* Comes before recording what the server says a name leads to, which may be NULL. The report of
- * the change will find the name up to date, so the file that lost it is dealt with here. */
-void cache_note_successor(struct mount *mount, struct inode *directory, const char *text,
-                          const struct inode *successor);
-/* Ends a request with the entry that `fid`, which it has walked to, is in its directory. */
-void cache_answer_entry(struct request *request, const char *name, struct fid *fid);
+bool cache_has_attributes(const struct inode *inode, uint64_t now);
+/* Whether no change is known of since the attributes were fetched, however long ago that was. */
+bool cache_attributes_are_current(const struct inode *inode);
+bool cache_changed_since(const struct inode *inode, struct ticket ticket);
+void cache_fill_attributes(struct cache *cache, struct inode *inode,
+                           const struct p9_attributes *attributes, struct ticket ticket);
+/* The attributes are about to be sent to the kernel, which asked at `asked`. Returns their expiry.
+ */
+uint64_t cache_tell_attributes(struct cache *cache, struct inode *inode, struct ticket asked);
+/* The same for the reply to a setattr, which the kernel never discards. */
+uint64_t cache_tell_new_attributes(struct cache *cache, struct inode *inode);
 
-/* Our own changes, of which the kernel knows. */
-void cache_note_change(struct mount *mount, struct inode *inode);
-void cache_note_write(struct mount *mount, struct inode *inode);
-/* As cache_note_change, but keeps what the chain's Tgetattr of `fid`, if any, said afterwards. */
-void cache_note_result(struct request *request, struct inode *inode, const struct fid *fid);
-/* A chain that changes a directory's entries ends with cache_step_refresh, and its finish calls
- * cache_note_entries. */
-void cache_step_refresh(struct request *request, const struct fid *fid);
-void cache_note_entries(struct request *request, struct inode *directory, const struct fid *fid);
+/* We have changed the inode at the kernel's request, so the kernel needs no notice. */
+void cache_note_change(struct cache *cache, struct inode *inode);
+/* The same, with what a Tgetattr found after the change. `after` may be NULL. */
+void cache_note_result(struct cache *cache, struct inode *inode, const struct p9_attributes *after,
+                       struct ticket ticket);
+/* The inode has changed, or may have, without the kernel's knowledge. */
+void cache_drop_attributes(struct cache *cache, struct inode *inode);
 
-/* Compares fresh attributes with those that the kernel's pages are known to match, and learns them.
- * If it returns false the pages must be dropped. */
-bool cache_revalidate(struct mount *mount, struct inode *inode,
-                      const struct p9_attributes *attributes, uint64_t asked);
+/* Only the latest answer about free space is kept, and the caller stores it. */
+bool cache_has_statfs(const struct cache *cache, const struct inode *inode, uint64_t now);
+void cache_fill_statfs(struct cache *cache, const struct inode *inode, struct ticket ticket);
 
-/* Others' changes, of which the kernel must be told. */
-void cache_drop_attributes(struct mount *mount, struct inode *inode);
-void cache_drop_data(struct mount *mount, struct inode *inode);
-/* Frees `name`. */
-void cache_drop_name(struct mount *mount, struct dentry *name);
-/* Has the kernel look the name up again, where that can be done without harm. */
-void cache_expire_name(struct mount *mount, const struct dentry *name);
-/* The same after a request has made, moved or removed a name without the kernel's knowledge. */
-void cache_expire_text(struct mount *mount, struct inode *directory, const char *text);
-/* The file may have changed. */
-void cache_distrust_file(struct mount *mount, struct inode *inode);
-/* Drops all that rested on the server's vouching for a directory. Frees no inode. */
-void cache_distrust(struct mount *mount, struct inode *directory);
+/* data.c */
+
+/* Call it when a write is accepted, and again when it has ended. */
+void cache_note_write(struct cache *cache, struct inode *inode);
+/* A write of ours has made the file at least that long, or will. */
+void cache_note_growth(struct inode *inode, uint64_t size);
+void cache_note_truncation(struct cache *cache, struct inode *inode);
+void cache_note_writer_closed(struct inode *inode);
+bool cache_written_since(const struct inode *inode, struct ticket ticket);
+/* Whether we have written to the file since its attributes were fetched. */
+bool cache_was_written(const struct inode *inode);
+
+/* The kernel is about to get pages of the file. */
+void cache_tell_pages(struct inode *inode);
+/* Whether the kernel has pages that an open is likely to let it keep. */
+bool cache_has_pages(const struct cache *cache, const struct inode *inode, uint64_t now);
+/* Whether data that was read under the ticket may be given to the kernel. */
+bool cache_has_data(const struct cache *cache, const struct inode *inode, struct ticket ticket,
+                    uint64_t now);
+/* Close-to-open: fills in the attributes that an open found, and drops the kernel's if they differ.
+ * Returns whether the kernel's pages still match the file; if not, the caller must have them
+ * dropped. */
+bool cache_revalidate(struct cache *cache, struct inode *inode,
+                      const struct p9_attributes *attributes, struct ticket ticket);
+/* The contents have changed, or may have, without the kernel's knowledge. */
+void cache_drop_data(struct cache *cache, struct inode *inode);
+/* Has the kernel write out the pages that shared mappings have dirtied, by dropping them. */
+void cache_flush_pages(struct cache *cache, struct inode *inode);
+
+/* Whether the kernel may keep its listing of the directory. */
+bool cache_has_listing(const struct inode *directory, uint64_t now);
+/* Whether entries that were fetched under the ticket may be given to the kernel. A program in the
+ * middle of a listing may have somewhat older ones, so that it is sure to make progress. */
+bool cache_has_entries(const struct cache *cache, const struct inode *directory,
+                       struct ticket ticket, bool is_first, uint64_t now);
+/* The kernel is about to get such entries. */
+void cache_tell_listing(struct cache *cache, struct inode *directory, struct ticket ticket,
+                        bool is_first);
+
+/* kernel_size.c */
+
+/* The kernel is about to be told of a write that ends here. */
+void cache_tell_write(struct inode *inode, uint64_t end);
+/* The kernel is about to get a short read that ends here, which it may take for the size. */
+void cache_tell_end(struct cache *cache, struct inode *inode, uint64_t end);
+/* Whether the kernel's i_size may be less, or more, than the inode's size. */
+bool cache_size_may_be_short(const struct inode *inode);
+bool cache_size_may_be_long(const struct inode *inode);
+
+/* names.c */
+
+/* What the kernel is to be told of a name. */
+struct cache_entry {
+    struct inode *inode; /* NULL for a negative entry */
+    uint64_t name_expires, attributes_expire;
+};
+
+/* Records that a name leads to the file with these attributes. The inode gets a lookup, which must
+ * be forgotten if the kernel does not get the entry. Returns 0 or a negative errno. */
+int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name,
+                     const struct p9_attributes *attributes, struct ticket ticket,
+                     struct cache_entry *entry);
+/* Whether an entry of a listing should be passed on as a bare name, and not filled in. */
+bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attributes *attributes,
+                             struct ticket ticket);
+/* Records that there is no such name. Returns until when the kernel may believe that. */
+uint64_t cache_fill_negative(struct cache *cache, struct inode *parent, const char *name,
+                             struct ticket ticket);
+/* A walk under the ticket has shown that the dentry is still right. */
+void cache_confirm_dentry(struct dentry *dentry, struct ticket ticket);
+
+/* Our own changes to names. After each, and also after one that failed, cache_note_entries must be
+ * called for each directory concerned. */
+
+/* As cache_fill_entry. With a NULL name it is an O_TMPFILE, which has none. */
+int cache_note_created(struct cache *cache, struct inode *parent, const char *name,
+                       const struct p9_attributes *attributes, struct ticket ticket,
+                       struct cache_entry *entry);
+/* The name is gone; the file has another, or has been passed to cache_note_unlinked. */
+void cache_note_removed(struct cache *cache, struct inode *parent, const char *name);
+void cache_note_unlinked(struct cache *cache, struct inode *inode);
+/* The kernel has moved its dentry to this name, timeout and all. `inode` is NULL if we
+ * had no record of it. */
+void cache_note_moved(struct cache *cache, struct inode *parent, const char *name,
+                      struct inode *inode, struct ticket ticket);
+/* As cache_note_result, for a directory whose entries we have changed. */
+void cache_note_entries(struct cache *cache, struct inode *directory,
+                        const struct p9_attributes *after, struct ticket ticket);
+
+/* The dentry is wrong. Frees it. */
+void cache_drop_dentry(struct cache *cache, struct dentry *dentry);
+/* Has the kernel look a name up again, which we may have changed without its knowledge. */
+void cache_expire_name(struct cache *cache, struct inode *parent, const char *name);
+
+/* xattrs.c */
+
+bool cache_lacks_xattr(const struct inode *inode, const char *name, uint64_t now);
+/* The names as listxattr(2) gives them to that user, borrowed. Returns false if they are unknown.
+ */
+bool cache_has_xattr_list(const struct inode *inode, uint32_t user, uint64_t now,
+                          struct p9_payload *list);
+/* Only the ACLs' absence is kept, since ls -l asks every file for those. */
+void cache_fill_no_xattr(const struct cache *cache, struct inode *inode, const char *name,
+                         struct ticket ticket);
+void cache_fill_xattr_list(const struct cache *cache, struct inode *inode, uint32_t user,
+                           struct p9_payload list, struct ticket ticket);
+/* The kernel asks for security.capability before each write. Its absence is therefore kept from
+ * cache_fill_no_capability until cache_forget_capability, when the last writer closes. */
+void cache_fill_no_capability(struct inode *inode);
+void cache_forget_capability(struct inode *inode);
+
+/* reports.c */
+
+enum watch_state cache_watch_state(const struct inode *directory);
+/* If the directory needs a Twatch, returns a nonzero token, which cache_end_watch must be given.
+ * The Twatch must come first in its chain. */
+uint64_t cache_begin_watch(struct cache *cache, struct inode *directory, uint64_t now);
+/* `result` is WATCH_ACTIVE, WATCH_REFUSED, or WATCH_NONE if there was no answer. `ticket` is that
+ * of the chain. */
+void cache_end_watch(struct cache *cache, struct inode *directory, uint64_t token,
+                     enum watch_state result, struct ticket ticket);
+/* The watch has ended without a report of that, with its fid or its connection. */
+void cache_lose_watch(struct cache *cache, struct inode *directory);
+void cache_apply_report(struct cache *cache, const struct p9_change *report, uint64_t now);
+/* Reports may have been lost, in any directory. */
+void cache_lose_reports(struct cache *cache);
+
+/* barrier.c */
+
+/* A lock on the inode has been granted, and its chain has brought `attributes` (or NULL) and, if
+ * the server has one, passed a Tbarrier. Drops all that the last holder may have changed. */
+void cache_note_lock(struct cache *cache, struct inode *locked,
+                     const struct p9_attributes *attributes, struct ticket ticket, uint64_t now);

@@ -1,8 +1,6 @@
 #include "client/fs/cache/inode.h"
 
-#include "client/fs/cache/lease.h"
-#include "client/fs/core/cookie.h"
-#include "client/fs/services/fid_lookup.h"
+#include "common/base.h"
 #include "common/hash.h"
 
 #include <errno.h>
@@ -10,25 +8,14 @@
 #include <stdlib.h>
 
 enum {
-    MOST_ABSENT_NAMES = 65536, /* the kernel does not say when it forgets one */
     INODES_WORTH_A_TRIM = 4096,
 };
 
-_Static_assert(offsetof(struct dentry, text) ==
-                   offsetof(struct dentry, directory) + sizeof(struct inode *),
-               "the directory and the text form one key");
+_Static_assert(offsetof(struct dentry, dentry) ==
+                   offsetof(struct dentry, parent) + sizeof(struct inode *),
+               "the parent and the name form one key");
 
-struct inode *inode_of(struct mount *mount, fuse_ino_t id)
-{
-    return id == FUSE_ROOT_ID ? mount->root : (struct inode *)(uintptr_t)id;
-}
-
-fuse_ino_t inode_id(const struct mount *mount, const struct inode *inode)
-{
-    return inode == mount->root ? FUSE_ROOT_ID : (uintptr_t)inode;
-}
-
-/* ninepind gives a tag of the mount as gen. */
+/* ninepind puts a tag of the host's mount in gen. */
 uint64_t inode_key(const struct p9_attributes *attributes)
 {
     uint64_t gen = attributes->valid & P9_GETATTR_GEN ? attributes->gen : 0;
@@ -48,38 +35,38 @@ bool inode_is(const struct inode *inode, const struct p9_attributes *attributes)
             memcmp(&known->btime, &attributes->btime, sizeof known->btime) == 0);
 }
 
-struct inode *inode_with_key(const struct mount *mount, uint64_t key)
+struct inode *inode_with_key(const struct cache *cache, uint64_t key)
 {
-    struct table_entry *entry = table_find(&mount->inodes, &key, sizeof key);
+    struct table_entry *entry = table_find(&cache->inodes, &key, sizeof key);
 
     return entry ? CONTAINER_OF(entry, struct inode, entry) : NULL;
 }
 
-struct inode *inode_find(const struct mount *mount, const struct p9_attributes *attributes)
+struct inode *inode_find(const struct cache *cache, const struct p9_attributes *attributes)
 {
-    struct inode *inode = inode_with_key(mount, inode_key(attributes));
+    struct inode *inode = inode_with_key(cache, inode_key(attributes));
 
     return inode && inode_is(inode, attributes) ? inode : NULL;
 }
 
-void inode_unhash(struct mount *mount, struct inode *inode)
+void inode_unhash(struct cache *cache, struct inode *inode)
 {
     if (inode->is_hashed)
-        table_remove(&mount->inodes, &inode->entry);
+        table_remove(&cache->inodes, &inode->entry);
     inode->is_hashed = false;
 }
 
-void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes)
+void inode_become(struct cache *cache, struct inode *inode, const struct p9_attributes *attributes)
 {
-    struct inode *earlier = inode_with_key(mount, inode_key(attributes));
+    struct inode *earlier = inode_with_key(cache, inode_key(attributes));
 
     if (earlier)
-        inode_unhash(mount, earlier);
-    inode_unhash(mount, inode);
+        inode_unhash(cache, earlier);
+    inode_unhash(cache, inode);
     inode->key = inode_key(attributes);
     inode->attributes = *attributes;
     inode->is_hashed =
-        table_add(&mount->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
+        table_add(&cache->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
 }
 
 static bool is_possible(const struct p9_attributes *attributes)
@@ -91,26 +78,27 @@ static bool is_possible(const struct p9_attributes *attributes)
             S_ISFIFO(mode) || S_ISSOCK(mode));
 }
 
-int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, struct inode **inode)
+int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, struct inode **inode)
 {
     if (!is_possible(attributes))
         return -EIO;
-    struct inode *found = inode_find(mount, attributes);
+    struct inode *found = inode_find(cache, attributes);
     if (!found) {
         if (!(found = calloc(1, sizeof *found)))
             return -ENOMEM;
-        inode_become(mount, found, attributes);
+        inode_become(cache, found, attributes);
         if (!found->is_hashed) {
             free(found);
             return -ENOMEM;
         }
-        TAILQ_INIT(&found->names);
+        found->cached.changed = found->cached.xattrs.changed = cache->unknown_changed;
+        TAILQ_INIT(&found->dentries);
         TAILQ_INIT(&found->children);
         TAILQ_INIT(&found->writes);
         TAILQ_INIT(&found->waiters);
-        LIST_INSERT_HEAD(&mount->all_inodes, found, link);
-        mount->inode_count++;
-        mount->inode_peak = MAX(mount->inode_peak, mount->inode_count);
+        LIST_INSERT_HEAD(&cache->all_inodes, found, link);
+        cache->inode_count++;
+        cache->inode_peak = MAX(cache->inode_peak, cache->inode_count);
     }
     *inode = inode_hold(found);
     return 0;
@@ -118,8 +106,8 @@ int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, st
 
 const char *inode_label(const struct inode *inode)
 {
-    if (!TAILQ_EMPTY(&inode->names))
-        return TAILQ_FIRST(&inode->names)->text;
+    if (!TAILQ_EMPTY(&inode->dentries))
+        return TAILQ_FIRST(&inode->dentries)->name;
     return inode_is_directory(inode) ? "a directory" : "a removed file";
 }
 
@@ -129,162 +117,174 @@ struct inode *inode_hold(struct inode *inode)
     return inode;
 }
 
-/* Returns the directory that the name held, if it did. */
-static struct inode *free_name(struct mount *mount, struct dentry *name)
+/* Returns the parent that the dentry held, if it did. */
+static struct inode *free_dentry(struct cache *cache, struct dentry *dentry)
 {
-    struct inode *held = name->inode ? name->directory : NULL;
-    struct dentry_queue *queue = name->inode ? &name->inode->names : &mount->absent_names;
+    struct inode *held = dentry->inode ? dentry->parent : NULL;
+    struct dentry_queue *queue =
+        dentry->inode ? &dentry->inode->dentries : &cache->negative_dentries;
 
-    lease_forget(mount, name);
-    mount->absent_count -= !name->inode;
-    TAILQ_REMOVE(queue, name, link);
-    TAILQ_REMOVE(&name->directory->children, name, sibling);
-    table_remove(&mount->names, &name->entry);
-    free(name);
+    if (dentry->cached.is_uncovered)
+        TAILQ_REMOVE(&cache->uncovered, dentry, cached.uncovered_link);
+    cache->negative_count -= !dentry->inode;
+    TAILQ_REMOVE(queue, dentry, link);
+    TAILQ_REMOVE(&dentry->parent->children, dentry, sibling);
+    table_remove(&cache->dentries, &dentry->entry);
+    free(dentry);
     return held;
 }
 
-/* Its names must have gone, and so any children that it still has are absent ones. */
-static void free_inode(struct mount *mount, struct inode *inode)
+/* Its dentries must have gone. Any children that it still has are negative ones. */
+static void free_inode(struct cache *cache, struct inode *inode)
 {
-    for (struct dentry *next, *name = TAILQ_FIRST(&inode->children); name; name = next) {
-        next = TAILQ_NEXT(name, sibling);
-        free_name(mount, name);
+    for (struct dentry *next, *dentry = TAILQ_FIRST(&inode->children); dentry; dentry = next) {
+        next = TAILQ_NEXT(dentry, sibling);
+        free_dentry(cache, dentry);
     }
     if (inode->is_hashed)
-        mount->forgotten_change_at = MAX(mount->forgotten_change_at, inode->changed_at);
-    fid_lookup_drop(mount, inode);
-    inode_unhash(mount, inode);
+        cache->unknown_changed = MAX(cache->unknown_changed, inode->cached.changed);
+    if (inode->cached.is_multiply_linked)
+        LIST_REMOVE(inode, cached.multiply_linked_link);
+    cache->hooks->freeing(cache->context, inode);
+    inode_unhash(cache, inode);
     LIST_REMOVE(inode, link);
-    cookie_jar_free(inode->cookies);
-    free(inode->lock_stamp);
-    free(inode->target);
+    free(inode->cached.xattrs.list);
     free(inode);
-    /* By itself malloc returns only the top of the heap. */
-    if (--mount->inode_count <= mount->inode_peak / 4 && mount->inode_peak >= INODES_WORTH_A_TRIM) {
-        mount->inode_peak = mount->inode_count;
+    cache->inode_count--;
+    /* By itself free(3) returns only the top of the heap to the system. */
+    if (cache->inode_count <= cache->inode_peak / 4 && cache->inode_peak >= INODES_WORTH_A_TRIM) {
+        cache->inode_peak = cache->inode_count;
         malloc_trim(0);
     }
 }
 
 /* Frees a directory that nothing needs, then those above it, in a loop: trees can be deep. */
-static void release_directory(struct mount *mount, struct inode *directory)
+static void release_directory(struct cache *cache, struct inode *directory)
 {
-    while (directory && --directory->references == 0 && directory->lookups == 0) {
-        struct dentry *name = TAILQ_FIRST(&directory->names);
-        struct inode *parent = name ? free_name(mount, name) : NULL;
-        free_inode(mount, directory);
+    while (directory) {
+        directory->references--;
+        if (directory->references > 0 || directory->lookups > 0)
+            return;
+        struct dentry *dentry = TAILQ_FIRST(&directory->dentries);
+        struct inode *parent = dentry ? free_dentry(cache, dentry) : NULL;
+        free_inode(cache, directory);
         directory = parent;
     }
 }
 
-void inode_release(struct mount *mount, struct inode *inode)
+void inode_release(struct cache *cache, struct inode *inode)
 {
-    if (!inode || --inode->references > 0 || inode->lookups > 0)
+    if (!inode)
         return;
-    for (struct dentry *next, *name = TAILQ_FIRST(&inode->names); name; name = next) {
-        next = TAILQ_NEXT(name, link);
-        release_directory(mount, free_name(mount, name));
+    inode->references--;
+    if (inode->references > 0 || inode->lookups > 0)
+        return;
+    for (struct dentry *next, *dentry = TAILQ_FIRST(&inode->dentries); dentry; dentry = next) {
+        next = TAILQ_NEXT(dentry, link);
+        release_directory(cache, free_dentry(cache, dentry));
     }
-    free_inode(mount, inode);
+    free_inode(cache, inode);
 }
 
-void inode_forget(struct mount *mount, struct inode *inode, uint64_t lookups)
+void inode_forget(struct cache *cache, struct inode *inode, uint64_t lookups)
 {
     inode->lookups -= MIN(lookups, inode->lookups);
-    inode_release(mount, inode_hold(inode));
+    inode_release(cache, inode_hold(inode));
 }
 
-void inode_free_all(struct mount *mount)
+void inode_free_all(struct cache *cache)
 {
-    for (struct table_entry *entry; (entry = table_first(&mount->names));)
-        free_name(mount, CONTAINER_OF(entry, struct dentry, entry));
-    for (struct inode *next, *inode = LIST_FIRST(&mount->all_inodes); inode; inode = next) {
+    for (struct table_entry *entry; (entry = table_first(&cache->dentries));)
+        free_dentry(cache, CONTAINER_OF(entry, struct dentry, entry));
+    for (struct inode *next, *inode = LIST_FIRST(&cache->all_inodes); inode; inode = next) {
         next = LIST_NEXT(inode, link);
-        free_inode(mount, inode);
+        free_inode(cache, inode);
     }
 }
 
-struct dentry *dentry_find(const struct mount *mount, struct inode *directory, const char *text)
+struct dentry *dentry_find(const struct cache *cache, struct inode *parent, const char *name)
 {
     struct {
-        struct inode *directory;
-        char text[P9_NAME_MAX];
+        struct inode *parent;
+        char name[P9_NAME_MAX];
     } key;
-    size_t length = strlen(text);
+    size_t length = strlen(name);
 
-    if (length > sizeof key.text)
+    if (length > sizeof key.name)
         return NULL;
-    key.directory = directory;
-    memcpy(key.text, text, length);
-    struct table_entry *entry = table_find(&mount->names, &key, sizeof(struct inode *) + length);
+    key.parent = parent;
+    memcpy(key.name, name, length);
+    struct table_entry *entry = table_find(&cache->dentries, &key, sizeof(struct inode *) + length);
     return entry ? CONTAINER_OF(entry, struct dentry, entry) : NULL;
 }
 
-void dentry_remove(struct mount *mount, struct dentry *name)
+void dentry_remove(struct cache *cache, struct dentry *dentry)
 {
-    if (!name)
+    if (!dentry)
         return;
-    /* Another server's fid may be no more than the path that it was walked by. */
-    if (name->inode && !mount_has_dialect(mount))
-        fid_lookup_drop(mount, name->inode);
-    release_directory(mount, free_name(mount, name));
+    if (dentry->inode)
+        cache->hooks->lost_name(cache->context, dentry->inode);
+    release_directory(cache, free_dentry(cache, dentry));
 }
 
 static bool is_inside(const struct inode *directory, const struct inode *ancestor)
 {
-    while (directory != ancestor && !TAILQ_EMPTY(&directory->names))
-        directory = TAILQ_FIRST(&directory->names)->directory;
+    while (directory != ancestor && !TAILQ_EMPTY(&directory->dentries))
+        directory = TAILQ_FIRST(&directory->dentries)->parent;
     return directory == ancestor;
 }
 
-static void add_absent(struct mount *mount, struct dentry *name)
+static bool makes_a_loop(const struct cache *cache, const struct inode *parent,
+                         const struct inode *inode)
 {
-    TAILQ_INSERT_TAIL(&mount->absent_names, name, link);
-    if (++mount->absent_count > MOST_ABSENT_NAMES) {
-        struct dentry *oldest = TAILQ_FIRST(&mount->absent_names);
-        notifier_drop_name(&mount->notifier, inode_id(mount, oldest->directory), oldest->text,
-                           false);
-        free_name(mount, oldest);
-    }
+    return inode == cache->root || inode == parent ||
+           (!TAILQ_EMPTY(&inode->children) && is_inside(parent, inode));
 }
 
-int dentry_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode)
+static struct dentry *new_dentry(struct cache *cache, struct inode *parent, const char *name,
+                                 struct inode *inode)
 {
-    struct dentry *name = dentry_find(mount, directory, text);
-    size_t length = strlen(text);
+    size_t length = strlen(name);
+    struct dentry *dentry = malloc(sizeof *dentry + length + 1);
 
-    if (name && name->inode == inode) {
-        lease_note(mount, name);
+    if (!dentry)
+        return NULL;
+    *dentry = (struct dentry){.inode = inode, .parent = parent};
+    memcpy(dentry->name, name, length + 1);
+    if (table_add(&cache->dentries, &dentry->entry, &dentry->parent,
+                  sizeof(struct inode *) + length) != 0) {
+        free(dentry);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&parent->children, dentry, sibling);
+    if (inode) {
+        inode_hold(parent);
+        TAILQ_INSERT_HEAD(&inode->dentries, dentry, link);
+    } else {
+        TAILQ_INSERT_TAIL(&cache->negative_dentries, dentry, link);
+        cache->negative_count++;
+    }
+    return dentry;
+}
+
+int dentry_set(struct cache *cache, struct inode *parent, const char *name, struct inode *inode,
+               struct dentry **dentry)
+{
+    struct dentry *old = dentry_find(cache, parent, name);
+
+    if (old && old->inode == inode) {
         if (inode) {
-            TAILQ_REMOVE(&inode->names, name, link);
-            TAILQ_INSERT_HEAD(&inode->names, name, link);
+            TAILQ_REMOVE(&inode->dentries, old, link);
+            TAILQ_INSERT_HEAD(&inode->dentries, old, link);
         }
+        *dentry = old;
         return 0;
     }
-    if (inode &&
-        (inode == mount->root || (!TAILQ_EMPTY(&inode->children) && is_inside(directory, inode)) ||
-         inode == directory))
+    if (inode && makes_a_loop(cache, parent, inode))
         return -ELOOP;
-    dentry_remove(mount, name);
+    dentry_remove(cache, old);
     if (inode && inode_is_directory(inode))
-        dentry_remove(mount, TAILQ_FIRST(&inode->names));
-
-    if (!(name = malloc(sizeof *name + length + 1)))
-        return -ENOMEM;
-    *name = (struct dentry){.inode = inode, .directory = directory};
-    memcpy(name->text, text, length + 1);
-    if (table_add(&mount->names, &name->entry, &name->directory, sizeof(struct inode *) + length)) {
-        free(name);
-        return -ENOMEM;
-    }
-    TAILQ_INSERT_TAIL(&directory->children, name, sibling);
-    lease_note(mount, name);
-    if (inode) {
-        inode_hold(directory);
-        TAILQ_INSERT_HEAD(&inode->names, name, link);
-    } else {
-        add_absent(mount, name);
-    }
-    return 0;
+        dentry_remove(cache, inode_dentry(inode));
+    *dentry = new_dentry(cache, parent, name, inode);
+    return *dentry ? 0 : -ENOMEM;
 }

@@ -1,38 +1,19 @@
-/* The files that the kernel knows, and the names by which it knows them.
+/* The tree of files that the kernel knows: inodes, and the dentries that name them.
  *
- * An inode lives while the kernel has lookups of it or anything here holds it. Its names are how it
- * is found again on the server (see fid_lookup.h) and what reported changes are compared with. */
+ * An inode lives while the kernel has lookups of it (FUSE's nlookup) or anything here holds it. Its
+ * dentries are how it is found again on the server, and what change reports are compared with. This
+ * module only keeps the tree; cache.h says what in it is still valid. For the loop's thread. */
 #pragma once
 
-#include "client/mount/mount.h"
+#include "client/fs/cache/state.h"
 
 #include <sys/stat.h>
+#include <sys/types.h>
 
 #define INODE_GETATTR_MASK (P9_GETATTR_BASIC | P9_GETATTR_BTIME | P9_GETATTR_GEN)
 
-enum watch_state {
-    WATCH_NONE,
-    WATCH_VOUCHED,
-    WATCH_REFUSED,
-};
-
-/* What the file was like when the kernel's pages of it were last dropped. */
-struct page_stamp {
-    struct p9_time ctime;
-    uint64_t size, expires;
-};
-
-/* Which of the extended attributes that programs keep asking for a file lacks: see absence.h. */
-struct absence {
-    uint64_t asked;
-    uint8_t lacking; /* a bit for each name */
-};
-
-/* The kernel's i_size lies between these: see kernel_size.h. */
-struct size_bounds {
-    uint64_t least, most;
-    uint64_t told_at;
-};
+TAILQ_HEAD(request_queue, request);
+LIST_HEAD(lock_list, held_lock);
 
 struct inode {
     struct table_entry entry;
@@ -40,32 +21,20 @@ struct inode {
     uint64_t key; /* see inode_key */
     uint64_t lookups;
     unsigned references;
-    bool is_hashed; /* in the table: its number has not passed to another file */
-
-    struct dentry_queue names;    /* the latest first; a directory has at most one */
+    bool is_hashed;               /* in the table: its number has not passed to another file */
+    struct dentry_queue dentries; /* the latest first; a directory has at most one */
     struct dentry_queue children; /* oldest first, as a listing has them */
-    struct path *paths;
-    TAILQ_ENTRY(inode) walked_link;
 
-    /* The cache: see cache.h. */
-    struct p9_attributes attributes;
-    uint64_t expires;
-    uint64_t learned_at;     /* when the latest attributes were asked for */
-    uint64_t ctime_moved_at; /* likewise, those that last showed another ctime */
-    uint64_t changed_at, data_changed_at, written_at;
-    struct page_stamp pages;
-    struct size_bounds kernel_size;
-    bool has_pages;        /* the kernel may have some, or of a directory its listing */
-    bool lacks_capability; /* known only while the file is open for writing */
-    struct absence absence;
-    char *target; /* of a link, or NULL: the kernel's copy takes a page, which it may evict */
+    struct p9_attributes attributes; /* the last that were heard of, whether valid or not */
+    struct inode_state cached;
+
+    /* The rest belongs to the layers above. */
+    struct path_fid *path_fids;
+    TAILQ_ENTRY(inode) path_fid_link;
+    char *link_target; /* or NULL. The kernel's copy takes a page, which it may evict. */
 
     /* Of a directory. */
-    enum watch_state watch;
-    uint64_t watch_asked;
-    uint64_t entries_changed_at; /* the last change to any of its entries */
-    uint64_t listing_expires, distrusted_at;
-    struct handle *lister; /* see handle_for_listing */
+    struct handle *lister; /* see lister.h */
     pid_t listed_by;
     struct cookie_jar *cookies; /* see cookie.h; may be NULL */
 
@@ -78,61 +47,60 @@ struct inode {
     unsigned inner_reads;          /* unfinished reads that began within the file */
     int late_error;                /* see late_error.h */
     bool unsynced, lost_writes;
-    bool mode_is_lent; /* see restore.c */
-    bool written;      /* by us, since the attributes were fetched */
+    bool mode_is_lent; /* see recovery.c */
 };
 
 struct dentry {
     struct table_entry entry;
-    struct inode *inode;      /* NULL if the kernel was told that there is no such name */
-    TAILQ_ENTRY(dentry) link; /* among the inode's names, or the mount's absent ones */
+    struct inode *inode;      /* NULL in a negative dentry: there is no such name */
+    TAILQ_ENTRY(dentry) link; /* among the inode's dentries, or the cache's negative ones */
     TAILQ_ENTRY(dentry) sibling;
-    TAILQ_ENTRY(dentry) lease_link;
-    uint64_t leased_at;      /* 0 unless it is among the mount's leased names */
-    struct inode *directory; /* held, unless the name is absent; with `text`, the key */
-    char text[];
+    struct dentry_state cached;
+    struct inode *parent; /* held, unless the dentry is negative; with `name`, the key */
+    char name[];
 };
-
-struct inode *inode_of(struct mount *mount, fuse_ino_t id);
-fuse_ino_t inode_id(const struct mount *mount, const struct inode *inode);
 
 static inline bool inode_is_directory(const struct inode *inode)
 {
     return S_ISDIR(inode->attributes.mode);
 }
 
-/* Whether it lies on a mount inside the export, as far as the server tells. */
-static inline bool inode_is_on_submount(const struct mount *mount, const struct inode *inode)
+/* The name that the inode was last seen under, or NULL. */
+static inline struct dentry *inode_dentry(const struct inode *inode)
 {
-    return mount_has_dialect(mount) && inode->attributes.gen != 0;
+    return TAILQ_FIRST(&inode->dentries);
 }
 
 /* Whether these are attributes of that very file, as far as the server lets us tell. */
 bool inode_is(const struct inode *inode, const struct p9_attributes *attributes);
 /* qid.path, made to differ for each bind mount that shows the file. */
 uint64_t inode_key(const struct p9_attributes *attributes);
-struct inode *inode_with_key(const struct mount *mount, uint64_t key);
-/* The inode that has these attributes, or NULL. */
-struct inode *inode_find(const struct mount *mount, const struct p9_attributes *attributes);
+struct inode *inode_with_key(const struct cache *cache, uint64_t key);
+/* The inode of the file that has these attributes, or NULL. */
+struct inode *inode_find(const struct cache *cache, const struct p9_attributes *attributes);
 /* Finds or makes it, and holds it. Returns 0, -ENOMEM, or -EIO if no file can be like that. */
-int inode_obtain(struct mount *mount, const struct p9_attributes *attributes, struct inode **inode);
+int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, struct inode **inode);
 /* Says that the file is gone, so that its number may turn up again as another's. */
-void inode_unhash(struct mount *mount, struct inode *inode);
+void inode_unhash(struct cache *cache, struct inode *inode);
 /* Makes the inode stand for another file. Only the root may. */
-void inode_become(struct mount *mount, struct inode *inode, const struct p9_attributes *attributes);
+void inode_become(struct cache *cache, struct inode *inode, const struct p9_attributes *attributes);
 
 /* What to call it in the log. Borrowed. */
 const char *inode_label(const struct inode *inode);
 
 struct inode *inode_hold(struct inode *inode);
 /* Accepts NULL. */
-void inode_release(struct mount *mount, struct inode *inode);
-void inode_forget(struct mount *mount, struct inode *inode, uint64_t lookups);
-void inode_free_all(struct mount *mount);
+void inode_release(struct cache *cache, struct inode *inode);
+void inode_forget(struct cache *cache, struct inode *inode, uint64_t lookups);
+void inode_free_all(struct cache *cache);
 
-struct dentry *dentry_find(const struct mount *mount, struct inode *directory, const char *text);
+struct dentry *dentry_find(const struct cache *cache, struct inode *parent, const char *name);
+
+/* The next two are for this folder alone, as they do not tell the kernel. */
+
 /* Records what a name leads to, which may be NULL; the caller holds both inodes. Returns 0,
  * -ENOMEM, or -ELOOP if a directory would be inside itself. */
-int dentry_set(struct mount *mount, struct inode *directory, const char *text, struct inode *inode);
+int dentry_set(struct cache *cache, struct inode *parent, const char *name, struct inode *inode,
+               struct dentry **dentry);
 /* Accepts NULL. */
-void dentry_remove(struct mount *mount, struct dentry *name);
+void dentry_remove(struct cache *cache, struct dentry *dentry);

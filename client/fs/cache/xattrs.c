@@ -1,50 +1,105 @@
-#include "client/fs/cache/xattrs.h"
-
-#include "client/fs/cache/cache.h"
+/* What is known of extended attributes, which the kernel does not cache for FUSE. ls -l asks every
+ * file for its ACLs or, from coreutils 9.4, for the list of its attributes. */
+#include "client/fs/cache/rules.h"
 
 #include <linux/xattr.h>
+#include <stdlib.h>
 
 enum {
-    ACCESS_BIT = 1,
-    DEFAULT_BIT = 2,
+    LONGEST_LIST = 1024,
 };
 
-static uint8_t bit_of(const char *name)
+enum acl_bit {
+    ACCESS_ACL = 1,
+    DEFAULT_ACL = 2,
+};
+
+static uint8_t acl_bit_of(const char *name)
 {
-    return strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) == 0    ? ACCESS_BIT
-           : strcmp(name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0 ? DEFAULT_BIT
-                                                             : 0;
+    if (strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) == 0)
+        return ACCESS_ACL;
+    return strcmp(name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0 ? DEFAULT_ACL : 0;
 }
 
-/* The bits that still hold. */
-static uint8_t lacking(const struct mount *mount, const struct inode *inode)
+static void forget(struct xattr_state *state)
 {
-    uint64_t asked = inode->absence.asked;
-    const struct dentry *name = TAILQ_FIRST(&inode->names);
-    /* Unlike a directory's times, its ACL is reported to its parent's watch. */
-    uint64_t lifetime = cache_lifetime(mount, name ? name->directory : inode, asked);
-    bool distrusted = name && name->directory->distrusted_at > asked;
-    bool changed = MAX(inode->changed_at, inode->ctime_moved_at) > asked;
-
-    return distrusted || changed || asked + lifetime < clock_now() ? 0 : inode->absence.lacking;
+    free(state->list);
+    *state = (struct xattr_state){.changed = state->changed,
+                                  .lacks_capability = state->lacks_capability};
 }
 
-bool absence_is_known(const struct mount *mount, const struct inode *inode, const char *name)
+void outdate_xattrs(struct inode *inode, uint64_t sequence)
 {
-    return lacking(mount, inode) & bit_of(name);
+    forget(&inode->cached.xattrs);
+    inode->cached.xattrs.changed = MAX(inode->cached.xattrs.changed, sequence);
 }
 
-void absence_note(const struct mount *mount, struct inode *inode, const char *name, uint64_t asked)
+/* Returns whether a fact under this ticket may be kept. All of an inode's expire together. */
+static bool admit(const struct cache *cache, struct inode *inode, struct ticket ticket)
 {
-    uint8_t earlier = lacking(mount, inode);
+    struct xattr_state *state = &inode->cached.xattrs;
+    const struct dentry *dentry = inode_dentry(inode);
+    const struct inode *watcher = watcher_of(inode);
 
-    if (bit_of(name))
-        inode->absence = (struct absence){earlier ? MIN(inode->absence.asked, asked) : asked,
-                                          earlier | bit_of(name)};
+    /* Unlike a directory's times, its extended attributes are reported to its parent's watch. */
+    if (inode_is_directory(inode) && dentry && dentry->cached.is_watched)
+        watcher = dentry->parent;
+    uint64_t expires = expiry_under(cache, watcher, ticket);
+    if (state->changed > ticket.sequence || expires == 0)
+        return false;
+    if (state->expires <= ticket.time)
+        forget(state);
+    state->expires = state->expires ? MIN(state->expires, expires) : expires;
+    return true;
 }
 
-void absence_note_all(const struct mount *mount, struct inode *inode, uint64_t asked)
+bool cache_lacks_xattr(const struct inode *inode, const char *name, uint64_t now)
 {
-    if (mount->options->acls)
-        inode->absence = (struct absence){asked, ACCESS_BIT | DEFAULT_BIT};
+    const struct xattr_state *state = &inode->cached.xattrs;
+
+    if (strcmp(name, XATTR_NAME_CAPS) == 0)
+        return state->lacks_capability;
+    return state->expires > now && state->absent_acls & acl_bit_of(name);
+}
+
+bool cache_has_xattr_list(const struct inode *inode, uint32_t user, uint64_t now,
+                          struct p9_payload *list)
+{
+    const struct xattr_state *state = &inode->cached.xattrs;
+
+    *list = (struct p9_payload){state->list, state->list_size};
+    return state->expires > now && state->has_list && state->list_user == user;
+}
+
+void cache_fill_no_xattr(const struct cache *cache, struct inode *inode, const char *name,
+                         struct ticket ticket)
+{
+    if (acl_bit_of(name) && admit(cache, inode, ticket))
+        inode->cached.xattrs.absent_acls |= acl_bit_of(name);
+}
+
+void cache_fill_xattr_list(const struct cache *cache, struct inode *inode, uint32_t user,
+                           struct p9_payload list, struct ticket ticket)
+{
+    struct xattr_state *state = &inode->cached.xattrs;
+
+    if (list.count > LONGEST_LIST || !admit(cache, inode, ticket))
+        return;
+    free(state->list);
+    state->list = list.count > 0 ? malloc(list.count) : NULL;
+    if (state->list)
+        memcpy(state->list, list.data, list.count);
+    state->has_list = state->list || list.count == 0;
+    state->list_size = list.count;
+    state->list_user = user;
+}
+
+void cache_fill_no_capability(struct inode *inode)
+{
+    inode->cached.xattrs.lacks_capability = true;
+}
+
+void cache_forget_capability(struct inode *inode)
+{
+    inode->cached.xattrs.lacks_capability = false;
 }

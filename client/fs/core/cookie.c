@@ -1,5 +1,6 @@
 #include "client/fs/core/cookie.h"
 
+#include "common/base.h"
 #include "common/hash.h"
 
 #include <errno.h>

@@ -6,27 +6,10 @@
  * that is exiting. So a timer looks at the signals of every caller that has waited for a while. */
 #pragma once
 
-#include <event2/event.h>
-#include <stdbool.h>
-#include <sys/queue.h>
-#include <sys/types.h>
-
-struct mount;
-struct request;
-
-struct interrupts {
-    TAILQ_HEAD(, request) awaited; /* the requests that have yet to be answered */
-    struct event *timer;
-    bool timer_is_set;
-    uint64_t round;
-    pid_t dying; /* the last caller that was found to be */
-};
+#include "client/fs/core/fs.h"
 
 /* Returns 0 or -ENOMEM. */
-int interrupts_open(struct mount *mount);
-/* Accepts zeroed ones. */
-void interrupts_close(struct interrupts *interrupts);
+int interrupts_open(struct fs *fs);
 
-/* From the arrival of a request of the kernel's to its answer. */
-void interrupts_add(struct request *request);
-void interrupts_remove(struct request *request);
+/* For the front end: see watch_signals in frontend.h. It answers nothing from inside the call. */
+void interrupt_note_signal(void *context);

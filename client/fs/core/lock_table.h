@@ -2,9 +2,8 @@
  * server has one, and it is needed to let go of them at close and to take them again. */
 #pragma once
 
-#include "client/fs/core/request.h"
-
-#define HELD_TO_THE_END ((uint64_t)INT64_MAX)
+#include "client/fs/cache/inode.h"
+#include "proto/lock_range.h"
 
 struct lock_owner {
     uint64_t id; /* the kernel's */
@@ -17,7 +16,7 @@ struct held_lock {
     struct lock_owner owner;
     uint32_t pid; /* the same in all of an owner's locks, since servers tell owners by it */
     uint8_t type; /* enum p9_lock_type */
-    uint64_t first, last;
+    struct p9_range range;
     uint64_t epoch; /* of the connection that has it */
 };
 
@@ -34,10 +33,3 @@ void lock_table_remove(struct lock_list *locks, const struct handle *handle,
  * the server has agreed, so they come from `spares`; those used are set to NULL. */
 void lock_table_record(struct inode *inode, const struct held_lock *change,
                        struct held_lock *spares[2]);
-
-/* Adds the Tlock that asks for `lock`, and returns it. */
-struct p9_message *lock_table_add_step(struct request *request, const struct fid *fid,
-                                       const struct held_lock *lock);
-/* A check, as in request.h: the request's inode has no lock that lock_table_find would find. */
-bool lock_table_are_released(struct request *request, const struct handle *handle,
-                             const struct lock_owner *owner);

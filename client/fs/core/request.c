@@ -1,53 +1,39 @@
 #include "client/fs/core/request.h"
 
-#include "client/fs/cache/cache.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
-#include "client/fs/services/lost_lock.h"
-
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
-static void leave_queue(struct request *request)
+#define INTERRUPT_INTERVAL (100 * MILLISECOND)
+
+static void set_state(struct request *request, enum request_state from, enum request_state to)
 {
-    if (request->queue)
-        TAILQ_REMOVE(request->queue, request, link);
-    request->queue = NULL;
+    assert(request->state == from);
+    request->state = to;
 }
 
-void request_interrupt(struct request *request)
+void call_fail(const struct call *call, int error)
 {
-    if (request->is_past_recall)
-        return;
-    request->interrupted = true;
-    if (request->flight == REQUEST_CHAIN)
-        chain_cancel(&request->chain);
-    else if (request->flight == REQUEST_TRANSFER)
-        split_io_cancel(&request->transfer);
-    else if (request->flight == REQUEST_IDLE)
-        request_end(request, -EINTR);
+    struct frontend *frontend = call->fs->frontend;
+
+    frontend->ops->answer(frontend, call->token, &(struct answer){ANSWER_ERROR, .error = error});
 }
 
-void request_abandon(struct request *request)
+void call_succeed(const struct call *call)
 {
-    request->abandoned = true;
-    /* Programs take EINTR from close(2) for success, and cannot ask again. */
-    if (request->kind->closes) {
-        reply_error(request, request->handle->sync_error ? request->handle->sync_error : -EIO);
-        return;
-    }
-    reply_error(request, -EINTR);
-    /* The kernel now lets the next change of this inode through, which must not overtake. */
-    if (request->kind->changes && request->flight == REQUEST_CHAIN && !request->among_writes) {
-        TAILQ_INSERT_HEAD(&request->inode->writes, request, write_link);
-        request->among_writes = request->holds_back = true;
-    }
-    request_interrupt(request);
+    call_fail(call, 0);
 }
 
-void *request_new_internal(struct mount *mount, const struct request_kind *kind,
-                           struct inode *inode)
+bool call_refuses_name(const struct call *call, const char *name)
+{
+    bool is_too_long = strlen(name) > P9_NAME_MAX;
+
+    if (is_too_long)
+        call_fail(call, -ENAMETOOLONG);
+    return is_too_long;
+}
+
+void *request_new_internal(struct fs *fs, const struct request_kind *kind, struct inode *inode)
 {
     struct request *request = malloc(kind->size);
 
@@ -57,270 +43,326 @@ void *request_new_internal(struct mount *mount, const struct request_kind *kind,
     memset(request + 1, 0, kind->size - sizeof *request);
     chain_reset(&request->chain);
     request->kind = kind;
-    request->mount = mount;
+    request->state = REQUEST_NEW;
+    request->fs = fs;
     request->inode = inode_hold(inode);
-    request->arrived = clock_now();
-    mount->request_count++;
+    request->arrival = fs_ticket(fs);
+    fs->request_count++;
     return request;
 }
 
-void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t id)
+void request_set_interrupt_timer(struct fs *fs)
 {
-    struct mount *mount = fuse_req_userdata(kernel);
-    const struct fuse_ctx *context = fuse_req_ctx(kernel);
-    struct request *request = request_new_internal(mount, kind, inode_of(mount, id));
+    struct timeval interval = clock_timeval(INTERRUPT_INTERVAL);
+
+    if (!fs->interrupts.timer_is_set)
+        fs->interrupts.timer_is_set = evtimer_add(fs->interrupts.timer, &interval) == 0;
+}
+
+void *request_new(const struct call *call, const struct request_kind *kind, struct inode *inode)
+{
+    struct fs *fs = call->fs;
+    struct request *request = request_new_internal(fs, kind, inode);
 
     if (!request) {
-        fuse_reply_err(kernel, ENOMEM);
+        call_fail(call, -ENOMEM);
         return NULL;
     }
-    request->kernel = kernel;
-    request->caller =
-        (struct caller){.uid = context->uid, .gid = context->gid, .pid = context->pid};
-    interrupts_add(request);
+    request->token = call->token;
+    request->caller = (struct caller){.uid = call->uid, .gid = call->gid, .pid = call->pid};
+    TAILQ_INSERT_TAIL(&fs->interrupts.unanswered, request, unanswered_link);
+    fs->frontend->ops->watch_signals(fs->frontend, call->token, request);
+    request_set_interrupt_timer(fs);
+    /* A dying process closes its files one after another, and none of that should wait. */
+    if (call->pid && call->pid == fs->interrupts.dying)
+        event_active(fs->interrupts.timer, 0, 0);
     return request;
 }
 
-static void let_go(struct request *request)
+void *request_new_on_handle(const struct call *call, const struct request_kind *kind,
+                            struct handle *handle)
+{
+    struct request *request = request_new(call, kind, handle->inode);
+
+    if (request)
+        request->handle = handle_hold(handle);
+    return request;
+}
+
+bool request_answer(struct request *request, const struct answer *answer)
+{
+    struct fs *fs = request->fs;
+    void *token = request->token;
+
+    if (!token)
+        return false;
+    request->token = NULL;
+    TAILQ_REMOVE(&fs->interrupts.unanswered, request, unanswered_link);
+    return fs->frontend->ops->answer(fs->frontend, token, answer) == 0;
+}
+
+void request_answer_data(struct request *request, const void *data, size_t size)
+{
+    struct iovec vector = {unconst(data), size};
+
+    request_answer(request, &(struct answer){ANSWER_DATA, .data = {&vector, 1}});
+}
+
+static void answer_error(struct request *request, int error)
+{
+    if (request->token)
+        request_answer(request, &(struct answer){ANSWER_ERROR, .error = error});
+}
+
+void request_end_watch(struct request *request, enum watch_state result)
+{
+    if (request->watch_token)
+        cache_end_watch(&request->fs->cache, request->watching, request->watch_token, result,
+                        request->ticket);
+    request->watch_token = 0;
+}
+
+/* Gives back what the last start took. */
+static void reset(struct request *request)
 {
     struct inode **inodes[] = {&request->watching, &request->walking, &request->walking_from};
 
-    leave_queue(request);
+    request_end_watch(request, WATCH_NONE);
     while (request->fid_count > 0)
         fid_release(request->fids[--request->fid_count]);
     for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
-        inode_release(request->mount, *inodes[i]);
+        inode_release(&request->fs->cache, *inodes[i]);
         *inodes[i] = NULL;
     }
     chain_reset(&request->chain);
-    request->preparing = false;
+    request->is_preparing = request->lacks_a_fid = false;
 }
 
-void request_start(struct request *request)
+static void end(struct request *request, int error)
 {
-    let_go(request);
-    if (request->interrupted)
-        request_end(request, -EINTR);
-    else
-        request->kind->start(request);
-}
+    struct fs *fs = request->fs;
+    struct inode *inodes[] = {request->target, request->source, request->other, request->inode};
 
-/* The kernel was told EINTR, and so knows nothing of what the request went on to do. */
-static void drop_abandoned_change(struct request *request)
-{
-    struct inode *inodes[] = {request->inode, request->other, request->source, request->target};
-
-    for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
-        if (inodes[i]) {
-            cache_drop_attributes(request->mount, inodes[i]);
-            cache_drop_data(request->mount, inodes[i]);
-        }
-    }
-}
-
-void request_end(struct request *request, int error)
-{
-    struct mount *mount = request->mount;
-
+    set_state(request, REQUEST_RUNNING, REQUEST_ENDING);
     if (error == -EINTR && request->in_doubt && request->kind->only_once)
         error = -EIO; /* EINTR would promise that nothing was done */
     if (error == -ENOSYS)
         error = -EOPNOTSUPP; /* or the kernel would never ask again, and call some things done */
     if (request->kind->ended)
         request->kind->ended(request, error);
-    if (request->abandoned && request->kind->changes)
-        drop_abandoned_change(request);
-    if (error == -ESTALE && request->kernel && !request->handle)
-        retry_expect(request);
-    reply_error(request, error);
-    let_go(request);
+    assert(request->write_role == NOT_A_WRITE);
+    if (error == -ESTALE && request->token && !request->handle)
+        open_retry_expect(&fs->open_retries, request->caller.pid, request->inode,
+                          request->is_first_open);
+    answer_error(request, error);
+    reset(request);
     if (request->timer)
         event_free(request->timer);
-    handle_release(mount, request->handle);
-    inode_release(mount, request->target);
-    inode_release(mount, request->source);
-    inode_release(mount, request->other);
-    inode_release(mount, request->inode);
-    mount->request_count--;
-    free(request->caller.groups);
-    free(mount->last_ended);
-    mount->last_ended = request;
-}
-
-bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name)
-{
-    size_t length = strlen(name);
-
-    if (length > P9_NAME_MAX) {
-        request_end(request, -ENAMETOOLONG);
-        return false;
+    handle_release(fs, request->handle);
+    for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
+        /* The kernel was told EINTR, and so knows nothing of what the request went on to do. */
+        if (inodes[i] && request->abandoned && request->kind->changes) {
+            cache_drop_attributes(&fs->cache, inodes[i]);
+            cache_drop_data(&fs->cache, inodes[i]);
+        }
+        inode_release(&fs->cache, inodes[i]);
     }
-    memcpy(kept, name, length + 1);
-    return true;
+    fs->request_count--;
+    caller_free(&request->caller);
+    free(request);
 }
 
-void request_wait(struct request *request, struct request_queue *queue)
+/* The driver. Acts on the status that a stage has returned. */
+static void drive(struct request *request, int status)
 {
-    assert(!request->queue);
+    while (status == RESTART) {
+        assert(request->state == REQUEST_RUNNING);
+        reset(request);
+        status = request->interrupted ? -EINTR : request->kind->start(request);
+    }
+    if (status == WAITING) {
+        assert(request->state != REQUEST_RUNNING);
+        return;
+    }
+    assert(status <= 0);
+    end(request, status);
+}
+
+int request_suspend(struct request *request, enum request_state state)
+{
+    set_state(request, REQUEST_RUNNING, state);
+    return WAITING;
+}
+
+void request_resume(struct request *request, enum request_state state, request_finish_fn *stage,
+                    int error)
+{
+    set_state(request, state, REQUEST_RUNNING);
+    drive(request, stage(request, error));
+}
+
+void request_start(struct request *request)
+{
+    set_state(request, REQUEST_NEW, REQUEST_RUNNING);
+    drive(request, RESTART);
+}
+
+void request_refuse(struct request *request, int error)
+{
+    set_state(request, REQUEST_NEW, REQUEST_RUNNING);
+    drive(request, error);
+}
+
+static void enqueue(struct request *request, struct request_queue *queue)
+{
     request->queue = queue;
     TAILQ_INSERT_TAIL(queue, request, link);
+}
+
+static void dequeue(struct request *request)
+{
+    assert(request->state == REQUEST_QUEUED);
+    TAILQ_REMOVE(request->queue, request, link);
+    request->queue = NULL;
+}
+
+static void make_runnable(struct request *request)
+{
+    enqueue(request, &request->fs->runnable);
+    event_active(request->fs->run, 0, 0);
+}
+
+void request_start_soon(struct request *request)
+{
+    set_state(request, REQUEST_NEW, REQUEST_QUEUED);
+    make_runnable(request);
+}
+
+int request_wait(struct request *request, struct request_queue *queue)
+{
+    enqueue(request, queue);
+    return request_suspend(request, REQUEST_QUEUED);
+}
+
+void request_wake(struct request_queue *queue)
+{
+    while (!TAILQ_EMPTY(queue)) {
+        struct request *request = TAILQ_FIRST(queue);
+        dequeue(request);
+        make_runnable(request);
+    }
+}
+
+/* Takes a request out of REQUEST_QUEUED or REQUEST_SLEEPING, and starts it. */
+static void restart(struct request *request)
+{
+    if (request->state == REQUEST_QUEUED) {
+        dequeue(request);
+        request->state = REQUEST_RUNNING;
+    } else {
+        set_state(request, REQUEST_SLEEPING, REQUEST_RUNNING);
+    }
+    drive(request, RESTART);
+}
+
+static void on_runnable(evutil_socket_t fd, short what, void *context)
+{
+    struct fs *fs = context;
+
+    (void)fd, (void)what;
+    while (!TAILQ_EMPTY(&fs->runnable))
+        restart(TAILQ_FIRST(&fs->runnable)); // NOLINT(clang-analyzer-unix.Malloc): it dequeues
+}
+
+int requests_open(struct fs *fs)
+{
+    fs->run = event_new(fs->base, -1, 0, on_runnable, fs);
+    return fs->run ? 0 : -ENOMEM;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    request_start(context);
+    restart(context);
 }
 
-void request_sleep(struct request *request, uint64_t nanoseconds)
+int request_sleep(struct request *request, uint64_t nanoseconds)
 {
     struct timeval delay = clock_timeval(nanoseconds);
 
     if (!request->timer)
-        request->timer = evtimer_new(request->mount->base, on_timer, request);
+        request->timer = evtimer_new(request->fs->base, on_timer, request);
     if (!request->timer || evtimer_add(request->timer, &delay) != 0)
-        request_end(request, -ENOMEM);
-}
-
-void request_start_soon(struct request *request)
-{
-    leave_queue(request);
-    request_wait(request, &request->mount->runnable);
-    event_active(request->mount->run, 0, 0);
-}
-
-void request_wake(struct request_queue *queue)
-{
-    while (!TAILQ_EMPTY(queue))
-        request_start_soon(TAILQ_FIRST(queue));
-}
-
-void request_run_queue(evutil_socket_t fd, short what, void *mount)
-{
-    struct request_queue *runnable = &((struct mount *)mount)->runnable;
-
-    (void)fd, (void)what;
-    while (!TAILQ_EMPTY(runnable))
-        request_start(TAILQ_FIRST(runnable));
-}
-
-static bool is_safe_to_change(struct request *request)
-{
-    struct mount *mount = request->mount;
-
-    if (request->in_doubt && request->doubt_epoch <= mount->reconnector.lingering_epoch) {
-        log_limited(&mount->log_limit,
-                    "a change to %s is in doubt: the lost connection may still carry it out",
-                    inode_label(request->inode));
-        return false;
-    }
-    return !lost_lock_forbids(request);
-}
-
-bool request_is_online(struct request *request)
-{
-    struct mount *mount = request->mount;
-    bool held_back = mount->regaining_count > 0 && !request->regains_locks;
-
-    if (mount->reconnector.state == RECONNECTOR_FAILED) {
-        request_end(request, -EIO);
-        return false;
-    }
-    if (mount->reconnector.state == RECONNECTOR_DOWN || held_back) {
-        request_wait(request, &mount->offline);
-        return false;
-    }
-    if (request->kind->changes && !is_safe_to_change(request)) {
-        request_end(request, -EIO);
-        return false;
-    }
-    return true;
+        return -ENOMEM;
+    return request_suspend(request, REQUEST_SLEEPING);
 }
 
 static void on_notices(struct notice_waiter *waiter)
 {
     struct request *request = CONTAINER_OF(waiter, struct request, notices);
 
-    request->flight = REQUEST_IDLE;
-    request->finish(request, 0);
+    request_resume(request, REQUEST_AWAITING_NOTICES, request->finish, 0);
 }
 
-static struct notice_waiter *prepare_to_await(struct request *request, request_finish_fn *finish)
+int request_await_notices(struct request *request, bool and_others, request_finish_fn *finish)
 {
+    struct frontend *frontend = request->fs->frontend;
+
     request->finish = finish;
-    request->flight = REQUEST_NOTICES;
     request->notices.done = on_notices;
-    return &request->notices;
-}
-
-void request_await_pages(struct request *request, request_finish_fn *finish)
-{
-    struct mount *mount = request->mount;
-    struct notice_waiter *waiter = prepare_to_await(request, finish);
-
-    if (!notifier_await_pages(&mount->notifier, inode_id(mount, request->inode), waiter))
-        on_notices(waiter);
-}
-
-void request_await_notices(struct request *request, request_finish_fn *finish)
-{
-    struct notice_waiter *waiter = prepare_to_await(request, finish);
-
-    if (!notifier_await_all(&request->mount->notifier, waiter))
-        on_notices(waiter);
-}
-
-static void finish_flushing_mappings(struct request *request, int error)
-{
-    (void)error;
-    request->arrived = clock_now();
-    request_start(request);
-}
-
-/* The kernel tells us neither of mappings nor of dirty pages, and dropping a file's pages is the
- * only way to have them written. */
-bool request_follows_mappings(struct request *request)
-{
-    struct mount *mount = request->mount;
-
-    if (request->has_flushed_mappings || !handle_allows_dirty_pages(request->inode))
-        return true;
-    request->has_flushed_mappings = true;
-    if (request->inode->has_pages)
-        notifier_drop_pages(&mount->notifier, inode_id(mount, request->inode));
-    request_await_pages(request, finish_flushing_mappings);
-    return false;
-}
-
-bool request_follows_writes(struct request *request, struct inode *inode)
-{
-    const struct request *oldest = inode ? TAILQ_FIRST(&inode->writes) : NULL;
-
-    if (!oldest || oldest == request || oldest->arrived > request->arrived)
-        return true;
-    request_wait(request, &inode->waiters);
-    return false;
-}
-
-bool request_follows_deferred_writes(struct request *request)
-{
-    const struct request *oldest = TAILQ_FIRST(&request->mount->deferred_writes);
-
-    if (!oldest || oldest->deferred_at > request->arrived)
-        return true;
-    request_wait(request, &oldest->inode->waiters);
-    return false;
+    if (!frontend->ops->await_notices(frontend, request->inode, and_others, &request->notices))
+        return finish(request, 0);
+    return request_suspend(request, REQUEST_AWAITING_NOTICES);
 }
 
 void request_enter_writes(struct request *request)
 {
+    assert(request->write_role == NOT_A_WRITE);
     TAILQ_INSERT_TAIL(&request->inode->writes, request, write_link);
-    request->among_writes = true;
+    request->write_role = A_WRITE;
 }
 
 void request_leave_writes(struct request *request)
 {
+    assert(request->write_role != NOT_A_WRITE);
     TAILQ_REMOVE(&request->inode->writes, request, write_link);
-    request->among_writes = request->holds_back = false;
+    request->write_role = NOT_A_WRITE;
     request_wake(&request->inode->waiters);
+}
+
+void request_interrupt(struct request *request)
+{
+    if (request->has_taken_effect)
+        return;
+    request->interrupted = true;
+    switch (request->state) {
+    case REQUEST_IN_CHAIN:
+        chain_cancel(&request->chain);
+        break;
+    case REQUEST_IN_IO:
+        split_io_cancel(&request->io);
+        break;
+    case REQUEST_AWAITING_NOTICES:
+        break;
+    default:
+        restart(request); /* which sees that it was interrupted */
+    }
+}
+
+void request_abandon(struct request *request)
+{
+    request->abandoned = true;
+    /* Programs take EINTR from close(2) for success, and cannot ask again. */
+    if (request->kind->closes) {
+        answer_error(request, request->handle->sync_error ? request->handle->sync_error : -EIO);
+        return;
+    }
+    answer_error(request, -EINTR);
+    /* The kernel now lets the next change of this inode through, which must not overtake. */
+    if (request->kind->changes && request->state == REQUEST_IN_CHAIN &&
+        request->write_role == NOT_A_WRITE) {
+        TAILQ_INSERT_HEAD(&request->inode->writes, request, write_link);
+        request->write_role = AN_ABANDONED_CHANGE;
+    }
+    request_interrupt(request);
 }

@@ -1,14 +1,30 @@
-/* One request of the kernel, or one errand of our own, from its arrival to its answer.
+/* One request, the kernel's or an internal one, from its arrival to its end.
  *
- * Each kind has a start function that can be run any number of times. It checks what it needs (a
- * connection, a fid, earlier writes), and where something is lacking the check sees to it, has the
- * request started again later, and returns false or NULL. The check may also have ended the
- * request, so the caller must return at once; it may still store the result in the request, whose
- * memory lasts until the next one ends. With all in place, start builds a chain and sends it.
- * Losing the connection is just one more reason to start again. */
+ * A request's code is a series of stages: its kind's `start`, then the `finish` that goes with each
+ * thing that it sends. A stage never ends its request. It returns a status to the driver in
+ * request.c, which alone does:
+ *
+ *   DONE, or a negative errno   End it, and answer the kernel with that unless the stage has.
+ *   WAITING                     A call in here has arranged for the next stage to run.
+ *   RESTART                     Forget the fids and the chain, and run `start` again.
+ *
+ * So `start` can run any number of times. It begins with checks of what it needs: a connection, a
+ * fid, earlier writes. A check returns READY, WAITING or a negative errno, and the stage passes on
+ * anything but READY. After a check has waited, or the connection was lost, `start` runs afresh.
+ * A check that has done its work without waiting may return RESTART.
+ *
+ *                   +--> QUEUED, SLEEPING ----------------> start --+
+ *   NEW --> RUNNING |                                               |
+ *            |  ^   +--> IN_CHAIN, IN_IO, AWAITING_NOTICES -> finish +
+ *            |  +---------------------------------------------------+
+ *            v
+ *          ENDING
+ *
+ * Answering is apart from ending. A deferred write is answered long before it ends, and so is a
+ * request whose caller was killed. */
 #pragma once
 
-#include "client/fs/cache/inode.h"
+#include "client/fs/core/handle.h"
 #include "client/rpc/chain.h"
 #include "client/rpc/split_io.h"
 
@@ -16,22 +32,35 @@ enum {
     REQUEST_MAX_FIDS = 6,
 };
 
-/* Whom a request acts for. */
-struct caller {
-    uint32_t uid, gid;
-    pid_t pid;
-    bool complete; /* the groups have been fetched */
-    uint16_t group_count;
-    uint32_t *groups; /* as on the wire */
+/* What stages and checks return, other than a negative errno. */
+enum {
+    DONE = 0,  /* from a stage */
+    READY = 0, /* from a check */
+    WAITING = 1,
+    RESTART = 2,
+};
+
+#define MUST_USE __attribute__((warn_unused_result))
+
+enum request_state {
+    REQUEST_NEW,              /* its handler is filling it in */
+    REQUEST_RUNNING,          /* one of its stages is on the stack */
+    REQUEST_QUEUED,           /* on `queue`, to be started again */
+    REQUEST_SLEEPING,         /* likewise, on `timer` */
+    REQUEST_IN_CHAIN,         /* `chain` is with the server */
+    REQUEST_IN_IO,            /* `io` is with the server */
+    REQUEST_AWAITING_NOTICES, /* for the kernel to take in invalidations */
+    REQUEST_ENDING,           /* its kind's `ended` is running */
 };
 
 struct request;
-typedef void request_finish_fn(struct request *request, int error);
+/* `error` is 0 or a negative errno. Returns a status. */
+typedef int request_finish_fn(struct request *request, int error);
 
 struct request_kind {
     size_t size; /* of the struct that begins with the request */
-    void (*start)(struct request *request);
-    /* Optional. Runs in request_end, before an unanswered request gets its error. */
+    int (*start)(struct request *request);
+    /* Optional. Runs at the end, before an unanswered request gets its error. */
     void (*ended)(struct request *request, int error);
     /* Optional. Answers with what was last known, for a server that is silent, or returns false. */
     bool (*answer_from_memory)(struct request *request);
@@ -44,126 +73,134 @@ struct request_kind {
     bool by_handle; /* it uses only open fids, which act for whoever opened them */
 };
 
+/* Whether a request is on its inode's list of writes, which later requests wait for. */
+enum write_role {
+    NOT_A_WRITE,
+    A_WRITE,
+    AN_ABANDONED_CHANGE, /* until its reply, so that the next change cannot overtake it */
+};
+
 struct request {
     const struct request_kind *kind;
-    struct mount *mount;
-    fuse_req_t kernel; /* NULL once answered */
+    enum request_state state;
+    struct fs *fs;
+    void *token; /* of the kernel's call; NULL once that is answered, and in an internal request */
     struct caller caller;
-    struct inode *inode, *other, *source, *target; /* all held; the last three may be NULL */
-    struct handle *handle;                         /* held, or NULL */
-    uint64_t arrived;
-    uint64_t asked;       /* when its last chain was sent: the answer is no older than that */
-    bool in_doubt;        /* it was sent on a connection that ended before the answer */
+    /* All held, and all but the first may be NULL. In a rename, the two directories, what is moved
+     * and what it replaces. In a link, `source` is what is linked to. */
+    struct inode *inode, *other, *source, *target;
+    struct handle *handle; /* held, or NULL */
+    struct ticket arrival;
+    struct ticket ticket; /* of what it last sent */
+
+    /* Across lost connections. */
+    bool in_doubt;        /* it was sent on a connection that ended before the reply */
     uint64_t doubt_epoch; /* of that connection */
-    bool waits_for_lock;  /* so any signal interrupts it */
-    bool regains_locks;   /* so it does not wait for that: see request_is_online */
+    uint64_t first_loss;
+    bool regains_locks;   /* so it does not wait for that: see check_online */
     bool under_lost_lock; /* see lost_lock.h */
-    bool is_first_open;   /* after ESTALE, the caller's next open is sure to be its retry */
-    bool is_past_recall;  /* it has taken effect, so it runs to its end whatever the signal */
-    bool abandoned;       /* its caller has stopped waiting */
+
+    /* For signals: see interrupt.h. */
+    bool signalled;        /* FUSE_INTERRUPT has come */
+    bool waits_for_lock;   /* so any signal interrupts it */
+    bool has_taken_effect; /* so it runs to its end whatever the signal */
+    bool interrupted;      /* it is to end with EINTR, unless the server has carried it out */
+    bool abandoned;        /* its caller has stopped waiting */
+    uint64_t checked_in_round;
+    TAILQ_ENTRY(request) unanswered_link;
+
+    /* For the order of writes: see checks.h. */
+    enum write_role write_role;
     TAILQ_ENTRY(request) write_link;
     TAILQ_ENTRY(request) deferred_link;
-    uint64_t deferred_at;
+    uint64_t deferred_sequence;
+    bool has_flushed_mappings;
 
-    /* For interrupt.c. */
-    TAILQ_ENTRY(request) awaited_link;
-    uint64_t checked_in_round;
-    bool signalled;
+    bool is_first_open; /* after ESTALE, the caller's next open is sure to be its retry */
 
-    /* For this module, fid_lookup.c and watch.c. */
+    /* What it waits for. */
     request_finish_fn *finish;
     struct request_queue *queue;
     TAILQ_ENTRY(request) link;
     struct event *timer;
     struct notice_waiter notices;
-    enum {
-        REQUEST_IDLE,
-        REQUEST_CHAIN,
-        REQUEST_TRANSFER,
-        REQUEST_NOTICES
-    } flight;
-    bool interrupted, preparing;
-    bool among_writes;
-    bool holds_back; /* it is among the writes only because it was abandoned in flight */
-    bool has_flushed_mappings;
-    uint64_t first_loss;
+
+    /* Of the present start: see steps.h and fid_lookup.h. */
     struct fid *fids[REQUEST_MAX_FIDS];
     unsigned fid_count;
+    bool lacks_a_fid;  /* there was no memory for one, so the chain cannot be sent */
+    bool is_preparing; /* the chain only gets a fid, and so changes nothing */
     struct inode *watching, *walking, *walking_from; /* held */
+    uint64_t watch_token;
 
     /* Not cleared at first, for their size. */
     char text[P9_NAME_MAX + 1]; /* for a step's string that has no other home */
-    struct split_io transfer;
+    struct split_io io;
     struct chain chain;
 };
 
-/* A zeroed struct of the kind's size. Without memory it answers the kernel and returns NULL. */
-void *request_new(fuse_req_t kernel, const struct request_kind *kind, fuse_ino_t id);
-/* The same for an errand. */
-void *request_new_internal(struct mount *mount, const struct request_kind *kind,
-                           struct inode *inode);
-/* Lets go of the fids and the chain of an earlier start, and starts. */
+/* Returns 0 or -ENOMEM. */
+int requests_open(struct fs *fs);
+
+/* These answer a call that needs no request. */
+void call_succeed(const struct call *call);
+void call_fail(const struct call *call, int error);
+
+/* Fails the call with ENAMETOOLONG, and returns true, if the name is longer than P9_NAME_MAX. */
+bool call_refuses_name(const struct call *call, const char *name);
+
+/* A zeroed struct of the kind's size. Without memory it answers the call and returns NULL. */
+void *request_new(const struct call *call, const struct request_kind *kind, struct inode *inode);
+/* The same, for a request that holds the handle. */
+void *request_new_on_handle(const struct call *call, const struct request_kind *kind,
+                            struct handle *handle);
+/* The same, for work of the daemon's own. */
+void *request_new_internal(struct fs *fs, const struct request_kind *kind, struct inode *inode);
+
+/* A new request goes to one of these three, after which its maker must not touch it. */
 void request_start(struct request *request);
-/* The same, from the loop. */
-void request_start_soon(struct request *request);
-/* Ends the request with EINTR as soon as it is known to have had no effect, or with its result. */
-void request_interrupt(struct request *request);
-/* As request_interrupt, but answers the caller now. */
-void request_abandon(struct request *request);
-/* Ends the request, first answering with `error`, which may be 0, if nobody has. */
-void request_end(struct request *request, int error);
-/* Copies a name from the kernel, or ends the request and returns false. */
-bool request_keep_name(struct request *request, char kept[P9_NAME_MAX + 1], const char *name);
+void request_start_soon(struct request *request); /* from the loop, not from inside this call */
+void request_refuse(struct request *request, int error);
 
-/* Checks, as described above. */
+/* Answers the caller, while the request goes on. Returns false if the kernel has not taken the
+ * answer, as when the caller has stopped waiting. What the answer would have handed over, a lookup
+ * or a handle, must then be taken back. */
+bool request_answer(struct request *request, const struct answer *answer);
+void request_answer_data(struct request *request, const void *data, size_t size);
 
-/* The link is up, and the locks of the last connection have been regained or given up. This also
- * fails a change that a lost connection or a lost lock has made unsafe. */
-bool request_is_online(struct request *request);
-/* The writes to `inode`, which may be NULL, that arrived before the request have finished. */
-bool request_follows_writes(struct request *request, struct inode *inode);
-/* The writes, to any file, that had been acknowledged when the request arrived have finished. */
-bool request_follows_deferred_writes(struct request *request);
-/* The kernel has sent the pages of the request's inode that shared mappings had dirtied. They then
- * count as writes that arrived before the request. */
-bool request_follows_mappings(struct request *request);
-/* A fid that is the request's until it starts again or ends. */
-struct fid *request_new_fid(struct request *request);
-struct fid *request_hold_fid(struct request *request, struct fid *fid);
+/* These return a status for the stage to return. */
 
-/* Has the request started again after a wake of `queue`, or after a time. */
-void request_wait(struct request *request, struct request_queue *queue);
-void request_sleep(struct request *request, uint64_t nanoseconds);
+/* Starts the request again after a wake of `queue`, or after a time. */
+MUST_USE int request_wait(struct request *request, struct request_queue *queue);
+MUST_USE int request_sleep(struct request *request, uint64_t nanoseconds);
+/* Runs `finish`, with 0 and perhaps at once, when the kernel has taken in the notices so far: those
+ * about the pages of the request's inode and, if asked, the others. */
+MUST_USE int request_await_notices(struct request *request, bool and_others,
+                                   request_finish_fn *finish);
+
 /* The requests start from the loop, not from inside this call. */
 void request_wake(struct request_queue *queue);
-void request_run_queue(evutil_socket_t fd, short what, void *mount);
 
 /* Puts the request among its inode's writes, for later ones to follow, or takes it out. */
 void request_enter_writes(struct request *request);
 void request_leave_writes(struct request *request);
 
-struct p9_message *request_step(struct request *request, uint8_t type, const struct fid *fid);
-void request_step_getattr(struct request *request, const struct fid *fid);
-/* Adds a walk to a new fid, which it returns; a NULL name clones. A check, as described above. */
-struct fid *request_step_walk(struct request *request, const struct fid *from, const char *name);
-/* Sends the steps or, having been filled in, the transfer. `finish` must end the request, start it
- * again or send more; it never sees a lost connection. */
-void request_send(struct request *request, request_finish_fn *finish);
-void request_transfer(struct request *request, request_finish_fn *finish);
+/* For interrupt.c. */
 
-/* Calls `finish`, with 0 and perhaps at once, when the kernel has had the notices so far: those
- * about the pages of the request's inode, or all. */
-void request_await_pages(struct request *request, request_finish_fn *finish);
-void request_await_notices(struct request *request, request_finish_fn *finish);
+/* Has the unanswered requests looked at in a while, unless that is due already. */
+void request_set_interrupt_timer(struct fs *fs);
+/* Ends the request with EINTR as soon as it is known to have had no effect, which may be at once,
+ * or else with its result. */
+void request_interrupt(struct request *request);
+/* The same, but answers the caller now. */
+void request_abandon(struct request *request);
 
-/* For `finish`: the reply to the first step of that type, if it succeeded. */
-const struct p9_message *request_reply(const struct request *request, uint8_t type);
-const struct p9_attributes *request_attributes(const struct request *request,
-                                               const struct fid *fid);
+/* For steps.c. */
 
-/* The request's caller, with its groups where the server wants them. */
-const struct caller *request_caller(struct request *request);
-/* By its own group or a supplementary one. */
-bool request_caller_is_in(struct request *request, uint32_t gid);
-/* Returns 0 or -ENOMEM. */
-int caller_copy(struct caller *copy, const struct caller *caller);
+/* Leaves REQUEST_RUNNING for `state`. Returns WAITING. */
+MUST_USE int request_suspend(struct request *request, enum request_state state);
+/* Returns from `state` to REQUEST_RUNNING, and gives the driver what `stage` returns. */
+void request_resume(struct request *request, enum request_state state, request_finish_fn *stage,
+                    int error);
+/* Tells the cache what came of the chain's Twatch, if it had one. */
+void request_end_watch(struct request *request, enum watch_state result);

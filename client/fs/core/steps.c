@@ -1,58 +1,79 @@
-/* The half of request.h that faces the server: fids, steps, callers and lost connections. */
-#include "client/fs/core/request.h"
-#include "client/fs/services/fid_lookup.h"
+#include "client/fs/core/steps.h"
+
+#include "client/fs/core/path_fid.h"
 
 #include <assert.h>
-#include <endian.h>
 #include <errno.h>
-#include <stdlib.h>
 
-enum {
-    MOST_GROUPS = 1024,
-};
-
-struct fid *request_hold_fid(struct request *request, struct fid *fid)
+struct fid *steps_hold_fid(struct request *request, struct fid *fid)
 {
     assert(request->fid_count < REQUEST_MAX_FIDS);
-    return request->fids[request->fid_count++] = fid_hold(fid);
-}
-
-struct fid *request_new_fid(struct request *request)
-{
-    struct fid *fid = fid_new(&request->mount->fids);
-
-    if (!fid) {
-        request_end(request, -ENOMEM);
-        return NULL;
-    }
-    assert(request->fid_count < REQUEST_MAX_FIDS);
-    return request->fids[request->fid_count++] = fid;
-}
-
-struct p9_message *request_step(struct request *request, uint8_t type, const struct fid *fid)
-{
-    return chain_add(&request->chain, type, fid->number);
-}
-
-void request_step_getattr(struct request *request, const struct fid *fid)
-{
-    request_step(request, P9_TGETATTR, fid)->getattr_mask = INODE_GETATTR_MASK;
-}
-
-struct fid *request_step_walk(struct request *request, const struct fid *from, const char *name)
-{
-    struct fid *fid = request_new_fid(request);
-
-    if (fid) {
-        struct p9_twalk *walk = &request_step(request, P9_TWALK, from)->walk;
-        walk->newfid = fid->number;
-        if (name)
-            walk->names[walk->count++] = p9_string_of(name);
-    }
+    request->fids[request->fid_count++] = fid_hold(fid);
     return fid;
 }
 
-const struct p9_message *request_reply(const struct request *request, uint8_t type)
+struct fid *steps_new_fid(struct request *request)
+{
+    struct fid *fid = fid_new(&request->fs->fids);
+
+    if (!fid) {
+        request->lacks_a_fid = true;
+        return &request->fs->no_fid;
+    }
+    steps_hold_fid(request, fid);
+    fid_release(fid);
+    return fid;
+}
+
+struct p9_message *steps_add(struct request *request, uint8_t type, const struct fid *fid)
+{
+    return chain_add(&request->chain, type, fid ? fid->number : P9_NOFID);
+}
+
+void steps_add_getattr(struct request *request, const struct fid *fid)
+{
+    steps_add(request, P9_TGETATTR, fid)->getattr_mask = INODE_GETATTR_MASK;
+}
+
+struct fid *steps_add_walk(struct request *request, const struct fid *from, const char *name)
+{
+    struct fid *fid = steps_new_fid(request);
+    struct p9_twalk *walk = &steps_add(request, P9_TWALK, from)->walk;
+
+    walk->newfid = fid->number;
+    if (name)
+        walk->names[walk->count++] = p9_string_of(name);
+    return fid;
+}
+
+void steps_add_watch(struct request *request, struct inode *directory, const struct fid *fid)
+{
+    assert(request->chain.count == 0 && !request->watching);
+    request->watch_token = cache_begin_watch(&request->fs->cache, directory, request->arrival.time);
+    if (!request->watch_token)
+        return;
+    request->watching = inode_hold(directory);
+    steps_add(request, P9_TWATCH, fid)->cookie = directory->key;
+}
+
+void steps_add_statfs_for_open(struct request *request, const struct fid *fid, int flags)
+{
+    if ((flags & O_ACCMODE) != O_RDONLY && fs_has_dialect(request->fs))
+        steps_add(request, P9_TSTATFS, fid);
+}
+
+void steps_add_directory_refresh(struct request *request, const struct fid *fid)
+{
+    if (fs_has_dialect(request->fs) && request->fs->settings->kernel_checks)
+        steps_add_getattr(request, fid);
+}
+
+void steps_clear(struct request *request)
+{
+    chain_reset(&request->chain);
+}
+
+const struct p9_message *steps_reply(const struct request *request, uint8_t type)
 {
     for (unsigned i = 0; i < request->chain.completed; i++) {
         if (request->chain.steps[i].type == type)
@@ -61,11 +82,11 @@ const struct p9_message *request_reply(const struct request *request, uint8_t ty
     return NULL;
 }
 
-const struct p9_attributes *request_attributes(const struct request *request, const struct fid *fid)
+const struct p9_attributes *steps_attributes(const struct request *request, const struct fid *fid)
 {
     const struct chain *chain = &request->chain;
 
-    for (unsigned i = 0; i < chain->completed; i++) {
+    for (unsigned i = 0; fid && i < chain->completed; i++) {
         if (chain->steps[i].type == P9_TGETATTR && chain->steps[i].fid == fid->number)
             return &chain->replies[i].attributes;
     }
@@ -99,146 +120,134 @@ static void note_fids(struct request *request, int error)
     }
 }
 
-/* A request that breaks every connection it is sent on must not go round for ever. */
-static void survive_loss(struct request *request, bool sent)
+static void note_stale_fid(struct request *request, uint32_t number)
 {
-    const struct mount *mount = request->mount;
+    struct inode *inodes[] = {request->inode, request->other, request->source,
+                              request->walking_from};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
+        if (inodes[i])
+            path_fid_note_stale(request->fs, inodes[i], number);
+    }
+}
+
+/* Returns a status. A request that breaks every connection it is sent on must not go round for
+ * ever. */
+static int survive_loss(struct request *request, bool was_sent)
+{
+    struct fs *fs = request->fs;
     uint64_t now = clock_now();
 
-    if (sent && !request->preparing) {
+    if (was_sent && !request->is_preparing) {
         request->in_doubt = true;
-        request->doubt_epoch = mount->reconnector.epoch;
+        request->doubt_epoch = fs->reconnector.epoch;
         if (request->kind->lost)
             request->kind->lost(request);
     }
     if (!request->first_loss)
         request->first_loss = now;
-    if (mount->reconnector.state == RECONNECTOR_FAILED ||
-        (sent && rpc_was_rejected(mount->reconnector.session.rpc)) ||
-        now - request->first_loss > mount->options->reconnect_timeout)
-        request_end(request, -EIO);
-    else if (request->interrupted)
-        request_end(request, -EINTR);
-    else
-        request_wait(request, &request->mount->offline);
+    if (fs->reconnector.state == RECONNECTOR_FAILED ||
+        (was_sent && rpc_was_rejected(fs_session(fs)->rpc)) ||
+        now - request->first_loss > fs->settings->reconnect_timeout)
+        return -EIO;
+    return request->interrupted ? -EINTR : request_wait(request, &fs->offline);
 }
 
-static void land(struct request *request, int error, bool sent)
+/* Returns a status. */
+static int complete(struct request *request, int error, bool was_sent)
 {
-    request->flight = REQUEST_IDLE;
-    if (request->holds_back)
+    if (request->write_role == AN_ABANDONED_CHANGE)
         request_leave_writes(request);
-    if (error == -ENOTCONN) {
-        survive_loss(request, sent);
-        return;
-    }
-    if (!request->preparing)
+    if (error == -ENOTCONN)
+        return survive_loss(request, was_sent);
+    if (!request->is_preparing)
         request->first_loss = 0;
-    /* Programs repeat a call that says EINTR, for as long as the server likes. */
-    request->finish(request, error == -EINTR && !request->interrupted ? -EIO : error);
+    /* Programs repeat a call that says EINTR, so a server that says it unasked could make them
+     * spin.
+     */
+    if (error == -EINTR && !request->interrupted)
+        error = -EIO;
+    return request->finish(request, error);
+}
+
+static int complete_chain(struct request *request, int error)
+{
+    const struct chain *chain = &request->chain;
+    const struct p9_message *watched = steps_reply(request, P9_TWATCH);
+
+    if (error != -ENOTCONN)
+        note_fids(request, error);
+    if (watched)
+        request_end_watch(request, watched->vouched ? WATCH_ACTIVE : WATCH_REFUSED);
+    else
+        request_end_watch(request, WATCH_NONE);
+    if (error == -ESTALE)
+        note_stale_fid(request, chain->steps[chain->completed].fid);
+    return complete(request, error, chain->sent);
 }
 
 static void on_chain(struct chain *chain, int error)
 {
-    struct request *request = CONTAINER_OF(chain, struct request, chain);
-
-    if (error != -ENOTCONN) {
-        note_fids(request, error);
-        watch_note_reply(request);
-    }
-    if (error == -ESTALE)
-        fid_lookup_note_stale(request, chain->steps[chain->completed].fid);
-    land(request, error, chain->sent);
+    request_resume(CONTAINER_OF(chain, struct request, chain), REQUEST_IN_CHAIN, complete_chain,
+                   error);
 }
 
-static void on_transfer(struct split_io *transfer, int error)
+static int complete_io(struct request *request, int error)
 {
-    land(CONTAINER_OF(transfer, struct request, transfer), error, transfer->sent);
+    return complete(request, error, request->io.sent);
 }
 
-static bool wants_groups(const struct request *request)
+static void on_io(struct split_io *io, int error)
+{
+    request_resume(CONTAINER_OF(io, struct request, io), REQUEST_IN_IO, complete_io, error);
+}
+
+static bool server_wants_groups(const struct request *request)
 {
     /* Root is either squashed or needs none, and fetching them means reading /proc. */
-    return request->mount->reconnector.session.identity.flags & P9_SESSION_WANTS_GROUPS &&
+    return request->fs->reconnector.session.identity.flags & P9_SESSION_WANTS_GROUPS &&
            request->caller.uid != 0;
 }
 
-static void fetch_groups(struct request *request)
+const struct caller *steps_caller(struct request *request)
 {
-    struct caller *caller = &request->caller;
-    gid_t groups[MOST_GROUPS];
-
-    if (caller->complete || !request->kernel)
-        return;
-    caller->complete = true;
-    int count = fuse_req_getgroups(request->kernel, MOST_GROUPS, groups);
-    count = MIN(count, MOST_GROUPS);
-    if (count <= 0 || !(caller->groups = calloc((size_t)count, sizeof *caller->groups)))
-        return;
-    for (; caller->group_count < count; caller->group_count++)
-        caller->groups[caller->group_count] = htole32(groups[caller->group_count]);
-}
-
-const struct caller *request_caller(struct request *request)
-{
-    if (wants_groups(request))
-        fetch_groups(request);
+    if (server_wants_groups(request) && request->token)
+        caller_fetch_groups(&request->caller, request->fs->frontend, request->token);
     return &request->caller;
 }
 
-bool request_caller_is_in(struct request *request, uint32_t gid)
+bool steps_caller_is_in(struct request *request, uint32_t gid)
 {
-    const struct caller *caller = &request->caller;
-
-    fetch_groups(request);
-    for (unsigned i = 0; i < caller->group_count; i++) {
-        if (le32toh(caller->groups[i]) == gid)
-            return true;
-    }
-    return caller->gid == gid;
+    if (request->token)
+        caller_fetch_groups(&request->caller, request->fs->frontend, request->token);
+    return caller_is_in(&request->caller, gid);
 }
 
-int caller_copy(struct caller *copy, const struct caller *caller)
-{
-    size_t size = caller->group_count * sizeof *caller->groups;
-
-    *copy = *caller;
-    if (!caller->groups)
-        return 0;
-    if (!(copy->groups = malloc(size)))
-        return -ENOMEM;
-    memcpy(copy->groups, caller->groups, size);
-    return 0;
-}
-
-static void take_off(struct request *request, request_finish_fn *finish)
+static void prepare_to_send(struct request *request, request_finish_fn *finish)
 {
     request->finish = finish;
-    request->asked = clock_now();
-    fid_pool_flush(&request->mount->fids);
+    request->ticket = fs_ticket(request->fs);
+    fid_pool_flush(&request->fs->fids);
 }
 
-void request_send(struct request *request, request_finish_fn *finish)
+int steps_send(struct request *request, request_finish_fn *finish)
 {
+    if (request->lacks_a_fid)
+        return -ENOMEM;
     if (!request->kind->by_handle && request->chain.steps[0].type != P9_TATTACH &&
-        (request->mount->options->shared || wants_groups(request))) {
-        const struct caller *caller = request_caller(request);
+        (request->fs->settings->shared || server_wants_groups(request))) {
+        const struct caller *caller = steps_caller(request);
         request->chain.caller =
             (struct p9_caller){caller->uid, caller->gid, caller->group_count, caller->groups};
     }
-    take_off(request, finish);
-    request->flight = REQUEST_CHAIN;
-    int error = chain_submit(&request->mount->reconnector.session, &request->chain, on_chain);
-    if (error)
-        request_end(request, error);
+    prepare_to_send(request, finish);
+    int error = chain_submit(fs_session(request->fs), &request->chain, on_chain);
+    return error ? error : request_suspend(request, REQUEST_IN_CHAIN);
 }
 
-void request_transfer(struct request *request, request_finish_fn *finish)
+int steps_send_io(struct request *request, request_finish_fn *finish)
 {
-    take_off(request, finish);
-    request->flight = REQUEST_TRANSFER;
-    int error =
-        split_io_submit(&request->mount->reconnector.session, &request->transfer, on_transfer);
-    if (error)
-        request_end(request, error);
+    prepare_to_send(request, finish);
+    int error = split_io_submit(fs_session(request->fs), &request->io, on_io);
+    return error ? error : request_suspend(request, REQUEST_IN_IO);
 }

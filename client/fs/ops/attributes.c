@@ -1,183 +1,179 @@
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* GETATTR, STATX and SETATTR. */
+#include "client/fs/core/path_fid.h"
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/describe.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/late_error.h"
-#include "proto/convert.h"
+#include "client/fs/services/recovery.h"
 
 #include <errno.h>
 
 struct attribute_request {
     struct request request;
+    enum answer_kind answer_kind;
     struct fid *fid;
     struct p9_tsetattr change;
 };
 
-static void answer_attributes(struct request *request)
+static void send_attributes(struct request *request, uint64_t expires)
 {
-    struct stat status = cache_stat(request->mount, request->inode);
+    struct answer answer = {((struct attribute_request *)request)->answer_kind,
+                            .attributes =
+                                describe_attributes(request->fs, request->inode, expires)};
 
-    /* The kernel always takes the size in the reply to a setattr. */
-    if (request->kernel && request->kind->changes)
-        kernel_size_note_exactly(request->inode, request->inode->attributes.size);
-    else if (request->kernel)
-        kernel_size_note_attributes(request->mount, request->inode, request->arrived);
-    reply_attributes(request, &status, cache_timeout(request->inode->expires));
-    request_end(request, 0);
+    request_answer(request, &answer);
+}
+
+static int answer_attributes(struct request *request)
+{
+    struct cache *cache = &request->fs->cache;
+
+    if (!request->token)
+        return DONE;
+    if (request->kind->changes)
+        send_attributes(request, cache_tell_new_attributes(cache, request->inode));
+    else
+        send_attributes(request, cache_tell_attributes(cache, request->inode, request->arrival));
+    return DONE;
 }
 
 /* A server that goes by paths has lost a file that was removed or replaced. If that is still open,
  * fstat must work all the same, and gets what was last known. */
-static void answer_lost(struct request *request)
+static int answer_for_lost_file(struct request *request)
 {
     struct inode *inode = request->inode;
 
-    if (!mount_has_dialect(request->mount))
-        fid_lookup_drop(request->mount, inode);
-    if (LIST_EMPTY(&inode->handles) || inode_is_directory(inode) || !TAILQ_EMPTY(&inode->names)) {
-        request_end(request, -ESTALE);
-        return;
-    }
-    inode->expires = 0;
-    answer_attributes(request);
+    if (!fs_has_dialect(request->fs))
+        path_fid_drop_all(request->fs, inode);
+    if (LIST_EMPTY(&inode->handles) || inode_is_directory(inode) || inode_dentry(inode))
+        return -ESTALE;
+    cache_note_change(&request->fs->cache, inode);
+    return answer_attributes(request);
 }
 
-static void finish_getattr(struct request *request, int error)
+static int finish_getattr(struct request *request, int error)
 {
     struct attribute_request *getting = (struct attribute_request *)request;
-    const struct p9_attributes *attributes = request_attributes(request, getting->fid);
+    const struct p9_attributes *attributes = steps_attributes(request, getting->fid);
 
-    if (error && error != -ENOENT) {
-        request_end(request, error);
-    } else if (error || !inode_is(request->inode, attributes)) {
-        answer_lost(request);
-    } else {
-        cache_learn(request->mount, request->inode, attributes, request->asked);
-        answer_attributes(request);
-    }
+    if (error && error != -ENOENT)
+        return error;
+    if (error || !inode_is(request->inode, attributes))
+        return answer_for_lost_file(request);
+    cache_fill_attributes(&request->fs->cache, request->inode, attributes, request->ticket);
+    return answer_attributes(request);
 }
 
-static void start_getattr(struct request *request)
+static int start_getattr(struct request *request)
 {
     struct attribute_request *getting = (struct attribute_request *)request;
     struct inode *inode = request->inode;
+    int status = check_writes(request, inode);
 
-    if (!request_follows_writes(request, inode))
-        return;
+    if (status != READY)
+        return status;
     /* The kernel asks after every read and listing, for the sake of atime. */
-    if (inode->expires > clock_now()) {
-        answer_attributes(request);
-    } else if ((getting->fid = fid_lookup(request, inode))) {
-        if (inode_is_directory(inode))
-            watch_add_step(request, inode, getting->fid);
-        request_step_getattr(request, getting->fid);
-        request_send(request, finish_getattr);
-    }
+    if (cache_has_attributes(inode, clock_now()))
+        return answer_attributes(request);
+    status = fid_lookup(request, inode, &getting->fid);
+    if (status != READY)
+        return status;
+    if (inode_is_directory(inode))
+        steps_add_watch(request, inode, getting->fid);
+    steps_add_getattr(request, getting->fid);
+    return steps_send(request, finish_getattr);
 }
 
 /* umount and df stat the mount point, and must not hang with the server. */
 static bool answer_root_from_memory(struct request *request)
 {
-    struct stat status = cache_stat(request->mount, request->inode);
-
-    if (request->inode != request->mount->root)
+    if (request->inode != request->fs->cache.root)
         return false;
-    reply_attributes(request, &status, 0);
+    send_attributes(request, 0);
     return true;
 }
 
-void op_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+static void get_attributes(const struct call *call, struct inode *inode,
+                           enum answer_kind answer_kind)
 {
     static const struct request_kind kind = {.size = sizeof(struct attribute_request),
                                              .start = start_getattr,
                                              .answer_from_memory = answer_root_from_memory};
-    struct request *request = request_new(kernel, &kind, id);
+    struct attribute_request *getting = request_new(call, &kind, inode);
 
-    (void)file;
-    if (request)
-        request_start(request);
+    if (!getting)
+        return;
+    getting->answer_kind = answer_kind;
+    request_start(&getting->request);
 }
 
-static void finish_setattr(struct request *request, int error)
+void op_getattr(const struct call *call, struct inode *inode)
+{
+    get_attributes(call, inode, ANSWER_ATTRIBUTES);
+}
+
+void op_statx(const struct call *call, struct inode *inode)
+{
+    get_attributes(call, inode, ANSWER_STATX);
+}
+
+static int finish_setattr(struct request *request, int error)
 {
     struct attribute_request *setting = (struct attribute_request *)request;
-    const struct p9_attributes *attributes = request_attributes(request, setting->fid);
+    const struct p9_attributes *attributes = steps_attributes(request, setting->fid);
     struct inode *inode = request->inode;
+    struct fs *fs = request->fs;
 
     if (setting->change.valid & P9_SETATTR_SIZE) {
-        inode->data_changed_at = clock_now();
-        inode->pages.expires = 0;
+        cache_note_truncation(&fs->cache, inode);
         inode->unsynced = true;
         if (!error && setting->change.size == 0)
-            late_error_forget(request->mount, inode);
+            late_error_forget(fs, inode);
     }
-    cache_note_result(request, inode, setting->fid);
+    cache_note_result(&fs->cache, inode, attributes, request->ticket);
     if (error)
-        request_end(request, error);
-    else if (!inode_is(inode, attributes))
-        answer_lost(request);
-    else
-        answer_attributes(request);
+        return error;
+    return inode_is(inode, attributes) ? answer_attributes(request) : answer_for_lost_file(request);
 }
 
-/* A late write would undo the new size or time, and a restore that lends the mode a new mode. */
-static void start_setattr(struct request *request)
+/* A late write would undo a new size or time, and a recovery that lends the mode a new mode. */
+static int start_setattr(struct request *request)
 {
     struct attribute_request *setting = (struct attribute_request *)request;
+    int status = check_writes(request, request->inode);
 
-    if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
-        return;
-    setting->fid = request->handle ? handle_fid(request, request->handle)
-                                   : fid_lookup(request, request->inode);
-    if (!setting->fid)
-        return;
+    if (status == READY)
+        status = check_not_recovering(request);
+    if (status == READY)
+        status = request->handle ? check_open_fid(request, request->handle, &setting->fid)
+                                 : fid_lookup(request, request->inode, &setting->fid);
+    if (status != READY)
+        return status;
     if (setting->change.valid)
-        request_step(request, P9_TSETATTR, setting->fid)->setattr = setting->change;
-    request_step_getattr(request, setting->fid);
-    request_send(request, finish_setattr);
+        steps_add(request, P9_TSETATTR, setting->fid)->setattr = setting->change;
+    steps_add_getattr(request, setting->fid);
+    return steps_send(request, finish_setattr);
 }
 
-static uint32_t change_bits(const struct options *options, const struct stat *status, int which)
-{
-    uint32_t valid = 0;
-
-    if (which & FUSE_SET_ATTR_MODE)
-        valid |= P9_SETATTR_MODE;
-    /* To give a file to the owner that it seems to have already changes nothing. */
-    if (which & FUSE_SET_ATTR_UID && status->st_uid != options->uid)
-        valid |= P9_SETATTR_UID;
-    if (which & FUSE_SET_ATTR_GID && status->st_gid != options->gid)
-        valid |= P9_SETATTR_GID;
-    if (which & FUSE_SET_ATTR_SIZE)
-        valid |= P9_SETATTR_SIZE;
-    if (which & FUSE_SET_ATTR_ATIME)
-        valid |= P9_SETATTR_ATIME | (which & FUSE_SET_ATTR_ATIME_NOW ? 0 : P9_SETATTR_ATIME_SET);
-    if (which & FUSE_SET_ATTR_MTIME)
-        valid |= P9_SETATTR_MTIME | (which & FUSE_SET_ATTR_MTIME_NOW ? 0 : P9_SETATTR_MTIME_SET);
-    return valid;
-}
-
-void op_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
-                struct fuse_file_info *file)
+void op_setattr(const struct call *call, struct inode *inode, struct handle *handle,
+                const struct p9_tsetattr *change)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct attribute_request), .start = start_setattr, .changes = true};
-    struct attribute_request *setting = request_new(kernel, &kind, id);
+    const struct fs_settings *settings = call->fs->settings;
+    struct attribute_request *setting = request_new(call, &kind, inode);
 
     if (!setting)
         return;
-    if (file && !inode_is_directory(setting->request.inode))
-        setting->request.handle = handle_hold(handle_of(file));
-    setting->change = (struct p9_tsetattr){
-        .valid = change_bits(setting->request.mount->options, status, which),
-        .mode = status->st_mode & ALLPERMS,
-        .uid = status->st_uid,
-        .gid = status->st_gid,
-        .size = (uint64_t)status->st_size,
-        .atime = p9_time_from_host(status->st_atim),
-        .mtime = p9_time_from_host(status->st_mtim),
-    };
+    if (handle && !inode_is_directory(inode))
+        setting->request.handle = handle_hold(handle);
+    setting->answer_kind = ANSWER_ATTRIBUTES;
+    setting->change = *change;
+    /* To give a file to the owner that uid= and gid= show for it changes nothing. */
+    if (change->uid == settings->uid)
+        setting->change.valid &= ~(uint32_t)P9_SETATTR_UID;
+    if (change->gid == settings->gid)
+        setting->change.valid &= ~(uint32_t)P9_SETATTR_GID;
     request_start(&setting->request);
 }

@@ -1,10 +1,8 @@
-/* What 9P2000.L lacks for a file's extents. Without the dialect, each gets the errno that makes the
- * kernel or the program do without. */
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* FALLOCATE, LSEEK and COPY_FILE_RANGE, which 9P2000.L lacks. Without the dialect, each gets the
+ * errno that makes the kernel or the program do without. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/recovery.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -14,128 +12,148 @@
 struct extent_request {
     struct request request; /* its handle is the one changed */
     struct p9_message step;
-    struct handle *source; /* held, or NULL */
+    struct handle *source; /* of a copy; held */
 };
+
+static int finish_seek(struct request *request, int error)
+{
+    if (error)
+        return error;
+    uint64_t offset = steps_reply(request, P9_TSEEK)->offset;
+    if (offset > INT64_MAX)
+        return -EIO;
+    request_answer(request, &(struct answer){ANSWER_OFFSET, .offset = offset});
+    return DONE;
+}
+
+static int start_seek(struct request *request)
+{
+    struct fid *fid = NULL;
+    /* The kernel writes dirty pages out before the other two, but not before it asks for holes. */
+    int status = check_mappings(request);
+
+    if (status == READY)
+        status = check_writes(request, request->inode);
+    if (status == READY)
+        status = check_open_fid(request, request->handle, &fid);
+    if (status != READY)
+        return status;
+    if (!fs_has_dialect(request->fs)) {
+        /* The kernel then sees no holes. The driver would turn this errno into another. */
+        request_answer(request, &(struct answer){ANSWER_ERROR, .error = -ENOSYS});
+        return DONE;
+    }
+    steps_add(request, P9_TSEEK, fid)->seek = ((struct extent_request *)request)->step.seek;
+    return steps_send(request, finish_seek);
+}
+
+void op_lseek(const struct call *call, struct handle *handle, uint64_t offset, int whence)
+{
+    static const struct request_kind kind = {
+        .size = sizeof(struct extent_request), .start = start_seek, .by_handle = true};
+    struct extent_request *seeking = request_new_on_handle(call, &kind, handle);
+
+    if (!seeking)
+        return;
+    seeking->step.seek =
+        (struct p9_tseek){offset, whence == SEEK_DATA ? P9_SEEK_DATA : P9_SEEK_HOLE};
+    request_start(&seeking->request);
+}
 
 /* How far the kernel takes the file to reach, once it hears of this success. */
 static uint64_t end_of(const struct p9_message *step, const struct p9_message *reply)
 {
     if (step->type == P9_TCOPY)
         return reply->size > 0 ? step->copy.target_offset + reply->size : 0;
-    if (step->type == P9_TFALLOCATE && !(step->fallocate.mode & P9_FALLOCATE_KEEP_SIZE))
-        return step->fallocate.offset + step->fallocate.length;
-    return 0;
+    if (step->fallocate.mode & P9_FALLOCATE_KEEP_SIZE)
+        return 0;
+    return step->fallocate.offset + step->fallocate.length;
 }
 
-static void finish_extent(struct request *request, int error)
+static int finish_change(struct request *request, int error)
 {
-    const struct p9_message *reply = &request->chain.replies[0];
+    const struct p9_message *step = &((struct extent_request *)request)->step;
+    const struct p9_message *reply = steps_reply(request, step->type);
 
-    if (error) {
-        request_end(request, error);
-        return;
-    }
-    request->inode->unsynced |= reply->type != P9_RSEEK;
-    request->handle->unflushed |= reply->type != P9_RSEEK;
-    if (request->kernel)
-        kernel_size_note_write(request->inode, end_of(&request->chain.steps[0], reply));
-    if (reply->type == P9_RCOPY)
-        reply_written(request, (size_t)reply->size);
-    else if (reply->type == P9_RSEEK && reply->offset <= INT64_MAX)
-        reply_offset(request, reply->offset);
-    request_end(request, reply->type == P9_RFALLOCATE ? 0 : -EIO);
+    if (error)
+        return error;
+    request->inode->unsynced = request->handle->unflushed = true;
+    if (request->token)
+        cache_tell_write(request->inode, end_of(step, reply));
+    if (step->type == P9_TCOPY)
+        request_answer(request, &(struct answer){ANSWER_WRITTEN, .size = (size_t)reply->size});
+    return DONE;
 }
 
-static void start_extent(struct request *request)
+static int start_change(struct request *request)
 {
     struct extent_request *extent = (struct extent_request *)request;
-    const struct fid *source = NULL;
+    struct fid *source = NULL;
+    struct fid *fid = NULL;
+    int status = check_writes(request, request->inode);
 
-    /* The kernel writes dirty pages out before the other two, but not before it asks for holes. */
-    if (extent->step.type == P9_TSEEK && !request_follows_mappings(request))
-        return;
-    if (!request_follows_writes(request, request->inode) ||
-        (extent->source && (!request_follows_writes(request, extent->source->inode) ||
-                            !(source = handle_fid(request, extent->source)))))
-        return;
-    const struct fid *fid = handle_fid(request, request->handle);
-    if (!fid)
-        return;
-    if (!mount_has_dialect(request->mount)) {
-        if (extent->step.type == P9_TSEEK)
-            reply_error(request, -ENOSYS); /* the kernel then sees no holes */
-        request_end(request, -EOPNOTSUPP);
-        return;
-    }
+    if (status == READY && extent->source)
+        status = check_writes(request, extent->source->inode);
+    if (status == READY && extent->source)
+        status = check_open_fid(request, extent->source, &source);
+    if (status == READY)
+        status = check_open_fid(request, request->handle, &fid);
+    if (status != READY)
+        return status;
+    if (!fs_has_dialect(request->fs))
+        return -EOPNOTSUPP;
     extent->step.fid = (source ? source : fid)->number;
     if (source)
         extent->step.copy.target = fid->number;
-    *request_step(request, extent->step.type, fid) = extent->step;
-    request_send(request, finish_extent);
+    *steps_add(request, extent->step.type, fid) = extent->step;
+    return steps_send(request, finish_change);
 }
 
 static void end_change(struct request *request, int error)
 {
     (void)error;
     request_leave_writes(request);
-    cache_note_write(request->mount, request->inode);
-    handle_release(request->mount, ((struct extent_request *)request)->source);
+    cache_note_write(&request->fs->cache, request->inode);
+    handle_release(request->fs, ((struct extent_request *)request)->source);
 }
 
-static void begin(fuse_req_t kernel, const struct fuse_file_info *file,
-                  const struct fuse_file_info *source, const struct p9_message *step)
+static void begin_change(const struct call *call, struct handle *handle, struct handle *source,
+                         const struct p9_message *step)
 {
-    static const struct request_kind seek_kind = {
-        .size = sizeof(struct extent_request), .start = start_extent, .by_handle = true};
-    static const struct request_kind change_kind = {.size = sizeof(struct extent_request),
-                                                    .start = start_extent,
-                                                    .ended = end_change,
-                                                    .changes = true,
-                                                    .by_handle = true};
-    struct extent_request *extent =
-        handle_new_request(kernel, step->type == P9_TSEEK ? &seek_kind : &change_kind, file);
+    static const struct request_kind kind = {.size = sizeof(struct extent_request),
+                                             .start = start_change,
+                                             .ended = end_change,
+                                             .changes = true,
+                                             .by_handle = true};
+    struct extent_request *extent = request_new_on_handle(call, &kind, handle);
 
     if (!extent)
         return;
     extent->step = *step;
-    extent->source = source ? handle_hold(handle_of(source)) : NULL;
-    if (step->type != P9_TSEEK)
-        request_enter_writes(&extent->request);
+    extent->source = source ? handle_hold(source) : NULL;
+    request_enter_writes(&extent->request);
     request_start(&extent->request);
 }
 
-void op_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
-                  struct fuse_file_info *file)
+void op_fallocate(const struct call *call, struct handle *handle, int mode, uint64_t offset,
+                  uint64_t length)
 {
-    (void)id;
-    /* The other modes shift data, and could not be repeated. */
+    struct p9_message step = {.type = P9_TFALLOCATE, .fallocate = {(uint32_t)mode, offset, length}};
+
+    /* The other modes shift data, and could not be repeated after a lost connection. */
     if (mode & ~(P9_FALLOCATE_KEEP_SIZE | P9_FALLOCATE_PUNCH_HOLE | P9_FALLOCATE_ZERO_RANGE))
-        fuse_reply_err(kernel, EOPNOTSUPP);
+        call_fail(call, -EOPNOTSUPP);
     else
-        begin(kernel, file, NULL,
-              &(struct p9_message){
-                  .type = P9_TFALLOCATE,
-                  .fallocate = {(uint32_t)mode, (uint64_t)offset, (uint64_t)length}});
+        begin_change(call, handle, NULL, &step);
 }
 
-void op_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
-              struct fuse_file_info *file)
+void op_copy_file_range(const struct call *call, struct handle *from, uint64_t from_offset,
+                        struct handle *to, uint64_t to_offset, size_t length)
 {
-    (void)id;
-    begin(kernel, file, NULL,
-          &(struct p9_message){
-              .type = P9_TSEEK,
-              .seek = {(uint64_t)offset, whence == SEEK_DATA ? P9_SEEK_DATA : P9_SEEK_HOLE}});
-}
+    struct p9_message step = {.type = P9_TCOPY,
+                              .copy = {.offset = from_offset,
+                                       .target_offset = to_offset,
+                                       .length = MIN(length, LONGEST_COPY)}};
 
-void op_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
-                        struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
-                        struct fuse_file_info *to_file, size_t length, int flags)
-{
-    (void)from, (void)to, (void)flags;
-    begin(kernel, to_file, from_file,
-          &(struct p9_message){.type = P9_TCOPY,
-                               .copy = {.offset = (uint64_t)from_offset,
-                                        .target_offset = (uint64_t)to_offset,
-                                        .length = MIN(length, LONGEST_COPY)}});
+    begin_change(call, to, from, &step);
 }

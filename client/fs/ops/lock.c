@@ -1,11 +1,12 @@
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/cache/lease.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* GETLK, SETLK and SETLKW, for fcntl(2) and flock(2). */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/last_byte.h"
 #include "client/fs/services/lock_stamp.h"
+#include "client/fs/services/lock_steps.h"
 #include "client/fs/services/lost_lock.h"
+#include "client/fs/services/recovery.h"
+#include "client/fs/services/watch.h"
 #include "proto/convert.h"
 
 #include <errno.h>
@@ -19,205 +20,198 @@
 struct locking {
     struct request request;
     struct held_lock wanted;
-    struct held_lock *spares[2];
+    struct held_lock *spares[2]; /* for lock_table_record */
     struct fid *fid;
     bool may_wait;
     bool is_undoing; /* it was granted after its caller had died */
     uint64_t pause;
 };
 
-static void finish_refresh(struct request *request, int error)
+static int finish_notices(struct request *request, int error)
 {
-    request_end(request, error);
+    (void)request;
+    return error;
 }
 
-static void finish_last_byte(struct request *request, int error)
+static int finish_last_byte(struct request *request, int error)
 {
     (void)error;
-    kernel_size_extend(request);
-    request_await_notices(request, finish_refresh);
+    last_byte_store(request);
+    return request_await_notices(request, true, finish_notices);
 }
 
-/* Programs lock in order to see each other's work, so nothing older may be read from now on. */
-static void refresh_and_end(struct locking *locking)
+/* Programs lock in order to see each other's work, so nothing older may be read from now on. The
+ * caller is answered once the kernel has dropped all of that. */
+static int refresh(struct locking *locking)
 {
     struct request *request = &locking->request;
-    struct mount *mount = request->mount;
-    struct inode *inode = request->inode;
-    const struct p9_attributes *attributes = request_attributes(request, locking->fid);
-    bool unchanged = false;
+    struct fs *fs = request->fs;
 
-    if (attributes && inode_is(inode, attributes)) {
-        unchanged = cache_revalidate(mount, inode, attributes, request->asked);
-    } else {
-        cache_drop_attributes(mount, inode);
-        inode->data_changed_at = inode->changed_at;
-    }
-    if (!unchanged && inode->has_pages)
-        notifier_drop_pages(&mount->notifier, inode_id(mount, inode));
-    if (watch_has_barrier(mount) && !request_reply(request, P9_TBARRIER))
-        watch_distrust_all(mount);
-    lease_revoke_all(mount, inode);
-    if (!kernel_size_may_be_short(inode) ||
-        (request->handle->flags & P9_OPEN_ACCESS_MASK) == P9_OPEN_WRITE) {
-        request_await_notices(request, finish_refresh);
-        return;
-    }
-    chain_reset(&request->chain);
-    kernel_size_add_step(request, locking->fid);
-    request_send(request, finish_last_byte);
+    cache_note_lock(&fs->cache, request->inode, steps_attributes(request, locking->fid),
+                    request->ticket, clock_now());
+    if (watcher_has_barrier(fs) && !steps_reply(request, P9_TBARRIER))
+        watcher_lose_reports(fs);
+    if (!cache_size_may_be_short(request->inode) ||
+        (request->handle->flags & P9_OPEN_ACCESS_MASK) == P9_OPEN_WRITE)
+        return request_await_notices(request, true, finish_notices);
+    steps_clear(request);
+    last_byte_add_step(request, locking->fid);
+    return steps_send(request, finish_last_byte);
 }
 
-static void note_granted(struct locking *locking)
+static int take_grant(struct locking *locking)
 {
     struct request *request = &locking->request;
     const struct lock_owner *owner = &locking->wanted.owner;
     bool has_release_to_come = owner->is_flock || lock_table_find(request->inode, NULL, owner);
 
-    request->is_past_recall = true;
+    request->has_taken_effect = true;
     request->interrupted = false;
-    locking->wanted.epoch = request->mount->reconnector.epoch;
+    locking->wanted.epoch = request->fs->reconnector.epoch;
     lock_table_record(request->inode, &locking->wanted, locking->spares);
-    if (!request->abandoned) {
-        refresh_and_end(locking);
-        return;
-    }
+    if (!request->abandoned)
+        return refresh(locking);
     /* The caller has died. A flock, or one more range of an OFD lock, belongs to the open file,
      * which others may share. Any other has missed the exit that would have released it. */
     locking->is_undoing = true;
-    if (has_release_to_come)
-        request_end(request, 0);
-    else
-        request_start(request);
+    return has_release_to_come ? DONE : RESTART;
 }
 
-static void finish_lock(struct request *request, int error)
+static int finish_lock(struct request *request, int error)
 {
     struct locking *locking = (struct locking *)request;
     struct held_lock *wanted = &locking->wanted;
-    const struct p9_message *reply = request_reply(request, P9_TLOCK);
+    const struct p9_message *reply = steps_reply(request, P9_TLOCK);
 
-    if (reply && reply->lock_status == P9_LOCK_SUCCESS) {
-        note_granted(locking);
-        return;
-    }
+    if (!reply)
+        return error;
+    if (reply->lock_status == P9_LOCK_SUCCESS)
+        return take_grant(locking);
     /* flock(2) gives up the old lock before it tries for the new. */
-    if (reply && wanted->owner.is_flock && mount_has_dialect(request->mount))
+    if (wanted->owner.is_flock && fs_has_dialect(request->fs))
         lock_table_remove(&request->inode->locks, NULL, &wanted->owner);
-    if (!reply || reply->lock_status != P9_LOCK_BLOCKED) {
-        request_end(request, reply ? -ENOLCK : error);
-    } else if (!locking->may_wait) {
-        request_end(request, -EAGAIN);
-    } else {
-        locking->pause = MIN(MAX(2 * locking->pause, FIRST_PAUSE), LONGEST_PAUSE);
-        uint64_t waited = clock_now() - request->asked;
-        request_sleep(request, locking->pause - MIN(waited, locking->pause));
-    }
+    if (reply->lock_status != P9_LOCK_BLOCKED)
+        return -ENOLCK;
+    if (!locking->may_wait)
+        return -EAGAIN;
+    locking->pause = MIN(MAX(2 * locking->pause, FIRST_PAUSE), LONGEST_PAUSE);
+    uint64_t waited = clock_now() - request->ticket.time;
+    return request_sleep(request, locking->pause - MIN(waited, locking->pause));
 }
 
-/* Others must see our writes once they have the lock, and after a reconnection the locks that were
- * held come before those that were waited for. */
-static bool is_ready(struct locking *locking)
+/* Sets `fid`. Others must see our writes once they have the lock, and after a reconnection the
+ * locks that were held come before those that were waited for. */
+static int check_file(struct locking *locking)
 {
     struct request *request = &locking->request;
+    int status = check_writes(request, request->inode);
 
-    if (!request_follows_writes(request, request->inode) ||
-        !(locking->fid = handle_fid(request, request->handle)) || !handle_all_are_settled(request))
-        return false;
+    if (status == READY)
+        status = check_open_fid(request, request->handle, &locking->fid);
+    if (status == READY)
+        status = check_not_recovering(request);
+    if (status != READY)
+        return status;
     const struct held_lock *earlier = lock_table_find(request->inode, NULL, &locking->wanted.owner);
     if (earlier)
         locking->wanted.pid = earlier->pid;
-    return true;
+    return READY;
 }
 
-static bool has_memory(struct locking *locking)
+/* Recording a lock must not fail once the server has granted it. */
+static int check_memory(struct locking *locking)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(locking->spares); i++) {
         if (!locking->spares[i])
             locking->spares[i] = malloc(sizeof(struct held_lock));
+        if (!locking->spares[i])
+            return -ENOLCK;
     }
-    if (locking->spares[0] && locking->spares[1] && lock_stamp_prepare(locking->request.inode) == 0)
-        return true;
-    request_end(&locking->request, -ENOLCK);
-    return false;
+    return lock_stamp_prepare(locking->request.inode) == 0 ? READY : -ENOLCK;
 }
 
-/* A check: if the request weakens a write lock, what was written through mappings has been sent. */
-static bool follows_mappings(struct locking *locking)
+static bool touches_own_write_lock(const struct locking *locking)
 {
     const struct held_lock *wanted = &locking->wanted;
     const struct held_lock *lock;
 
     LIST_FOREACH (lock, &locking->request.inode->locks, link) {
         if (lock->type == P9_LOCK_WRITE && lock_table_matches(lock, NULL, &wanted->owner) &&
-            lock->first <= wanted->last && wanted->first <= lock->last)
-            return request_follows_mappings(&locking->request);
+            p9_range_overlaps(lock->range, wanted->range))
+            return true;
     }
-    return true;
+    return false;
 }
 
-/* A check: if the request gives up any of a lock, the next holder will find all that was written
- * under it. A lock often guards other files than its own. */
-static bool follows_guarded_writes(struct locking *locking)
+/* If the request gives up any of a lock, the next holder must find all that was written under it.
+ * A lock often guards other files than its own. */
+static int check_guarded_writes(struct locking *locking)
 {
     struct request *request = &locking->request;
 
     if (locking->wanted.type == P9_LOCK_WRITE ||
         !lock_table_find(request->inode, NULL, &locking->wanted.owner))
-        return true;
-    return follows_mappings(locking) && request_follows_deferred_writes(request);
+        return READY;
+    int status = touches_own_write_lock(locking) ? check_mappings(request) : READY;
+    return status == READY ? check_deferred_writes(request) : status;
 }
 
-static void start_lock(struct request *request)
+static int start_lock(struct request *request)
 {
     struct locking *locking = (struct locking *)request;
 
-    if (locking->is_undoing) {
-        if (lock_table_are_released(request, NULL, &locking->wanted.owner))
-            request_end(request, 0);
-        return;
-    }
-    request->is_past_recall = false;
-    if (!has_memory(locking) || !follows_guarded_writes(locking) || !is_ready(locking))
-        return;
-    lock_table_add_step(request, locking->fid, &locking->wanted)->lock.flags |=
-        locking->may_wait ? P9_LOCK_BLOCK : 0;
-    request_step_getattr(request, locking->fid);
-    if (watch_has_barrier(request->mount))
-        chain_add(&request->chain, P9_TBARRIER, P9_NOFID);
-    request_send(request, finish_lock);
+    if (locking->is_undoing)
+        return check_locks_released(request, NULL, &locking->wanted.owner);
+    request->has_taken_effect = false;
+    int status = check_memory(locking);
+    if (status == READY)
+        status = check_guarded_writes(locking);
+    if (status == READY)
+        status = check_file(locking);
+    if (status != READY)
+        return status;
+    struct p9_message *step = lock_steps_add(request, locking->fid, &locking->wanted);
+    if (locking->may_wait)
+        step->lock.flags |= P9_LOCK_BLOCK;
+    steps_add_getattr(request, locking->fid);
+    if (watcher_has_barrier(request->fs))
+        steps_add(request, P9_TBARRIER, NULL);
+    return steps_send(request, finish_lock);
 }
 
-static void finish_unlock(struct request *request, int error)
+static int finish_unlock(struct request *request, int error)
 {
-    const struct p9_message *reply = request_reply(request, P9_TLOCK);
+    const struct p9_message *reply = steps_reply(request, P9_TLOCK);
 
-    request_end(request, reply && reply->lock_status != P9_LOCK_SUCCESS ? -ENOLCK : error);
+    return reply && reply->lock_status != P9_LOCK_SUCCESS ? -ENOLCK : error;
 }
 
 /* An unlock counts from the moment that it is sent: if the connection ends, the lock is gone either
  * way, and must not be regained. */
-static void start_unlock(struct request *request)
+static int start_unlock(struct request *request)
 {
     struct locking *locking = (struct locking *)request;
-    const struct held_lock *wanted = &locking->wanted;
+    bool is_online = request->fs->reconnector.state == RECONNECTOR_UP;
 
-    if (!lock_table_find(request->inode, NULL, &wanted->owner)) {
-        request_end(request, 0);
-        return;
-    }
-    if (!has_memory(locking) || !follows_guarded_writes(locking) ||
-        !request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
-        return;
-    if (request->mount->reconnector.state != RECONNECTOR_UP) {
-        lock_table_record(request->inode, wanted, locking->spares);
-        request_end(request, 0);
-    } else if (is_ready(locking)) {
-        lock_table_record(request->inode, wanted, locking->spares);
-        lock_table_add_step(request, locking->fid, wanted);
-        request->is_past_recall = true;
-        request_send(request, finish_unlock);
-    }
+    if (!lock_table_find(request->inode, NULL, &locking->wanted.owner))
+        return DONE;
+    int status = check_memory(locking);
+    if (status == READY)
+        status = check_guarded_writes(locking);
+    if (status == READY)
+        status = check_writes(request, request->inode);
+    if (status == READY)
+        status = check_not_recovering(request);
+    if (status == READY && is_online)
+        status = check_file(locking);
+    if (status != READY)
+        return status;
+    lock_table_record(request->inode, &locking->wanted, locking->spares);
+    if (!is_online)
+        return DONE;
+    lock_steps_add(request, locking->fid, &locking->wanted);
+    request->has_taken_effect = true;
+    return steps_send(request, finish_unlock);
 }
 
 static void free_spares(struct locking *locking)
@@ -229,7 +223,7 @@ static void free_spares(struct locking *locking)
 static void end_lock(struct request *request, int error)
 {
     (void)error;
-    watcher_relax(request->mount);
+    watcher_relax(request->fs);
     free_spares((struct locking *)request);
 }
 
@@ -238,35 +232,35 @@ static void end_unlock(struct request *request, int error)
     struct locking *locking = (struct locking *)request;
 
     if (!error)
-        lost_lock_unlock(request->mount, request->inode, &locking->wanted);
+        lost_lock_unlock(request->fs, request->inode, &locking->wanted);
     free_spares(locking);
 }
 
-static void finish_test(struct request *request, int error)
+static int finish_test(struct request *request, int error)
 {
-    const struct p9_lock *holder = &request->chain.replies[0].lock;
-
-    if (!error && (p9_lock_type_to_host(holder->type) < 0 || holder->start > INT64_MAX))
-        error = -EIO;
-    if (!error) {
-        bool endless = holder->length > INT64_MAX - holder->start;
-        struct flock range = {.l_type = (short)p9_lock_type_to_host(holder->type),
-                              .l_start = (off_t)holder->start,
-                              .l_len = endless ? 0 : (off_t)holder->length,
-                              .l_pid = (pid_t)holder->proc_id};
-        reply_lock(request, &range);
-    }
-    request_end(request, error);
+    if (error)
+        return error;
+    const struct p9_lock *holder = &steps_reply(request, P9_TGETLOCK)->lock;
+    if (p9_lock_type_to_host(holder->type) < 0 || holder->start > INT64_MAX)
+        return -EIO;
+    bool is_endless = holder->length > INT64_MAX - holder->start;
+    struct flock range = {.l_type = (short)p9_lock_type_to_host(holder->type),
+                          .l_start = (off_t)holder->start,
+                          .l_len = is_endless ? 0 : (off_t)holder->length,
+                          .l_pid = (pid_t)holder->proc_id};
+    request_answer(request, &(struct answer){ANSWER_LOCK, .lock = range});
+    return DONE;
 }
 
-static void start_test(struct request *request)
+static int start_test(struct request *request)
 {
     struct locking *locking = (struct locking *)request;
+    int status = check_file(locking);
 
-    if (is_ready(locking)) {
-        lock_table_add_step(request, locking->fid, &locking->wanted)->type = P9_TGETLOCK;
-        request_send(request, finish_test);
-    }
+    if (status != READY)
+        return status;
+    lock_steps_add(request, locking->fid, &locking->wanted)->type = P9_TGETLOCK;
+    return steps_send(request, finish_test);
 }
 
 static const struct request_kind lock_kind = {.size = sizeof(struct locking),
@@ -282,50 +276,46 @@ static const struct request_kind unlock_kind = {.size = sizeof(struct locking),
 static const struct request_kind test_kind = {
     .size = sizeof(struct locking), .start = start_test, .by_handle = true};
 
-static void begin(fuse_req_t kernel, const struct request_kind *kind, struct fuse_file_info *file,
-                  const struct flock *range, bool is_flock, bool may_wait)
+static void begin(const struct call *call, const struct request_kind *kind, struct handle *handle,
+                  struct lock_owner owner, const struct flock *range, bool may_wait)
 {
-    struct locking *locking = handle_new_request(kernel, kind, file);
+    struct locking *locking = request_new_on_handle(call, kind, handle);
 
     if (!locking)
         return;
     locking->wanted = (struct held_lock){
-        .handle = handle_of(file),
-        .owner = {file->lock_owner, is_flock},
-        .pid = (uint32_t)(range->l_pid ? range->l_pid : locking->request.caller.pid),
+        .handle = handle,
+        .owner = owner,
+        .pid = (uint32_t)(range->l_pid ? range->l_pid : call->pid),
         .type = p9_lock_type_from_host(range->l_type),
-        .first = (uint64_t)range->l_start,
-        .last =
-            range->l_len ? (uint64_t)range->l_start + (uint64_t)range->l_len - 1 : HELD_TO_THE_END,
+        .range = p9_range_of((uint64_t)range->l_start, (uint64_t)range->l_len),
     };
     locking->may_wait = may_wait;
     locking->request.waits_for_lock = may_wait && kind == &lock_kind;
     if (kind == &lock_kind)
-        watcher_hurry(locking->request.mount);
+        watcher_hurry(call->fs);
     request_start(&locking->request);
 }
 
-void op_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range)
+void op_getlk(const struct call *call, struct handle *handle, uint64_t owner,
+              const struct flock *range)
 {
-    (void)id;
-    begin(kernel, &test_kind, file, range, false, false);
+    begin(call, &test_kind, handle, (struct lock_owner){owner, false}, range, false);
 }
 
-void op_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range,
-              int may_wait)
+void op_setlk(const struct call *call, struct handle *handle, uint64_t owner,
+              const struct flock *range, bool may_wait)
 {
-    (void)id;
-    begin(kernel, range->l_type == F_UNLCK ? &unlock_kind : &lock_kind, file, range, false,
-          may_wait);
+    begin(call, range->l_type == F_UNLCK ? &unlock_kind : &lock_kind, handle,
+          (struct lock_owner){owner, false}, range, may_wait);
 }
 
-void op_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how)
+void op_flock(const struct call *call, struct handle *handle, uint64_t owner, int operation)
 {
-    struct flock range = {.l_type = (short)(how & LOCK_SH   ? F_RDLCK
-                                            : how & LOCK_EX ? F_WRLCK
-                                                            : F_UNLCK)};
+    struct flock range = {.l_type = F_UNLCK};
 
-    (void)id;
-    begin(kernel, range.l_type == F_UNLCK ? &unlock_kind : &lock_kind, file, &range, true,
-          !(how & LOCK_NB));
+    if (operation & (LOCK_SH | LOCK_EX))
+        range.l_type = operation & LOCK_SH ? F_RDLCK : F_WRLCK;
+    begin(call, range.l_type == F_UNLCK ? &unlock_kind : &lock_kind, handle,
+          (struct lock_owner){owner, true}, &range, !(operation & LOCK_NB));
 }

@@ -1,10 +1,12 @@
-#include "client/fs/cache/cache.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* LOOKUP, FORGET and READLINK. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/describe.h"
 #include "client/fs/services/fid_lookup.h"
+#include "client/fs/services/lister.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 
 struct lookup {
     struct request request;
@@ -12,101 +14,100 @@ struct lookup {
     char name[P9_NAME_MAX + 1];
 };
 
-static void answer_absent(struct lookup *lookup)
-{
-    struct request *request = &lookup->request;
-    struct mount *mount = request->mount;
-    uint64_t expires = cache_entry_expiry(mount, request->inode, request->asked);
-    struct fuse_entry_param entry = {.entry_timeout = cache_timeout(expires)};
-
-    cache_note_successor(mount, request->inode, lookup->name, NULL);
-    if (entry.entry_timeout == 0)
-        dentry_remove(mount, dentry_find(mount, request->inode, lookup->name));
-    else if (dentry_set(mount, request->inode, lookup->name, NULL) == 0)
-        reply_entry(request, &entry);
-    request_end(request, -ENOENT);
-}
-
-static void finish_lookup(struct request *request, int error)
+static int finish_lookup(struct request *request, int error)
 {
     struct lookup *lookup = (struct lookup *)request;
+    struct fs *fs = request->fs;
+    struct cache_entry entry;
 
-    if (error)
-        retry_note_lookup(request, NULL);
-    if (!error)
-        cache_answer_entry(request, lookup->name, lookup->fid);
-    else if (error == -ENOENT)
-        answer_absent(lookup);
-    else
-        request_end(request, error);
+    /* The kernel keeps whatever dentry it had, and so must we. */
+    if (request->abandoned)
+        return DONE;
+    if (!error) {
+        error = cache_fill_entry(&fs->cache, request->inode, lookup->name,
+                                 steps_attributes(request, lookup->fid), request->ticket, &entry);
+        if (!error)
+            answer_entry(request, &entry, lookup->fid);
+        return error;
+    }
+    open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time, NULL);
+    if (error != -ENOENT)
+        return error;
+    uint64_t expires =
+        cache_fill_negative(&fs->cache, request->inode, lookup->name, request->ticket);
+    if (expires)
+        request_answer(request, &(struct answer){ANSWER_ENTRY, .entry = {.expires = expires}});
+    return -ENOENT;
 }
 
-static void start_lookup(struct request *request)
+static int start_lookup(struct request *request)
 {
     struct lookup *lookup = (struct lookup *)request;
+    int status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
 
-    if ((lookup->fid = fid_lookup_name(request, request->inode, lookup->name)))
-        request_send(request, finish_lookup);
+    return status == READY ? steps_send(request, finish_lookup) : status;
 }
 
-void op_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_lookup(const struct call *call, struct inode *parent, const char *name)
 {
     static const struct request_kind kind = {.size = sizeof(struct lookup), .start = start_lookup};
-    struct lookup *lookup = request_new(kernel, &kind, parent);
 
-    if (lookup && request_keep_name(&lookup->request, lookup->name, name))
-        request_start(&lookup->request);
+    if (call_refuses_name(call, name))
+        return;
+    struct lookup *lookup = request_new(call, &kind, parent);
+    if (!lookup)
+        return;
+    snprintf(lookup->name, sizeof lookup->name, "%s", name);
+    request_start(&lookup->request);
 }
 
-void op_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups)
+void op_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 {
-    struct mount *mount = fuse_req_userdata(kernel);
-    struct inode *inode = inode_of(mount, id);
-
-    handle_end_listing(mount, inode);
-    inode_forget(mount, inode, lookups);
-    fuse_reply_none(kernel);
+    lister_end(fs, inode);
+    inode_forget(&fs->cache, inode, lookups);
 }
 
-static void finish_readlink(struct request *request, int error)
+static int answer_link_target(struct request *request, const char *target)
+{
+    request_answer(request, &(struct answer){ANSWER_LINK_TARGET, .link_target = target});
+    return DONE;
+}
+
+static int finish_readlink(struct request *request, int error)
 {
     char text[PATH_MAX];
 
-    if (!error) {
-        struct p9_string target = request_reply(request, P9_TREADLINK)->target;
-        if (target.length == 0 || target.length >= sizeof text ||
-            memchr(target.data, '\0', target.length)) {
-            error = -EIO;
-        } else {
-            memcpy(text, target.data, target.length);
-            text[target.length] = '\0';
-            if (request->mount->device.keeps_targets && !request->inode->target)
-                request->inode->target = strdup(text);
-            reply_target(request, text);
-        }
-    }
-    request_end(request, error);
+    if (error)
+        return error;
+    struct p9_string target = steps_reply(request, P9_TREADLINK)->target;
+    if (target.length == 0 || target.length >= sizeof text ||
+        memchr(target.data, '\0', target.length))
+        return -EIO;
+    memcpy(text, target.data, target.length);
+    text[target.length] = '\0';
+    if (fs_keeps_link_targets(request->fs) && !request->inode->link_target)
+        request->inode->link_target = strdup(text);
+    return answer_link_target(request, text);
 }
 
-static void start_readlink(struct request *request)
+static int start_readlink(struct request *request)
 {
-    if (request->inode->target) {
-        reply_target(request, request->inode->target);
-        request_end(request, 0);
-        return;
-    }
-    const struct fid *fid = fid_lookup(request, request->inode);
-    if (fid) {
-        request_step(request, P9_TREADLINK, fid);
-        request_send(request, finish_readlink);
-    }
+    struct fid *fid = NULL;
+
+    if (request->inode->link_target)
+        return answer_link_target(request, request->inode->link_target);
+    int status = fid_lookup(request, request->inode, &fid);
+    if (status != READY)
+        return status;
+    steps_add(request, P9_TREADLINK, fid);
+    return steps_send(request, finish_readlink);
 }
 
-void op_readlink(fuse_req_t kernel, fuse_ino_t id)
+void op_readlink(const struct call *call, struct inode *inode)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_readlink};
-    struct request *request = request_new(kernel, &kind, id);
+    struct request *request = request_new(call, &kind, inode);
 
     if (request)
         request_start(request);

@@ -1,235 +1,232 @@
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* OPEN. Every open goes to the server, which is what gives close-to-open consistency. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
+#include "client/fs/services/last_byte.h"
+#include "client/fs/services/readahead.h"
+#include "client/fs/services/watch.h"
 
 #include <errno.h>
 
-#define FIRST_DATA (128 * KIB)
+#define FIRST_DATA (128 * KIB) /* the most that is read along with the open */
+#define PAGE (4 * KIB)
 
 struct opening {
     struct request request;
-    struct fuse_file_info file;
+    int flags;
     struct fid *fid;
     bool is_retry;
     bool is_append_only; /* or so it seems, since the server refused the open without O_APPEND */
     uint32_t first_data; /* how much the chain reads */
     uint32_t iounit;
-    struct filesystem_traits traits;
+    struct host_traits traits;
+    bool keep_cache;
 };
 
 static uint32_t wire_flags(const struct opening *opening)
 {
-    return handle_wire_flags(opening->request.mount, opening->file.flags) |
+    return handle_wire_flags(opening->request.fs, opening->flags) |
            (opening->is_append_only ? P9_OPEN_APPEND : 0);
-}
-
-static bool is_readable(const struct opening *opening)
-{
-    return (opening->file.flags & O_ACCMODE) != O_WRONLY;
 }
 
 /* Puts a whole small file straight into the page cache, which saves the kernel asking for it. That
  * locks pages, so it is done only when no read can be holding one. */
 static bool store_pages(struct request *request, struct p9_payload data)
 {
-    struct mount *mount = request->mount;
+    struct frontend *frontend = request->fs->frontend;
     struct inode *inode = request->inode;
-    struct fuse_bufvec vector = FUSE_BUFVEC_INIT(data.count);
 
-    vector.buf[0].mem = unconst(data.data);
     if (data.count != inode->attributes.size || !LIST_EMPTY(&inode->handles) ||
-        kernel_size_may_be_long(inode) ||
-        fuse_lowlevel_notify_store(mount->device.session, inode_id(mount, inode), 0, &vector, 0))
+        cache_size_may_be_long(inode))
         return false;
-    inode->has_pages = true;
-    kernel_size_note_write(inode, data.count);
+    if (frontend->ops->store_file(frontend, inode, data.data, data.count) != 0)
+        return false;
+    cache_tell_pages(inode);
+    cache_tell_write(inode, data.count);
     return true;
 }
 
 /* `first` is the reply with the start of the file, or NULL. */
-static void answer_open(struct opening *opening, const struct p9_message *first)
+static int answer_open(struct opening *opening, const struct p9_message *first)
 {
     struct request *request = &opening->request;
-    struct mount *mount = request->mount;
+    struct fs *fs = request->fs;
     struct inode *inode = request->inode;
-    struct handle *handle =
-        handle_new(mount, &request->caller, inode, opening->fid, &opening->file);
+    struct handle *handle = handle_new(fs, &request->caller, inode, opening->fid, opening->flags);
 
-    if (!handle) {
-        request_end(request, -ENOMEM);
-        return;
-    }
+    if (!handle)
+        return -ENOMEM;
     handle->flags = wire_flags(opening);
     handle->iounit = opening->iounit;
     handle->traits = opening->traits;
     /* If the file changes again, the page cache may yet make up zeros as far as the old size. */
-    if (kernel_size_may_be_long(inode) && mount->device.can_map_direct)
-        opening->file.direct_io = handle->bypasses_pages = true;
+    if (cache_size_may_be_long(inode) && fs->kernel.can_map_direct)
+        handle->is_direct = true;
     if (first)
-        readahead_keep_start(mount, handle, first->payload, opening->first_data);
-    /* The kernel may drop nothing for a handle that bypasses its pages. */
-    if (handle->bypasses_pages && !opening->file.keep_cache)
-        cache_drop_data(mount, inode);
-    if (reply_open(request, &opening->file) != 0)
-        handle_release(mount, handle);
-    request_end(request, 0);
+        readahead_keep_start(fs, handle, first->payload, opening->first_data);
+    /* For a direct_io handle, the kernel may not drop the pages by itself. */
+    if (handle->is_direct && !opening->keep_cache)
+        cache_drop_data(&fs->cache, inode);
+    struct answer answer = {ANSWER_OPEN, .open = {handle, handle->is_direct, opening->keep_cache}};
+    if (!request_answer(request, &answer)) {
+        readahead_drop(handle);
+        handle_release(fs, handle);
+    }
+    return DONE;
 }
 
-static void finish_notices(struct request *request, int error)
+static int finish_notices(struct request *request, int error)
 {
     (void)error;
-    answer_open((struct opening *)request, NULL);
+    return answer_open((struct opening *)request, NULL);
 }
 
-static void finish_resizing(struct request *request, int error)
+static int finish_resizing(struct request *request, int error)
 {
-    if (error == -EINTR) {
-        request_end(request, error);
-        return;
-    }
-    if (kernel_size_may_be_long(request->inode))
-        cache_drop_data(request->mount, request->inode);
-    kernel_size_extend(request);
-    request_await_pages(request, finish_notices);
+    if (error == -EINTR)
+        return error;
+    if (cache_size_may_be_long(request->inode))
+        cache_drop_data(&request->fs->cache, request->inode);
+    last_byte_store(request);
+    return request_await_notices(request, false, finish_notices);
 }
 
-static void resize(struct opening *opening)
-{
-    struct request *request = &opening->request;
-
-    chain_reset(&request->chain);
-    /* The report of the truncation must not come during the first read. */
-    if (kernel_size_may_be_long(request->inode) && watch_has_barrier(request->mount))
-        chain_add(&request->chain, P9_TBARRIER, P9_NOFID);
-    if (kernel_size_may_be_short(request->inode))
-        kernel_size_add_step(request, opening->fid);
-    if (request->chain.count > 0)
-        request_send(request, finish_resizing);
-    else
-        finish_resizing(request, 0);
-}
-
-/* Close-to-open: whatever the kernel has of the file is brought up to what the open found. */
-static void revalidate(struct opening *opening)
+/* Corrects the kernel's i_size as far as that can be done: see cache/kernel_size.c. */
+static int resize(struct opening *opening)
 {
     struct request *request = &opening->request;
-    struct mount *mount = request->mount;
+
+    steps_clear(request);
+    /* The report of a truncation must not come during the first read. */
+    if (cache_size_may_be_long(request->inode) && watcher_has_barrier(request->fs))
+        steps_add(request, P9_TBARRIER, NULL);
+    if (cache_size_may_be_short(request->inode))
+        last_byte_add_step(request, opening->fid);
+    if (request->chain.count == 0)
+        return finish_resizing(request, 0);
+    return steps_send(request, finish_resizing);
+}
+
+/* Brings whatever the kernel has of the file up to what the open found. */
+static int revalidate(struct opening *opening)
+{
+    struct request *request = &opening->request;
+    struct fs *fs = request->fs;
     struct inode *inode = request->inode;
-    const struct p9_message *first = request_reply(request, P9_TREAD);
+    const struct p9_message *first = steps_reply(request, P9_TREAD);
 
-    if (inode->data_changed_at > request->asked || !TAILQ_EMPTY(&inode->writes))
+    if (!cache_has_data(&fs->cache, inode, request->ticket, request->ticket.time) ||
+        !TAILQ_EMPTY(&inode->writes))
         first = NULL;
-    bool unchanged =
-        cache_revalidate(mount, inode, request_attributes(request, opening->fid), request->asked);
-    opening->file.keep_cache = unchanged || mount->options->cache == CACHE_LOOSE;
-    bool size_is_wrong = kernel_size_may_be_long(inode) || kernel_size_may_be_short(inode);
-    if (size_is_wrong)
-        kernel_size_invalidate(mount, inode);
-    if (first && store_pages(request, first->payload)) {
-        opening->file.keep_cache = true;
-        answer_open(opening, NULL);
-    } else if (is_readable(opening) && size_is_wrong) {
-        resize(opening);
-    } else {
-        answer_open(opening, first);
+    bool unchanged = cache_revalidate(&fs->cache, inode, steps_attributes(request, opening->fid),
+                                      request->ticket);
+    opening->keep_cache = unchanged || fs->settings->cache == CACHE_LOOSE;
+    bool size_is_wrong = cache_size_may_be_long(inode) || cache_size_may_be_short(inode);
+    bool is_stored = first && store_pages(request, first->payload);
+    if (is_stored) {
+        opening->keep_cache = true;
+        return answer_open(opening, NULL);
     }
+    if (size_is_wrong && (opening->flags & O_ACCMODE) != O_WRONLY)
+        return resize(opening);
+    return answer_open(opening, first);
 }
 
-static int confirm(const struct opening *opening, struct request *request, int error)
+/* 0 unless the chain has reached another file than the inode's. */
+static int confirm(struct opening *opening, int error)
 {
-    const struct p9_attributes *attributes = request_attributes(request, opening->fid);
+    struct request *request = &opening->request;
+    const struct p9_attributes *attributes = steps_attributes(request, opening->fid);
 
     if (request->walking)
         return fid_lookup_confirm(request, opening->fid, error);
     return attributes && !inode_is(request->inode, attributes) ? -ESTALE : 0;
 }
 
-static void finish_open(struct request *request, int error)
+static int finish_open(struct request *request, int error)
 {
     struct opening *opening = (struct opening *)request;
-    const struct p9_message *opened = request_reply(request, P9_TLOPEN);
-    int confirmed = confirm(opening, request, error);
+    const struct p9_message *opened = steps_reply(request, P9_TLOPEN);
+    int confirmed = confirm(opening, error);
 
-    /* The dialect appends write by write, and so leaves O_APPEND out unless the file insists. */
-    if (!confirmed && !opened && error == -EPERM && opening->file.flags & O_APPEND &&
-        mount_has_dialect(request->mount) && !opening->is_append_only) {
-        opening->is_append_only = true;
-        request_start(request);
-    } else if (confirmed || !opened) {
-        request_end(request, confirmed ? confirmed : error);
-    } else {
+    if (confirmed)
+        return confirmed;
+    if (opened) {
         opening->iounit = opened->opened.iounit;
-        opening->traits = handle_traits_of(request, request->inode);
-        revalidate(opening);
+        opening->traits =
+            handle_traits_of(request->fs, request->inode, steps_reply(request, P9_TSTATFS));
+        return revalidate(opening);
     }
+    /* The dialect appends write by write, and so leaves O_APPEND out unless the file insists. */
+    if (error == -EPERM && opening->flags & O_APPEND && fs_has_dialect(request->fs) &&
+        !opening->is_append_only) {
+        opening->is_append_only = true;
+        return RESTART;
+    }
+    return error;
 }
 
-/* The first try goes by name, since a file that was put in this one's place just now must be the
+/* A check that adds the steps which lead to `fid`.
+ *
+ * The first try goes by name, since a file that was put in this one's place just now must be the
  * one read. The VFS retries an open once after ESTALE. The retry opens by fid, so it cannot fail
  * the same way if the name has changed again, and it reaches a removed file that /proc leads to. */
-static struct fid *add_walk(struct opening *opening)
+static int add_walk(struct opening *opening)
 {
     struct request *request = &opening->request;
+    struct fid *path = NULL;
 
-    if (!opening->is_retry && TAILQ_EMPTY(&request->inode->names)) {
-        request_end(request, -ESTALE);
-        return NULL;
-    }
     if (!opening->is_retry)
-        return fid_lookup_by_name(request, request->inode);
-    struct fid *fid = fid_lookup(request, request->inode);
-    if (fid && (fid = request_step_walk(request, fid, NULL)))
-        request_step_getattr(request, fid);
-    return fid;
+        return fid_lookup_by_name(request, request->inode, &opening->fid);
+    int status = fid_lookup(request, request->inode, &path);
+    if (status != READY)
+        return status;
+    opening->fid = steps_add_walk(request, path, NULL);
+    steps_add_getattr(request, opening->fid);
+    return READY;
 }
 
 static uint32_t first_data_of(const struct opening *opening)
 {
-    const struct mount *mount = opening->request.mount;
+    struct fs *fs = opening->request.fs;
     const struct inode *inode = opening->request.inode;
-    bool cached = inode->has_pages && (inode->pages.expires > opening->request.arrived ||
-                                       mount->options->cache == CACHE_LOOSE);
 
-    if (cached || !mount_has_dialect(mount) || mount->options->cache == CACHE_NONE ||
-        opening->file.flags & (O_ACCMODE | O_DIRECT) || inode->attributes.size == 0)
+    if (cache_has_pages(&fs->cache, inode, opening->request.arrival.time) || !fs_has_dialect(fs) ||
+        !fs_caches(fs) || opening->flags & (O_ACCMODE | O_DIRECT) || inode->attributes.size == 0)
         return 0;
     /* A page more than the size shows where the file ends. */
-    uint64_t wanted = MIN(inode->attributes.size + 4 * KIB, FIRST_DATA);
-    return (uint32_t)(MIN(wanted, chain_data_room(&mount->reconnector.session)) / (4 * KIB) *
-                      (4 * KIB));
+    uint64_t wanted = MIN(inode->attributes.size + PAGE, FIRST_DATA);
+    return (uint32_t)(MIN(wanted, chain_data_room(fs_session(fs))) / PAGE * PAGE);
 }
 
-static void start_open(struct request *request)
+static int start_open(struct request *request)
 {
     struct opening *opening = (struct opening *)request;
+    int status = check_writes(request, request->inode);
 
-    if (!request_follows_writes(request, request->inode))
-        return;
-    struct fid *fid = add_walk(opening);
-    if (!fid)
-        return;
-    opening->fid = fid;
+    if (status == READY)
+        status = add_walk(opening);
+    if (status != READY)
+        return status;
     opening->first_data = first_data_of(opening);
-    request_step(request, P9_TLOPEN, fid)->open_flags = wire_flags(opening);
-    handle_step_statfs(request, fid, opening->file.flags);
+    steps_add(request, P9_TLOPEN, opening->fid)->open_flags = wire_flags(opening);
+    steps_add_statfs_for_open(request, opening->fid, opening->flags);
     if (opening->first_data)
-        request_step(request, P9_TREAD, fid)->io.count = opening->first_data;
-    request_send(request, finish_open);
+        steps_add(request, P9_TREAD, opening->fid)->io.count = opening->first_data;
+    return steps_send(request, finish_open);
 }
 
-void op_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_open(const struct call *call, struct inode *inode, int flags)
 {
     static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
-    struct opening *opening = request_new(kernel, &kind, id);
+    struct opening *opening = request_new(call, &kind, inode);
 
     if (!opening)
         return;
     struct request *request = &opening->request;
-    opening->is_retry = retry_take(request);
+    opening->is_retry =
+        open_retry_take(&call->fs->open_retries, call->pid, request->arrival.time, inode);
     request->is_first_open = !opening->is_retry;
-    opening->file = *file;
+    opening->flags = flags;
     request_start(request);
 }

@@ -1,81 +1,101 @@
-/* The handlers of the kernel's requests, by the file that has them. See fuse_lowlevel.h for what
- * each must do, and request.h for how. */
+/* The handlers of the kernel's requests, by the file that has them. A front end calls them, and
+ * each answers its call exactly once, then or later. core/request.h says how they work.
+ *
+ * Names and data are borrowed for the handler alone. Flags and modes are those of the system calls.
+ */
 #pragma once
 
-#include "client/mount/libfuse.h"
+#include "client/fs/core/fs.h"
 
 /* lookup.c */
-void op_lookup(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void op_forget(fuse_req_t kernel, fuse_ino_t id, uint64_t lookups);
-void op_readlink(fuse_req_t kernel, fuse_ino_t id);
+void op_lookup(const struct call *call, struct inode *parent, const char *name);
+/* Has no call to answer. */
+void op_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
+void op_readlink(const struct call *call, struct inode *inode);
 
 /* attributes.c */
-void op_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void op_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
-                struct fuse_file_info *file);
+void op_getattr(const struct call *call, struct inode *inode);
+/* As op_getattr, but answers with ANSWER_STATX. */
+void op_statx(const struct call *call, struct inode *inode);
+/* `handle` is that of ftruncate(2), or NULL. */
+void op_setattr(const struct call *call, struct inode *inode, struct handle *handle,
+                const struct p9_tsetattr *change);
 
 /* access.c */
-void op_access(fuse_req_t kernel, fuse_ino_t id, int mask);
+void op_access(const struct call *call, struct inode *inode, int mask);
 
 /* statfs.c */
-void op_statfs(fuse_req_t kernel, fuse_ino_t id);
+void op_statfs(const struct call *call, struct inode *inode);
+/* No handler. Before mounting, blocks for the figures that df gets if the server goes silent. */
+void statfs_fetch_first(struct fs *fs);
 
-/* make.c */
-void op_create(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode,
-               struct fuse_file_info *file);
-void op_mknod(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode, dev_t device);
-void op_mkdir(fuse_req_t kernel, fuse_ino_t parent, const char *name, mode_t mode);
-void op_symlink(fuse_req_t kernel, const char *target, fuse_ino_t parent, const char *name);
-void op_link(fuse_req_t kernel, fuse_ino_t id, fuse_ino_t parent, const char *name);
+/* create.c */
+void op_create(const struct call *call, struct inode *parent, const char *name, mode_t mode,
+               int flags);
+void op_tmpfile(const struct call *call, struct inode *parent, mode_t mode, int flags);
 
-/* move.c */
-void op_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void op_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name);
-void op_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-               const char *new_name, unsigned flags);
+/* mknod.c */
+void op_mknod(const struct call *call, struct inode *parent, const char *name, mode_t mode,
+              dev_t device);
+void op_mkdir(const struct call *call, struct inode *parent, const char *name, mode_t mode);
+void op_symlink(const struct call *call, struct inode *parent, const char *name,
+                const char *target);
+void op_link(const struct call *call, struct inode *parent, const char *name, struct inode *source);
+
+/* rename.c */
+void op_unlink(const struct call *call, struct inode *parent, const char *name);
+void op_rmdir(const struct call *call, struct inode *parent, const char *name);
+void op_rename(const struct call *call, struct inode *parent, const char *name,
+               struct inode *new_parent, const char *new_name, unsigned flags);
 
 /* open.c */
-void op_open(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_open(const struct call *call, struct inode *inode, int flags);
 
 /* close.c */
-void op_flush(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void op_release(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
+void op_flush(const struct call *call, struct handle *handle, uint64_t lock_owner);
+/* For files and directories. Takes the kernel's reference. */
+void op_release(const struct call *call, struct handle *handle);
 
-/* read.c */
-void op_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-             struct fuse_file_info *file);
+/* read.c. `flags` are the open file's, as they are now. */
+void op_read(const struct call *call, struct handle *handle, uint64_t offset, size_t size,
+             int flags);
 
 /* write.c */
-void op_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
-              struct fuse_file_info *file);
-void op_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
+struct write_arguments {
+    uint64_t offset;
+    const char *data;
+    size_t size;
+    int flags;         /* as in op_read */
+    bool from_mapping; /* FUSE_WRITE_CACHE: the kernel is writing back dirty pages */
+};
+void op_write(const struct call *call, struct handle *handle, const struct write_arguments *write);
 
-/* directory.c */
-void op_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file);
-void op_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                struct fuse_file_info *file);
-void op_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *file);
-void op_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file);
+/* fsync.c */
+void op_fsync(const struct call *call, struct handle *handle, bool data_only);
 
-/* xattr.c */
-void op_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size);
-void op_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size);
-void op_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value, size_t size,
-                 int flags);
-void op_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name);
+/* readdir.c. `handle` is NULL if the kernel opened the directory by itself. */
+void op_opendir(const struct call *call, struct inode *inode, int flags);
+void op_readdir(const struct call *call, struct inode *inode, struct handle *handle,
+                uint64_t cookie, size_t size, bool plus);
+void op_fsyncdir(const struct call *call, struct inode *inode, struct handle *handle);
+
+/* xattr.c. A size of 0 asks for the size alone. */
+void op_getxattr(const struct call *call, struct inode *inode, const char *name, size_t size);
+void op_listxattr(const struct call *call, struct inode *inode, size_t size);
+void op_setxattr(const struct call *call, struct inode *inode, const char *name, const char *value,
+                 size_t size, int flags);
+void op_removexattr(const struct call *call, struct inode *inode, const char *name);
 
 /* lock.c */
-void op_getlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range);
-void op_setlk(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, struct flock *range,
-              int may_wait);
-void op_flock(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file, int how);
+void op_getlk(const struct call *call, struct handle *handle, uint64_t owner,
+              const struct flock *range);
+void op_setlk(const struct call *call, struct handle *handle, uint64_t owner,
+              const struct flock *range, bool may_wait);
+void op_flock(const struct call *call, struct handle *handle, uint64_t owner, int operation);
 
-/* extent.c */
-void op_fallocate(fuse_req_t kernel, fuse_ino_t id, int mode, off_t offset, off_t length,
-                  struct fuse_file_info *file);
-void op_lseek(fuse_req_t kernel, fuse_ino_t id, off_t offset, int whence,
-              struct fuse_file_info *file);
-void op_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_offset,
-                        struct fuse_file_info *from_file, fuse_ino_t to, off_t to_offset,
-                        struct fuse_file_info *to_file, size_t length, int flags);
+/* fallocate.c */
+void op_fallocate(const struct call *call, struct handle *handle, int mode, uint64_t offset,
+                  uint64_t length);
+void op_lseek(const struct call *call, struct handle *handle, uint64_t offset, int whence);
+void op_copy_file_range(const struct call *call, struct handle *from, uint64_t from_offset,
+                        struct handle *to, uint64_t to_offset, size_t length);

@@ -1,7 +1,8 @@
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* READ. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/readahead.h"
+#include "client/fs/services/recovery.h"
 
 #include <errno.h>
 
@@ -9,57 +10,77 @@ struct reading {
     struct request request;
     uint64_t offset;
     size_t size;
-    bool may_look_ahead;
+    bool may_read_ahead;
     bool is_inner; /* it began within the file, or at its very end */
     struct buffer *buffer;
 };
 
 /* A short answer would be taken for the end of the file, so an error anywhere fails it all. */
-static void finish_read(struct request *request, int error)
+static int finish_read(struct request *request, int error)
 {
-    const struct split_io *transfer = &request->transfer;
+    const struct split_io *io = &request->io;
 
-    if (!error && transfer->moved < transfer->length)
-        kernel_size_note_end(request->inode, transfer->offset + transfer->moved);
-    if (!error)
-        reply_data(request, transfer->data, transfer->moved);
-    request_end(request, error);
+    if (error)
+        return error;
+    if (io->moved < io->length)
+        cache_tell_end(&request->fs->cache, request->inode, io->offset + io->moved);
+    request_answer_data(request, io->data, io->moved);
+    return DONE;
 }
 
-/* A check: readahead beyond the end lets the read that finds the true end go first. */
-static bool follows_the_end(struct reading *reading)
+/* The kernel lowers i_size to the first short read that it gets. If the file has shrunk, its own
+ * readahead may lie wholly beyond the end, and must let the read that finds the true end go first.
+ */
+static int check_inner_reads(struct reading *reading)
 {
     struct inode *inode = reading->request.inode;
 
-    if (reading->is_inner || inode->inner_reads == 0 || !kernel_size_may_be_long(inode))
-        return true;
-    request_wait(&reading->request, &inode->waiters);
-    return false;
+    if (reading->is_inner || inode->inner_reads == 0 || !cache_size_may_be_long(inode))
+        return READY;
+    return request_wait(&reading->request, &inode->waiters);
 }
 
-static void start_read(struct request *request)
+static int send_read(struct reading *reading)
+{
+    struct request *request = &reading->request;
+    struct fid *fid = NULL;
+    int status = check_open_fid(request, request->handle, &fid);
+
+    if (status != READY)
+        return status;
+    if (!reading->buffer)
+        reading->buffer = buffer_get(&request->fs->buffers, reading->size);
+    if (!reading->buffer)
+        return -ENOMEM;
+    request->io = (struct split_io){.type = P9_TREAD,
+                                    .fid = fid->number,
+                                    .iounit = request->handle->iounit,
+                                    .offset = reading->offset,
+                                    .data = reading->buffer->data,
+                                    .length = reading->size,
+                                    .file_size = request->inode->attributes.size};
+    return steps_send_io(request, finish_read);
+}
+
+static int start_read(struct request *request)
 {
     struct reading *reading = (struct reading *)request;
+    int status = check_writes(request, request->inode);
 
-    if (!request_follows_writes(request, request->inode) || !follows_the_end(reading) ||
-        (reading->may_look_ahead && readahead_serve(request, reading->offset, reading->size)))
-        return;
-    const struct fid *fid = handle_fid(request, request->handle);
-    if (!fid)
-        return;
-    if (!reading->buffer &&
-        !(reading->buffer = buffer_get(&request->mount->buffers, reading->size))) {
-        request_end(request, -ENOMEM);
-        return;
+    if (status == READY)
+        status = check_inner_reads(reading);
+    if (status != READY)
+        return status;
+    if (!reading->may_read_ahead)
+        return send_read(reading);
+    switch (readahead_serve(request, reading->offset, reading->size)) {
+    case READAHEAD_ANSWERED:
+        return DONE;
+    case READAHEAD_ON_ITS_WAY:
+        return request_wait(request, &request->inode->waiters);
+    default:
+        return send_read(reading);
     }
-    request->transfer = (struct split_io){.type = P9_TREAD,
-                                          .fid = fid->number,
-                                          .iounit = request->handle->iounit,
-                                          .offset = reading->offset,
-                                          .data = reading->buffer->data,
-                                          .length = reading->size,
-                                          .file_size = request->inode->attributes.size};
-    request_transfer(request, finish_read);
 }
 
 static void end_read(struct request *request, int error)
@@ -67,30 +88,28 @@ static void end_read(struct request *request, int error)
     struct reading *reading = (struct reading *)request;
 
     (void)error;
-    if (reading->is_inner && --request->inode->inner_reads == 0)
+    request->inode->inner_reads -= reading->is_inner;
+    if (reading->is_inner && request->inode->inner_reads == 0)
         request_wake(&request->inode->waiters);
     buffer_release(reading->buffer);
 }
 
-void op_read(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-             struct fuse_file_info *file)
+void op_read(const struct call *call, struct handle *handle, uint64_t offset, size_t size,
+             int flags)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct reading), .start = start_read, .ended = end_read};
-    struct reading *reading = handle_new_request(kernel, &kind, file);
+    struct reading *reading = request_new_on_handle(call, &kind, handle);
 
-    (void)id;
     if (!reading)
         return;
-    struct request *request = &reading->request;
-    reading->offset = (uint64_t)offset;
+    reading->offset = offset;
     reading->size = size;
-    reading->may_look_ahead =
-        !(file->flags & O_DIRECT) && request->mount->options->cache != CACHE_NONE;
-    reading->is_inner = reading->offset <= request->inode->attributes.size;
-    request->inode->inner_reads += reading->is_inner;
-    request->inode->has_pages = true;
-    if (reading->may_look_ahead)
-        readahead_note_read(request->handle, reading->offset, size);
-    request_start(request);
+    reading->may_read_ahead = !(flags & O_DIRECT) && fs_caches(call->fs);
+    reading->is_inner = offset <= handle->inode->attributes.size;
+    handle->inode->inner_reads += reading->is_inner;
+    cache_tell_pages(handle->inode);
+    if (reading->may_read_ahead)
+        readahead_note_read(handle, offset, size);
+    request_start(&reading->request);
 }

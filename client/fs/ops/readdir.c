@@ -1,88 +1,91 @@
-/* Listing directories. The server opens one only when its entries are needed, which they are not
- * while the kernel has the listing. */
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/xattrs.h"
+/* OPENDIR, READDIR, READDIRPLUS and FSYNCDIR. The server opens a directory only when its entries
+ * are needed, which they are not while the kernel has the listing. */
 #include "client/fs/core/cookie.h"
-#include "client/fs/core/reply.h"
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/describe.h"
+#include "client/fs/services/lister.h"
 #include "client/fs/services/listing.h"
 #include "client/fs/services/prefetch.h"
 #include "proto/codec.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/xattr.h>
 
 #define FETCH_SIZE (64 * KIB)
 
-struct directory_request {
+struct readdir_request {
     struct listing_request listing;
     size_t size; /* of the kernel's buffer */
 };
 
-void op_opendir(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
+void op_opendir(const struct call *call, struct inode *inode, int flags)
 {
-    struct mount *mount = fuse_req_userdata(kernel);
-    struct inode *inode = inode_of(mount, id);
+    struct fs *fs = call->fs;
 
     /* From then on the kernel opens directories by itself, and keeps their listings until told. */
-    if (mount->device.can_skip_opendir && mount_has_dialect(mount) &&
-        mount->options->cache != CACHE_NONE) {
-        fuse_reply_err(kernel, ENOSYS);
+    if (fs->kernel.can_skip_opendir && fs_has_dialect(fs) && fs_caches(fs)) {
+        call_fail(call, -ENOSYS);
         return;
     }
-    struct handle *handle = handle_new(mount, &(struct caller){0}, inode, NULL, file);
+    struct handle *handle = handle_new(fs, &(struct caller){0}, inode, NULL, flags);
     if (!handle) {
-        fuse_reply_err(kernel, ENOMEM);
+        call_fail(call, -ENOMEM);
         return;
     }
-    file->cache_readdir = mount->options->cache != CACHE_NONE;
-    file->keep_cache = inode->listing_expires > clock_now();
-    if (fuse_reply_open(kernel, file) != 0)
-        handle_release(mount, handle);
+    struct answer answer = {ANSWER_OPEN,
+                            .open = {handle, .keep_cache = cache_has_listing(inode, clock_now()),
+                                     .cache_readdir = fs_caches(fs)}};
+    if (fs->frontend->ops->answer(fs->frontend, call->token, &answer) != 0)
+        handle_release(fs, handle);
 }
 
-static struct listing_request *new_request(fuse_req_t kernel, const struct request_kind *kind,
-                                           fuse_ino_t id, const struct fuse_file_info *file)
+static void *new_request(const struct call *call, const struct request_kind *kind,
+                         struct inode *inode, struct handle *handle)
 {
-    struct listing_request *listing = request_new(kernel, kind, id);
+    if (!handle)
+        handle = lister_get(call->fs, inode);
+    if (handle)
+        return request_new_on_handle(call, kind, handle);
+    call_fail(call, -ENOMEM);
+    return NULL;
+}
 
-    if (!listing)
-        return NULL;
-    struct request *request = &listing->request;
-    struct handle *handle =
-        file->fh ? handle_of(file) : handle_for_listing(request->mount, request->inode);
-    if (!handle) {
-        request_end(request, -ENOMEM);
-        return NULL;
+/* Rreaddirplus says which files have no ACL, or no extended attributes at all. */
+static void fill_xattrs(struct request *request, struct inode *inode, uint64_t valid)
+{
+    const struct cache *cache = &request->fs->cache;
+    struct ticket ticket = request->handle->listing.ticket;
+    uint32_t user = request->handle->listing.user;
+
+    if (valid & P9_GETATTR_NO_ACL && request->fs->settings->acls) {
+        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_ACCESS, ticket);
+        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_DEFAULT, ticket);
     }
-    request->handle = handle_hold(handle);
-    return listing;
+    if (valid & P9_GETATTR_NO_XATTRS)
+        cache_fill_xattr_list(cache, inode, user, (struct p9_payload){0}, ticket);
+    else if (valid & P9_GETATTR_ONLY_LABEL)
+        cache_fill_xattr_list(cache, inode, user,
+                              (struct p9_payload){XATTR_NAME_SELINUX, sizeof XATTR_NAME_SELINUX},
+                              ticket);
 }
 
-/* The kernel would take old attributes over those that it has, even those of an open. */
-static bool is_outdated(const struct mount *mount, const struct p9_entry *entry, uint64_t asked)
+/* If this does nothing, the entry stays a bare name, which the kernel can look up. */
+static void fill_entry(struct request *request, const struct p9_entry *entry,
+                       struct listed_entry *listed)
 {
-    const struct inode *inode = inode_with_key(mount, inode_key(&entry->attributes));
-
-    if (!inode)
-        return mount->forgotten_change_at > asked;
-    return inode->changed_at > asked ||
-           (inode->learned_at > asked && !cache_matches(inode, &entry->attributes));
-}
-
-/* If this does nothing the entry is just a name, which the kernel can look up. */
-static void describe(struct request *request, const char *name, const struct p9_entry *entry,
-                     struct fuse_entry_param *described)
-{
-    struct mount *mount = request->mount;
-    uint64_t asked = request->handle->listing.asked;
+    struct fs *fs = request->fs;
+    struct ticket ticket = request->handle->listing.ticket;
+    struct cache_entry filled;
 
     if (!entry->attributes.valid || listing_is_dots(entry->name) ||
-        is_outdated(mount, entry, asked) ||
-        cache_enter(mount, request->inode, name, &entry->attributes, asked, described) != 0)
+        cache_entry_is_outdated(&fs->cache, &entry->attributes, ticket))
         return;
-    if (entry->attributes.valid & P9_GETATTR_NO_ACL && described->entry_timeout > 0)
-        absence_note_all(mount, inode_of(mount, described->ino), asked);
+    if (cache_fill_entry(&fs->cache, request->inode, listed->name, &entry->attributes, ticket,
+                         &filled) != 0)
+        return;
+    listed->entry = describe_entry(fs, &filled);
+    fill_xattrs(request, filled.inode, entry->attributes.valid);
 }
 
 /* Returns the bytes that the entry takes, which may be more than `room`. */
@@ -90,34 +93,36 @@ static size_t add_entry(struct listing_request *listing, const struct p9_entry *
                         size_t room)
 {
     struct request *request = &listing->request;
-    struct fuse_entry_param described = {
-        .attr = {.st_ino = entry->qid.path, .st_mode = DTTOIF(entry->type)}};
+    struct frontend *frontend = request->fs->frontend;
     char name[P9_NAME_MAX + 1];
-    off_t cookie = (off_t)cookie_from_offset(request->inode, entry->offset);
+    struct listed_entry listed = {
+        .name = name,
+        .next_cookie = cookie_from_offset(request->inode, entry->offset),
+        .plus = listing->plus,
+        .entry.attributes.status = {.st_ino = entry->qid.path, .st_mode = DTTOIF(entry->type)}};
 
     memcpy(name, entry->name.data, entry->name.length);
     name[entry->name.length] = '\0';
-    if (!listing->plus)
-        return fuse_add_direntry(request->kernel, to, room, name, &described.attr, cookie);
-    if (fuse_add_direntry_plus(request->kernel, NULL, 0, name, NULL, 0) <= room)
-        describe(request, name, entry, &described);
-    return fuse_add_direntry_plus(request->kernel, to, room, name, &described, cookie);
+    /* Filling counts a lookup, so it is only for an entry that the kernel will get. */
+    if (listing->plus &&
+        frontend->ops->pack_entry(frontend, request->token, &listed, NULL, 0) <= room)
+        fill_entry(request, entry, &listed);
+    return frontend->ops->pack_entry(frontend, request->token, &listed, to, room);
 }
 
-/* The kernel may take only some of the entries, so the listing stays where it is. */
-static void answer_entries(struct listing_request *listing)
+/* The kernel may take only some of the entries, so the handle's listing stays where it is. */
+static int answer_entries(struct listing_request *listing)
 {
     struct request *request = &listing->request;
+    struct fs *fs = request->fs;
     const struct listing *fetched = &request->handle->listing;
-    size_t room = ((struct directory_request *)listing)->size;
-    struct buffer *buffer = buffer_get(&request->mount->buffers, room);
+    size_t room = ((struct readdir_request *)listing)->size;
+    struct buffer *buffer = buffer_get(&fs->buffers, room);
     struct p9_entry entry;
     size_t used = 0;
 
-    if (!buffer) {
-        request_end(request, -ENOMEM);
-        return;
-    }
+    if (!buffer)
+        return -ENOMEM;
     for (struct p9_payload rest = fetched->rest;
          p9_decode_entry(&entry, fetched->has_attributes, &rest) == 0;) {
         size_t size = add_entry(listing, &entry, (char *)buffer->data + used, room - used);
@@ -125,94 +130,78 @@ static void answer_entries(struct listing_request *listing)
             break;
         used += size;
     }
-    request->inode->has_pages = true;
+    cache_tell_listing(&fs->cache, request->inode, fetched->ticket, listing->offset == 0);
     if (used == 0)
-        handle_end_listing(request->mount, request->inode);
+        lister_end(fs, request->inode);
     if (listing->offset == 0)
         prefetch_around(request);
-    reply_data(request, buffer->data, used);
+    request_answer_data(request, buffer->data, used);
     buffer_release(buffer);
-    request_end(request, 0);
+    return DONE;
 }
 
-static void finish_readdir(struct request *request, int error)
+static int finish_readdir(struct request *request, int error)
 {
     struct listing_request *listing = (struct listing_request *)request;
 
     error = listing_keep(listing, error);
-    if (error || request->abandoned)
-        request_end(request, error);
-    else
-        answer_entries(listing);
+    return error || request->abandoned ? error : answer_entries(listing);
 }
 
-static void start_readdir(struct request *request)
+static int start_readdir(struct request *request)
 {
     struct listing_request *listing = (struct listing_request *)request;
 
-    if (request->handle->listing.prefetching)
-        request_wait(request, &request->inode->waiters);
-    else if (listing_seek(listing))
-        answer_entries(listing);
-    else
-        listing_fetch(listing, FETCH_SIZE, finish_readdir);
+    if (request->handle->listing.is_prefetching)
+        return request_wait(request, &request->inode->waiters);
+    if (listing_seek(listing))
+        return answer_entries(listing);
+    return listing_fetch(listing, FETCH_SIZE, finish_readdir);
 }
 
-static void begin_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                          struct fuse_file_info *file, bool plus)
+void op_readdir(const struct call *call, struct inode *inode, struct handle *handle,
+                uint64_t cookie, size_t size, bool plus)
 {
-    static const struct request_kind kind = {.size = sizeof(struct directory_request),
+    static const struct request_kind kind = {.size = sizeof(struct readdir_request),
                                              .start = start_readdir};
-    struct listing_request *listing = new_request(kernel, &kind, id, file);
+    struct readdir_request *reading = new_request(call, &kind, inode, handle);
 
-    if (!listing)
+    if (!reading)
         return;
-    ((struct directory_request *)listing)->size = size;
-    listing->plus = plus;
-    if (offset == 0)
-        cookie_prune(listing->request.inode);
-    int error = cookie_to_offset(listing->request.inode, (uint64_t)offset, &listing->offset);
+    reading->size = size;
+    reading->listing.plus = plus;
+    if (cookie == 0)
+        cookie_prune(inode);
+    int error = cookie_to_offset(inode, cookie, &reading->listing.offset);
     if (error)
-        request_end(&listing->request, error);
+        request_refuse(&reading->listing.request, error);
     else
-        request_start(&listing->request);
+        request_start(&reading->listing.request);
 }
 
-void op_readdir(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                struct fuse_file_info *file)
+static int finish_fsyncdir(struct request *request, int error)
 {
-    begin_readdir(kernel, id, size, offset, file, false);
+    lister_end(request->fs, request->inode);
+    return listing_note_opening((struct listing_request *)request, error);
 }
 
-void op_readdirplus(fuse_req_t kernel, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *file)
-{
-    begin_readdir(kernel, id, size, offset, file, true);
-}
-
-static void finish_sync(struct request *request, int error)
-{
-    handle_end_listing(request->mount, request->inode);
-    request_end(request, listing_note_opening((struct listing_request *)request, error));
-}
-
-static void start_sync(struct request *request)
+static int start_fsyncdir(struct request *request)
 {
     struct listing_request *syncing = (struct listing_request *)request;
+    int status = listing_add_opening(syncing);
 
-    if (listing_add_opening(syncing)) {
-        request_step(request, P9_TFSYNC, syncing->fid);
-        request_send(request, finish_sync);
-    }
+    if (status != READY)
+        return status;
+    steps_add(request, P9_TFSYNC, syncing->fid);
+    return steps_send(request, finish_fsyncdir);
 }
 
-void op_fsyncdir(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file)
+void op_fsyncdir(const struct call *call, struct inode *inode, struct handle *handle)
 {
     static const struct request_kind kind = {.size = sizeof(struct listing_request),
-                                             .start = start_sync};
-    struct listing_request *syncing = new_request(kernel, &kind, id, file);
+                                             .start = start_fsyncdir};
+    struct request *request = new_request(call, &kind, inode, handle);
 
-    (void)data_only;
-    if (syncing)
-        request_start(&syncing->request);
+    if (request)
+        request_start(request);
 }

@@ -1,15 +1,17 @@
-/* The requests that remove or move a name. If a connection ends before the answer, the names are
- * looked at, and the request is repeated only if the very same file is still where it was. */
-#include "client/fs/cache/cache.h"
+/* UNLINK, RMDIR and RENAME.
+ *
+ * If a connection ends before the reply, such a request is in doubt, and looks at the names. It is
+ * repeated only if the very same file is still where it was. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/late_error.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-/* The request's inode and other are the directories. Its source is what had the name, and its
- * target what had the new name, as far as they were known. */
+/* The request's `inode` and `other` are the directories; a removal has no `other`. Its `source` is
+ * what had the name, and its `target` what had the new name, as far as they were known. */
 struct moving {
     struct request request;
     uint32_t flags;
@@ -19,130 +21,131 @@ struct moving {
     char name[P9_NAME_MAX + 1], new_name[P9_NAME_MAX + 1];
 };
 
-static void note_unlinked(struct mount *mount, struct inode *inode)
+static void note_unlinked(struct fs *fs, struct inode *inode)
 {
     if (!inode)
         return;
-    cache_note_change(mount, inode);
-    if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
-        inode_unhash(mount, inode);
-        inode->attributes.nlink = 0;
-        late_error_forget(mount, inode);
-    } else {
-        inode->attributes.nlink--;
-    }
+    cache_note_unlinked(&fs->cache, inode);
+    if (inode->attributes.nlink == 0)
+        late_error_forget(fs, inode);
 }
 
-static void note_moved(struct mount *mount, struct inode *inode, struct inode *directory,
+static void note_moved(struct request *request, struct inode *inode, struct inode *directory,
                        const char *name)
 {
-    if (inode) {
-        cache_note_change(mount, inode);
-        dentry_set(mount, directory, name, inode);
-    }
-    /* A server that goes by paths has lost everything below it. */
-    if ((!inode || inode_is_directory(inode)) && !mount_has_dialect(mount))
-        mount->directory_moves++;
-    /* The kernel now has a name of which there is no record to compare changes with. */
-    if (!dentry_find(mount, directory, name))
-        notifier_drop_name(&mount->notifier, inode_id(mount, directory), name, false);
+    struct fs *fs = request->fs;
+
+    cache_note_moved(&fs->cache, directory, name, inode, request->ticket);
+    /* A server that goes by paths has lost everything below a directory that moved. */
+    if ((!inode || inode_is_directory(inode)) && !fs_has_dialect(fs))
+        fs->path_fids.directory_moves++;
 }
 
-static void succeed(struct moving *moving)
+static int succeed(struct moving *moving)
 {
     struct request *request = &moving->request;
-    struct mount *mount = request->mount;
+    struct fs *fs = request->fs;
 
-    cache_note_entries(request, request->inode, moving->from);
-    dentry_remove(mount, dentry_find(mount, request->inode, moving->name));
+    cache_note_removed(&fs->cache, request->inode, moving->name);
     if (!request->other) {
-        note_unlinked(mount, request->source);
-        request_end(request, 0);
-        return;
+        note_unlinked(fs, request->source);
+    } else {
+        note_moved(request, request->source, request->other, moving->new_name);
+        if (moving->flags & P9_RENAME_EXCHANGE)
+            note_moved(request, request->target, request->inode, moving->name);
+        else
+            note_unlinked(fs, request->target);
     }
-    if (request->other != request->inode)
-        cache_note_entries(request, request->other, moving->to);
-    dentry_remove(mount, dentry_find(mount, request->other, moving->new_name));
-    note_moved(mount, request->source, request->other, moving->new_name);
-    if (moving->flags & P9_RENAME_EXCHANGE)
-        note_moved(mount, request->target, request->inode, moving->name);
-    else
-        note_unlinked(mount, request->target);
-    request_end(request, 0);
+    cache_note_entries(&fs->cache, request->inode, steps_attributes(request, moving->from),
+                       request->ticket);
+    if (request->other && request->other != request->inode)
+        cache_note_entries(&fs->cache, request->other, steps_attributes(request, moving->to),
+                           request->ticket);
+    return DONE;
 }
 
-static void finish_move(struct request *request, int error)
+static int finish_move(struct request *request, int error)
 {
     struct moving *moving = (struct moving *)request;
+    unsigned steps_before_change = moving->by_fid ? 1 : 0;
 
-    if (request->chain.completed > (moving->by_fid ? 1 : 0)) {
-        succeed(moving);
-    } else if (error == -EOPNOTSUPP && !moving->by_fid && !mount_has_dialect(request->mount)) {
+    if (request->chain.completed > steps_before_change)
+        return succeed(moving);
+    if (error == -EOPNOTSUPP && !moving->by_fid && !fs_has_dialect(request->fs)) {
         moving->by_fid = true;
-        request_start(request);
-    } else {
-        request_end(request, error);
+        return RESTART;
     }
+    return error;
 }
 
-static void finish_look(struct request *request, int error)
+/* A rename looks at the new name first, and then at the old one. */
+static bool looks_at_target(const struct moving *moving)
+{
+    return moving->request.other && !moving->not_at_target;
+}
+
+static int finish_resolving_doubt(struct request *request, int error)
 {
     struct moving *moving = (struct moving *)request;
-    const struct p9_attributes *found = request_attributes(request, moving->fid);
+    const struct p9_attributes *found = steps_attributes(request, moving->fid);
     bool is_there = found && inode_is(request->source, found);
-    bool answered = !error || error == -ENOENT;
-    bool at_target = request->other && !moving->not_at_target;
 
-    moving->from = moving->to = moving->fid;
-    moving->not_at_target = at_target && !is_there;
-    if (answered && (at_target ? is_there : !is_there && !request->other)) {
-        succeed(moving);
-    } else if (answered && (at_target || is_there)) {
-        request->in_doubt = at_target;
-        request_start(request);
-    } else {
-        request_end(request, -EIO); /* it cannot be found under either name */
+    if (error && error != -ENOENT)
+        return -EIO;
+    if (looks_at_target(moving)) {
+        moving->not_at_target = !is_there;
+        return is_there ? succeed(moving) : RESTART;
     }
+    moving->not_at_target = false;
+    if (is_there) {
+        request->in_doubt = false;
+        return RESTART;
+    }
+    /* A removal has been done. A renamed file cannot be found under either name. */
+    return request->other ? -EIO : succeed(moving);
 }
 
-static void look(struct moving *moving)
+static int resolve_doubt(struct moving *moving)
 {
     struct request *request = &moving->request;
 
-    if (!request->source) {
-        request_end(request, -EIO);
-        return;
-    }
-    moving->fid = request->other && !moving->not_at_target
-                      ? fid_lookup_name(request, request->other, moving->new_name)
-                      : fid_lookup_name(request, request->inode, moving->name);
-    if (moving->fid)
-        request_send(request, finish_look);
+    if (!request->source)
+        return -EIO;
+    int status = looks_at_target(moving)
+                     ? fid_lookup_name(request, request->other, moving->new_name, &moving->fid)
+                     : fid_lookup_name(request, request->inode, moving->name, &moving->fid);
+    return status == READY ? steps_send(request, finish_resolving_doubt) : status;
 }
 
-static bool add_steps(struct moving *moving)
+static uint8_t message_type(const struct moving *moving)
+{
+    if (!moving->request.other)
+        return moving->by_fid ? P9_TREMOVE : P9_TUNLINKAT;
+    if (moving->by_fid)
+        return P9_TRENAME;
+    return moving->flags ? P9_TRENAMEAT2 : P9_TRENAMEAT;
+}
+
+static void add_steps(struct moving *moving)
 {
     struct request *request = &moving->request;
-    const struct fid *fid = moving->from;
+    const struct fid *fid =
+        moving->by_fid ? steps_add_walk(request, moving->from, moving->name) : moving->from;
+    struct p9_message *step = steps_add(request, message_type(moving), fid);
 
-    if (moving->by_fid && !(fid = request_step_walk(request, moving->from, moving->name)))
-        return false;
-    if (!request->other) {
-        request_step(request, moving->by_fid ? P9_TREMOVE : P9_TUNLINKAT, fid)->unlink =
-            (struct p9_tunlinkat){p9_string_of(moving->name), moving->flags};
-        return true;
-    }
-    uint8_t type = moving->by_fid ? P9_TRENAME : moving->flags ? P9_TRENAMEAT2 : P9_TRENAMEAT;
-    request_step(request, type, fid)->rename =
-        (struct p9_trename){p9_string_of(moving->name), p9_string_of(moving->new_name),
-                            moving->to->number, moving->flags};
-    if (request->other != request->inode)
-        cache_step_refresh(request, moving->to);
-    return true;
+    if (request->other)
+        step->rename =
+            (struct p9_trename){p9_string_of(moving->name), p9_string_of(moving->new_name),
+                                moving->to->number, moving->flags};
+    else
+        step->unlink = (struct p9_tunlinkat){p9_string_of(moving->name), moving->flags};
+    if (request->other && request->other != request->inode)
+        steps_add_directory_refresh(request, moving->to);
+    steps_add_directory_refresh(request, moving->from);
 }
 
-/* A check: a file that has lost a write does not take the place of another. */
-static bool replaces_safely(struct moving *moving)
+/* A file that has lost a write does not take the place of another. */
+static int check_late_errors(struct moving *moving)
 {
     struct request *request = &moving->request;
     const struct inode *source = request->source;
@@ -152,40 +155,44 @@ static bool replaces_safely(struct moving *moving)
     if (!error && target && moving->flags & P9_RENAME_EXCHANGE)
         error = target->late_error;
     if (!error)
-        return true;
-    log_limited(&request->mount->log_limit, "refused to rename %s over %s, as a write was lost: %s",
+        return READY;
+    log_limited(&request->fs->log_limit, "refused to rename %s over %s, as a write was lost: %s",
                 moving->name, moving->new_name, strerror(-error));
-    request_end(request, error);
-    return false;
+    return error;
 }
 
 /* Whoever sees the new name must find the data there, and a write that has to be repeated needs a
- * name to open the file by. A directory's writes are its abandoned changes. */
-static bool follows_writes(struct moving *moving)
+ * name to open the file by. A directory's "writes" are its abandoned changes. */
+static int check_all_writes(struct moving *moving)
 {
     struct request *request = &moving->request;
-    struct inode *exchanged = moving->flags & P9_RENAME_EXCHANGE ? request->target : NULL;
+    int status = check_writes(request, request->source);
 
-    return request_follows_writes(request, request->source) &&
-           request_follows_writes(request, exchanged) &&
-           request_follows_writes(request, request->inode);
+    if (status == READY && moving->flags & P9_RENAME_EXCHANGE)
+        status = check_writes(request, request->target);
+    return status == READY ? check_writes(request, request->inode) : status;
 }
 
-static void start_move(struct request *request)
+static int start_move(struct request *request)
 {
     struct moving *moving = (struct moving *)request;
 
-    if (request->in_doubt) {
-        look(moving);
-    } else if (request->other && moving->flags && !mount_has_dialect(request->mount)) {
-        request_end(request, -EINVAL);
-    } else if (follows_writes(moving) && replaces_safely(moving) &&
-               (moving->from = fid_lookup(request, request->inode)) &&
-               (!request->other || (moving->to = fid_lookup(request, request->other))) &&
-               add_steps(moving)) {
-        cache_step_refresh(request, moving->from);
-        request_send(request, finish_move);
-    }
+    moving->from = moving->to = NULL;
+    if (request->in_doubt)
+        return resolve_doubt(moving);
+    if (request->other && moving->flags && !fs_has_dialect(request->fs))
+        return -EINVAL;
+    int status = check_all_writes(moving);
+    if (status == READY)
+        status = check_late_errors(moving);
+    if (status == READY)
+        status = fid_lookup(request, request->inode, &moving->from);
+    if (status == READY && request->other)
+        status = fid_lookup(request, request->other, &moving->to);
+    if (status != READY)
+        return status;
+    add_steps(moving);
+    return steps_send(request, finish_move);
 }
 
 static void end_move(struct request *request, int error)
@@ -194,19 +201,19 @@ static void end_move(struct request *request, int error)
 
     (void)error;
     if (request->abandoned)
-        cache_expire_text(request->mount, request->inode, moving->name);
+        cache_expire_name(&request->fs->cache, request->inode, moving->name);
     if (request->abandoned && request->other)
-        cache_expire_text(request->mount, request->other, moving->new_name);
+        cache_expire_name(&request->fs->cache, request->other, moving->new_name);
 }
 
-static struct inode *hold_named(struct mount *mount, struct inode *directory, const char *text)
+static struct inode *hold_named(struct fs *fs, struct inode *directory, const char *name)
 {
-    const struct dentry *name = dentry_find(mount, directory, text);
+    const struct dentry *dentry = dentry_find(&fs->cache, directory, name);
 
-    return name && name->inode ? inode_hold(name->inode) : NULL;
+    return dentry && dentry->inode ? inode_hold(dentry->inode) : NULL;
 }
 
-static struct moving *new_moving(fuse_req_t kernel, fuse_ino_t parent, const char *name,
+static struct moving *new_moving(const struct call *call, struct inode *parent, const char *name,
                                  uint32_t flags)
 {
     static const struct request_kind kind = {.size = sizeof(struct moving),
@@ -214,43 +221,48 @@ static struct moving *new_moving(fuse_req_t kernel, fuse_ino_t parent, const cha
                                              .ended = end_move,
                                              .changes = true,
                                              .only_once = true};
-    struct moving *moving = request_new(kernel, &kind, parent);
 
-    if (!moving || !request_keep_name(&moving->request, moving->name, name))
+    if (call_refuses_name(call, name))
         return NULL;
-    moving->request.source = hold_named(moving->request.mount, moving->request.inode, name);
+    struct moving *moving = request_new(call, &kind, parent);
+    if (!moving)
+        return NULL;
+    snprintf(moving->name, sizeof moving->name, "%s", name);
+    moving->request.source = hold_named(call->fs, parent, name);
     moving->flags = flags;
     return moving;
 }
 
-void op_unlink(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_unlink(const struct call *call, struct inode *parent, const char *name)
 {
-    struct moving *moving = new_moving(kernel, parent, name, 0);
+    struct moving *moving = new_moving(call, parent, name, 0);
 
     if (moving)
         request_start(&moving->request);
 }
 
-void op_rmdir(fuse_req_t kernel, fuse_ino_t parent, const char *name)
+void op_rmdir(const struct call *call, struct inode *parent, const char *name)
 {
-    struct moving *moving = new_moving(kernel, parent, name, P9_UNLINK_DIRECTORY);
+    struct moving *moving = new_moving(call, parent, name, P9_UNLINK_DIRECTORY);
 
     if (moving)
         request_start(&moving->request);
 }
 
-void op_rename(fuse_req_t kernel, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
-               const char *new_name, unsigned flags)
+void op_rename(const struct call *call, struct inode *parent, const char *name,
+               struct inode *new_parent, const char *new_name, unsigned flags)
 {
-    struct moving *moving = new_moving(kernel, parent, name, flags);
-
-    if (!moving || !request_keep_name(&moving->request, moving->new_name, new_name))
+    if (flags & ~(unsigned)(P9_RENAME_NOREPLACE | P9_RENAME_EXCHANGE)) {
+        call_fail(call, -EINVAL);
         return;
-    struct request *request = &moving->request;
-    request->other = inode_hold(inode_of(request->mount, new_parent));
-    request->target = hold_named(request->mount, request->other, new_name);
-    if (flags & ~(unsigned)(P9_RENAME_NOREPLACE | P9_RENAME_EXCHANGE))
-        request_end(request, -EINVAL);
-    else
-        request_start(request);
+    }
+    if (call_refuses_name(call, new_name))
+        return;
+    struct moving *moving = new_moving(call, parent, name, flags);
+    if (!moving)
+        return;
+    snprintf(moving->new_name, sizeof moving->new_name, "%s", new_name);
+    moving->request.other = inode_hold(new_parent);
+    moving->request.target = hold_named(call->fs, new_parent, new_name);
+    request_start(&moving->request);
 }

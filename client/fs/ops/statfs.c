@@ -1,83 +1,77 @@
-#include "client/fs/ops/statfs.h"
-
-#include "client/fs/cache/cache.h"
-#include "client/fs/core/reply.h"
+/* STATFS. */
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/fid_lookup.h"
 
-/* Ends sooner with any change that we make or hear of. */
-#define STATFS_LIFETIME (20 * SECOND)
-
-static void keep(struct mount *mount, const struct inode *inode, const struct p9_rstatfs *figures)
+static void keep(struct fs *fs, const struct inode *inode, const struct p9_rstatfs *figures)
 {
-    mount->statfs.path = inode->key;
-    mount->statfs.figures = (struct statvfs){.f_bsize = figures->bsize,
-                                             .f_frsize = figures->bsize,
-                                             .f_blocks = figures->blocks,
-                                             .f_bfree = figures->bfree,
-                                             .f_bavail = figures->bavail,
-                                             .f_files = figures->files,
-                                             .f_ffree = figures->ffree,
-                                             .f_namemax = MIN(figures->namelen, P9_NAME_MAX)};
-    if (inode == mount->root)
-        mount->statfs.root_figures = mount->statfs.figures;
+    fs->last_statfs = (struct statvfs){.f_bsize = figures->bsize,
+                                       .f_frsize = figures->bsize,
+                                       .f_blocks = figures->blocks,
+                                       .f_bfree = figures->bfree,
+                                       .f_bavail = figures->bavail,
+                                       .f_files = figures->files,
+                                       .f_ffree = figures->ffree,
+                                       .f_namemax = MIN(figures->namelen, P9_NAME_MAX)};
+    if (inode == fs->cache.root)
+        fs->root_statfs = fs->last_statfs;
 }
 
-void statfs_fetch_first(struct mount *mount)
+void statfs_fetch_first(struct fs *fs)
 {
-    struct session *session = &mount->reconnector.session;
-    struct p9_message request = {.type = P9_TSTATFS, .fid = session->root};
+    struct p9_message request = {.type = P9_TSTATFS, .fid = fs_session(fs)->root};
     struct p9_message reply;
 
-    if (session_call(session, &request, &reply) == 0)
-        keep(mount, mount->root, &reply.statfs);
+    if (session_call(fs_session(fs), &request, &reply) == 0)
+        keep(fs, fs->cache.root, &reply.statfs);
 }
 
-static void finish_statfs(struct request *request, int error)
+static int answer_statfs(struct request *request, const struct statvfs *figures)
 {
-    struct mount *mount = request->mount;
+    request_answer(request, &(struct answer){ANSWER_STATFS, .statfs = figures});
+    return DONE;
+}
 
-    if (!error) {
-        uint64_t lifetime = cache_lifetime(mount, request->inode, request->asked);
-        keep(mount, request->inode, &request_reply(request, P9_TSTATFS)->statfs);
-        mount->statfs.expires = request->asked + MIN(lifetime, STATFS_LIFETIME);
-        reply_statfs(request, &mount->statfs.figures);
-    }
-    request_end(request, error);
+static int finish_statfs(struct request *request, int error)
+{
+    struct fs *fs = request->fs;
+
+    if (error)
+        return error;
+    keep(fs, request->inode, &steps_reply(request, P9_TSTATFS)->statfs);
+    cache_fill_statfs(&fs->cache, request->inode, request->ticket);
+    return answer_statfs(request, &fs->last_statfs);
 }
 
 static bool answer_from_memory(struct request *request)
 {
-    if (inode_is_on_submount(request->mount, request->inode))
+    if (fs_is_on_submount(request->fs, request->inode))
         return false;
-    reply_statfs(request, &request->mount->statfs.root_figures);
+    answer_statfs(request, &request->fs->root_statfs);
     return true;
 }
 
-static void start_statfs(struct request *request)
+static int start_statfs(struct request *request)
 {
-    const struct mount *mount = request->mount;
+    const struct fs *fs = request->fs;
+    struct fid *fid = NULL;
 
-    if (mount->statfs.path == request->inode->key && mount->statfs.expires > request->arrived) {
-        reply_statfs(request, &mount->statfs.figures);
-        request_end(request, 0);
-        return;
-    }
-    const struct fid *fid = fid_lookup(request, request->inode);
-    if (fid) {
-        if (inode_is_directory(request->inode))
-            watch_add_step(request, request->inode, fid);
-        request_step(request, P9_TSTATFS, fid);
-        request_send(request, finish_statfs);
-    }
+    if (cache_has_statfs(&fs->cache, request->inode, request->arrival.time))
+        return answer_statfs(request, &fs->last_statfs);
+    int status = fid_lookup(request, request->inode, &fid);
+    if (status != READY)
+        return status;
+    if (inode_is_directory(request->inode))
+        steps_add_watch(request, request->inode, fid);
+    steps_add(request, P9_TSTATFS, fid);
+    return steps_send(request, finish_statfs);
 }
 
-void op_statfs(fuse_req_t kernel, fuse_ino_t id)
+void op_statfs(const struct call *call, struct inode *inode)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_statfs,
                                              .answer_from_memory = answer_from_memory};
-    struct request *request = request_new(kernel, &kind, id);
+    struct request *request = request_new(call, &kind, inode);
 
     if (request)
         request_start(request);

@@ -1,20 +1,19 @@
-/* Writing behind defers only the wait: a write is sent at once, and the kernel is told of success
- * while the bytes in flight stay within a bound. Shells ignore errors from close, so a write that
- * is at all likely to fail waits for its reply. */
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/kernel_size.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* WRITE.
+ *
+ * A deferred write (write-behind) is sent at once like any other, but the kernel is told of success
+ * before the reply, while the bytes in flight stay within a bound. Shells ignore errors from close,
+ * so a write that is at all likely to fail is not deferred. */
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/late_error.h"
 #include "client/fs/services/lock_stamp.h"
 #include "client/fs/services/lost_lock.h"
+#include "client/fs/services/recovery.h"
 
 #include <errno.h>
 
-#define BEHIND_LIMIT (6 * MIB)
+#define DEFERRED_LIMIT (6 * MIB)
 #define LEAST_CHARGE (32 * KIB) /* bounds the number of small writes too */
-#define WARINESS (5 * SECOND)   /* for which nothing is deferred after a write has failed */
+#define BACK_OFF (5 * SECOND)   /* for which nothing is deferred after a write has failed */
 
 struct writing {
     struct request request;
@@ -23,11 +22,12 @@ struct writing {
     const char *data;
     struct buffer *buffer;
     bool appends, from_mapping, may_defer;
-    size_t charge; /* nonzero once it is deferred */
+    size_t charge; /* against DEFERRED_LIMIT; nonzero once it is deferred */
 };
 
-static void start_write(struct request *request);
+static int start_write(struct request *request);
 
+/* NULL for the other requests that count among an inode's writes. */
 static struct writing *as_writing(struct request *request)
 {
     return request->kind->start == start_write ? (struct writing *)request : NULL;
@@ -35,38 +35,38 @@ static struct writing *as_writing(struct request *request)
 
 static void acknowledge(struct writing *writing, size_t count)
 {
-    if (reply_written(&writing->request, count) == 0)
-        kernel_size_note_write(writing->request.inode, writing->offset + count);
+    if (request_answer(&writing->request, &(struct answer){ANSWER_WRITTEN, .size = count}))
+        cache_tell_write(writing->request.inode, writing->offset + count);
 }
 
 static bool is_likely_to_fail(const struct request *request)
 {
-    uint64_t refused_at = request->mount->write_refused_at;
+    uint64_t refused_at = request->fs->write_refused_at;
 
     return request->handle->traits.is_nearly_full ||
-           (refused_at && request->arrived < refused_at + WARINESS) || lost_lock_forbids(request);
+           (refused_at && request->arrival.time < refused_at + BACK_OFF) ||
+           lost_lock_forbids(request);
 }
 
 static void defer_if_room(struct writing *writing)
 {
     struct request *request = &writing->request;
-    struct mount *mount = request->mount;
+    struct fs *fs = request->fs;
     size_t charge = MAX(writing->size, LEAST_CHARGE);
 
-    if (!writing->may_defer || !request->kernel || request->interrupted || mount->stopping ||
-        mount->behind_bytes + charge > BEHIND_LIMIT || !fid_is_current(request->handle->fid) ||
+    if (!writing->may_defer || !request->token || request->interrupted || fs->stopping ||
+        fs->deferred_bytes + charge > DEFERRED_LIMIT || !fid_is_current(request->handle->fid) ||
         is_likely_to_fail(request))
         return;
     writing->charge = charge;
-    mount->behind_bytes += charge;
-    request->deferred_at = clock_now();
-    TAILQ_INSERT_TAIL(&mount->deferred_writes, request, deferred_link);
-    request->inode->attributes.size =
-        MAX(request->inode->attributes.size, writing->offset + writing->size);
+    fs->deferred_bytes += charge;
+    request->deferred_sequence = fs_ticket(fs).sequence;
+    TAILQ_INSERT_TAIL(&fs->deferred_writes, request, deferred_link);
+    cache_note_growth(request->inode, writing->offset + writing->size);
     acknowledge(writing, writing->size);
 }
 
-static bool follows_overlapping_writes(struct writing *writing)
+static int check_overlapping_writes(struct writing *writing)
 {
     struct request *request = &writing->request;
 
@@ -75,58 +75,54 @@ static bool follows_overlapping_writes(struct writing *writing)
         const struct writing *earlier = as_writing(other);
         if (!earlier || earlier->appends || writing->appends ||
             (earlier->offset < writing->offset + writing->size &&
-             writing->offset < earlier->offset + earlier->size)) {
-            request_wait(request, &request->inode->waiters);
-            return false;
-        }
+             writing->offset < earlier->offset + earlier->size))
+            return request_wait(request, &request->inode->waiters);
     }
-    return true;
+    return READY;
 }
 
-static void finish_write(struct request *request, int error)
+static int finish_write(struct request *request, int error)
 {
     struct writing *writing = (struct writing *)request;
-    struct inode *inode = request->inode;
-    size_t moved = request->transfer.moved;
+    size_t moved = request->io.moved;
 
-    inode->unsynced |= moved > 0;
     if (moved > 0) {
-        inode->attributes.size = MAX(inode->attributes.size, writing->offset + moved);
-        request->handle->unflushed = true;
+        request->inode->unsynced = request->handle->unflushed = true;
+        cache_note_growth(request->inode, writing->offset + moved);
         lock_stamp_note_write(request, SAMPLE_ACKNOWLEDGED);
     }
     if (error && error != -EINTR)
-        request->mount->write_refused_at = clock_now();
+        request->fs->write_refused_at = clock_now();
     /* The kernel does not continue a short write of a mapping's pages. */
     if (moved > 0 && (!error || !writing->from_mapping))
         acknowledge(writing, moved);
-    request_end(request, error);
+    return error;
 }
 
-static void start_write(struct request *request)
+static int start_write(struct request *request)
 {
     struct writing *writing = (struct writing *)request;
-    struct handle *handle = request->handle;
+    struct fid *fid = NULL;
 
     if (writing->appends && request->in_doubt) {
-        log_limited(&request->mount->log_limit, "an append to %s is in doubt: the connection ended",
+        log_limited(&request->fs->log_limit, "an append to %s is in doubt: the connection ended",
                     inode_label(request->inode));
-        request_end(request, -EIO);
-        return;
+        return -EIO;
     }
-    const struct fid *fid =
-        follows_overlapping_writes(writing) ? handle_fid(request, handle) : NULL;
-    if (!fid)
-        return;
-    bool tappend = writing->appends && mount_has_dialect(request->mount);
-    request->transfer = (struct split_io){.type = tappend ? P9_TAPPEND : P9_TWRITE,
-                                          .fid = fid->number,
-                                          .iounit = handle->iounit,
-                                          .offset = writing->offset,
-                                          .data = unconst(writing->data),
-                                          .length = writing->size,
-                                          .in_order = writing->appends};
-    request_transfer(request, finish_write);
+    int status = check_overlapping_writes(writing);
+    if (status == READY)
+        status = check_open_fid(request, request->handle, &fid);
+    if (status != READY)
+        return status;
+    bool is_tappend = writing->appends && fs_has_dialect(request->fs);
+    request->io = (struct split_io){.type = is_tappend ? P9_TAPPEND : P9_TWRITE,
+                                    .fid = fid->number,
+                                    .iounit = request->handle->iounit,
+                                    .offset = writing->offset,
+                                    .data = unconst(writing->data),
+                                    .length = writing->size,
+                                    .in_order = writing->appends};
+    return steps_send_io(request, finish_write);
 }
 
 static void note_lost_write(struct request *request)
@@ -137,18 +133,19 @@ static void note_lost_write(struct request *request)
 static void end_write(struct request *request, int error)
 {
     struct writing *writing = (struct writing *)request;
+    struct fs *fs = request->fs;
     struct request *other;
 
     buffer_release(writing->buffer);
     request_leave_writes(request);
-    cache_note_write(request->mount, request->inode);
-    /* Nobody is waiting for a mapping's pages either. */
+    cache_note_write(&fs->cache, request->inode);
+    /* No program is waiting for the result of a deferred write, or of a mapping's pages. */
     if (error && (writing->charge || writing->from_mapping))
-        late_error_record(request->mount, request->inode, error);
+        late_error_record(fs, request->inode, error);
     if (!writing->charge)
         return;
-    request->mount->behind_bytes -= writing->charge;
-    TAILQ_REMOVE(&request->mount->deferred_writes, request, deferred_link);
+    fs->deferred_bytes -= writing->charge;
+    TAILQ_REMOVE(&fs->deferred_writes, request, deferred_link);
     if (error) {
         request->handle->write_error = error;
         return;
@@ -159,8 +156,22 @@ static void end_write(struct request *request, int error)
     }
 }
 
-void op_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, off_t offset,
-              struct fuse_file_info *file)
+/* The error, if any, that a write gets without being tried. */
+static int take_refusal(const struct fs *fs, struct handle *handle,
+                        const struct write_arguments *write)
+{
+    int error = handle->write_error;
+
+    if (error && !write->from_mapping) {
+        handle->write_error = 0;
+        return error;
+    }
+    /* Under the dialect only an append-only file has that flag: see open.c. */
+    bool is_append_only = handle->flags & P9_OPEN_APPEND && fs_has_dialect(fs);
+    return is_append_only && (write->from_mapping || !(write->flags & O_APPEND)) ? -EPERM : 0;
+}
+
+void op_write(const struct call *call, struct handle *handle, const struct write_arguments *write)
 {
     static const struct request_kind kind = {.size = sizeof(struct writing),
                                              .start = start_write,
@@ -168,92 +179,37 @@ void op_write(fuse_req_t kernel, fuse_ino_t id, const char *data, size_t size, o
                                              .lost = note_lost_write,
                                              .changes = true,
                                              .only_once = true};
-    struct handle *handle = handle_of(file);
+    struct fs *fs = call->fs;
+    int error = take_refusal(fs, handle, write);
 
-    (void)id;
-    if (handle->write_error && !file->writepage) {
-        fuse_reply_err(kernel, -handle->write_error);
-        handle->write_error = 0;
+    if (error) {
+        call_fail(call, error);
         return;
     }
-    /* Under the dialect only an append-only file has that flag: see open.c. */
-    if (handle->flags & P9_OPEN_APPEND && mount_has_dialect(fuse_req_userdata(kernel)) &&
-        (file->writepage || !(file->flags & O_APPEND))) {
-        fuse_reply_err(kernel, EPERM);
-        return;
-    }
-    struct writing *writing = handle_new_request(kernel, &kind, file);
+    struct writing *writing = request_new_on_handle(call, &kind, handle);
     if (!writing)
         return;
     struct request *request = &writing->request;
-    struct mount *mount = request->mount;
-    writing->buffer = device_keep(mount, &data, size);
-    writing->data = data;
-    writing->size = size;
-    writing->offset = (uint64_t)offset;
-    writing->from_mapping = file->writepage;
+    writing->data = write->data;
+    writing->buffer = fs->frontend->ops->keep_data(fs->frontend, &writing->data, write->size);
+    writing->size = write->size;
+    writing->offset = write->offset;
+    writing->from_mapping = write->from_mapping;
     writing->appends =
-        !file->writepage && (file->flags & O_APPEND || handle->flags & P9_OPEN_APPEND);
+        !write->from_mapping && (write->flags & O_APPEND || handle->flags & P9_OPEN_APPEND);
     /* Whoever set off the writeback of these pages need not be who dirtied them. */
-    if (file->writepage)
+    if (write->from_mapping)
         request->caller.pid = 0;
-    writing->may_defer = !writing->appends && !file->writepage &&
-                         !(file->flags & (O_DIRECT | O_DSYNC)) &&
-                         mount->options->cache != CACHE_NONE;
-    request->inode->has_pages |= !handle->bypasses_pages || file->writepage;
+    writing->may_defer = !writing->appends && !write->from_mapping &&
+                         !(write->flags & (O_DIRECT | O_DSYNC)) && fs_caches(fs);
+    if (!handle->is_direct || write->from_mapping)
+        cache_tell_pages(request->inode);
     request_enter_writes(request);
-    cache_note_write(mount, request->inode);
+    cache_note_write(&fs->cache, request->inode);
     if (!writing->buffer) {
-        request_end(request, -ENOMEM);
+        request_refuse(request, -ENOMEM);
         return;
     }
     defer_if_room(writing);
     request_start(request);
-}
-
-struct syncing {
-    struct request request;
-    bool data_only;
-};
-
-static void finish_sync(struct request *request, int error)
-{
-    struct inode *inode = request->inode;
-
-    if (!error && inode->written_at < request->asked)
-        inode->unsynced = false;
-    if (request->kernel) {
-        int earlier = late_error_take(request->mount, request->handle);
-        if (earlier || inode->lost_writes)
-            error = earlier ? earlier : -EIO;
-        inode->lost_writes = false;
-    } else if (error && error != -EINTR) {
-        late_error_record(request->mount, inode, error); /* the host reports it only once */
-    }
-    request_end(request, error);
-}
-
-static void start_sync(struct request *request)
-{
-    const struct fid *fid = request_follows_writes(request, request->inode)
-                                ? handle_fid(request, request->handle)
-                                : NULL;
-
-    if (fid) {
-        request_step(request, P9_TFSYNC, fid)->datasync = ((struct syncing *)request)->data_only;
-        request_send(request, finish_sync);
-    }
-}
-
-void op_fsync(fuse_req_t kernel, fuse_ino_t id, int data_only, struct fuse_file_info *file)
-{
-    static const struct request_kind kind = {
-        .size = sizeof(struct syncing), .start = start_sync, .by_handle = true};
-    struct syncing *syncing = handle_new_request(kernel, &kind, file);
-
-    (void)id;
-    if (syncing) {
-        syncing->data_only = data_only;
-        request_start(&syncing->request);
-    }
 }

@@ -1,18 +1,18 @@
-#include "client/fs/cache/cache.h"
-#include "client/fs/cache/xattrs.h"
-#include "client/fs/core/handle.h"
-#include "client/fs/core/reply.h"
+/* GETXATTR, LISTXATTR, SETXATTR and REMOVEXATTR. In 9P a value is read or written through a fid of
+ * its own, in as many pieces as it takes. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/describe.h"
 #include "client/fs/services/fid_lookup.h"
 
 #include <errno.h>
 #include <linux/limits.h>
+#include <stdio.h>
 #include <sys/xattr.h>
 
-/* The kernel asks for this before writes. */
-#define CAPABILITY "security.capability"
-/* The kernel labels a FUSE mount as a whole, and ls asks for this for each file until refused. */
-#define SELINUX_LABEL "security.selinux"
+/* After sys/xattr.h, which it then leaves the flags to. */
+#include <linux/xattr.h>
+
 #define ACL_PREFIX "system.posix_acl_"
 
 struct xattr_request {
@@ -33,22 +33,42 @@ static void end_xattr(struct request *request, int error)
     buffer_release(((struct xattr_request *)request)->value);
 }
 
+static struct xattr_request *new_xattr(const struct call *call, const struct request_kind *kind,
+                                       struct inode *inode, const char *name, size_t size)
+{
+    if (call_refuses_name(call, name))
+        return NULL;
+    if (!call->fs->settings->acls && strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX)) == 0) {
+        call_fail(call, -EOPNOTSUPP);
+        return NULL;
+    }
+    struct xattr_request *xattr = request_new(call, kind, inode);
+    if (!xattr)
+        return NULL;
+    snprintf(xattr->name, sizeof xattr->name, "%s", name);
+    xattr->size = xattr->room = size;
+    xattr->value = buffer_get(&call->fs->buffers, size);
+    if (xattr->value)
+        return xattr;
+    request_refuse(&xattr->request, -ENOMEM);
+    return NULL;
+}
+
 static size_t next_count(const struct xattr_request *xattr)
 {
-    return MIN(xattr->size - xattr->moved,
-               chain_data_room(&xattr->request.mount->reconnector.session));
+    return MIN(xattr->size - xattr->moved, chain_data_room(fs_session(xattr->request.fs)));
 }
 
 static void add_read(struct xattr_request *xattr)
 {
-    request_step(&xattr->request, P9_TREAD, xattr->fid)->io =
+    steps_add(&xattr->request, P9_TREAD, xattr->fid)->io =
         (struct p9_io){xattr->moved, (uint32_t)next_count(xattr)};
 }
 
-static int take_value(struct xattr_request *xattr)
+static int take_piece(struct xattr_request *xattr)
 {
-    const struct p9_message *walked = request_reply(&xattr->request, P9_TXATTRWALK);
-    const struct p9_message *piece = request_reply(&xattr->request, P9_TREAD);
+    const struct p9_message *walked = steps_reply(&xattr->request, P9_TXATTRWALK);
+    const struct p9_message *piece = steps_reply(&xattr->request, P9_TREAD);
 
     if (walked && walked->size > XATTR_SIZE_MAX)
         return -E2BIG;
@@ -65,123 +85,124 @@ static int take_value(struct xattr_request *xattr)
     return 0;
 }
 
-static void finish_get(struct request *request, int error)
+static int answer_value(struct xattr_request *xattr, struct p9_payload value)
 {
-    struct xattr_request *xattr = (struct xattr_request *)request;
-
-    if (error == -ENODATA)
-        absence_note(request->mount, request->inode, xattr->name, request->asked);
-    if (error == -ENODATA && strcmp(xattr->name, CAPABILITY) == 0)
-        request->inode->lacks_capability = handle_has_writer(request->inode);
-    if (!error)
-        error = take_value(xattr);
-    if (!error && xattr->room && xattr->moved < xattr->size) {
-        chain_reset(&request->chain);
-        add_read(xattr);
-        request_send(request, finish_get);
-        return;
-    }
-    if (!error && xattr->room)
-        reply_data(request, xattr->value->data, xattr->size);
-    else if (!error)
-        reply_xattr_size(request, xattr->size);
-    request_end(request, error);
+    if (xattr->room == 0)
+        request_answer(&xattr->request, &(struct answer){ANSWER_XATTR_SIZE, .size = value.count});
+    else if (value.count <= xattr->room)
+        request_answer_data(&xattr->request, value.data, value.count);
+    else
+        return -ERANGE;
+    return DONE;
 }
 
-static void start_get(struct request *request)
+static int finish_get(struct request *request, int error)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct fid *file = fid_lookup(request, request->inode);
+    const struct cache *cache = &request->fs->cache;
 
-    if (!file || !(xattr->fid = request_new_fid(request)))
-        return;
+    if (error == -ENODATA) {
+        cache_fill_no_xattr(cache, request->inode, xattr->name, request->ticket);
+        if (strcmp(xattr->name, XATTR_NAME_CAPS) == 0 && handle_has_writer(request->inode))
+            cache_fill_no_capability(request->inode);
+    }
+    if (!error)
+        error = take_piece(xattr);
+    if (error)
+        return error;
+    if (xattr->room && xattr->moved < xattr->size) {
+        steps_clear(request);
+        add_read(xattr);
+        return steps_send(request, finish_get);
+    }
+    struct p9_payload value = {xattr->value->data, (uint32_t)xattr->size};
+    /* The server takes the value at the Txattrwalk, so only that chain's ticket dates it. */
+    if (!*xattr->name && xattr->moved == xattr->size && steps_reply(request, P9_TXATTRWALK))
+        cache_fill_xattr_list(cache, request->inode, request->caller.uid, value, request->ticket);
+    return answer_value(xattr, value);
+}
+
+static int start_get(struct request *request)
+{
+    struct xattr_request *xattr = (struct xattr_request *)request;
+    struct p9_payload list;
+    struct fid *file = NULL;
+
+    if (!*xattr->name &&
+        cache_has_xattr_list(request->inode, request->caller.uid, clock_now(), &list))
+        return answer_value(xattr, list);
+    int status = fid_lookup(request, request->inode, &file);
+    if (status != READY)
+        return status;
+    xattr->fid = steps_new_fid(request);
     xattr->size = xattr->room;
     xattr->moved = 0;
-    request_step(request, P9_TXATTRWALK, file)->xattr =
+    steps_add(request, P9_TXATTRWALK, file)->xattr =
         (struct p9_txattr){.newfid = xattr->fid->number, .name = p9_string_of(xattr->name)};
-    if (xattr->room && mount_has_dialect(request->mount))
+    if (xattr->room && fs_has_dialect(request->fs))
         add_read(xattr);
-    request_send(request, finish_get);
+    return steps_send(request, finish_get);
 }
 
-static struct xattr_request *new_xattr(fuse_req_t kernel, const struct request_kind *kind,
-                                       fuse_ino_t id, const char *name, size_t size)
-{
-    struct xattr_request *xattr = request_new(kernel, kind, id);
-
-    if (!xattr || !request_keep_name(&xattr->request, xattr->name, name))
-        return NULL;
-    if (!xattr->request.mount->options->acls &&
-        strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX)) == 0) {
-        request_end(&xattr->request, -EOPNOTSUPP);
-        return NULL;
-    }
-    xattr->size = xattr->room = size;
-    if ((xattr->value = buffer_get(&xattr->request.mount->buffers, size)))
-        return xattr;
-    request_end(&xattr->request, -ENOMEM);
-    return NULL;
-}
-
-void op_getxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, size_t size)
+void op_getxattr(const struct call *call, struct inode *inode, const char *name, size_t size)
 {
     static const struct request_kind kind = {
         .size = sizeof(struct xattr_request), .start = start_get, .ended = end_xattr};
-    struct mount *mount = fuse_req_userdata(kernel);
-    const struct inode *inode = inode_of(mount, id);
-    struct xattr_request *xattr;
 
-    if (strcmp(name, SELINUX_LABEL) == 0)
-        fuse_reply_err(kernel, EOPNOTSUPP);
-    else if ((inode->lacks_capability && strcmp(name, CAPABILITY) == 0) ||
-             absence_is_known(mount, inode, name))
-        fuse_reply_err(kernel, ENODATA);
-    else if ((xattr = new_xattr(kernel, &kind, id, name, size)))
+    /* The kernel labels a FUSE mount as a whole, and ls asks each file for this until refused. */
+    if (strcmp(name, XATTR_NAME_SELINUX) == 0) {
+        call_fail(call, -EOPNOTSUPP);
+        return;
+    }
+    if (cache_lacks_xattr(inode, name, clock_now())) {
+        call_fail(call, -ENODATA);
+        return;
+    }
+    struct xattr_request *xattr = new_xattr(call, &kind, inode, name, size);
+    if (xattr)
         request_start(&xattr->request);
 }
 
-void op_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size)
+void op_listxattr(const struct call *call, struct inode *inode, size_t size)
 {
-    op_getxattr(kernel, id, "", size);
+    op_getxattr(call, inode, "", size);
 }
 
-static void finish_set(struct request *request, int error);
+static int finish_set(struct request *request, int error);
 
-/* The clunk makes the change. A server refuses it unless it got the whole value. */
-static void send_piece(struct xattr_request *xattr)
+/* The Tclunk makes the change. A server refuses it unless it got the whole value. */
+static int send_piece(struct xattr_request *xattr)
 {
     struct request *request = &xattr->request;
     size_t count = next_count(xattr);
 
     if (count > 0) {
-        struct p9_message *step = request_step(request, P9_TWRITE, xattr->fid);
+        struct p9_message *step = steps_add(request, P9_TWRITE, xattr->fid);
         step->io.offset = xattr->moved;
         step->payload = (struct p9_payload){xattr->value->data + xattr->moved, (uint32_t)count};
     }
     xattr->moved += count;
     if (xattr->moved == xattr->size)
-        request_step(request, P9_TCLUNK, xattr->fid);
-    request_send(request, finish_set);
+        steps_add(request, P9_TCLUNK, xattr->fid);
+    return steps_send(request, finish_set);
 }
 
-static void finish_set(struct request *request, int error)
+static int finish_set(struct request *request, int error)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
 
     if (!error && xattr->moved < xattr->size) {
-        chain_reset(&request->chain);
-        send_piece(xattr);
-        return;
+        steps_clear(request);
+        return send_piece(xattr);
     }
-    /* The first try may be the cause. */
+    if (strcmp(xattr->name, XATTR_NAME_CAPS) == 0)
+        cache_forget_capability(request->inode);
+    /* The kernel does not know that an ACL sets the mode too. */
+    cache_drop_attributes(&request->fs->cache, request->inode);
+    /* After a lost connection, these two errors may be the work of the first try. */
     if (request->in_doubt && error == -ENODATA && xattr->removes)
-        error = 0;
-    else if (request->in_doubt && error == -EEXIST)
-        error = -EIO;
-    request->inode->lacks_capability &= strcmp(xattr->name, CAPABILITY) != 0;
-    /* An ACL sets the mode too. */
-    cache_drop_attributes(request->mount, request->inode);
-    request_end(request, error);
+        return DONE;
+    return request->in_doubt && error == -EEXIST ? -EIO : error;
 }
 
 /* An ACL sets the mode, and so clears setgid unless the caller is in the file's group, as chmod(2)
@@ -190,35 +211,39 @@ static void finish_set(struct request *request, int error)
 static void add_clearing_of_setgid(struct xattr_request *xattr)
 {
     struct request *request = &xattr->request;
-    struct stat status = cache_stat(request->mount, request->inode);
+    struct stat status = describe_attributes(request->fs, request->inode, 0).status;
 
-    if (xattr->removes || strcmp(xattr->name, ACL_PREFIX "access") != 0 ||
+    if (xattr->removes || strcmp(xattr->name, XATTR_NAME_POSIX_ACL_ACCESS) != 0 ||
         !(status.st_mode & S_ISGID) || request->caller.uid == 0 ||
-        request_caller_is_in(request, status.st_gid))
+        steps_caller_is_in(request, status.st_gid))
         return;
-    request_step(request, P9_TSETATTR, xattr->fid)->setattr = (struct p9_tsetattr){
+    steps_add(request, P9_TSETATTR, xattr->fid)->setattr = (struct p9_tsetattr){
         .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
 }
 
-/* A late write would take a new capability away, and a restore that lends the mode alter an ACL. */
-static void start_set(struct request *request)
+/* A late write would take a new capability away, and a recovery that lends the mode would alter an
+ * ACL. */
+static int start_set(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
+    struct fid *file = NULL;
+    int status = check_writes(request, request->inode);
 
-    if (!request_follows_writes(request, request->inode) || !handle_all_are_settled(request))
-        return;
-    const struct fid *file = fid_lookup(request, request->inode);
-    bool empty = !xattr->removes && xattr->size == 0 && mount_has_dialect(request->mount);
-
-    if (!file || !(xattr->fid = request_step_walk(request, file, NULL)))
-        return;
+    if (status == READY)
+        status = check_not_recovering(request);
+    if (status == READY)
+        status = fid_lookup(request, request->inode, &file);
+    if (status != READY)
+        return status;
+    bool is_empty = !xattr->removes && xattr->size == 0 && fs_has_dialect(request->fs);
+    xattr->fid = steps_add_walk(request, file, NULL);
     add_clearing_of_setgid(xattr);
-    request_step(request, P9_TXATTRCREATE, xattr->fid)->xattr =
+    steps_add(request, P9_TXATTRCREATE, xattr->fid)->xattr =
         (struct p9_txattr){.name = p9_string_of(xattr->name),
                            .size = xattr->size,
-                           .flags = xattr->flags | (empty ? P9_XATTR_EMPTY : 0)};
+                           .flags = xattr->flags | (is_empty ? P9_XATTR_EMPTY : 0)};
     xattr->moved = 0;
-    send_piece(xattr);
+    return send_piece(xattr);
 }
 
 static const struct request_kind set_kind = {.size = sizeof(struct xattr_request),
@@ -227,26 +252,26 @@ static const struct request_kind set_kind = {.size = sizeof(struct xattr_request
                                              .changes = true,
                                              .only_once = true};
 
-void op_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value, size_t size,
-                 int flags)
+void op_setxattr(const struct call *call, struct inode *inode, const char *name, const char *value,
+                 size_t size, int flags)
 {
-    struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, size);
+    struct xattr_request *xattr = new_xattr(call, &set_kind, inode, name, size);
 
-    if (xattr) {
-        memcpy(xattr->value->data, value, size);
-        xattr->flags = (flags & XATTR_CREATE ? P9_XATTR_CREATE : 0) |
-                       (flags & XATTR_REPLACE ? P9_XATTR_REPLACE : 0);
-        request_start(&xattr->request);
-    }
+    if (!xattr)
+        return;
+    memcpy(xattr->value->data, value, size);
+    xattr->flags = (flags & XATTR_CREATE ? P9_XATTR_CREATE : 0) |
+                   (flags & XATTR_REPLACE ? P9_XATTR_REPLACE : 0);
+    request_start(&xattr->request);
 }
 
-void op_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name)
+void op_removexattr(const struct call *call, struct inode *inode, const char *name)
 {
-    struct xattr_request *xattr = new_xattr(kernel, &set_kind, id, name, 0);
+    struct xattr_request *xattr = new_xattr(call, &set_kind, inode, name, 0);
 
-    if (xattr) {
-        xattr->removes = true;
-        xattr->flags = P9_XATTR_REPLACE;
-        request_start(&xattr->request);
-    }
+    if (!xattr)
+        return;
+    xattr->removes = true;
+    xattr->flags = P9_XATTR_REPLACE;
+    request_start(&xattr->request);
 }

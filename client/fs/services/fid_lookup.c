@@ -1,167 +1,47 @@
 #include "client/fs/services/fid_lookup.h"
 
-#include "client/fs/cache/cache.h"
-#include "client/fs/core/handle.h"
+#include "client/fs/core/path_fid.h"
+#include "client/fs/services/checks.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
-
-enum {
-    /* Directories keep their fids, since their watches go with them. */
-    MOST_WALKED_FILES = 2048,
-};
-
-/* An unopened fid of an inode. */
-struct path {
-    struct path *next;
-    struct fid *fid;
-    uint32_t user;
-    uint64_t directory_moves;
-};
-
-/* Without chains to name the caller, each user needs fids from an attach of its own. */
-static uint32_t user_of(const struct mount *mount, const struct caller *caller)
-{
-    return mount->options->shared && !mount_has_dialect(mount) ? caller->uid : P9_NONUNAME;
-}
-
-static bool is_usable(const struct mount *mount, const struct inode *inode, const struct path *path)
-{
-    return fid_is_current(path->fid) &&
-           (path->directory_moves == mount->directory_moves || inode == mount->root);
-}
-
-static struct path *find_path(const struct request *request, const struct inode *inode)
-{
-    uint32_t user = user_of(request->mount, &request->caller);
-    struct path *path = inode->paths;
-
-    while (path && path->user != user)
-        path = path->next;
-    return path;
-}
-
-static struct fid *open_fid(const struct request *request, const struct inode *inode)
-{
-    const struct mount *mount = request->mount;
-    const struct handle *handle;
-
-    LIST_FOREACH (handle, &inode->handles, link) {
-        if (fid_is_current(handle->fid) &&
-            user_of(mount, &handle->opener) == user_of(mount, &request->caller))
-            return handle->fid;
-    }
-    return NULL;
-}
-
-/* An open fid never loses its file, but only ninepind is sure to take one for everything. */
-static struct fid *known_fid(const struct request *request, const struct inode *inode)
-{
-    const struct mount *mount = request->mount;
-    const struct path *path = find_path(request, inode);
-    struct fid *fid = NULL;
-
-    if (!inode_is_directory(inode) && (mount_has_dialect(mount) || TAILQ_EMPTY(&inode->names)))
-        fid = open_fid(request, inode);
-    return fid ? fid : path && is_usable(mount, inode, path) ? path->fid : NULL;
-}
-
-void fid_lookup_drop(struct mount *mount, struct inode *inode)
-{
-    if (inode->paths && !inode_is_directory(inode)) {
-        TAILQ_REMOVE(&mount->walked_files, inode, walked_link);
-        mount->walked_count--;
-    }
-    while (inode->paths) {
-        struct path *path = inode->paths;
-        inode->paths = path->next;
-        fid_release(path->fid);
-        free(path);
-    }
-}
-
-static struct path *add_path(struct request *request, struct inode *inode)
-{
-    struct mount *mount = request->mount;
-    struct path *path = malloc(sizeof *path);
-
-    if (!path)
-        return NULL;
-    if (!inode->paths && !inode_is_directory(inode)) {
-        if (mount->walked_count == MOST_WALKED_FILES)
-            fid_lookup_drop(mount, TAILQ_FIRST(&mount->walked_files));
-        TAILQ_INSERT_TAIL(&mount->walked_files, inode, walked_link);
-        mount->walked_count++;
-    }
-    *path = (struct path){.next = inode->paths, .user = user_of(mount, &request->caller)};
-    return inode->paths = path;
-}
-
-void fid_lookup_adopt(struct request *request, struct inode *inode, struct fid *fid)
-{
-    struct mount *mount = request->mount;
-    struct path *path = find_path(request, inode);
-
-    /* A directory's watch would end with the fid that it has. */
-    if (path && mount_has_dialect(mount) && inode_is_directory(inode) &&
-        is_usable(mount, inode, path))
-        return;
-    if (!path && !(path = add_path(request, inode)))
-        return;
-    fid_release(path->fid);
-    path->fid = fid_hold(fid);
-    path->directory_moves = mount->directory_moves;
-}
-
-void fid_lookup_note_stale(struct request *request, uint32_t number)
-{
-    struct inode *inodes[] = {request->inode, request->other, request->source,
-                              request->walking_from};
-
-    for (size_t i = 0; i < ARRAY_LENGTH(inodes); i++) {
-        const struct path *path = inodes[i] ? find_path(request, inodes[i]) : NULL;
-        if (path && path->fid->number == number) {
-            fid_lookup_drop(request->mount, inodes[i]);
-            cache_distrust(request->mount, inodes[i]);
-            inodes[i]->watch = WATCH_NONE;
-        }
-    }
-}
 
 static struct fid *add_walk(struct request *request, struct inode *directory, struct fid *from,
                             const char *name)
 {
-    watch_add_step(request, directory, from);
-    struct fid *fid = request_step_walk(request, from, name);
-    if (fid)
-        request_step_getattr(request, fid);
+    steps_add_watch(request, directory, from);
+    struct fid *fid = steps_add_walk(request, from, name);
+    steps_add_getattr(request, fid);
     return fid;
 }
 
-/* The name may be removed while the chain is in flight, so the request gets a copy. */
+/* The dentry may be freed while the chain is in flight, so the request gets a copy of its name. */
 static struct fid *add_walk_by_name(struct request *request, struct inode *inode, struct fid *from)
 {
-    const struct dentry *name = TAILQ_FIRST(&inode->names);
+    const struct dentry *dentry = inode_dentry(inode);
 
     request->walking = inode_hold(inode);
-    request->walking_from = inode_hold(name->directory);
-    memcpy(request->text, name->text, strlen(name->text) + 1);
-    return add_walk(request, name->directory, from, request->text);
+    request->walking_from = inode_hold(dentry->parent);
+    memcpy(request->text, dentry->name, strlen(dentry->name) + 1);
+    return add_walk(request, dentry->parent, from, request->text);
 }
 
 int fid_lookup_confirm(struct request *request, const struct fid *fid, int error)
 {
-    const struct p9_attributes *attributes = request_attributes(request, fid);
+    struct cache *cache = &request->fs->cache;
+    const struct p9_attributes *attributes = steps_attributes(request, fid);
+    bool is_found = attributes && inode_is(request->walking, attributes);
 
-    if (attributes && inode_is(request->walking, attributes))
-        return 0;
     if (!attributes && error != -ENOENT && error != -ENOTDIR)
         return error;
-    struct dentry *name = dentry_find(request->mount, request->walking_from, request->text);
-    if (name && name->inode == request->walking)
-        cache_drop_name(request->mount, name);
-    return -ESTALE;
+    struct dentry *dentry = dentry_find(cache, request->walking_from, request->text);
+    if (dentry && dentry->inode == request->walking) {
+        if (is_found)
+            cache_confirm_dentry(dentry, request->ticket);
+        else
+            cache_drop_dentry(cache, dentry);
+    }
+    return is_found ? 0 : -ESTALE;
 }
 
 static struct fid *newest_fid(const struct request *request)
@@ -169,107 +49,115 @@ static struct fid *newest_fid(const struct request *request)
     return request->fids[request->fid_count - 1];
 }
 
-static void finish_walk(struct request *request, int error)
+static int finish_walk(struct request *request, int error)
 {
     struct fid *fid = newest_fid(request);
-    bool walk_was_stale = error == -ESTALE;
+    int confirmed = fid_lookup_confirm(request, fid, error);
 
-    error = fid_lookup_confirm(request, fid, error);
-    if (!error)
-        fid_lookup_adopt(request, request->walking, fid);
-    /* If that was the wrong name there may be another. */
-    if (!error || (error == -ESTALE && !walk_was_stale))
-        request_start(request);
-    else
-        request_end(request, error);
-}
-
-static void finish_attach(struct request *request, int error)
-{
-    struct mount *mount = request->mount;
-    struct fid *fid = newest_fid(request);
-    const struct p9_attributes *attributes = request_attributes(request, fid);
-
-    if (!attributes || !S_ISDIR(attributes->mode)) {
-        request_end(request, error ? error : -EIO);
-        return;
+    if (confirmed == 0) {
+        path_fid_offer(request->fs, request->walking, &request->caller, fid);
+        return RESTART;
     }
+    /* If it was the name that was wrong, the inode may have another. */
+    return confirmed == -ESTALE && error != -ESTALE ? RESTART : confirmed;
+}
+
+static int finish_attach(struct request *request, int error)
+{
+    struct fs *fs = request->fs;
+    struct fid *fid = newest_fid(request);
+    const struct p9_attributes *attributes = steps_attributes(request, fid);
+
+    if (!attributes || !S_ISDIR(attributes->mode))
+        return error ? error : -EIO;
     /* The root is whatever the server exports under our aname now. */
-    if (!inode_is(mount->root, attributes))
-        inode_become(mount, mount->root, attributes);
-    fid_lookup_adopt(request, mount->root, fid);
-    request_start(request);
+    if (!inode_is(fs->cache.root, attributes))
+        inode_become(&fs->cache, fs->cache.root, attributes);
+    path_fid_offer(fs, fs->cache.root, &request->caller, fid);
+    return RESTART;
 }
 
-static void attach(struct request *request)
+static int attach(struct request *request)
 {
-    uint32_t user = user_of(request->mount, &request->caller);
-    struct fid *fid = request_new_fid(request);
+    uint32_t user = path_fid_user(request->fs, &request->caller);
+    struct fid *fid = steps_new_fid(request);
 
-    if (!fid)
-        return;
-    request_step(request, P9_TATTACH, fid)->attach = (struct p9_tattach){
-        P9_NOFID, p9_string_of(""), p9_string_of(request->mount->options->session.aname),
+    steps_add(request, P9_TATTACH, fid)->attach = (struct p9_tattach){
+        P9_NOFID, p9_string_of(""), p9_string_of(request->fs->settings->session.aname),
         user == P9_NONUNAME ? geteuid() : user};
-    request_step_getattr(request, fid);
-    request_send(request, finish_attach);
+    steps_add_getattr(request, fid);
+    return steps_send(request, finish_attach);
 }
 
-struct fid *fid_lookup(struct request *request, struct inode *inode)
+/* Walks one level down from the nearest ancestor that has a fid. Then the request starts again. */
+static int walk_towards(struct request *request, struct inode *inode)
 {
-    if (!request_is_online(request))
-        return NULL;
-    struct fid *fid = known_fid(request, inode);
-    if (fid)
-        return request_hold_fid(request, fid);
-
-    /* Each start gets one level further down. */
-    request->preparing = true;
-    for (struct dentry *name; (name = TAILQ_FIRST(&inode->names)); inode = name->directory) {
-        if ((fid = known_fid(request, name->directory))) {
-            if (add_walk_by_name(request, inode, request_hold_fid(request, fid)))
-                request_send(request, finish_walk);
-            return NULL;
+    request->is_preparing = true;
+    for (; inode_dentry(inode); inode = inode_dentry(inode)->parent) {
+        struct fid *from =
+            path_fid_find(request->fs, inode_dentry(inode)->parent, &request->caller);
+        if (from) {
+            add_walk_by_name(request, inode, steps_hold_fid(request, from));
+            return steps_send(request, finish_walk);
         }
     }
-    if (inode == request->mount->root)
-        attach(request);
-    else
-        request_end(request, -ESTALE);
-    return NULL;
+    return inode == request->fs->cache.root ? attach(request) : -ESTALE;
 }
 
-struct fid *fid_lookup_name(struct request *request, struct inode *directory, const char *name)
+int fid_lookup(struct request *request, struct inode *inode, struct fid **fid)
 {
-    struct fid *from = fid_lookup(request, directory);
+    int status = check_online(request);
 
-    return from ? add_walk(request, directory, from, name) : NULL;
+    if (status != READY)
+        return status;
+    *fid = path_fid_find(request->fs, inode, &request->caller);
+    if (!*fid)
+        return walk_towards(request, inode);
+    steps_hold_fid(request, *fid);
+    return READY;
 }
 
-struct fid *fid_lookup_by_name(struct request *request, struct inode *inode)
+int fid_lookup_name(struct request *request, struct inode *directory, const char *name,
+                    struct fid **fid)
 {
-    struct fid *from = fid_lookup(request, TAILQ_FIRST(&inode->names)->directory);
+    struct fid *from = NULL;
+    int status = fid_lookup(request, directory, &from);
 
-    return from ? add_walk_by_name(request, inode, from) : NULL;
+    if (status == READY)
+        *fid = add_walk(request, directory, from, name);
+    return status;
 }
 
-static void finish_check(struct request *request, int error)
+int fid_lookup_by_name(struct request *request, struct inode *inode, struct fid **fid)
 {
-    request_end(request, fid_lookup_confirm(request, newest_fid(request), error));
+    struct fid *from = NULL;
+
+    if (!inode_dentry(inode))
+        return -ESTALE;
+    int status = fid_lookup(request, inode_dentry(inode)->parent, &from);
+    if (status == READY)
+        *fid = add_walk_by_name(request, inode, from);
+    return status;
 }
 
-static void start_check(struct request *request)
+static int finish_verifying(struct request *request, int error)
 {
-    if (TAILQ_EMPTY(&request->inode->names))
-        request_end(request, 0);
-    else if (fid_lookup_by_name(request, request->inode))
-        request_send(request, finish_check);
+    return fid_lookup_confirm(request, newest_fid(request), error);
 }
 
-void fid_lookup_check_name(struct mount *mount, struct inode *inode)
+static int start_verifying(struct request *request)
 {
-    static const struct request_kind kind = {.size = sizeof(struct request), .start = start_check};
-    struct request *request = request_new_internal(mount, &kind, inode);
+    struct fid *fid;
+    int status = fid_lookup_by_name(request, request->inode, &fid);
+
+    return status == READY ? steps_send(request, finish_verifying) : status;
+}
+
+void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode)
+{
+    static const struct request_kind kind = {.size = sizeof(struct request),
+                                             .start = start_verifying};
+    struct request *request = request_new_internal(fs, &kind, inode);
 
     if (!request)
         return;

@@ -8,9 +8,9 @@
 #include "client/fs/core/handle.h"
 
 /* Logs it too. The inode is held for as long as it has an error. */
-void late_error_record(struct mount *mount, struct inode *inode, int error);
+void late_error_record(struct fs *fs, struct inode *inode, int error);
 /* For fsync: the error to report, or 0. It counts as reported from then on. */
-int late_error_take(struct mount *mount, struct handle *handle);
+int late_error_take(struct fs *fs, struct handle *handle);
 /* What the file lost no longer matters, as it was emptied or removed. The caller holds the inode.
  */
-void late_error_forget(struct mount *mount, struct inode *inode);
+void late_error_forget(struct fs *fs, struct inode *inode);

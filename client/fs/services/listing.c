@@ -1,44 +1,41 @@
 #include "client/fs/services/listing.h"
-
-#include "client/fs/cache/cache.h"
 #include "client/fs/services/fid_lookup.h"
 #include "proto/codec.h"
 #include "proto/convert.h"
 
 #include <errno.h>
 
-#define LEAST_LIFETIME SECOND /* for one who is in the middle of it */
-#define END_ROOM 512          /* an Rreaddirplus that leaves this much unused is the last */
+#define END_ROOM 512 /* an Rreaddirplus that leaves this much unused is the last */
 
-bool listing_add_opening(struct listing_request *listing)
+int listing_add_opening(struct listing_request *listing)
 {
     struct request *request = &listing->request;
+    struct fid *path = NULL;
 
     if (fid_is_current(request->handle->fid)) {
-        listing->fid = request_hold_fid(request, request->handle->fid);
-        return true;
+        listing->fid = steps_hold_fid(request, request->handle->fid);
+        return READY;
     }
-    const struct fid *path = fid_lookup(request, request->inode);
-    if (!path)
-        return false;
-    watch_add_step(request, request->inode, path);
-    if (!(listing->fid = request_step_walk(request, path, NULL)))
-        return false;
-    request_step_getattr(request, listing->fid);
-    request_step(request, P9_TLOPEN, listing->fid)->open_flags = P9_OPEN_READ;
-    return true;
+    int status = fid_lookup(request, request->inode, &path);
+    if (status != READY)
+        return status;
+    steps_add_watch(request, request->inode, path);
+    listing->fid = steps_add_walk(request, path, NULL);
+    steps_add_getattr(request, listing->fid);
+    steps_add(request, P9_TLOPEN, listing->fid)->open_flags = P9_OPEN_READ;
+    return READY;
 }
 
 int listing_note_opening(struct listing_request *listing, int error)
 {
     struct request *request = &listing->request;
-    const struct p9_attributes *attributes = request_attributes(request, listing->fid);
-    const struct p9_message *opened = request_reply(request, P9_TLOPEN);
+    const struct p9_attributes *attributes = steps_attributes(request, listing->fid);
+    const struct p9_message *opened = steps_reply(request, P9_TLOPEN);
 
     if (attributes && !inode_is(request->inode, attributes))
         return -ESTALE;
     if (attributes)
-        cache_learn(request->mount, request->inode, attributes, request->asked);
+        cache_fill_attributes(&request->fs->cache, request->inode, attributes, request->ticket);
     if (opened) {
         fid_release(request->handle->fid);
         request->handle->fid = fid_hold(listing->fid);
@@ -47,17 +44,18 @@ int listing_note_opening(struct listing_request *listing, int error)
     return error;
 }
 
-void listing_fetch(struct listing_request *listing, size_t size, request_finish_fn *finish)
+int listing_fetch(struct listing_request *listing, size_t size, request_finish_fn *finish)
 {
     struct request *request = &listing->request;
-    const struct session *session = &request->mount->reconnector.session;
+    const struct session *session = fs_session(request->fs);
+    int status = listing_add_opening(listing);
 
-    if (!listing_add_opening(listing))
-        return;
+    if (status != READY)
+        return status;
     uint8_t type = listing->plus && session->dialect ? P9_TREADDIRPLUS : P9_TREADDIR;
-    request_step(request, type, listing->fid)->io =
+    steps_add(request, type, listing->fid)->io =
         (struct p9_io){listing->offset, (uint32_t)MIN(size, chain_data_room(session))};
-    request_send(request, finish);
+    return steps_send(request, finish);
 }
 
 bool listing_is_dots(struct p9_string name)
@@ -85,14 +83,15 @@ int listing_keep(struct listing_request *listing, int error)
     const struct p9_message *step = &request->chain.steps[request->chain.count - 1];
     bool plus = step->type == P9_TREADDIRPLUS;
 
-    if ((error = listing_note_opening(listing, error)))
+    error = listing_note_opening(listing, error);
+    if (error)
         return error;
-    struct p9_payload data = request_reply(request, step->type)->payload;
+    struct p9_payload data = steps_reply(request, step->type)->payload;
     if (!is_sound(data, plus, listing->offset)) {
-        log_limited(&request->mount->log_limit, "the server sent an impossible directory entry");
+        log_limited(&request->fs->log_limit, "the server sent an impossible directory entry");
         return -EIO;
     }
-    struct buffer *buffer = buffer_get(&request->mount->buffers, data.count);
+    struct buffer *buffer = buffer_get(&request->fs->buffers, data.count);
     if (!buffer)
         return -ENOMEM;
     buffer_release(request->handle->listing.buffer);
@@ -102,28 +101,21 @@ int listing_keep(struct listing_request *listing, int error)
         .first_offset = listing->offset,
         .rest = {memcpy(buffer->data, data.data, data.count), data.count},
         .offset = listing->offset,
-        .asked = request->asked,
-        .prefetched = request->handle->listing.prefetching,
+        .ticket = request->ticket,
+        .was_prefetched = request->handle->listing.is_prefetching,
         .user = request->caller.uid,
         .has_attributes = plus,
         .is_last = data.count == 0 || (plus && step->io.count - data.count >= END_ROOM),
     };
-    if (listing->offset == 0)
-        request->inode->listing_expires =
-            cache_entry_expiry(request->mount, request->inode, request->asked);
     return 0;
 }
 
-/* An old entry with attributes would bring back a name that has gone. */
 static bool is_current(const struct listing_request *listing)
 {
     const struct request *request = &listing->request;
-    const struct inode *directory = request->inode;
-    uint64_t asked = request->handle->listing.asked;
 
-    return MAX(directory->entries_changed_at, directory->changed_at) < asked &&
-           (request->arrived < cache_entry_expiry(request->mount, directory, asked) ||
-            (listing->offset != 0 && request->arrived < asked + LEAST_LIFETIME));
+    return cache_has_entries(&request->fs->cache, request->inode, request->handle->listing.ticket,
+                             listing->offset == 0, request->arrival.time);
 }
 
 bool listing_seek(struct listing_request *listing)
@@ -132,7 +124,8 @@ bool listing_seek(struct listing_request *listing)
     struct p9_entry entry;
 
     /* The server may refuse another user whom the kernel lets in. */
-    if (!fetched->buffer || (fetched->prefetched && fetched->user != listing->request.caller.uid))
+    if (!fetched->buffer ||
+        (fetched->was_prefetched && fetched->user != listing->request.caller.uid))
         return false;
     if (listing->offset == 0) {
         fetched->rest = (struct p9_payload){fetched->buffer->data, fetched->count};

@@ -3,7 +3,8 @@
  * A lock that is taken again after a reconnection proves nothing by itself, since another writer
  * may have come and gone. So the file is compared with this stamp. Our own writes move its times
  * too: after each, the stamp is fetched again in the background. Those that the connection's end
- * caught before that leave samples, by which the file can show that the last change was ours. */
+ * caught before that leave samples of their data. If the file holds one, its last change was ours.
+ */
 #pragma once
 
 #include "client/fs/core/request.h"
@@ -28,7 +29,8 @@ enum lock_sample_kind {
 
 struct lock_stamp {
     struct p9_time mtime, ctime;
-    uint64_t size, asked;
+    uint64_t size;
+    struct ticket ticket;
     uint64_t furthest_write; /* its end, among those that the stamp may not include */
     struct lock_sample samples[SAMPLE_KINDS];
     bool is_refreshing;
@@ -44,14 +46,16 @@ enum lock_verdict {
 int lock_stamp_prepare(struct inode *inode);
 
 /* These three do nothing unless the inode has locks. */
-void lock_stamp_learn(struct inode *inode, const struct p9_attributes *attributes, uint64_t asked);
-void lock_stamp_refresh(struct mount *mount, struct inode *inode);
-/* For a request whose transfer is a write. */
+void lock_stamp_learn(struct inode *inode, const struct p9_attributes *attributes,
+                      struct ticket ticket);
+void lock_stamp_refresh(struct fs *fs, struct inode *inode);
+/* For a request whose `io` is a write. */
 void lock_stamp_note_write(const struct request *request, enum lock_sample_kind kind);
 
 /* `found` was fetched after the locks were taken again. With `mode_was_lent`, we have moved ctime
  * ourselves since the reconnection. */
-enum lock_verdict lock_stamp_compare(const struct mount *mount, const struct inode *inode,
+enum lock_verdict lock_stamp_compare(const struct fs *fs, const struct inode *inode,
                                      const struct p9_attributes *found, bool mode_was_lent);
 /* After a good verdict: `found` is the stamp from now on. */
-void lock_stamp_accept(struct inode *inode, const struct p9_attributes *found, uint64_t asked);
+void lock_stamp_accept(struct inode *inode, const struct p9_attributes *found,
+                       struct ticket ticket);

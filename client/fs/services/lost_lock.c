@@ -1,7 +1,4 @@
 #include "client/fs/services/lost_lock.h"
-
-#include "client/fs/cache/cache.h"
-#include "client/fs/core/handle.h"
 #include "client/fs/core/process.h"
 
 #include <stdlib.h>
@@ -21,14 +18,14 @@ static bool believes_in(const struct held_lock *lock, pid_t process)
            is_or_descends_from(process, lock->handle->opener.pid);
 }
 
-static bool is_believer(const struct mount *mount, pid_t thread)
+static bool is_believer(const struct fs *fs, pid_t thread)
 {
     const struct held_lock *lock;
 
-    if (LIST_EMPTY(&mount->lost_locks) || thread == 0)
+    if (LIST_EMPTY(&fs->lost_locks) || thread == 0)
         return false;
     pid_t process = process_of(thread);
-    LIST_FOREACH (lock, &mount->lost_locks, link) {
+    LIST_FOREACH (lock, &fs->lost_locks, link) {
         if (believes_in(lock, process))
             return true;
     }
@@ -41,53 +38,52 @@ bool lost_lock_forbids(const struct request *request)
     const struct caller *caller =
         request->caller.pid || !request->handle ? &request->caller : &request->handle->opener;
 
-    return request->under_lost_lock || is_believer(request->mount, caller->pid);
+    return request->under_lost_lock || is_believer(request->fs, caller->pid);
 }
 
 /* Deferred writes may get their turn only after the holder has unlocked or exited. */
-static void mark_pending_writes(struct mount *mount)
+static void mark_pending_writes(struct fs *fs)
 {
     struct inode *inode;
     struct request *write;
 
-    LIST_FOREACH (inode, &mount->all_inodes, link) {
+    LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
         TAILQ_FOREACH (write, &inode->writes, write_link)
             write->under_lost_lock = lost_lock_forbids(write);
     }
 }
 
-void lost_lock_declare(struct mount *mount, struct handle *handle, const char *why)
+void lost_lock_declare(struct fs *fs, struct handle *handle, const char *why)
 {
     struct inode *inode = handle->inode;
 
-    log_limited(&mount->log_limit, "lost a lock on %s, as %s: its descriptor fails from now on",
+    log_limited(&fs->log_limit, "lost a lock on %s, as %s: its descriptor fails from now on",
                 inode_label(inode), why);
     handle->lost_lock = true;
     handle->opener.pid = process_of(handle->opener.pid);
     for (struct held_lock *lock; (lock = lock_table_find(inode, handle, NULL));) {
         LIST_REMOVE(lock, link);
-        LIST_INSERT_HEAD(&mount->lost_locks, lock, link);
+        LIST_INSERT_HEAD(&fs->lost_locks, lock, link);
         lock->pid = (uint32_t)process_of((pid_t)lock->pid);
     }
-    mark_pending_writes(mount);
-    cache_drop_attributes(mount, inode);
-    cache_drop_data(mount, inode);
+    mark_pending_writes(fs);
+    cache_drop_attributes(&fs->cache, inode);
+    cache_drop_data(&fs->cache, inode);
 }
 
-void lost_lock_unlock(struct mount *mount, const struct inode *inode,
-                      const struct held_lock *unlock)
+void lost_lock_unlock(struct fs *fs, const struct inode *inode, const struct held_lock *unlock)
 {
-    for (struct held_lock *next, *lock = LIST_FIRST(&mount->lost_locks); lock; lock = next) {
+    for (struct held_lock *next, *lock = LIST_FIRST(&fs->lost_locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
         if (lock->handle->inode == inode && lock_table_matches(lock, NULL, &unlock->owner) &&
-            unlock->first <= lock->first && lock->last <= unlock->last) {
+            unlock->range.first <= lock->range.first && lock->range.last <= unlock->range.last) {
             LIST_REMOVE(lock, link);
             free(lock);
         }
     }
 }
 
-void lost_lock_close(struct mount *mount, const struct handle *handle)
+void lost_lock_close(struct fs *fs, const struct handle *handle)
 {
-    lock_table_remove(&mount->lost_locks, handle, NULL);
+    lock_table_remove(&fs->lost_locks, handle, NULL);
 }

@@ -4,13 +4,13 @@
 #pragma once
 
 #include "client/fs/core/lock_table.h"
+#include "client/fs/core/request.h"
 
 /* Gives up all the locks that were taken through the handle, which fails from then on. */
-void lost_lock_declare(struct mount *mount, struct handle *handle, const char *why);
+void lost_lock_declare(struct fs *fs, struct handle *handle, const char *why);
 /* Whether the request's caller made it while it believed in a lost lock. */
 bool lost_lock_forbids(const struct request *request);
 
 /* Forgets those of the inode that `unlock`, with its owner and range, covers. */
-void lost_lock_unlock(struct mount *mount, const struct inode *inode,
-                      const struct held_lock *unlock);
-void lost_lock_close(struct mount *mount, const struct handle *handle);
+void lost_lock_unlock(struct fs *fs, const struct inode *inode, const struct held_lock *unlock);
+void lost_lock_close(struct fs *fs, const struct handle *handle);

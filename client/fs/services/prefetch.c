@@ -1,81 +1,85 @@
 #include "client/fs/services/prefetch.h"
-
+#include "client/fs/services/lister.h"
 #include "client/fs/services/listing.h"
 
-#define SCOUT_SIZE (32 * KIB)
+#include <errno.h>
+
+#define FETCH_SIZE (32 * KIB)
 
 enum {
     /* Of a directory's children, and of its siblings: this bounds the waste for each listing. */
-    SCOUTS_AT_ONCE = 8,
-    HORIZON = MOUNT_LISTERS, /* in names */
+    PREFETCHES_AT_ONCE = 8,
+    DENTRIES_TO_SEARCH = MAX_LISTERS,
 };
 
-/* Most of them end here, and the rest open the directory again. */
-static void finish_scout(struct request *request, int error)
+/* Most listings fit in one fetch, so the directory is closed. A longer one opens it again. */
+static int finish_prefetch(struct request *request, int error)
 {
     struct handle *handle = request->handle;
 
     listing_keep((struct listing_request *)request, error);
     fid_release(handle->fid);
     handle->fid = NULL;
-    request_end(request, 0);
+    return DONE;
 }
 
-static void start_scout(struct request *request)
+static int start_prefetch(struct request *request)
 {
-    listing_fetch((struct listing_request *)request, SCOUT_SIZE, finish_scout);
+    return listing_fetch((struct listing_request *)request, FETCH_SIZE, finish_prefetch);
 }
 
-static void end_scout(struct request *request, int error)
+static void end_prefetch(struct request *request, int error)
 {
     (void)error;
-    request->handle->listing.prefetching = false;
+    request->handle->listing.is_prefetching = false;
     request_wake(&request->inode->waiters);
 }
 
-static void send_scout(struct request *cause, struct inode *directory)
+static void prefetch(struct request *cause, struct inode *directory)
 {
     static const struct request_kind kind = {
-        .size = sizeof(struct listing_request), .start = start_scout, .ended = end_scout};
-    struct handle *handle = handle_for_listing(cause->mount, directory);
-    struct listing_request *scout =
-        handle ? request_new_internal(cause->mount, &kind, directory) : NULL;
+        .size = sizeof(struct listing_request), .start = start_prefetch, .ended = end_prefetch};
+    struct handle *handle = lister_get(cause->fs, directory);
+    struct listing_request *listing =
+        handle ? request_new_internal(cause->fs, &kind, directory) : NULL;
 
-    if (!scout)
+    if (!listing)
         return;
-    scout->plus = true;
-    scout->request.handle = handle_hold(handle);
-    handle->listing.prefetching = true;
-    if (caller_copy(&scout->request.caller, request_caller(cause)) == 0)
-        request_start_soon(&scout->request);
+    listing->plus = true;
+    listing->request.handle = handle_hold(handle);
+    handle->listing.is_prefetching = true;
+    if (caller_copy(&listing->request.caller, steps_caller(cause)) == 0)
+        request_start_soon(&listing->request);
     else
-        request_end(&scout->request, 0);
+        request_refuse(&listing->request, -ENOMEM);
 }
 
 /* Without a watch, what is fetched early would have expired by the time it is wanted. */
-static bool is_worth_it(const struct request *cause, const struct dentry *name)
+static bool is_worth_it(const struct request *cause, const struct dentry *dentry)
 {
-    const struct inode *inode = name->inode;
+    const struct inode *inode = dentry->inode;
 
     return inode && inode_is_directory(inode) && inode->lookups > 0 && !inode->lister &&
-           inode->listing_expires < cause->arrived && inode->watch != WATCH_REFUSED &&
-           name->directory->watch != WATCH_REFUSED;
+           !cache_has_listing(inode, cause->arrival.time) &&
+           cache_watch_state(inode) != WATCH_REFUSED &&
+           cache_watch_state(dentry->parent) != WATCH_REFUSED;
 }
 
-/* Goes round to the names before `first` as well, since a program may sort them. */
-static void scout_from(struct request *cause, const struct dentry *first)
+/* Wraps round to the siblings before `first` as well, since a program may sort them. */
+static void prefetch_from(struct request *cause, const struct dentry *first)
 {
-    const struct dentry *name = first;
+    const struct dentry *dentry = first;
     unsigned sent = 0;
 
-    for (unsigned seen = 0; name && seen < HORIZON && sent < SCOUTS_AT_ONCE; seen++) {
-        if (is_worth_it(cause, name)) {
-            send_scout(cause, name->inode);
+    for (unsigned seen = 0; dentry && seen < DENTRIES_TO_SEARCH && sent < PREFETCHES_AT_ONCE;
+         seen++) {
+        if (is_worth_it(cause, dentry)) {
+            prefetch(cause, dentry->inode);
             sent++;
         }
-        const struct dentry *next = TAILQ_NEXT(name, sibling);
-        name = next ? next : TAILQ_FIRST(&name->directory->children);
-        if (name == first)
+        const struct dentry *next = TAILQ_NEXT(dentry, sibling);
+        dentry = next ? next : TAILQ_FIRST(&dentry->parent->children);
+        if (dentry == first)
             break;
     }
 }
@@ -83,12 +87,12 @@ static void scout_from(struct request *cause, const struct dentry *first)
 void prefetch_around(struct request *request)
 {
     struct inode *directory = request->inode;
-    const struct dentry *name = TAILQ_FIRST(&directory->names);
+    const struct dentry *dentry = inode_dentry(directory);
 
     directory->listed_by = request->caller.pid;
-    if (!name || name->directory->listed_by != request->caller.pid ||
+    if (!dentry || dentry->parent->listed_by != request->caller.pid ||
         request->handle != directory->lister)
         return;
-    scout_from(request, TAILQ_FIRST(&directory->children));
-    scout_from(request, name);
+    prefetch_from(request, TAILQ_FIRST(&directory->children));
+    prefetch_from(request, dentry);
 }

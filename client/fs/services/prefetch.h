@@ -1,5 +1,5 @@
 /* Fetches listings ahead of a program that walks a tree: one that lists a directory whose parent it
- * has listed. A scout's result is only a hint, which any change or failure voids. */
+ * has listed. The result is only a hint, which any change or failure voids. */
 #pragma once
 
 #include "client/fs/core/request.h"

@@ -1,15 +1,19 @@
+/* A recovery opens the file by name, takes the handle's locks again one by one, and then compares
+ * the file with its lock stamp, reading the stamp's samples if need be. */
 #include "client/fs/services/recovery.h"
 
-#include "client/fs/cache/cache.h"
+#include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/lock_stamp.h"
+#include "client/fs/services/lock_steps.h"
 #include "client/fs/services/lost_lock.h"
 #include "proto/convert.h"
 
 #include <errno.h>
 
 /* An open file stays usable whatever its mode: git writes its packs with mode 0444. To open such a
- * file again, its owner's permissions are lent for the moment, by one restore at a time. */
+ * file again, we set its owner's read and write bits for a moment. That is "lending" the mode, and
+ * only one recovery of an inode may do it at a time. */
 enum lending {
     LENDING_UNNEEDED,
     LENDING_WANTED,
@@ -18,13 +22,13 @@ enum lending {
     LENDING_OVER,
 };
 
-struct restore {
+struct recovery {
     struct request request;
     struct fid *fid; /* the request holds it; the handle gets it once it has all the locks */
     const char *problem;
     /* The inode's, before anything was learned on the new connection. */
     struct p9_time mtime;
-    bool written;
+    bool was_written;
 
     enum lending lending;
     uint32_t own_mode;
@@ -35,90 +39,77 @@ struct restore {
     unsigned sample; /* being read */
 };
 
-static void succeed(struct restore *restore)
+static int succeed(struct recovery *recovery)
 {
-    struct handle *handle = restore->request.handle;
+    struct handle *handle = recovery->request.handle;
 
     fid_release(handle->fid);
-    handle->fid = fid_hold(restore->fid);
+    handle->fid = fid_hold(recovery->fid);
     handle->missed_close = handle->unflushed;
-    request_end(&restore->request, 0);
+    return DONE;
 }
 
-static void keep_locks(struct restore *restore)
+static int keep_locks(struct recovery *recovery)
 {
-    lock_stamp_accept(restore->request.inode, &restore->found, restore->request.asked);
-    succeed(restore);
+    lock_stamp_accept(recovery->request.inode, &recovery->found, recovery->request.ticket);
+    return succeed(recovery);
 }
 
-static void lose_locks(struct restore *restore, const char *problem)
+static int lose_locks(struct recovery *recovery, const char *problem)
 {
-    restore->problem = problem;
-    request_end(&restore->request, -EIO);
+    recovery->problem = problem;
+    return -EIO;
 }
 
-static void read_next_sample(struct restore *restore);
+static int read_next_sample(struct recovery *recovery);
 
-static void finish_sample(struct request *request, int error)
+static int finish_sample(struct request *request, int error)
 {
-    struct restore *restore = (struct restore *)request;
-    const struct lock_sample *sample = &request->inode->lock_stamp->samples[restore->sample];
+    struct recovery *recovery = (struct recovery *)request;
+    const struct lock_sample *sample = &request->inode->lock_stamp->samples[recovery->sample];
 
-    if (error) {
-        lose_locks(restore, "the file has changed, and cannot be read to see who did that");
-        return;
-    }
-    struct p9_payload data = request_reply(request, P9_TREAD)->payload;
-    if (data.count == sample->size && memcmp(data.data, sample->data, data.count) == 0) {
-        keep_locks(restore);
-        return;
-    }
-    restore->sample++;
-    read_next_sample(restore);
+    if (error)
+        return lose_locks(recovery, "the file has changed, and cannot be read to see who did that");
+    struct p9_payload data = steps_reply(request, P9_TREAD)->payload;
+    if (data.count == sample->size && memcmp(data.data, sample->data, data.count) == 0)
+        return keep_locks(recovery);
+    recovery->sample++;
+    return read_next_sample(recovery);
 }
 
-/* The handle itself may be write-only. */
-static void read_next_sample(struct restore *restore)
+static int read_next_sample(struct recovery *recovery)
 {
-    struct request *request = &restore->request;
+    struct request *request = &recovery->request;
     const struct lock_sample *samples = request->inode->lock_stamp->samples;
 
-    while (restore->sample < SAMPLE_KINDS && !samples[restore->sample].time)
-        restore->sample++;
-    if (restore->sample == SAMPLE_KINDS) {
-        lose_locks(restore, "the file may have been changed meanwhile");
-        return;
+    while (recovery->sample < SAMPLE_KINDS && !samples[recovery->sample].time)
+        recovery->sample++;
+    if (recovery->sample == SAMPLE_KINDS)
+        return lose_locks(recovery, "the file may have been changed meanwhile");
+    steps_clear(request);
+    /* The handle itself may be write-only. */
+    if (!recovery->reader) {
+        recovery->reader = steps_add_walk(request, recovery->fid, NULL);
+        steps_add(request, P9_TLOPEN, recovery->reader)->open_flags = P9_OPEN_READ;
     }
-    chain_reset(&request->chain);
-    if (!restore->reader) {
-        restore->reader = request_step_walk(request, restore->fid, NULL);
-        if (!restore->reader)
-            return;
-        request_step(request, P9_TLOPEN, restore->reader)->open_flags = P9_OPEN_READ;
-    }
-    request_step(request, P9_TREAD, restore->reader)->io =
-        (struct p9_io){samples[restore->sample].offset, samples[restore->sample].size};
-    request_send(request, finish_sample);
+    steps_add(request, P9_TREAD, recovery->reader)->io =
+        (struct p9_io){samples[recovery->sample].offset, samples[recovery->sample].size};
+    return steps_send(request, finish_sample);
 }
 
-static void judge_file(struct restore *restore)
+static int compare_with_stamp(struct recovery *recovery)
 {
-    struct request *request = &restore->request;
+    struct request *request = &recovery->request;
+    enum lock_verdict verdict = lock_stamp_compare(request->fs, request->inode, &recovery->found,
+                                                   recovery->lending != LENDING_UNNEEDED);
 
-    restore->reader = NULL;
-    restore->sample = 0;
-    switch (lock_stamp_compare(request->mount, request->inode, &restore->found,
-                               restore->lending != LENDING_UNNEEDED)) {
-    case LOCK_FILE_UNCHANGED:
-        keep_locks(restore);
-        break;
-    case LOCK_FILE_CHANGED:
-        lose_locks(restore, "the file may have been changed meanwhile");
-        break;
-    case LOCK_FILE_NEEDS_SAMPLE:
-        read_next_sample(restore);
-        break;
-    }
+    if (verdict == LOCK_FILE_UNCHANGED)
+        return keep_locks(recovery);
+    if (verdict == LOCK_FILE_CHANGED)
+        return lose_locks(recovery, "the file may have been changed meanwhile");
+    recovery->reader = NULL;
+    recovery->sample = 0;
+    return read_next_sample(recovery);
 }
 
 static struct held_lock *next_lock(const struct request *request)
@@ -126,210 +117,196 @@ static struct held_lock *next_lock(const struct request *request)
     struct held_lock *lock;
 
     LIST_FOREACH (lock, &request->inode->locks, link) {
-        if (lock->handle == request->handle && lock->epoch != request->mount->reconnector.epoch)
+        if (lock->handle == request->handle && lock->epoch != request->fs->reconnector.epoch)
             break;
     }
     return lock;
 }
 
-static void regain_locks(struct restore *restore);
+static int regain_locks(struct recovery *recovery);
 
-static void finish_lock(struct request *request, int error)
+static int finish_lock(struct request *request, int error)
 {
-    struct restore *restore = (struct restore *)request;
+    struct recovery *recovery = (struct recovery *)request;
 
-    if (error || request_reply(request, P9_TLOCK)->lock_status != P9_LOCK_SUCCESS) {
-        lose_locks(restore, error ? "the server refuses it" : "another has it now");
-        return;
-    }
-    restore->lock->epoch = request->mount->reconnector.epoch;
-    restore->found = *request_attributes(request, restore->fid);
-    if (next_lock(request))
-        regain_locks(restore);
-    else
-        judge_file(restore);
+    if (error || steps_reply(request, P9_TLOCK)->lock_status != P9_LOCK_SUCCESS)
+        return lose_locks(recovery, error ? "the server refuses it" : "another has it now");
+    recovery->lock->epoch = request->fs->reconnector.epoch;
+    recovery->found = *steps_attributes(request, recovery->fid);
+    return next_lock(request) ? regain_locks(recovery) : compare_with_stamp(recovery);
 }
 
-/* Nothing changes a file's locks while one of its handles is being restored. */
-static void regain_locks(struct restore *restore)
+/* Nothing changes a file's locks while one of its handles is being recovered. */
+static int regain_locks(struct recovery *recovery)
 {
-    struct request *request = &restore->request;
+    struct request *request = &recovery->request;
 
-    restore->lock = next_lock(request);
-    if (!restore->lock) {
-        succeed(restore);
-        return;
-    }
-    chain_reset(&request->chain);
-    lock_table_add_step(request, restore->fid, restore->lock);
-    request_step_getattr(request, restore->fid);
-    request_send(request, finish_lock);
+    recovery->lock = next_lock(request);
+    if (!recovery->lock)
+        return succeed(recovery);
+    steps_clear(request);
+    lock_steps_add(request, recovery->fid, recovery->lock);
+    steps_add_getattr(request, recovery->fid);
+    return steps_send(request, finish_lock);
 }
 
-static void add_open(struct restore *restore)
+static void add_open(struct recovery *recovery)
 {
-    request_step(&restore->request, P9_TLOPEN, restore->fid)->open_flags =
-        restore->request.handle->flags;
+    steps_add(&recovery->request, P9_TLOPEN, recovery->fid)->open_flags =
+        recovery->request.handle->flags;
 }
 
-static void add_chmod(struct restore *restore, uint32_t mode)
+static void add_chmod(struct recovery *recovery, uint32_t mode)
 {
-    request_step(&restore->request, P9_TSETATTR, restore->fid)->setattr =
+    steps_add(&recovery->request, P9_TSETATTR, recovery->fid)->setattr =
         (struct p9_tsetattr){.valid = P9_SETATTR_MODE, .mode = mode};
 }
 
-static void finish_giving_back(struct request *request, int error)
+static int finish_giving_back(struct request *request, int error)
 {
     if (!error)
-        ((struct restore *)request)->lending = LENDING_OVER;
-    request_end(request, -ESTALE);
+        ((struct recovery *)request)->lending = LENDING_OVER;
+    return -ESTALE;
 }
 
-static void finish_lending(struct request *request, int error)
+static int finish_lending(struct request *request, int error)
 {
-    struct restore *restore = (struct restore *)request;
+    struct recovery *recovery = (struct recovery *)request;
 
     if (error && request->chain.completed > 0) {
-        chain_reset(&request->chain);
-        add_chmod(restore, restore->own_mode);
-        request_send(request, finish_giving_back);
-        return;
+        steps_clear(request);
+        add_chmod(recovery, recovery->own_mode);
+        return steps_send(request, finish_giving_back);
     }
-    restore->lending = LENDING_OVER;
-    if (error) {
-        request_end(request, -ESTALE); /* it is not ours */
-        return;
-    }
-    request->handle->iounit = request_reply(request, P9_TLOPEN)->opened.iounit;
-    regain_locks(restore);
+    recovery->lending = LENDING_OVER;
+    if (error)
+        return -ESTALE; /* the first chmod failed, so the file is not ours */
+    request->handle->iounit = steps_reply(request, P9_TLOPEN)->opened.iounit;
+    return regain_locks(recovery);
 }
 
-static void lend_mode(struct restore *restore, const struct p9_attributes *found)
+static int lend_mode(struct recovery *recovery, const struct p9_attributes *found)
 {
-    if (restore->lending != LENDING_BEGUN)
-        restore->own_mode = found->mode & ALLPERMS;
-    restore->lending = LENDING_BEGUN;
-    chain_reset(&restore->request.chain);
-    add_chmod(restore, restore->own_mode | S_IRUSR | S_IWUSR);
-    add_open(restore);
-    add_chmod(restore, restore->own_mode);
-    request_send(&restore->request, finish_lending);
+    if (recovery->lending != LENDING_BEGUN)
+        recovery->own_mode = found->mode & ALLPERMS;
+    recovery->lending = LENDING_BEGUN;
+    steps_clear(&recovery->request);
+    add_chmod(recovery, recovery->own_mode | S_IRUSR | S_IWUSR);
+    add_open(recovery);
+    add_chmod(recovery, recovery->own_mode);
+    return steps_send(&recovery->request, finish_lending);
 }
 
-/* Where the server gives neither birth time nor generation, a new file may have the old one's
- * number. Only times that we moved ourselves can then be excused. */
-static bool may_be_another(const struct restore *restore, const struct p9_attributes *found)
+/* Where the server gives neither birth time nor generation, a new file may have the old one's inode
+ * number. A changed mtime then counts as another file, unless we have written to it ourselves. */
+static bool may_be_another(const struct recovery *recovery, const struct p9_attributes *found)
 {
-    /* diod calls both fields valid, and leaves them 0. ninepind's gen is the mount's. */
+    /* diod calls both fields valid, and leaves them 0. ninepind's gen tags the host's mount. */
     bool has_birth = found->valid & P9_GETATTR_BTIME && found->btime.seconds != 0;
-    bool has_generation = found->valid & P9_GETATTR_GEN && found->gen != 0 &&
-                          !mount_has_dialect(restore->request.mount);
+    bool has_generation =
+        found->valid & P9_GETATTR_GEN && found->gen != 0 && !fs_has_dialect(recovery->request.fs);
 
-    return !has_birth && !has_generation && !restore->written &&
-           !p9_time_equals(found->mtime, restore->mtime);
+    return !has_birth && !has_generation && !recovery->was_written &&
+           !p9_time_equals(found->mtime, recovery->mtime);
 }
 
-static void finish_reopen(struct request *request, int error)
+static int finish_reopen(struct request *request, int error)
 {
-    struct restore *restore = (struct restore *)request;
-    const struct p9_attributes *found = request_attributes(request, restore->fid);
-    int confirmed = fid_lookup_confirm(request, restore->fid, error);
+    struct recovery *recovery = (struct recovery *)request;
+    const struct p9_attributes *found = steps_attributes(request, recovery->fid);
+    int confirmed = fid_lookup_confirm(request, recovery->fid, error);
 
-    if (confirmed == -ESTALE && error != -ESTALE) {
-        request_start(request); /* with its next name */
-    } else if (confirmed || (error && error != -EACCES)) {
-        request_end(request, -ESTALE);
-    } else if (may_be_another(restore, found)) {
-        inode_unhash(request->mount, request->inode);
-        while (!TAILQ_EMPTY(&request->inode->names))
-            cache_drop_name(request->mount, TAILQ_FIRST(&request->inode->names));
-        request_end(request, -ESTALE);
-    } else if (restore->lending != LENDING_UNNEEDED) {
-        lend_mode(restore, found);
-    } else if (error) {
-        restore->lending = LENDING_WANTED;
-        request_start(request); /* the mode that it saw may have been another's loan */
-    } else {
-        request->handle->iounit = request_reply(request, P9_TLOPEN)->opened.iounit;
-        regain_locks(restore);
+    if (confirmed == -ESTALE && error != -ESTALE)
+        return RESTART; /* with its next name */
+    if (confirmed || (error && error != -EACCES))
+        return -ESTALE;
+    if (may_be_another(recovery, found)) {
+        inode_unhash(&request->fs->cache, request->inode);
+        while (inode_dentry(request->inode))
+            cache_drop_dentry(&request->fs->cache, inode_dentry(request->inode));
+        return -ESTALE;
     }
+    if (recovery->lending != LENDING_UNNEEDED)
+        return lend_mode(recovery, found);
+    if (error) {
+        recovery->lending = LENDING_WANTED;
+        return RESTART; /* the mode that it saw may have been lent by another recovery */
+    }
+    request->handle->iounit = steps_reply(request, P9_TLOPEN)->opened.iounit;
+    return regain_locks(recovery);
 }
 
-static void start_restore(struct request *request)
+static int start_recovery(struct request *request)
 {
-    struct restore *restore = (struct restore *)request;
+    struct recovery *recovery = (struct recovery *)request;
     struct inode *inode = request->inode;
 
-    if (restore->lending == LENDING_WANTED) {
-        if (inode->mode_is_lent) {
-            request_wait(request, &inode->waiters);
-            return;
-        }
+    if (recovery->lending == LENDING_WANTED) {
+        if (inode->mode_is_lent)
+            return request_wait(request, &inode->waiters);
         inode->mode_is_lent = true;
-        restore->lending = LENDING_OUR_TURN;
+        recovery->lending = LENDING_OUR_TURN;
     }
-    if (TAILQ_EMPTY(&inode->names)) {
-        request_end(request, -ESTALE);
-        return;
-    }
-    restore->fid = fid_lookup_by_name(request, inode);
-    if (!restore->fid)
-        return;
-    if (restore->lending == LENDING_UNNEEDED)
-        add_open(restore);
-    request_send(request, finish_reopen);
+    int status = fid_lookup_by_name(request, inode, &recovery->fid);
+    if (status != READY)
+        return status;
+    if (recovery->lending == LENDING_UNNEEDED)
+        add_open(recovery);
+    return steps_send(request, finish_reopen);
 }
 
-static void end_restore(struct request *request, int error)
+static void end_recovery(struct request *request, int error)
 {
-    const struct restore *restore = (struct restore *)request;
-    struct mount *mount = request->mount;
+    const struct recovery *recovery = (struct recovery *)request;
+    struct fs *fs = request->fs;
     struct handle *handle = request->handle;
 
-    handle->restoring = false;
-    if (restore->lending > LENDING_WANTED)
+    handle->is_recovering = false;
+    if (recovery->lending > LENDING_WANTED)
         request->inode->mode_is_lent = false;
-    if (restore->lending == LENDING_BEGUN)
-        log_limited(&mount->log_limit, "could not set the mode of %s back to %o",
-                    inode_label(request->inode), restore->own_mode);
+    if (recovery->lending == LENDING_BEGUN)
+        log_limited(&fs->log_limit, "could not set the mode of %s back to %o",
+                    inode_label(request->inode), recovery->own_mode);
     if (error) {
-        handle->restore_error = error;
-        handle->restore_failed_at = clock_now();
+        handle->recovery_error = error;
+        handle->recovery_failed_at = clock_now();
         if (lock_table_find(handle->inode, handle, NULL))
-            lost_lock_declare(mount, handle, restore->problem);
+            lost_lock_declare(fs, handle, recovery->problem);
     }
-    if (request->regains_locks && --mount->regaining_count == 0)
-        request_wake(&mount->offline);
+    fs->regaining_count -= request->regains_locks;
+    if (request->regains_locks && fs->regaining_count == 0)
+        request_wake(&fs->offline);
     request_wake(&handle->inode->waiters);
 }
 
-int recovery_start_handle(struct mount *mount, struct handle *handle)
+/* The inode's waiters are woken when it is over. Returns 0 or -ENOMEM. */
+static int recover(struct fs *fs, struct handle *handle)
 {
     static const struct request_kind kind = {
-        .size = sizeof(struct restore), .start = start_restore, .ended = end_restore};
+        .size = sizeof(struct recovery), .start = start_recovery, .ended = end_recovery};
 
-    if (handle->restoring)
+    if (handle->is_recovering)
         return 0;
-    struct restore *restore = request_new_internal(mount, &kind, handle->inode);
-    if (!restore)
+    struct recovery *recovery = request_new_internal(fs, &kind, handle->inode);
+    if (!recovery)
         return -ENOMEM;
-    struct request *request = &restore->request;
-    restore->problem = "the file cannot be opened again";
-    restore->mtime = handle->inode->attributes.mtime;
-    restore->written = handle->inode->written;
+    struct request *request = &recovery->request;
+    recovery->problem = "the file cannot be opened again";
+    recovery->mtime = handle->inode->attributes.mtime;
+    recovery->was_written = cache_was_written(handle->inode);
     request->handle = handle_hold(handle);
     request->regains_locks = !LIST_EMPTY(&handle->inode->locks);
-    mount->regaining_count += request->regains_locks;
-    handle->restoring = true;
+    fs->regaining_count += request->regains_locks;
+    handle->is_recovering = true;
     int error = caller_copy(&request->caller, &handle->opener);
     if (error)
-        request_end(request, error);
+        request_refuse(request, error);
     else
         request_start_soon(request);
     return error;
 }
 
-void recovery_start_all_handles(struct mount *mount, struct inode *inode)
+void recovery_start(struct fs *fs, struct inode *inode)
 {
     struct handle *handle;
 
@@ -338,8 +315,27 @@ void recovery_start_all_handles(struct mount *mount, struct inode *inode)
     LIST_FOREACH (handle, &inode->handles, link) {
         if (handle->lost_lock || handle->released)
             continue;
+        int error = recover(fs, handle);
         /* A handle without locks can try again at its next use. */
-        if (recovery_start_handle(mount, handle) != 0 && lock_table_find(inode, handle, NULL))
-            lost_lock_declare(mount, handle, "there is no memory");
+        if (error && lock_table_find(inode, handle, NULL))
+            lost_lock_declare(fs, handle, "there is no memory");
     }
+}
+
+int check_open_fid(struct request *request, struct handle *handle, struct fid **fid)
+{
+    int status = check_online(request);
+
+    if (status != READY)
+        return status;
+    if (fid_is_current(handle->fid)) {
+        *fid = steps_hold_fid(request, handle->fid);
+        return READY;
+    }
+    if (handle->lost_lock)
+        return -EIO;
+    if (handle->recovery_failed_at > request->arrival.time)
+        return handle->recovery_error;
+    int error = recover(request->fs, handle);
+    return error ? error : request_wait(request, &handle->inode->waiters);
 }

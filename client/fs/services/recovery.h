@@ -1,9 +1,12 @@
 /* Opens files again on a new connection, by name, and regains their locks. While a locked file is
- * being restored, all other requests wait: see request_is_online. */
+ * being recovered, all other requests wait: see check_online. */
 #pragma once
 
-#include "client/fs/core/handle.h"
+#include "client/fs/core/steps.h"
 
-/* Sets handle->restoring, and wakes the inode's waiters when that ends. Returns 0 or -ENOMEM. */
-int recovery_start_handle(struct mount *mount, struct handle *handle);
-void recovery_start_all_handles(struct mount *mount, struct inode *inode);
+/* For a new connection: starts recovering all the inode's handles. */
+void recovery_start(struct fs *fs, struct inode *inode);
+
+/* A check, as in request.h: sets `*fid` to the handle's open fid, which the request then holds. If
+ * that was of a lost connection, it waits for the handle to be recovered. */
+MUST_USE int check_open_fid(struct request *request, struct handle *handle, struct fid **fid);

@@ -1,179 +1,98 @@
 #include "client/fs/services/watch.h"
-
-#include "client/fs/cache/cache.h"
 #include "client/fs/services/fid_lookup.h"
 #include "proto/codec.h"
-#include "proto/convert.h"
 
 #include <errno.h>
 
 /* Between batches, so that the server can merge the changes of a busy file. */
-#define PACE (8 * MILLISECOND)
-#define REFUSAL_LIFETIME (10 * SECOND)
+#define PAUSE (8 * MILLISECOND)
 #define BATCH_SIZE (64 * KIB)
 
-static bool is_wanted(const struct mount *mount)
+static bool is_wanted(const struct fs *fs)
 {
-    return mount->options->cache == CACHE_AUTO && mount_has_dialect(mount);
+    return fs->settings->cache == CACHE_AUTO && fs_has_dialect(fs);
 }
 
-void watch_add_step(struct request *request, struct inode *directory, const struct fid *fid)
+bool watcher_has_barrier(const struct fs *fs)
 {
-    if (!is_wanted(request->mount) || directory->watch == WATCH_VOUCHED ||
-        (directory->watch == WATCH_REFUSED &&
-         request->arrived < directory->watch_asked + REFUSAL_LIFETIME))
-        return;
-    request->watching = inode_hold(directory);
-    request_step(request, P9_TWATCH, fid)->cookie = directory->key;
+    return is_wanted(fs) && fs_has_feature(fs, P9_FEATURE_BARRIER);
 }
 
-void watch_note_reply(struct request *request)
-{
-    const struct p9_message *reply = request_reply(request, P9_TWATCH);
-    struct inode *directory = request->watching;
-
-    if (!reply || (reply->vouched && directory->watch == WATCH_VOUCHED))
-        return;
-    cache_distrust(request->mount, directory);
-    /* The end of this very watch may have been reported before its start. */
-    bool ended = directory->watch == WATCH_REFUSED && directory->watch_asked > request->asked;
-    directory->watch = reply->vouched && !ended ? WATCH_VOUCHED : WATCH_REFUSED;
-    directory->watch_asked = request->asked;
-}
-
-bool watch_has_barrier(const struct mount *mount)
-{
-    return is_wanted(mount) && mount_has_feature(mount, P9_FEATURE_BARRIER);
-}
-
-void watch_distrust_all(struct mount *mount)
+void watcher_lose_reports(struct fs *fs)
 {
     struct inode *inode;
 
-    LIST_FOREACH (inode, &mount->all_inodes, link) {
-        cache_distrust(mount, inode);
-        /* Before Linux 6.2 a directory's name can only be dropped, which is for those that are
-         * wrong. */
-        if (!mount->device.can_expire && inode_is_directory(inode))
-            fid_lookup_check_name(mount, inode);
-    }
-}
-
-static void apply_to_inode(struct mount *mount, struct inode *inode, const struct p9_change *change)
-{
-    bool data = change->what & P9_CHANGE_DATA;
-
-    /* Our own changes come back too, and by now we usually know their result. */
-    if (!change->attributes.valid || !cache_matches(inode, &change->attributes) ||
-        (data && !LIST_EMPTY(&inode->handles)))
-        cache_drop_attributes(mount, inode);
-    else if (change->what & P9_CHANGE_ATTRIBUTES)
-        inode->changed_at =
-            clock_now(); /* an extended attribute may have changed within one tick */
-    if (data)
-        cache_drop_data(mount, inode);
-}
-
-static void apply_to_entry(struct mount *mount, struct inode *directory, const char *text,
-                           const struct p9_change *change)
-{
-    struct dentry *name = dentry_find(mount, directory, text);
-    bool absent = change->what & P9_CHANGE_ABSENT;
-    bool described = !absent && change->attributes.valid;
-    struct inode *inode = described ? inode_find(mount, &change->attributes) : NULL;
-
-    if (change->what & P9_CHANGE_NAME) {
-        cache_drop_attributes(mount, directory);
-        cache_drop_data(mount, directory);
-    }
-    if (name && name->inode && !absent && !described && !(change->what & P9_CHANGE_NAME))
-        inode = name->inode;
-    else if (name && (name->inode ? name->inode != inode : !absent))
-        cache_drop_name(mount, name);
-    if (!inode)
+    cache_lose_reports(&fs->cache);
+    if (fs->kernel.can_expire)
         return;
-    inode_hold(inode);
-    /* An open file that was moved can then be found again after a reconnection. */
-    if (TAILQ_EMPTY(&inode->names))
-        dentry_set(mount, directory, text, inode);
-    apply_to_inode(mount, inode, change);
-    inode_release(mount, inode);
+    /* Before Linux 6.2 a directory's dentry cannot be expired, only dropped. That does harm, and so
+     * is kept for those that turn out to be wrong. */
+    LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
+        if (inode_is_directory(inode))
+            fid_lookup_verify_dentry(fs, inode);
+    }
 }
 
-static void apply(struct mount *mount, const struct p9_change *change)
+static int apply_batch(struct fs *fs, struct p9_payload rest)
 {
-    struct inode *directory = inode_with_key(mount, change->cookie);
-    char text[P9_NAME_MAX + 1];
+    uint64_t now = clock_now();
+    struct p9_change report;
 
-    if (change->what & P9_CHANGE_OVERFLOW)
-        watch_distrust_all(mount);
-    if (change->what & P9_CHANGE_OVERFLOW || !directory || !inode_is_directory(directory))
-        return;
-    inode_hold(directory);
-    directory->entries_changed_at = clock_now();
-    if (change->what & P9_CHANGE_UNWATCHED) {
-        cache_distrust(mount, directory);
-        directory->watch = WATCH_REFUSED;
-        directory->watch_asked = directory->entries_changed_at;
-    } else if (change->name.length == 0) {
-        apply_to_inode(mount, directory, change);
-    } else if (p9_name_check(change->name) == 0) {
-        memcpy(text, change->name.data, change->name.length);
-        text[change->name.length] = '\0';
-        apply_to_entry(mount, directory, text, change);
+    while (rest.count > 0) {
+        int error = p9_decode_change(&report, &rest);
+        if (error)
+            return error;
+        if (report.what & P9_CHANGE_OVERFLOW)
+            watcher_lose_reports(fs);
+        else
+            cache_apply_report(&fs->cache, &report, now);
     }
-    inode_release(mount, directory);
+    return 0;
 }
 
 static void on_changes(struct rpc_call *call, int error, const struct p9_message *reply)
 {
-    struct mount *mount = CONTAINER_OF(call, struct mount, watcher.call);
-    struct timeval pause = clock_timeval(error ? SECOND : PACE);
-    struct p9_change change;
+    struct fs *fs = CONTAINER_OF(call, struct fs, watcher.call);
+    struct timeval pause = clock_timeval(error ? SECOND : PAUSE);
 
-    mount->watcher.listening = false;
+    fs->watcher.is_listening = false;
     if (error == -ENOTCONN)
         return;
-    mount->statfs.expires = 0;
-    for (struct p9_payload rest = error ? (struct p9_payload){0} : reply->payload;
-         !error && rest.count > 0;) {
-        if (!(error = p9_decode_change(&change, &rest)))
-            apply(mount, &change);
-    }
+    if (!error)
+        error = apply_batch(fs, reply->payload);
     if (error)
-        watch_distrust_all(mount);
+        watcher_lose_reports(fs);
     /* A batch that is nearly full has more behind it. */
-    if (!error && (reply->payload.count > call->request.count / 2 || mount->watcher.hurried > 0))
-        watcher_listen(mount);
+    if (!error && (reply->payload.count > call->request.count / 2 || fs->watcher.hurried > 0))
+        watcher_listen(fs);
     else
-        evtimer_add(mount->watcher.pause, &pause);
+        evtimer_add(fs->watcher.pause, &pause);
 }
 
-void watcher_listen(struct mount *mount)
+void watcher_listen(struct fs *fs)
 {
-    struct session *session = &mount->reconnector.session;
-    struct watcher *watcher = &mount->watcher;
+    struct session *session = fs_session(fs);
 
-    if (watcher->listening || mount->reconnector.state != RECONNECTOR_UP || mount->stopping ||
-        !is_wanted(mount))
+    if (fs->watcher.is_listening || fs->reconnector.state != RECONNECTOR_UP || fs->stopping ||
+        !is_wanted(fs))
         return;
-    watcher->listening = true;
-    watcher->call = (struct rpc_call){
+    fs->watcher.is_listening = true;
+    fs->watcher.call = (struct rpc_call){
         .request = {.type = P9_TCHANGES,
                     .count = (uint32_t)MIN(BATCH_SIZE, session_io_size(session, 0))},
         .done = on_changes};
-    rpc_submit(session->rpc, &watcher->call);
+    rpc_submit(session->rpc, &fs->watcher.call);
 }
 
-void watcher_hurry(struct mount *mount)
+void watcher_hurry(struct fs *fs)
 {
-    mount->watcher.hurried++;
-    watcher_listen(mount);
+    fs->watcher.hurried++;
+    watcher_listen(fs);
 }
 
-void watcher_relax(struct mount *mount)
+void watcher_relax(struct fs *fs)
 {
-    mount->watcher.hurried--;
+    fs->watcher.hurried--;
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *context)
@@ -182,14 +101,8 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
     watcher_listen(context);
 }
 
-int watcher_open(struct mount *mount)
+int watcher_open(struct fs *fs)
 {
-    mount->watcher.pause = evtimer_new(mount->base, on_pause_over, mount);
-    return mount->watcher.pause ? 0 : -ENOMEM;
-}
-
-void watcher_close(struct watcher *watcher)
-{
-    if (watcher->pause)
-        event_free(watcher->pause);
+    fs->watcher.pause = evtimer_new(fs->base, on_pause_over, mount);
+    return fs->watcher.pause ? 0 : -ENOMEM;
 }

@@ -1,0 +1,78 @@
+/* Tickets, and for how long an answer may be kept. */
+#include "client/fs/cache/rules.h"
+
+#define LOOSE_LIFETIME (3600 * SECOND)
+/* Where a watch is possible but did not cover the answer. Asking again soon starts the watch. */
+#define BRIEF_LIFETIME (30 * MILLISECOND)
+
+void cache_init(struct cache *cache, const struct cache_hooks *hooks, void *context)
+{
+    *cache = (struct cache){.hooks = hooks, .context = context};
+    TAILQ_INIT(&cache->negative_dentries);
+    TAILQ_INIT(&cache->uncovered);
+}
+
+void cache_set_policy(struct cache *cache, struct cache_policy policy)
+{
+    cache->policy = policy;
+}
+
+struct ticket cache_begin(struct cache *cache, uint64_t now)
+{
+    return (struct ticket){next_sequence(cache), now};
+}
+
+/* A server runs requests in any order. So the watch covers the chain that began with its Twatch,
+ * and what was sent after the reply, but nothing that was sent in between. */
+bool watch_covers(const struct inode *directory, struct ticket ticket)
+{
+    const struct directory_state *state = &directory->cached.directory;
+
+    return state->watch == WATCH_ACTIVE &&
+           (ticket.sequence == state->watch_token || ticket.sequence > state->watch_since);
+}
+
+const struct inode *watcher_of(const struct inode *inode)
+{
+    const struct dentry *dentry = inode_dentry(inode);
+
+    /* inotify does not tell a directory's parent when entries change its times. */
+    if (inode_is_directory(inode))
+        return inode;
+    if (!dentry)
+        return NULL;
+    /* By an unchecked name in a watched directory, the file may have left that directory. */
+    bool may_have_left =
+        dentry->parent->cached.directory.watch == WATCH_ACTIVE && !dentry->cached.is_watched;
+    return may_have_left ? NULL : dentry->parent;
+}
+
+bool barrier_covers(const struct cache *cache, const struct inode *directory, struct ticket ticket)
+{
+    return cache->policy.has_barrier && directory && watch_covers(directory, ticket);
+}
+
+uint64_t expiry_under(const struct cache *cache, const struct inode *directory,
+                      struct ticket ticket)
+{
+    if (cache->policy.mode == CACHE_NONE)
+        return 0;
+    if (cache->policy.mode == CACHE_LOOSE)
+        return ticket.time + LOOSE_LIFETIME;
+    if (ticket.sequence < cache->lock_granted && !barrier_covers(cache, directory, ticket))
+        return 0;
+    if (directory && watch_covers(directory, ticket))
+        return ticket.time + WATCHED_LIFETIME;
+    bool is_refused = directory && directory->cached.directory.watch == WATCH_REFUSED;
+    if (is_refused || !cache->policy.has_watches)
+        return ticket.time + UNWATCHED_LIFETIME;
+    return ticket.time + BRIEF_LIFETIME;
+}
+
+uint64_t entry_expiry(const struct cache *cache, const struct inode *directory,
+                      struct ticket ticket)
+{
+    if (directory->cached.directory.entries_changed > ticket.sequence)
+        return 0;
+    return expiry_under(cache, directory, ticket);
+}

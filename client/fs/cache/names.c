@@ -1,0 +1,229 @@
+/* Dentries, positive and negative.
+ *
+ * A change report is compared with our dentry, so ours must match any that the kernel still trusts.
+ * Whenever one of ours is replaced or removed behind the kernel's back, the kernel's is expired. */
+#include "client/fs/cache/rules.h"
+
+enum {
+    MAX_NEGATIVE_DENTRIES = 65536, /* the kernel does not say when it forgets one */
+};
+
+/* FUSE_EXPIRE_ONLY has the kernel look a name up again, and keep its dentry if the answer is the
+ * same. Without it a dentry can only be dropped, which for a directory detaches the mounts below it
+ * and cuts off the processes inside. */
+static void expire(struct cache *cache, struct inode *parent, const char *name,
+                   const struct inode *inode)
+{
+    if (cache->policy.can_expire || !inode || !inode_is_directory(inode))
+        cache_expire_name(cache, parent, name);
+}
+
+void cache_expire_name(struct cache *cache, struct inode *parent, const char *name)
+{
+    cache->hooks->drop_name(cache->context, parent, name, cache->policy.can_expire);
+}
+
+void expire_dentry(struct cache *cache, const struct dentry *dentry)
+{
+    expire(cache, dentry->parent, dentry->name, dentry->inode);
+}
+
+void cache_drop_dentry(struct cache *cache, struct dentry *dentry)
+{
+    /* The kernel may have filled a negative dentry since, by a rename that we have yet to answer.
+     */
+    bool expire_only = !dentry->inode && cache->policy.can_expire;
+
+    cache->hooks->drop_name(cache->context, dentry->parent, dentry->name, expire_only);
+    if (dentry->inode)
+        cache_drop_attributes(cache, dentry->inode);
+    dentry_remove(cache, dentry);
+}
+
+static void limit_negative_dentries(struct cache *cache)
+{
+    if (cache->negative_count > MAX_NEGATIVE_DENTRIES)
+        cache_drop_dentry(cache, TAILQ_FIRST(&cache->negative_dentries));
+}
+
+/* Comes before recording that a name leads to `successor`, which may be NULL. The report of that
+ * change will find our dentry up to date, so what it would have done is done here. */
+static void retire_predecessors(struct cache *cache, struct inode *parent, const char *name,
+                                const struct inode *successor, bool is_ours, struct ticket ticket)
+{
+    const struct dentry *old = dentry_find(cache, parent, name);
+
+    if (old && old->inode == successor)
+        return;
+    if (old && old->inode)
+        cache_drop_attributes(cache, old->inode);
+    if (old && !is_ours && old->cached.expires > ticket.time)
+        expire(cache, parent, name, successor);
+    /* A directory has one name, so this takes its last one away. */
+    const struct dentry *last =
+        successor && inode_is_directory(successor) ? inode_dentry(successor) : NULL;
+    if (last && last->cached.expires > ticket.time)
+        expire_dentry(cache, last);
+}
+
+void cache_confirm_dentry(struct dentry *dentry, struct ticket ticket)
+{
+    const struct inode *parent = dentry->parent;
+
+    if (watch_covers(parent, ticket) && parent->cached.directory.entries_changed < ticket.sequence)
+        dentry->cached.is_watched = true;
+}
+
+/* Returns until when the kernel may trust the dentry. */
+static uint64_t tell_dentry(struct cache *cache, struct dentry *dentry, struct ticket ticket)
+{
+    uint64_t expires = entry_expiry(cache, dentry->parent, ticket);
+
+    cache_confirm_dentry(dentry, ticket);
+    dentry->cached.expires = MAX(dentry->cached.expires, expires);
+    track_dentry(cache, dentry, ticket, expires);
+    return expires;
+}
+
+static int fill_name(struct cache *cache, struct inode *parent, const char *name, bool is_ours,
+                     struct ticket ticket, struct cache_entry *entry)
+{
+    struct dentry *dentry;
+
+    retire_predecessors(cache, parent, name, entry->inode, is_ours, ticket);
+    int error = dentry_set(cache, parent, name, entry->inode, &dentry);
+    if (error)
+        return error;
+    dentry->cached.is_ours |= is_ours;
+    entry->name_expires = tell_dentry(cache, dentry, ticket);
+    /* The change that outdated the name may have been to this very file. */
+    if (entry->name_expires == 0)
+        entry->inode->cached.changed =
+            MAX(entry->inode->cached.changed, parent->cached.directory.entries_changed);
+    return 0;
+}
+
+static int fill(struct cache *cache, struct inode *parent, const char *name, bool is_ours,
+                const struct p9_attributes *attributes, struct ticket ticket,
+                struct cache_entry *entry)
+{
+    struct inode *inode;
+    int error = inode_obtain(cache, attributes, &inode);
+
+    if (error)
+        return error;
+    *entry = (struct cache_entry){.inode = inode};
+    if (name)
+        error = fill_name(cache, parent, name, is_ours, ticket, entry);
+    if (!error) {
+        cache_fill_attributes(cache, inode, attributes, ticket);
+        entry->attributes_expire = cache_tell_attributes(cache, inode, ticket);
+        inode->lookups++;
+    }
+    inode_release(cache, inode);
+    return error;
+}
+
+int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name,
+                     const struct p9_attributes *attributes, struct ticket ticket,
+                     struct cache_entry *entry)
+{
+    return fill(cache, parent, name, false, attributes, ticket, entry);
+}
+
+int cache_note_created(struct cache *cache, struct inode *parent, const char *name,
+                       const struct p9_attributes *attributes, struct ticket ticket,
+                       struct cache_entry *entry)
+{
+    return fill(cache, parent, name, true, attributes, ticket, entry);
+}
+
+/* A listing may have been fetched long before the kernel asks for it, and the kernel would then
+ * take its attributes over newer ones, even those of an open. */
+bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attributes *attributes,
+                             struct ticket ticket)
+{
+    const struct inode *inode = inode_with_key(cache, inode_key(attributes));
+
+    if (!inode)
+        return cache->unknown_changed > ticket.sequence;
+    return cache_changed_since(inode, ticket) ||
+           (inode->cached.filled > ticket.sequence && !attributes_match(inode, attributes));
+}
+
+uint64_t cache_fill_negative(struct cache *cache, struct inode *parent, const char *name,
+                             struct ticket ticket)
+{
+    struct dentry *dentry = dentry_find(cache, parent, name);
+
+    retire_predecessors(cache, parent, name, NULL, false, ticket);
+    if (entry_expiry(cache, parent, ticket) == 0) {
+        if (dentry && dentry->inode)
+            dentry_remove(cache, dentry);
+        return 0;
+    }
+    if (dentry_set(cache, parent, name, NULL, &dentry) != 0)
+        return 0;
+    uint64_t expires = tell_dentry(cache, dentry, ticket);
+    limit_negative_dentries(cache);
+    return expires;
+}
+
+void cache_note_removed(struct cache *cache, struct inode *parent, const char *name)
+{
+    struct dentry *dentry = dentry_find(cache, parent, name);
+    bool was_known = dentry && dentry->inode;
+
+    dentry_remove(cache, dentry);
+    /* Unless the report of this is known for ours, it costs all hard links their attributes. */
+    if (!was_known || LIST_EMPTY(&cache->multiply_linked) ||
+        parent->cached.directory.watch != WATCH_ACTIVE)
+        return;
+    if (dentry_set(cache, parent, name, NULL, &dentry) == 0) {
+        dentry->cached.is_ours = true;
+        limit_negative_dentries(cache);
+    }
+}
+
+void cache_note_unlinked(struct cache *cache, struct inode *inode)
+{
+    cache_note_change(cache, inode);
+    if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
+        inode_unhash(cache, inode);
+        inode->attributes.nlink = 0;
+    } else {
+        inode->attributes.nlink--;
+    }
+}
+
+void cache_note_moved(struct cache *cache, struct inode *parent, const char *name,
+                      struct inode *inode, struct ticket ticket)
+{
+    struct dentry *dentry;
+
+    if (inode)
+        cache_note_change(cache, inode);
+    if (!inode || dentry_set(cache, parent, name, inode, &dentry) != 0) {
+        /* The kernel now has a dentry of which there is no record to compare reports with. */
+        dentry_remove(cache, dentry_find(cache, parent, name));
+        cache->hooks->drop_name(cache->context, parent, name, false);
+        return;
+    }
+    dentry->cached.is_ours = true;
+    tell_dentry(cache, dentry, ticket);
+    /* The kernel's timeouts were granted for the old name, under another watch or an earlier state
+     * of this one. */
+    bool is_watched = watch_covers(parent, ticket) && entry_expiry(cache, parent, ticket) != 0;
+    if (cache->policy.mode == CACHE_AUTO && cache->policy.has_watches && !is_watched) {
+        expire_dentry(cache, dentry);
+        drop_kernel_attributes(cache, inode);
+    }
+}
+
+void cache_note_entries(struct cache *cache, struct inode *directory,
+                        const struct p9_attributes *after, struct ticket ticket)
+{
+    cache_note_result(cache, directory, after, ticket);
+    directory->cached.directory.entries_changed = next_sequence(cache);
+    directory->cached.directory.listing_expires = 0;
+}

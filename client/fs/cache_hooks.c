@@ -1,0 +1,71 @@
+#include "client/fs/cache_hooks.h"
+
+#include "client/fs/core/cookie.h"
+#include "client/fs/core/path_fid.h"
+#include "client/fs/services/lock_stamp.h"
+
+#include <stdlib.h>
+
+static void drop_attributes(void *context, struct inode *inode)
+{
+    struct fs *fs = context;
+
+    fs->frontend->ops->drop_attributes(fs->frontend, inode);
+}
+
+static void drop_pages(void *context, struct inode *inode)
+{
+    struct fs *fs = context;
+
+    fs->frontend->ops->drop_pages(fs->frontend, inode);
+}
+
+static void drop_name(void *context, struct inode *directory, const char *name, bool expire_only)
+{
+    struct fs *fs = context;
+
+    fs->frontend->ops->drop_name(fs->frontend, directory, name, expire_only);
+}
+
+static bool is_dropping_pages(void *context, struct inode *inode, uint64_t since)
+{
+    struct fs *fs = context;
+
+    return fs->frontend->ops->is_dropping_pages(fs->frontend, inode, since);
+}
+
+static void filled(void *context, struct inode *inode, const struct p9_attributes *attributes,
+                   struct ticket ticket)
+{
+    (void)context;
+    lock_stamp_learn(inode, attributes, ticket);
+}
+
+static void changed(void *context, struct inode *inode)
+{
+    lock_stamp_refresh(context, inode);
+}
+
+/* Another server's fid may be no more than the path that it was walked by. */
+static void lost_name(void *context, struct inode *inode)
+{
+    if (!fs_has_dialect(context))
+        path_fid_drop_all(context, inode);
+}
+
+static void freeing(void *context, struct inode *inode)
+{
+    path_fid_drop_all(context, inode);
+    cookie_jar_free(inode->cookies);
+    free(inode->lock_stamp);
+    free(inode->link_target);
+}
+
+const struct cache_hooks fs_cache_hooks = {.drop_attributes = drop_attributes,
+                                           .drop_pages = drop_pages,
+                                           .drop_name = drop_name,
+                                           .is_dropping_pages = is_dropping_pages,
+                                           .filled = filled,
+                                           .changed = changed,
+                                           .lost_name = lost_name,
+                                           .freeing = freeing};

@@ -1,0 +1,183 @@
+/* MKNOD, MKDIR, SYMLINK and LINK. See new_name.h. */
+#include "client/fs/ops/new_name.h"
+#include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
+#include "client/fs/services/describe.h"
+#include "client/fs/services/fid_lookup.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+struct making {
+    struct new_name new_name;
+    uint8_t type; /* of the message that does it */
+    dev_t device;
+    char *link_target;
+};
+
+static int finish_make(struct request *request, int error)
+{
+    struct new_name *new_name = (struct new_name *)request;
+    struct cache_entry entry;
+
+    if (request->source)
+        cache_note_change(&request->fs->cache, request->source);
+    error = new_name_note_result(new_name, error, &entry);
+    if (!error)
+        answer_entry(request, &entry, new_name->fid);
+    return error;
+}
+
+static bool is_as_asked(const struct making *making, const struct p9_attributes *found)
+{
+    const struct request *request = &making->new_name.request;
+    const struct p9_message *link = steps_reply(request, P9_TREADLINK);
+    bool is_device = S_ISCHR(found->mode) || S_ISBLK(found->mode);
+
+    switch (making->type) {
+    case P9_TLINK:
+        return inode_is(request->source, found);
+    case P9_TSYMLINK:
+        return link && p9_string_is(link->target, making->link_target);
+    case P9_TMKDIR:
+        return new_name_has_mode(&making->new_name, found) && found->nlink <= 2;
+    default:
+        return new_name_has_mode(&making->new_name, found) && found->nlink == 1 &&
+               found->size == 0 && (!is_device || found->rdev == making->device);
+    }
+}
+
+static int finish_resolving_doubt(struct request *request, int error)
+{
+    struct making *making = (struct making *)request;
+    const struct p9_attributes *found = steps_attributes(request, making->new_name.fid);
+
+    if (found && is_as_asked(making, found))
+        return finish_make(request, 0);
+    cache_note_entries(&request->fs->cache, request->inode, NULL, request->ticket);
+    if (error != -ENOENT)
+        return -EIO;
+    request->in_doubt = false;
+    return RESTART;
+}
+
+static int resolve_doubt(struct making *making)
+{
+    struct new_name *new_name = &making->new_name;
+    struct request *request = &new_name->request;
+    int status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
+
+    if (status != READY)
+        return status;
+    if (making->type == P9_TSYMLINK)
+        steps_add(request, P9_TREADLINK, new_name->fid);
+    return steps_send(request, finish_resolving_doubt);
+}
+
+static struct p9_tcreate describe(const struct making *making)
+{
+    struct p9_tcreate create = new_name_describe(&making->new_name);
+
+    create.target = p9_string_of(making->link_target ? making->link_target : "");
+    if (making->type == P9_TMKNOD)
+        create.mode |= making->new_name.mode & S_IFMT;
+    create.major = major(making->device);
+    create.minor = minor(making->device);
+    return create;
+}
+
+static int start_make(struct request *request)
+{
+    struct making *making = (struct making *)request;
+    struct new_name *new_name = &making->new_name;
+    struct fid *source = NULL;
+
+    new_name->directory_fid = NULL;
+    if (request->in_doubt)
+        return resolve_doubt(making);
+    /* A directory's "writes" are its abandoned changes. */
+    int status = check_writes(request, request->inode);
+    if (status == READY)
+        status = check_writes(request, request->source);
+    if (status == READY && request->source)
+        status = fid_lookup(request, request->source, &source);
+    if (status == READY)
+        status = fid_lookup(request, request->inode, &new_name->directory_fid);
+    if (status != READY)
+        return status;
+
+    steps_add_watch(request, request->inode, new_name->directory_fid);
+    struct p9_message *step = steps_add(request, making->type, new_name->directory_fid);
+    if (source)
+        step->link = (struct p9_tlink){source->number, p9_string_of(new_name->name)};
+    else
+        step->create = describe(making);
+    new_name->fid = steps_add_walk(request, new_name->directory_fid, new_name->name);
+    steps_add_getattr(request, new_name->fid);
+    steps_add_directory_refresh(request, new_name->directory_fid);
+    return steps_send(request, finish_make);
+}
+
+static void end_make(struct request *request, int error)
+{
+    new_name_end(request, error);
+    free(((struct making *)request)->link_target);
+}
+
+static struct making *new_making(const struct call *call, struct inode *parent, const char *name,
+                                 uint8_t type, mode_t mode)
+{
+    static const struct request_kind kind = {.size = sizeof(struct making),
+                                             .start = start_make,
+                                             .ended = end_make,
+                                             .changes = true,
+                                             .only_once = true};
+    struct making *making = new_name_request(call, &kind, parent, name, mode);
+
+    if (making)
+        making->type = type;
+    return making;
+}
+
+void op_mknod(const struct call *call, struct inode *parent, const char *name, mode_t mode,
+              dev_t device)
+{
+    struct making *making = new_making(call, parent, name, P9_TMKNOD, mode);
+
+    if (!making)
+        return;
+    making->device = device;
+    request_start(&making->new_name.request);
+}
+
+void op_mkdir(const struct call *call, struct inode *parent, const char *name, mode_t mode)
+{
+    struct making *making = new_making(call, parent, name, P9_TMKDIR, mode | S_IFDIR);
+
+    if (making)
+        request_start(&making->new_name.request);
+}
+
+void op_symlink(const struct call *call, struct inode *parent, const char *name, const char *target)
+{
+    struct making *making = new_making(call, parent, name, P9_TSYMLINK, S_IFLNK);
+
+    if (!making)
+        return;
+    making->link_target = strdup(target);
+    if (making->link_target)
+        request_start(&making->new_name.request);
+    else
+        request_refuse(&making->new_name.request, -ENOMEM);
+}
+
+void op_link(const struct call *call, struct inode *parent, const char *name, struct inode *source)
+{
+    struct making *making = new_making(call, parent, name, P9_TLINK, 0);
+
+    if (!making)
+        return;
+    making->new_name.request.source = inode_hold(source);
+    request_start(&making->new_name.request);
+}

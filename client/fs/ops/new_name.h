@@ -1,0 +1,29 @@
+/* What the requests that make a name have in common: create.c and mknod.c.
+ *
+ * If a connection ends before the reply, such a request is in doubt, and looks at the name. The
+ * file is made again only if it is absent, and taken for ours only if it is just what was asked
+ * for. */
+#pragma once
+
+#include "client/fs/core/steps.h"
+
+struct new_name {
+    struct request request; /* its inode is the directory */
+    mode_t mode, umask;
+    struct fid *directory_fid, *fid;
+    char name[P9_NAME_MAX + 1];
+};
+
+/* As request_new, for a struct that begins with a new_name. */
+void *new_name_request(const struct call *call, const struct request_kind *kind,
+                       struct inode *parent, const char *name, mode_t mode);
+
+/* The body of Tlcreate, Tmknod, Tmkdir or Tsymlink, less what is particular to each. */
+struct p9_tcreate new_name_describe(const struct new_name *new_name);
+/* Whether a file that was found has the type that was asked for, and no more permissions. */
+bool new_name_has_mode(const struct new_name *new_name, const struct p9_attributes *found);
+/* Tells the cache what has come of the chain, whatever that is. If `fid` got attributes, it fills
+ * in `entry` and returns 0 or a negative errno; else it returns `error`. */
+int new_name_note_result(struct new_name *new_name, int error, struct cache_entry *entry);
+/* For the kind's `ended`. */
+void new_name_end(struct request *request, int error);

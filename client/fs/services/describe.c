@@ -1,0 +1,51 @@
+#include "client/fs/services/describe.h"
+
+#include "client/fs/core/path_fid.h"
+#include "proto/convert.h"
+
+/* Programs size their buffers by st_blksize, and each of their calls is a trip through here. */
+#define PREFERRED_IO_SIZE (128 * KIB)
+
+struct attributes_answer describe_attributes(const struct fs *fs, const struct inode *inode,
+                                             uint64_t expires)
+{
+    const struct fs_settings *settings = fs->settings;
+    const struct p9_attributes *attributes = &inode->attributes;
+    struct stat status = {
+        .st_ino = attributes->qid.path,
+        .st_mode = attributes->mode,
+        .st_nlink = (nlink_t)attributes->nlink,
+        .st_uid = settings->uid == SETTINGS_NO_ID ? attributes->uid : settings->uid,
+        .st_gid = settings->gid == SETTINGS_NO_ID ? attributes->gid : settings->gid,
+        .st_rdev = attributes->rdev,
+        .st_size = (off_t)attributes->size,
+        .st_blksize = S_ISREG(attributes->mode) ? PREFERRED_IO_SIZE : 4 * KIB,
+        .st_blocks = (blkcnt_t)attributes->blocks,
+        .st_atim = p9_time_to_host(attributes->atime),
+        .st_mtim = p9_time_to_host(attributes->mtime),
+        .st_ctim = p9_time_to_host(attributes->ctime),
+    };
+    /* diod calls the field valid, and leaves it 0. */
+    bool has_birth_time = attributes->valid & P9_GETATTR_BTIME && attributes->btime.seconds != 0;
+
+    return (struct attributes_answer){status, has_birth_time, p9_time_to_host(attributes->btime),
+                                      expires};
+}
+
+struct entry_answer describe_entry(const struct fs *fs, const struct cache_entry *entry)
+{
+    return (struct entry_answer){entry->inode, entry->name_expires,
+                                 describe_attributes(fs, entry->inode, entry->attributes_expire)};
+}
+
+void answer_entry(struct request *request, const struct cache_entry *entry, struct fid *fid)
+{
+    struct fs *fs = request->fs;
+
+    open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time,
+                           entry->inode);
+    path_fid_offer(fs, entry->inode, &request->caller, fid);
+    if (!request_answer(request,
+                        &(struct answer){ANSWER_ENTRY, .entry = describe_entry(fs, entry)}))
+        inode_forget(&fs->cache, entry->inode, 1);
+}
