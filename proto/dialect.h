@@ -21,6 +21,7 @@ enum p9_feature {
     P9_FEATURE_BARRIER = 0x4,      /* Tbarrier */
     P9_FEATURE_UMASK = 0x8,        /* a new file's mode carries the umask: see P9_UMASK_SHIFT */
     P9_FEATURE_CLOSE_WRITE = 0x10, /* Rchanges has P9_CHANGE_CLOSE_WRITE */
+    P9_FEATURE_TMPFILE = 0x20,     /* Ttmpfile */
     P9_FEATURES = 0x1f,
 };
 
@@ -29,6 +30,9 @@ enum p9_feature {
 #define P9_GETATTR_SETTLED (UINT64_C(1) << 62)
 /* Likewise, in Rreaddirplus: the file has no ACL, neither for access nor as a default. */
 #define P9_GETATTR_NO_ACL (UINT64_C(1) << 61)
+/* Likewise: the file's list of extended attributes is empty, or is just security.selinux. */
+#define P9_GETATTR_NO_XATTRS (UINT64_C(1) << 60)
+#define P9_GETATTR_ONLY_LABEL (UINT64_C(1) << 59)
 
 enum {
     P9_LOCK_FLOCK = 0x100,  /* Tlock: flock(2) on the fid's open file; range and owner are unused */

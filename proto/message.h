@@ -74,6 +74,7 @@ enum p9_type {
     P9_TACCESS = 224, P9_RACCESS,
     P9_TFFLUSH = 226, P9_RFFLUSH,
     P9_TBARRIER = 228, P9_RBARRIER,
+    P9_TTMPFILE = 230, P9_RTMPFILE,
 };
 /* clang-format on */
 

@@ -11,7 +11,7 @@ enum {
     INODES_WORTH_A_TRIM = 4096,
 };
 
-_Static_assert(offsetof(struct dentry, dentry) ==
+_Static_assert(offsetof(struct dentry, name) ==
                    offsetof(struct dentry, parent) + sizeof(struct inode *),
                "the parent and the name form one key");
 

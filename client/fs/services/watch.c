@@ -103,6 +103,6 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
 
 int watcher_open(struct fs *fs)
 {
-    fs->watcher.pause = evtimer_new(fs->base, on_pause_over, mount);
+    fs->watcher.pause = evtimer_new(fs->base, on_pause_over, fs);
     return fs->watcher.pause ? 0 : -ENOMEM;
 }
