@@ -64,3 +64,13 @@ libfs_a_SOURCES = \
 
 # What a front end links.
 FS_LIBS = libfs.a libcache.a $(CLIENT_LIBS)
+
+check_PROGRAMS += t/unit/cache
+TESTS += t/unit/cache
+t_unit_cache_SOURCES = \
+	t/unit/cache.c \
+	t/unit/cache_model/calls.c \
+	t/unit/cache_model/host.c \
+	t/unit/cache_model/kernel.c \
+	t/unit/cache_model/model.h
+t_unit_cache_LDADD = libcache.a libproto.a libcommon.a $(UNIT_LIBS)
