@@ -90,7 +90,7 @@ void cache_fill_attributes(struct cache *cache, struct inode *inode,
     state->was_written = lacks_writes;
     state->is_current |= is_good;
     state->expires = MAX(state->expires, expires);
-    track_inode(cache, inode, ticket, expires);
+    track_inode(cache, inode, watcher_of(inode), ticket, expires);
     if (has_several_links(&found) && !state->is_multiply_linked) {
         LIST_INSERT_HEAD(&cache->multiply_linked, inode, cached.multiply_linked_link);
         state->is_multiply_linked = true;

@@ -1,16 +1,9 @@
 /* Whoever is granted a lock must see all that its last holder did, in any file or directory.
  *
  * For what a watch covers, the Tbarrier in the lock's chain brings the reports in first. Everything
- * else is "uncovered": it is kept on a timeout alone. The dentries of such facts are listed here,
+ * else is "uncovered": it is kept on a timeout alone. Such dentries and inodes are listed here,
  * and all that have yet to expire are dropped at the next grant. */
 #include "client/fs/cache/rules.h"
-
-static void list_dentry(struct cache *cache, struct dentry *dentry)
-{
-    if (!dentry->cached.is_uncovered)
-        TAILQ_INSERT_TAIL(&cache->uncovered, dentry, cached.uncovered_link);
-    dentry->cached.is_uncovered = true;
-}
 
 static bool is_uncovered(const struct cache *cache, const struct inode *watcher,
                          struct ticket ticket)
@@ -21,47 +14,45 @@ static bool is_uncovered(const struct cache *cache, const struct inode *watcher,
 void track_dentry(struct cache *cache, struct dentry *dentry, struct ticket ticket,
                   uint64_t expires)
 {
-    if (is_uncovered(cache, dentry->parent, ticket)) {
-        dentry->cached.uncovered_until = MAX(dentry->cached.uncovered_until, expires);
-        list_dentry(cache, dentry);
-    }
-    /* It may be taking the place of the one through which its inode was listed. */
-    if (dentry->inode && dentry->inode->cached.uncovered_until > ticket.time)
-        list_dentry(cache, dentry);
+    if (!is_uncovered(cache, dentry->parent, ticket))
+        return;
+    if (!dentry->cached.is_uncovered)
+        LIST_INSERT_HEAD(&cache->uncovered_dentries, dentry, cached.uncovered_link);
+    dentry->cached.is_uncovered = true;
+    dentry->cached.uncovered_until = MAX(dentry->cached.uncovered_until, expires);
 }
 
-void track_inode(struct cache *cache, struct inode *inode, struct ticket ticket, uint64_t expires)
+void track_inode(struct cache *cache, struct inode *inode, const struct inode *watcher,
+                 struct ticket ticket, uint64_t expires)
 {
-    if (!is_uncovered(cache, watcher_of(inode), ticket))
+    if (!is_uncovered(cache, watcher, ticket))
         return;
+    if (!inode->cached.is_uncovered)
+        LIST_INSERT_HEAD(&cache->uncovered_inodes, inode, cached.uncovered_link);
+    inode->cached.is_uncovered = true;
     inode->cached.uncovered_until = MAX(inode->cached.uncovered_until, expires);
-    if (inode_dentry(inode))
-        list_dentry(cache, inode_dentry(inode));
-}
-
-static void drop_uncovered_inode(struct cache *cache, struct inode *inode, uint64_t now)
-{
-    if (inode->cached.uncovered_until <= now)
-        return;
-    inode->cached.uncovered_until = 0;
-    drop_file(cache, inode);
-    if (inode_is_directory(inode))
-        cache_drop_data(cache, inode);
 }
 
 static void drop_uncovered(struct cache *cache, const struct inode *locked, uint64_t now)
 {
     cache->lock_granted = next_sequence(cache);
-    drop_uncovered_inode(cache, cache->root, now);
-    while (!TAILQ_EMPTY(&cache->uncovered)) {
-        struct dentry *dentry = TAILQ_FIRST(&cache->uncovered);
-        TAILQ_REMOVE(&cache->uncovered, dentry, cached.uncovered_link);
+    while (!LIST_EMPTY(&cache->uncovered_dentries)) {
+        struct dentry *dentry = LIST_FIRST(&cache->uncovered_dentries);
+        LIST_REMOVE(dentry, cached.uncovered_link);
         dentry->cached.is_uncovered = false;
         if (dentry->cached.uncovered_until > now)
             expire_dentry(cache, dentry);
         dentry->cached.uncovered_until = 0;
-        if (dentry->inode && dentry->inode != locked)
-            drop_uncovered_inode(cache, dentry->inode, now);
+    }
+    for (struct inode *next, *inode = LIST_FIRST(&cache->uncovered_inodes); inode; inode = next) {
+        next = LIST_NEXT(inode, cached.uncovered_link);
+        if (inode == locked)
+            continue;
+        LIST_REMOVE(inode, cached.uncovered_link);
+        inode->cached.is_uncovered = false;
+        if (inode->cached.uncovered_until > now)
+            drop_inode(cache, inode);
+        inode->cached.uncovered_until = 0;
     }
 }
 

@@ -154,9 +154,9 @@ bool cache_lacks_xattr(const struct inode *inode, const char *name, uint64_t now
 bool cache_has_xattr_list(const struct inode *inode, uint32_t user, uint64_t now,
                           struct p9_payload *list);
 /* Only the ACLs' absence is kept, since ls -l asks every file for those. */
-void cache_fill_no_xattr(const struct cache *cache, struct inode *inode, const char *name,
+void cache_fill_no_xattr(struct cache *cache, struct inode *inode, const char *name,
                          struct ticket ticket);
-void cache_fill_xattr_list(const struct cache *cache, struct inode *inode, uint32_t user,
+void cache_fill_xattr_list(struct cache *cache, struct inode *inode, uint32_t user,
                            struct p9_payload list, struct ticket ticket);
 /* The kernel asks for security.capability before each write. Its absence is therefore kept from
  * cache_fill_no_capability until cache_forget_capability, when the last writer closes. */

@@ -99,11 +99,11 @@ void cache_drop_data(struct cache *cache, struct inode *inode)
     inode->cached.has_pages = false;
 }
 
-void drop_file(struct cache *cache, struct inode *inode)
+void drop_inode(struct cache *cache, struct inode *inode)
 {
     cache_drop_attributes(cache, inode);
     /* The pages of a closed file are checked at its next open. */
-    if (!LIST_EMPTY(&inode->handles))
+    if (inode_is_directory(inode) || !LIST_EMPTY(&inode->handles))
         cache_drop_data(cache, inode);
 }
 
@@ -132,7 +132,7 @@ void cache_tell_listing(struct cache *cache, struct inode *directory, struct tic
 
     cache_tell_pages(directory);
     state->listing_expires = is_first ? expires : MIN(state->listing_expires, expires);
-    track_inode(cache, directory, ticket, expires);
+    track_inode(cache, directory, directory, ticket, expires);
     /* The kernel has yet to store these entries, so they cannot be dropped now. It must instead
      * ask for the attributes before it uses them again, and filling those drops the listing. */
     if (cache->policy.mode != CACHE_NONE && (expires == 0 || is_uncovered)) {

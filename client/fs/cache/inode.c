@@ -125,7 +125,7 @@ static struct inode *free_dentry(struct cache *cache, struct dentry *dentry)
         dentry->inode ? &dentry->inode->dentries : &cache->negative_dentries;
 
     if (dentry->cached.is_uncovered)
-        TAILQ_REMOVE(&cache->uncovered, dentry, cached.uncovered_link);
+        LIST_REMOVE(dentry, cached.uncovered_link);
     cache->negative_count -= !dentry->inode;
     TAILQ_REMOVE(queue, dentry, link);
     TAILQ_REMOVE(&dentry->parent->children, dentry, sibling);
@@ -145,6 +145,8 @@ static void free_inode(struct cache *cache, struct inode *inode)
         cache->unknown_changed = MAX(cache->unknown_changed, inode->cached.changed);
     if (inode->cached.is_multiply_linked)
         LIST_REMOVE(inode, cached.multiply_linked_link);
+    if (inode->cached.is_uncovered)
+        LIST_REMOVE(inode, cached.uncovered_link);
     cache->hooks->freeing(cache->context, inode);
     inode_unhash(cache, inode);
     LIST_REMOVE(inode, link);

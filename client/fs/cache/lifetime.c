@@ -9,7 +9,6 @@ void cache_init(struct cache *cache, const struct cache_hooks *hooks, void *cont
 {
     *cache = (struct cache){.hooks = hooks, .context = context};
     TAILQ_INIT(&cache->negative_dentries);
-    TAILQ_INIT(&cache->uncovered);
 }
 
 void cache_set_policy(struct cache *cache, struct cache_policy policy)

@@ -185,9 +185,10 @@ void cache_note_removed(struct cache *cache, struct inode *parent, const char *n
     }
 }
 
+/* The kernel invalidates the inode of its own dentry, which in a race need not be this one. */
 void cache_note_unlinked(struct cache *cache, struct inode *inode)
 {
-    cache_note_change(cache, inode);
+    cache_drop_attributes(cache, inode);
     if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
         inode_unhash(cache, inode);
         inode->attributes.nlink = 0;
@@ -202,7 +203,7 @@ void cache_note_moved(struct cache *cache, struct inode *parent, const char *nam
     struct dentry *dentry;
 
     if (inode)
-        cache_note_change(cache, inode);
+        cache_drop_attributes(cache, inode);
     if (!inode || dentry_set(cache, parent, name, inode, &dentry) != 0) {
         /* The kernel now has a dentry of which there is no record to compare reports with. */
         dentry_remove(cache, dentry_find(cache, parent, name));
@@ -211,13 +212,11 @@ void cache_note_moved(struct cache *cache, struct inode *parent, const char *nam
     }
     dentry->cached.is_ours = true;
     tell_dentry(cache, dentry, ticket);
-    /* The kernel's timeouts were granted for the old name, under another watch or an earlier state
+    /* The kernel's timeout was granted for the old name, under another watch or an earlier state
      * of this one. */
     bool is_watched = watch_covers(parent, ticket) && entry_expiry(cache, parent, ticket) != 0;
-    if (cache->policy.mode == CACHE_AUTO && cache->policy.has_watches && !is_watched) {
+    if (cache->policy.mode == CACHE_AUTO && cache->policy.has_watches && !is_watched)
         expire_dentry(cache, dentry);
-        drop_kernel_attributes(cache, inode);
-    }
 }
 
 void cache_note_entries(struct cache *cache, struct inode *directory,

@@ -56,15 +56,14 @@ static void drop_watched(struct cache *cache, struct inode *directory)
     if (state->watch != WATCH_ACTIVE && state->watch != WATCH_PENDING)
         return;
     state->entries_changed = next_sequence(cache);
-    cache_drop_attributes(cache, directory);
-    cache_drop_data(cache, directory);
+    drop_inode(cache, directory);
     TAILQ_FOREACH (dentry, &directory->children, sibling) {
         dentry->cached.is_watched = dentry->cached.is_ours = false;
         expire_dentry(cache, dentry);
         if (dentry->inode && inode_is_directory(dentry->inode))
             outdate_xattrs(dentry->inode, state->entries_changed);
         else if (dentry->inode)
-            drop_file(cache, dentry->inode);
+            drop_inode(cache, dentry->inode);
     }
 }
 
@@ -135,8 +134,7 @@ static void apply_to_dentry(struct cache *cache, struct inode *directory, const 
     bool is_right = dentry && (dentry->inode ? dentry->inode == found : is_absent);
 
     if (report->what & P9_CHANGE_NAME) {
-        cache_drop_attributes(cache, directory);
-        cache_drop_data(cache, directory);
+        drop_inode(cache, directory);
         if (!is_right || !dentry->cached.is_ours)
             drop_link_counts(cache);
         if (is_right)

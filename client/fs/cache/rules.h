@@ -38,8 +38,8 @@ void drop_kernel_attributes(struct cache *cache, struct inode *inode);
 
 /* data.c */
 
-/* The file may have changed in any way. */
-void drop_file(struct cache *cache, struct inode *inode);
+/* It may have changed in any way. */
+void drop_inode(struct cache *cache, struct inode *inode);
 
 /* kernel_size.c */
 
@@ -58,7 +58,8 @@ void outdate_xattrs(struct inode *inode, uint64_t sequence);
 
 /* barrier.c */
 
-/* Call these for each fact that is kept, with its expiry. */
+/* Call these for each fact that is kept, with its expiry. `watcher` is as for expiry_under. */
 void track_dentry(struct cache *cache, struct dentry *dentry, struct ticket ticket,
                   uint64_t expires);
-void track_inode(struct cache *cache, struct inode *inode, struct ticket ticket, uint64_t expires);
+void track_inode(struct cache *cache, struct inode *inode, const struct inode *watcher,
+                 struct ticket ticket, uint64_t expires);

@@ -101,8 +101,8 @@ struct inode_state {
     bool kernel_may_differ; /* it may have kept earlier attributes than the inode has now */
     bool has_pages;         /* the kernel may have some, or of a directory its listing */
     bool was_closed;        /* by a writer of ours, and the report of that is still to come */
-    bool is_multiply_linked;
-    LIST_ENTRY(inode) multiply_linked_link;
+    bool is_multiply_linked, is_uncovered; /* it is on that list of the cache's */
+    LIST_ENTRY(inode) multiply_linked_link, uncovered_link;
     struct page_stamp pages;
     struct size_bounds kernel_size;
     struct xattr_state xattrs;
@@ -115,7 +115,7 @@ struct dentry_state {
     bool is_watched;          /* if the name changes, a report is sure to come */
     bool is_ours;             /* we changed the name, and the report of that is still to come */
     bool is_uncovered;        /* it is on that list */
-    TAILQ_ENTRY(dentry) uncovered_link;
+    LIST_ENTRY(dentry) uncovered_link;
 };
 
 TAILQ_HEAD(dentry_queue, dentry);
@@ -139,8 +139,9 @@ struct cache {
     uint64_t links_changed;   /* some file may have lost a hard link */
     uint64_t anything_changed;
     uint64_t lock_granted;
-    LIST_HEAD(, inode) multiply_linked; /* files with cached attributes and more than one link */
-    struct dentry_queue uncovered;      /* see barrier.c */
+    LIST_HEAD(, inode) multiply_linked;  /* files with cached attributes and more than one link */
+    LIST_HEAD(, inode) uncovered_inodes; /* see barrier.c */
+    LIST_HEAD(, dentry) uncovered_dentries;
 
     struct ticket statfs_ticket;
     uint64_t statfs_key, statfs_expires;

@@ -35,7 +35,7 @@ void outdate_xattrs(struct inode *inode, uint64_t sequence)
 }
 
 /* Returns whether a fact under this ticket may be kept. All of an inode's expire together. */
-static bool admit(const struct cache *cache, struct inode *inode, struct ticket ticket)
+static bool admit(struct cache *cache, struct inode *inode, struct ticket ticket)
 {
     struct xattr_state *state = &inode->cached.xattrs;
     const struct dentry *dentry = inode_dentry(inode);
@@ -50,6 +50,7 @@ static bool admit(const struct cache *cache, struct inode *inode, struct ticket 
     if (state->expires <= ticket.time)
         forget(state);
     state->expires = state->expires ? MIN(state->expires, expires) : expires;
+    track_inode(cache, inode, watcher, ticket, expires);
     return true;
 }
 
@@ -71,14 +72,14 @@ bool cache_has_xattr_list(const struct inode *inode, uint32_t user, uint64_t now
     return state->expires > now && state->has_list && state->list_user == user;
 }
 
-void cache_fill_no_xattr(const struct cache *cache, struct inode *inode, const char *name,
+void cache_fill_no_xattr(struct cache *cache, struct inode *inode, const char *name,
                          struct ticket ticket)
 {
     if (acl_bit_of(name) && admit(cache, inode, ticket))
         inode->cached.xattrs.absent_acls |= acl_bit_of(name);
 }
 
-void cache_fill_xattr_list(const struct cache *cache, struct inode *inode, uint32_t user,
+void cache_fill_xattr_list(struct cache *cache, struct inode *inode, uint32_t user,
                            struct p9_payload list, struct ticket ticket)
 {
     struct xattr_state *state = &inode->cached.xattrs;

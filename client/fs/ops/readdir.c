@@ -54,7 +54,7 @@ static void *new_request(const struct call *call, const struct request_kind *kin
 /* Rreaddirplus says which files have no ACL, or no extended attributes at all. */
 static void fill_xattrs(struct request *request, struct inode *inode, uint64_t valid)
 {
-    const struct cache *cache = &request->fs->cache;
+    struct cache *cache = &request->fs->cache;
     struct ticket ticket = request->handle->listing.ticket;
     uint32_t user = request->handle->listing.user;
 

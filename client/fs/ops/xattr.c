@@ -99,7 +99,7 @@ static int answer_value(struct xattr_request *xattr, struct p9_payload value)
 static int finish_get(struct request *request, int error)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;
-    const struct cache *cache = &request->fs->cache;
+    struct cache *cache = &request->fs->cache;
 
     if (error == -ENODATA) {
         cache_fill_no_xattr(cache, request->inode, xattr->name, request->ticket);
