@@ -34,6 +34,13 @@ static bool is_dropping_pages(void *context, struct inode *inode, uint64_t since
     return fs->frontend->ops->is_dropping_pages(fs->frontend, inode, since);
 }
 
+static bool is_dropping_names(void *context, struct inode *directory)
+{
+    struct fs *fs = context;
+
+    return fs->frontend->ops->is_dropping_names(fs->frontend, directory);
+}
+
 static void filled(void *context, struct inode *inode, const struct p9_attributes *attributes,
                    struct ticket ticket)
 {
@@ -65,6 +72,7 @@ const struct cache_hooks fs_cache_hooks = {.drop_attributes = drop_attributes,
                                            .drop_pages = drop_pages,
                                            .drop_name = drop_name,
                                            .is_dropping_pages = is_dropping_pages,
+                                           .is_dropping_names = is_dropping_names,
                                            .filled = filled,
                                            .changed = changed,
                                            .lost_name = lost_name,

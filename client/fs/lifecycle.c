@@ -92,6 +92,7 @@ static int find_root(struct fs *fs)
     struct p9_message request = {
         .type = P9_TGETATTR, .fid = fs_session(fs)->root, .getattr_mask = INODE_GETATTR_MASK};
     struct p9_message reply;
+    struct ticket ticket = fs_ticket(fs);
     int error = session_call(fs_session(fs), &request, &reply);
 
     if (!error && !S_ISDIR(reply.attributes.mode))
@@ -101,6 +102,8 @@ static int find_root(struct fs *fs)
     if (error)
         log_line("cannot use export \"%s\" of %s: %s", fs->settings->session.aname,
                  fs->settings->source, strerror(-error));
+    else
+        cache_fill_attributes(&fs->cache, fs->cache.root, &reply.attributes, ticket);
     return error;
 }
 

@@ -136,6 +136,13 @@ static bool is_dropping_pages(struct frontend *frontend, struct inode *inode, ui
     return notifier_is_dropping_pages(channel->notifier, channel_node_id(channel, inode), since);
 }
 
+static bool is_dropping_names(struct frontend *frontend, struct inode *directory)
+{
+    struct channel *channel = channel_of(frontend);
+
+    return notifier_is_dropping_names(channel->notifier, channel_node_id(channel, directory));
+}
+
 static bool await_notices(struct frontend *frontend, struct inode *inode, bool and_others,
                           struct notice_waiter *waiter)
 {
@@ -164,6 +171,7 @@ void channel_init(struct channel *channel, struct fs *fs)
         .drop_pages = drop_pages,
         .store_byte = store_byte,
         .is_dropping_pages = is_dropping_pages,
+        .is_dropping_names = is_dropping_names,
         .await_notices = await_notices,
         .is_idle = is_idle,
     };

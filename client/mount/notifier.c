@@ -370,6 +370,14 @@ bool notifier_is_dropping_pages(struct notifier *notifier, fuse_ino_t id, uint64
     return is_dropping;
 }
 
+bool notifier_is_dropping_names(struct notifier *notifier, fuse_ino_t directory)
+{
+    pthread_mutex_lock(&notifier->mutex);
+    bool is_dropping = find_queue(notifier, (struct queue_key){directory, QUEUE_NAMES});
+    pthread_mutex_unlock(&notifier->mutex);
+    return is_dropping;
+}
+
 bool notifier_await_notices(struct notifier *notifier, fuse_ino_t id, bool and_others,
                             struct notice_waiter *waiter)
 {

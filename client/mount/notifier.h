@@ -26,5 +26,6 @@ void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id);
 void notifier_store_byte(struct notifier *notifier, fuse_ino_t id, uint64_t offset, char byte);
 
 bool notifier_is_dropping_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since);
+bool notifier_is_dropping_names(struct notifier *notifier, fuse_ino_t directory);
 bool notifier_await_notices(struct notifier *notifier, fuse_ino_t id, bool and_others,
                             struct notice_waiter *waiter);

@@ -5,7 +5,6 @@
  * still trusts is what the host has.
  * - When a lock is granted, the same holds at once. */
 #include "t/unit/cache_model/model.h"
-#include "t/unit/unit.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -58,14 +57,13 @@ static void set_up(struct run *run, struct cache_policy policy)
     cache_init(&model->cache, &kernel_hooks, &model->kernel);
     cache_set_policy(&model->cache, policy);
     root = host_attributes(&model->host, 0);
-    ck_assert_int_eq(inode_obtain(&model->cache, &root, &model->cache.root), 0);
+    REQUIRE(inode_obtain(&model->cache, &root, &model->cache.root) == 0);
     kernel_get_inode(&model->kernel, model->cache.root);
     for (int directory = 1; directory < DIRECTORIES; directory++) {
         struct p9_attributes attributes = host_attributes(&model->host, directory);
         char name[] = {(char)('0' + directory), '\0'};
-        ck_assert_int_eq(cache_fill_entry(&model->cache, model->cache.root, name, &attributes,
-                                          cache_begin(&model->cache, model->now), &entry),
-                         0);
+        REQUIRE(cache_fill_entry(&model->cache, model->cache.root, name, &attributes,
+                                 cache_begin(&model->cache, model->now), &entry) == 0);
         kernel_get_inode(&model->kernel, entry.inode);
     }
     run->busy_directories = 1 + pick(run, DIRECTORIES);
@@ -229,7 +227,7 @@ static void deliver_notices(struct kernel *kernel)
 {
     for (int directory = 0; directory < DIRECTORIES; directory++) {
         while (kernel->notice_counts[directory] > 0)
-            ck_assert(kernel_take_name_notice(kernel, directory));
+            REQUIRE(kernel_take_name_notice(kernel, directory));
     }
     for (int i = 0; i < KERNEL_INODES; i++)
         kernel_take_page_notice(&kernel->inodes[i]);
@@ -305,7 +303,7 @@ static void grant_lock(struct model *model, struct cache_policy policy)
     if (policy.has_barrier)
         deliver_reports(model);
     attributes.qid.path = FILES;
-    ck_assert_int_eq(inode_obtain(&model->cache, &attributes, &locked), 0);
+    REQUIRE(inode_obtain(&model->cache, &attributes, &locked) == 0);
     cache_note_lock(&model->cache, locked, &attributes, cache_begin(&model->cache, model->now),
                     model->now);
     inode_release(&model->cache, locked);

@@ -130,13 +130,17 @@ void cache_confirm_dentry(struct dentry *dentry, struct ticket ticket);
 int cache_note_created(struct cache *cache, struct inode *parent, const char *name,
                        const struct p9_attributes *attributes, struct ticket ticket,
                        struct cache_entry *entry);
-/* The name is gone; the file has another, or has been passed to cache_note_unlinked. */
-void cache_note_removed(struct cache *cache, struct inode *parent, const char *name);
-void cache_note_unlinked(struct cache *cache, struct inode *inode);
-/* The kernel has moved its dentry to this name, timeout and all. `inode` is NULL if we
- * had no record of it. */
-void cache_note_moved(struct cache *cache, struct inode *parent, const char *name,
-                      struct inode *inode, struct ticket ticket);
+/* A name, with the inode that it led to when the request began. That is held, or NULL if unknown.
+ */
+struct cache_name {
+    struct inode *parent;
+    const char *name;
+    struct inode *inode;
+};
+
+void cache_note_unlink(struct cache *cache, struct cache_name removed);
+void cache_note_rename(struct cache *cache, struct cache_name from, struct cache_name to,
+                       bool is_exchange, struct ticket ticket);
 /* As cache_note_result, for a directory whose entries we have changed. */
 void cache_note_entries(struct cache *cache, struct inode *directory,
                         const struct p9_attributes *after, struct ticket ticket);

@@ -169,26 +169,52 @@ uint64_t cache_fill_negative(struct cache *cache, struct inode *parent, const ch
     return expires;
 }
 
-void cache_note_removed(struct cache *cache, struct inode *parent, const char *name)
+/* The kernel invalidates the inode of its own dentry. After a race with a lookup, the inode that
+ * the request began with and that of our dentry may each be another.
+ *
+ * Returns until when the kernel may trust its dentry of `old.inode`. */
+static uint64_t remove_name(struct cache *cache, struct cache_name old)
 {
-    struct dentry *dentry = dentry_find(cache, parent, name);
-    bool was_known = dentry && dentry->inode;
+    struct dentry *dentry = dentry_find(cache, old.parent, old.name);
+    /* The kernel holds the directory's lock, so a notice cannot reach the dentry before it moves.
+     */
+    bool is_known = dentry && dentry->inode == old.inode &&
+                    !cache->hooks->is_dropping_names(cache->context, old.parent);
+    uint64_t expires = is_known ? dentry->cached.expires : UINT64_MAX;
 
+    if (old.inode)
+        cache_drop_attributes(cache, old.inode);
+    if (dentry && dentry->inode && dentry->inode != old.inode)
+        cache_drop_attributes(cache, dentry->inode);
     dentry_remove(cache, dentry);
-    /* Unless the report of this is known for ours, it costs all hard links their attributes. */
-    if (!was_known || LIST_EMPTY(&cache->multiply_linked) ||
-        parent->cached.directory.watch != WATCH_ACTIVE)
-        return;
-    if (dentry_set(cache, parent, name, NULL, &dentry) == 0) {
-        dentry->cached.is_ours = true;
-        limit_negative_dentries(cache);
-    }
+    return expires;
 }
 
-/* The kernel invalidates the inode of its own dentry, which in a race need not be this one. */
-void cache_note_unlinked(struct cache *cache, struct inode *inode)
+/* Whether we can tell which file had the name, short of a report that is still on its way. */
+static bool is_certain(const struct cache *cache, struct cache_name old)
 {
-    cache_drop_attributes(cache, inode);
+    const struct dentry *dentry = dentry_find(cache, old.parent, old.name);
+
+    return dentry && dentry->inode == old.inode && dentry->cached.is_watched;
+}
+
+/* Unless the report of our change is known for ours, it costs all hard links their attributes. */
+static void expect_report(struct cache *cache, struct cache_name changed)
+{
+    struct dentry *dentry = dentry_find(cache, changed.parent, changed.name);
+
+    if (LIST_EMPTY(&cache->multiply_linked))
+        return;
+    if (!dentry && dentry_set(cache, changed.parent, changed.name, NULL, &dentry) != 0)
+        return;
+    dentry->cached.is_ours = true;
+    limit_negative_dentries(cache);
+}
+
+static void drop_link(struct cache *cache, struct inode *inode)
+{
+    if (!inode)
+        return;
     if (inode_is_directory(inode) || inode->attributes.nlink <= 1) {
         inode_unhash(cache, inode);
         inode->attributes.nlink = 0;
@@ -197,26 +223,49 @@ void cache_note_unlinked(struct cache *cache, struct inode *inode)
     }
 }
 
-void cache_note_moved(struct cache *cache, struct inode *parent, const char *name,
-                      struct inode *inode, struct ticket ticket)
+void cache_note_unlink(struct cache *cache, struct cache_name removed)
+{
+    bool was_certain = is_certain(cache, removed);
+
+    remove_name(cache, removed);
+    drop_link(cache, removed.inode);
+    if (was_certain)
+        expect_report(cache, removed);
+}
+
+/* The kernel has moved its dentry of `inode`, which may be NULL, to that name, along with
+ * its old expiry. */
+static void add_name(struct cache *cache, struct cache_name to, struct inode *inode,
+                     uint64_t old_expiry, struct ticket ticket)
 {
     struct dentry *dentry;
 
-    if (inode)
-        cache_drop_attributes(cache, inode);
-    if (!inode || dentry_set(cache, parent, name, inode, &dentry) != 0) {
-        /* The kernel now has a dentry of which there is no record to compare reports with. */
-        dentry_remove(cache, dentry_find(cache, parent, name));
-        cache->hooks->drop_name(cache->context, parent, name, false);
+    if (!inode || dentry_set(cache, to.parent, to.name, inode, &dentry) != 0) {
+        /* We have no record of it to compare reports with. */
+        cache->hooks->drop_name(cache->context, to.parent, to.name, false);
         return;
     }
-    dentry->cached.is_ours = true;
-    tell_dentry(cache, dentry, ticket);
-    /* The kernel's timeout was granted for the old name, under another watch or an earlier state
-     * of this one. */
-    bool is_watched = watch_covers(parent, ticket) && entry_expiry(cache, parent, ticket) != 0;
-    if (cache->policy.mode == CACHE_AUTO && cache->policy.has_watches && !is_watched)
+    uint64_t new_expiry = tell_dentry(cache, dentry, ticket);
+    if (old_expiry > new_expiry)
         expire_dentry(cache, dentry);
+}
+
+void cache_note_rename(struct cache *cache, struct cache_name from, struct cache_name to,
+                       bool is_exchange, struct ticket ticket)
+{
+    bool was_certain = is_certain(cache, from) && is_certain(cache, to);
+    uint64_t from_expiry = remove_name(cache, from);
+    uint64_t to_expiry = remove_name(cache, to);
+
+    add_name(cache, to, from.inode, from_expiry, ticket);
+    if (is_exchange)
+        add_name(cache, from, to.inode, to_expiry, ticket);
+    else
+        drop_link(cache, to.inode);
+    if (was_certain) {
+        expect_report(cache, from);
+        expect_report(cache, to);
+    }
 }
 
 void cache_note_entries(struct cache *cache, struct inode *directory,

@@ -121,7 +121,7 @@ static void apply_to_inode(struct cache *cache, struct inode *inode, const struc
     drop_kernel_attributes(cache, inode);
     if (data_changed)
         cache_drop_data(cache, inode);
-    else
+    else if (report->what & P9_CHANGE_ATTRIBUTES && !matches)
         cache_forget_capability(inode);
 }
 

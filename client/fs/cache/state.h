@@ -42,6 +42,8 @@ struct cache_hooks {
     void (*drop_name)(void *context, struct inode *directory, const char *name, bool expire_only);
     /* Whether a drop of the inode's pages may have taken effect since that time, or is still to. */
     bool (*is_dropping_pages)(void *context, struct inode *inode, uint64_t since);
+    /* Whether a drop of any name in the directory has yet to take effect. */
+    bool (*is_dropping_names)(void *context, struct inode *directory);
 
     /* For those who keep other state in an inode. */
     void (*filled)(void *context, struct inode *inode, const struct p9_attributes *attributes,

@@ -21,41 +21,29 @@ struct moving {
     char name[P9_NAME_MAX + 1], new_name[P9_NAME_MAX + 1];
 };
 
-static void note_unlinked(struct fs *fs, struct inode *inode)
+static bool may_be_directory(const struct inode *inode)
 {
-    if (!inode)
-        return;
-    cache_note_unlinked(&fs->cache, inode);
-    if (inode->attributes.nlink == 0)
-        late_error_forget(fs, inode);
-}
-
-static void note_moved(struct request *request, struct inode *inode, struct inode *directory,
-                       const char *name)
-{
-    struct fs *fs = request->fs;
-
-    cache_note_moved(&fs->cache, directory, name, inode, request->ticket);
-    /* A server that goes by paths has lost everything below a directory that moved. */
-    if ((!inode || inode_is_directory(inode)) && !fs_has_dialect(fs))
-        fs->path_fids.directory_moves++;
+    return !inode || inode_is_directory(inode);
 }
 
 static int succeed(struct moving *moving)
 {
     struct request *request = &moving->request;
     struct fs *fs = request->fs;
+    struct cache_name from = {request->inode, moving->name, request->source};
+    struct cache_name to = {request->other, moving->new_name, request->target};
+    bool is_exchange = request->other && moving->flags & P9_RENAME_EXCHANGE;
+    struct inode *unlinked = request->other ? request->target : request->source;
 
-    cache_note_removed(&fs->cache, request->inode, moving->name);
-    if (!request->other) {
-        note_unlinked(fs, request->source);
-    } else {
-        note_moved(request, request->source, request->other, moving->new_name);
-        if (moving->flags & P9_RENAME_EXCHANGE)
-            note_moved(request, request->target, request->inode, moving->name);
-        else
-            note_unlinked(fs, request->target);
-    }
+    if (request->other)
+        cache_note_rename(&fs->cache, from, to, is_exchange, request->ticket);
+    else
+        cache_note_unlink(&fs->cache, from);
+    if (unlinked && !is_exchange && unlinked->attributes.nlink == 0)
+        late_error_forget(fs, unlinked);
+    /* A server that goes by paths has lost everything below a directory that moved. */
+    if (request->other && may_be_directory(request->source) && !fs_has_dialect(fs))
+        fs->path_fids.directory_moves++;
     cache_note_entries(&fs->cache, request->inode, steps_attributes(request, moving->from),
                        request->ticket);
     if (request->other && request->other != request->inode)

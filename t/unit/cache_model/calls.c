@@ -1,7 +1,6 @@
 /* The way of a call: the kernel asks, the daemon sends, the server acts, the daemon answers. The
  * daemon's part makes the same calls to the cache as the handlers in client/fs/ops. */
 #include "t/unit/cache_model/model.h"
-#include "t/unit/unit.h"
 
 static struct inode *inode_of_directory(const struct model *model, int directory)
 {
@@ -184,9 +183,8 @@ static void answer_name(struct model *model, const struct model_call *call, int 
     struct cache_entry entry = {0};
 
     if (call->entries[name].valid)
-        ck_assert_int_eq(cache_fill_entry(&model->cache, parent, model_names[name],
-                                          &call->entries[name], call->ticket, &entry),
-                         0);
+        REQUIRE(cache_fill_entry(&model->cache, parent, model_names[name], &call->entries[name],
+                                 call->ticket, &entry) == 0);
     else
         entry.name_expires =
             cache_fill_negative(&model->cache, parent, model_names[name], call->ticket);
@@ -223,11 +221,11 @@ static void answer_open(struct model *model, const struct model_call *call)
         inode->has_pages = false;
         inode->has_notice |= inode->readers > 0;
     }
-    ck_assert_msg(!inode->has_pages || inode->has_notice || inode->data_version >= call->version,
-                  "an open kept pages from before it");
-    ck_assert_msg(inode->expires <= model->now ||
-                      inode->attributes.ctime.seconds >= call->attributes.ctime.seconds,
-                  "an open kept attributes from before it");
+    /* Close-to-open: the kernel keeps no pages from before the open, */
+    REQUIRE(!inode->has_pages || inode->has_notice || inode->data_version >= call->version);
+    /* and no attributes. */
+    REQUIRE(inode->expires <= model->now ||
+            inode->attributes.ctime.seconds >= call->attributes.ctime.seconds);
     if (!inode->is_open)
         LIST_INSERT_HEAD(&inode->inode->handles, &model->handles[inode - model->kernel.inodes],
                          link);
@@ -252,9 +250,8 @@ static void answer_create(struct model *model, const struct model_call *call)
     struct cache_entry entry;
 
     if (call->succeeded) {
-        ck_assert_int_eq(cache_note_created(&model->cache, parent, model_names[call->name],
-                                            &call->entries[call->name], call->ticket, &entry),
-                         0);
+        REQUIRE(cache_note_created(&model->cache, parent, model_names[call->name],
+                                   &call->entries[call->name], call->ticket, &entry) == 0);
         kernel_set_dentry(&model->kernel, call->directory, call->name, take_entry(model, &entry, 0),
                           entry.name_expires);
         kernel_invalidate_attributes(&model->kernel, &model->kernel.inodes[call->directory]);
@@ -284,15 +281,14 @@ static void answer_move(struct model *model, const struct model_call *call)
     struct cache *cache = &model->cache;
     struct inode *parent = inode_of_directory(model, call->directory);
     struct inode *new_parent = inode_of_directory(model, call->new_directory);
-    struct inode *unlinked = call->kind == CALL_RENAME ? call->target : call->source;
+    struct cache_name from = {parent, model_names[call->name], call->source};
+    struct cache_name to = {new_parent, model_names[call->new_name], call->target};
 
     if (call->succeeded) {
-        cache_note_removed(cache, parent, model_names[call->name]);
         if (call->kind == CALL_RENAME)
-            cache_note_moved(cache, new_parent, model_names[call->new_name], call->source,
-                             call->ticket);
-        if (unlinked)
-            cache_note_unlinked(cache, unlinked);
+            cache_note_rename(cache, from, to, false, call->ticket);
+        else
+            cache_note_unlink(cache, from);
         cache_note_entries(cache, parent, NULL, call->ticket);
         cache_note_entries(cache, new_parent, NULL, call->ticket);
         move_dentry(&model->kernel, call);

@@ -1,6 +1,5 @@
 /* The host's files, inotify, and the server's part in watches. */
 #include "t/unit/cache_model/model.h"
-#include "t/unit/unit.h"
 
 const char *const model_names[NAMES] = {"a", "b", "c"};
 
@@ -30,7 +29,7 @@ struct p9_attributes host_attributes(const struct host *host, int file)
 
 static void queue_event(struct host *host, int directory, int name, uint8_t what)
 {
-    ck_assert_uint_lt(host->event_count, BACKLOG);
+    REQUIRE(host->event_count < BACKLOG);
     host->events[host->event_count++] = (struct host_event){directory, name, what};
 }
 
@@ -181,6 +180,6 @@ void host_report(struct host *host)
         report.what |= P9_CHANGE_ABSENT;
     else
         report.attributes = host_attributes(host, file);
-    ck_assert_uint_lt(host->report_count, BACKLOG);
+    REQUIRE(host->report_count < BACKLOG);
     host->reports[host->report_count++] = report;
 }

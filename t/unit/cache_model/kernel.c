@@ -1,6 +1,5 @@
 /* The kernel's copies, kept as fs/fuse in Linux keeps them. */
 #include "t/unit/cache_model/model.h"
-#include "t/unit/unit.h"
 
 static struct kernel_inode *find(struct kernel *kernel, const struct inode *inode)
 {
@@ -17,7 +16,7 @@ struct kernel_inode *kernel_get_inode(struct kernel *kernel, struct inode *inode
 
     if (!found) {
         found = find(kernel, NULL);
-        ck_assert_ptr_nonnull(found);
+        REQUIRE(found);
         *found = (struct kernel_inode){.inode = inode, .file = (int)inode->attributes.qid.path};
     }
     found->lookups++;
@@ -117,7 +116,7 @@ static void drop_name(void *context, struct inode *directory, const char *name, 
     for (int i = 0; i < NAMES; i++) {
         if (strcmp(name, model_names[i]) != 0)
             continue;
-        ck_assert_uint_lt(kernel->notice_counts[number], BACKLOG);
+        REQUIRE(kernel->notice_counts[number] < BACKLOG);
         kernel->notices[number][kernel->notice_counts[number]++] =
             (struct name_notice){i, expire_only};
     }
@@ -129,6 +128,13 @@ static bool is_dropping_pages(void *context, struct inode *inode, uint64_t since
 
     (void)since;
     return found && found->has_notice;
+}
+
+static bool is_dropping_names(void *context, struct inode *directory)
+{
+    const struct kernel *kernel = context;
+
+    return kernel->notice_counts[directory->attributes.qid.path] > 0;
 }
 
 static void ignore_fill(void *context, struct inode *inode, const struct p9_attributes *attributes,
@@ -144,13 +150,15 @@ static void ignore(void *context, struct inode *inode)
 
 static void freeing(void *context, struct inode *inode)
 {
-    ck_assert_msg(!find(context, inode), "freed an inode that the kernel has");
+    /* The kernel must have forgotten it. */
+    REQUIRE(!find(context, inode));
 }
 
 const struct cache_hooks kernel_hooks = {.drop_attributes = drop_attributes,
                                          .drop_pages = drop_pages,
                                          .drop_name = drop_name,
                                          .is_dropping_pages = is_dropping_pages,
+                                         .is_dropping_names = is_dropping_names,
                                          .filled = ignore_fill,
                                          .changed = ignore,
                                          .lost_name = ignore,

@@ -8,6 +8,7 @@
 
 #include "client/fs/cache/cache.h"
 #include "common/base.h"
+#include "t/unit/unit.h"
 
 enum {
     DIRECTORIES = 3,
@@ -18,6 +19,9 @@ enum {
     BACKLOG = 1024,
     NO_FILE = -1,
 };
+
+/* Check's own assertions write to a file each time that they pass. */
+#define REQUIRE(condition) ((condition) ? (void)0 : (void)ck_abort_msg("not so: %s", #condition))
 
 /* host.c */
 
