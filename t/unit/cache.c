@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 enum {
-    SEEDS = 4000,
+    SEEDS = 10000,
     ROUNDS = 12,
     LONGEST_ROUND = 120, /* in steps */
 };

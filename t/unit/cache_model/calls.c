@@ -276,6 +276,16 @@ static void move_dentry(struct kernel *kernel, const struct model_call *call)
     kernel->inodes[call->new_directory].has_pages = false;
 }
 
+/* The kernel gives a revalidation's timeout to the dentry even if that has moved meanwhile. The
+ * cache sees to it that the timeout is 0, but cannot for a request that it has yet to read. */
+static void read_revalidations(struct model *model)
+{
+    for (int i = 0; i < CALLS; i++) {
+        if (model->calls[i].phase == PHASE_ASKED && model->calls[i].is_revalidation)
+            send(model, &model->calls[i]);
+    }
+}
+
 static void answer_move(struct model *model, const struct model_call *call)
 {
     struct cache *cache = &model->cache;
@@ -284,6 +294,7 @@ static void answer_move(struct model *model, const struct model_call *call)
     struct cache_name from = {parent, model_names[call->name], call->source};
     struct cache_name to = {new_parent, model_names[call->new_name], call->target};
 
+    read_revalidations(model);
     if (call->succeeded) {
         if (call->kind == CALL_RENAME)
             cache_note_rename(cache, from, to, false, call->ticket);
