@@ -36,5 +36,6 @@ check-debian13:
 .PHONY: check-debian13 check-threads everything
 EXTRA_DIST += t/support/check-debian13
 
-TESTS += t/system/install/test_quickstart.py
-EXTRA_DIST += t/system/install/test_quickstart.py
+SOURCE_TESTS = t/system/install/test_layers.py t/system/install/test_quickstart.py
+TESTS += $(SOURCE_TESTS)
+EXTRA_DIST += $(SOURCE_TESTS)
