@@ -2,7 +2,7 @@ WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-pro
 	-Wold-style-definition -Wcast-qual -Wwrite-strings -Wformat=2 -Wundef -Wvla $(WERROR)
 
 AM_CPPFLAGS = -include config.h -I$(srcdir) $(EVENT_CFLAGS) $(FUSE_CFLAGS) $(CAP_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) $(ISAL_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(SYSTEMD_CFLAGS) $(JANSSON_CFLAGS) $(ISAL_CFLAGS) \
 	$(URING_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fPIE $(WARNINGS) $(HARDENING)
 AM_LDFLAGS = -pie -Wl,-z,relro,-z,now -Wl,--as-needed
