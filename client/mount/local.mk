@@ -27,6 +27,7 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_permissions.py \
 	t/system/mount/test_mount_reading.py \
 	t/system/mount/test_mount_recovery.py \
+	t/system/mount/test_mount_reports.py \
 	t/system/mount/test_mount_signals.py \
 	t/system/mount/test_mount_sqlite.py \
 	t/system/mount/test_mount_startup.py \

@@ -13,7 +13,7 @@ import sys
 
 import pytest
 
-from processes import run, wait_for
+from processes import hand_over, run, wait_for
 
 NOREPLACE, EXCHANGE = 1, 2
 KEEP_SIZE, PUNCH_HOLE = 1, 2
@@ -21,6 +21,20 @@ SYS_CACHESTAT = 451
 # User 4002 may read; the owner may read and write.
 ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 4002, 4, 0, -1, 0x10, 4, -1, 0x20, 0, -1)
 LIBC = ctypes.CDLL(None, use_errno=True)
+# Each changes a directory that has a file named "file".
+CHANGES = {
+    "create": "echo new >new",
+    "mkdir": "mkdir new",
+    "overwrite": "printf NEW | dd of=file conv=notrunc status=none",
+    "append": "echo more >>file",
+    "truncate": "truncate -s 1 file",
+    "chmod": "chmod 600 file",
+    "rename": "mv file new",
+    "replace": "echo another >new; mv new file",
+    "delete": "rm file",
+}
+# Far below the minute for which the mount trusts what it has been told.
+PROMPTLY = 20
 
 
 def checked(result):
@@ -67,6 +81,24 @@ def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644, close_fails_with=None
 
 def noise(size, seed=1):
     return random.Random(seed).randbytes(size)
+
+
+def make_tree(top, directories, files):
+    for directory in range(directories):
+        (top / f"d{directory}").mkdir()
+        (top / f"d{directory}/link").symlink_to("f0")
+        for file in range(files):
+            os.mknod(top / f"d{directory}/f{file}")
+    hand_over(top)
+
+
+@contextlib.contextmanager
+def reported(relay, is_shown, what):
+    """The block changes something on the host, and a report must then make it show. Without that
+    condition a mount that had no watch would pass, as it keeps things for only a second."""
+    reports = relay.reports
+    yield
+    wait_for(lambda: relay.reports > reports and is_shown(), f"{what} to show", PROMPTLY)
 
 
 def snapshot(top):

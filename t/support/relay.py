@@ -8,6 +8,7 @@ import wire
 from listener import Listener, hang_up
 
 NUMBERS = itertools.count()
+RCHANGES = 209
 
 
 def kinds_in(frame):
@@ -22,7 +23,7 @@ class Relay(Listener):
 
     `budget`, if set, gives for each connection the bytes after which it is cut. `alter`, if set,
     maps each reply's bytes to those that the client gets. `offer`, if set, replaces the client's
-    offer of the dialect."""
+    offer of the dialect. `reports` counts the batches of changes that the client has been sent."""
 
     def __init__(self, scratch, server, budget=None, offer=None):
         super().__init__(f"{scratch}/relay-{next(NUMBERS)}")
@@ -32,6 +33,8 @@ class Relay(Listener):
         self.open = threading.Event()
         self.open.set()
         self.sockets = []
+        self.reports, self.is_held, self.held_tags, self.held = 0, None, set(), []
+        self.holds_reports, self.sending = False, threading.Lock()
 
     def interrupt(self):
         self.open.set()
@@ -53,6 +56,27 @@ class Relay(Listener):
     def cut_at(self, kind, done):
         """Cuts at the next request with that kind in it, before or after the server has done it."""
         self.trap = kind, done
+
+    def hold(self, is_held):
+        """Keeps back the reply to each request from now on for whose bytes `is_held` is true."""
+        self.is_held = is_held
+
+    @contextlib.contextmanager
+    def holding_reports(self):
+        self.holds_reports = True
+        try:
+            yield
+        finally:
+            self.holds_reports = False
+            self.release(lambda frame: frame[4] == RCHANGES)
+
+    def release(self, is_due=lambda frame: True):
+        """Passes on replies that were kept back."""
+        with self.sending:
+            for frame in list(filter(is_due, self.held)):
+                self.held.remove(frame)
+                self.sockets[0].sendall(frame)
+                self.reports += frame[4] == RCHANGES
 
     def round_trips(self):
         """The requests since the last call, less those that nobody waits for."""
@@ -77,9 +101,12 @@ class Relay(Listener):
     def pump(self, source, target, take):
         with source.makefile("rb") as reader, contextlib.suppress(OSError):
             while frame := wire.read_frame(reader):
-                frame, left = take(frame), self.left
-                self.left -= len(frame)
-                target.sendall(frame if len(frame) < left else frame[:max(left, 0)])
+                with self.sending if target is self.sockets[0] else contextlib.nullcontext():
+                    frame, left = take(frame), self.left
+                    if frame is None:
+                        continue
+                    self.left -= len(frame)
+                    target.sendall(frame if len(frame) < left else frame[:max(left, 0)])
                 if not 0 < len(frame) < left:
                     self.cuts += 1
                     break
@@ -94,10 +121,17 @@ class Relay(Listener):
             if not done:
                 return b""
             self.fatal_tag = frame[5:7]
+        if self.is_held and self.is_held(frame):
+            self.held_tags.add(frame[5:7])
         self.requests.append(kinds)
         return frame
 
     def take_reply(self, frame):
         if frame[5:7] == self.fatal_tag:
             return b""
+        if frame[5:7] in self.held_tags or (self.holds_reports and frame[4] == RCHANGES):
+            self.held_tags.discard(frame[5:7])
+            self.held.append(frame)
+            return None
+        self.reports += frame[4] == RCHANGES
         return self.alter(frame) if self.alter else frame

@@ -1,6 +1,9 @@
-"""What the mount asks the server, what it keeps, and how it learns of changes."""
+"""What the mount asks the server, what it keeps, and what it fetches ahead."""
+import contextlib
+import ctypes
 import errno
 import json
+import mmap
 import os
 import pathlib
 import time
@@ -9,86 +12,17 @@ import pytest
 
 import talk
 import wire
-from mounted import ACL, background, evicted_pages, fails_with, noise, opened, python
+from mounted import (ACL, CHANGES, LIBC, PROMPTLY, background, checked, evicted_pages, fails_with,
+                     make_tree, noise, opened, python, reported)
 from processes import hand_over, run, wait_for
 from relay import Relay
 
-# Far below the minute for which the mount trusts what it has been told.
-PROMPTLY = 20
+SETTLED = 1 << 62
 
 
 @pytest.fixture
 def relay(scratch, serve, cleanup):
     return cleanup.enter_context(Relay(scratch, serve()))
-
-
-def make_tree(top, directories, files):
-    for directory in range(directories):
-        (top / f"d{directory}").mkdir()
-        (top / f"d{directory}/link").symlink_to("f0")
-        for file in range(files):
-            os.mknod(top / f"d{directory}/f{file}")
-    hand_over(top)
-
-
-def observe(top, fd):
-    try:
-        listing = {name: (top / name).stat()[0:7:6] for name in os.listdir(top)}
-    except FileNotFoundError:
-        return None
-    status = os.fstat(fd)
-    return (listing, [(top / name).exists() for name in ("file", "new")], top.stat().st_mtime_ns,
-            status.st_mode, status.st_size, status.st_nlink, os.pread(fd, 99, 0))
-
-
-CHANGES = {
-    "create": "echo new >new",
-    "mkdir": "mkdir new",
-    "overwrite": "printf NEW | dd of=file conv=notrunc status=none",
-    "append": "echo more >>file",
-    "truncate": "truncate -s 1 file",
-    "chmod": "chmod 600 file",
-    "rename": "mv file new",
-    "replace": "echo another >new; mv new file",
-    "delete": "rm file",
-}
-
-
-@pytest.mark.parametrize("where", ["host", "second mount"])
-def test_changes_show_in_stat_ls_and_open_files(where, serve, export, mount):
-    server = serve()
-    for name in CHANGES:
-        (export / name).mkdir()
-        (export / name / "file").write_text("old text")
-    hand_over(export)
-    top = mount(server).path
-    other = export if where == "host" else mount(server).path
-    for name, script in CHANGES.items():
-        with opened(top / name / "file", os.O_RDONLY) as fd, \
-                opened(export / name / "file", os.O_RDONLY) as host:
-            before = observe(top / name, fd)
-            assert before == observe(export / name, host)
-            run("sh", "-ec", script, cwd=other / name)
-            after = observe(export / name, host)
-            assert after != before
-            wait_for(lambda: observe(top / name, fd) == after, f"{name} to show", PROMPTLY)
-
-
-def test_a_listing_that_overtakes_the_report_still_updates_the_replaced_file(serve, export, mount):
-    for number in range(30):
-        (export / str(number)).mkdir()
-        for name in "file", "new":
-            (export / str(number) / name).write_text(name)
-    hand_over(export)
-    top = mount(serve()).path
-    for name in map(str, range(30)):
-        with opened(top / name / "file", os.O_RDONLY) as fd:
-            # The mount pauses after this report, and the listing falls into the pause.
-            os.chmod(export / name / "file", 0o600)
-            wait_for(lambda: os.fstat(fd).st_mode == 0o100600, "the mode to show", PROMPTLY)
-            os.rename(export / name / "new", export / name / "file")
-            assert os.listdir(top / name) == ["file"]
-            wait_for(lambda: os.fstat(fd).st_nlink == 0, "the lost link to show", PROMPTLY)
 
 
 @pytest.mark.parametrize("option", ["cache=auto", "cache=none", "nodialect"])
@@ -117,18 +51,18 @@ def test_an_open_never_fails_while_the_file_is_being_replaced(serve, export, mou
     assert seen == sorted(seen)
 
 
-def test_ls_learns_which_files_have_an_acl_and_hears_of_a_new_one(serve, export, mount):
+def test_ls_learns_which_files_have_an_acl_and_hears_of_a_new_one(relay, serve, export, mount):
     make_tree(export, 3, 20)
     os.setxattr(export / "d1/f7", "system.posix_acl_access", ACL)
-    top = mount(serve()).path
+    top = mount(relay).path
 
     def marks(side):
         return sorted(line.split()[0] + line.split()[-1]
                       for line in run("ls", "-lR", cwd=side).stdout.splitlines() if "rw" in line)
     assert marks(top) == marks(export) and "-rw-r-----+f7" in marks(top)
-    os.setxattr(export / "d2/f3", "system.posix_acl_access", ACL)
-    os.setxattr(export / "d0", "system.posix_acl_default", ACL)
-    wait_for(lambda: marks(top) == marks(export), "the new ACLs", PROMPTLY)
+    with reported(relay, lambda: marks(top) == marks(export), "the new ACLs"):
+        os.setxattr(export / "d2/f3", "system.posix_acl_access", ACL)
+        os.setxattr(export / "d0", "system.posix_acl_default", ACL)
     assert "+" not in "".join(marks(mount(serve(), "noacl").path))
 
 
@@ -139,6 +73,24 @@ def test_ls_asks_the_server_for_no_acl_that_is_absent(relay, export, mount):
     top = mount(relay).path
     assert run("ls", "-lR", cwd=top).stdout == run("ls", "-lR", cwd=export).stdout
     assert 2 <= sum("Txattrwalk" in kinds for kinds in relay.round_trips()) <= 8
+
+
+def test_lists_of_extended_attributes_come_with_the_listing_or_are_kept(root, relay, export, mount):
+    make_tree(export, 1, 20)
+    os.setxattr(export / "d0/f1", "user.colour", b"red")
+    os.setxattr(export / "d0/f2", "security.selinux", b"system_u:object_r:tmp_t:s0")
+    top = mount(relay).path
+
+    def lists(side):
+        return {name: os.listxattr(side / "d0" / name, follow_symlinks=False)
+                for name in os.listdir(side / "d0")}
+    assert lists(top) == lists(export) == lists(top)
+    assert sum("Txattrwalk" in kinds for kinds in relay.round_trips()) == 1
+    with reported(relay, lambda: lists(top) == lists(export), "the new lists"):
+        os.removexattr(export / "d0/f1", "user.colour")
+        os.setxattr(export / "d0/f3", "user.colour", b"blue")
+    os.setxattr(top / "d0/f4", "user.colour", b"green")
+    assert os.listxattr(top / "d0/f4") == ["user.colour"]
 
 
 def listings_fetched(relay):
@@ -177,11 +129,12 @@ def test_a_listing_that_was_fetched_ahead_is_dropped_with_a_change(where, relay,
     os.listdir(top / names[0])
     wait_for(lambda: listings_fetched(relay) == 10, "the listings")
     for name in set(names[1:]) & set(CHANGES):
-        run("sh", "-ec", CHANGES[name], cwd=(export if where == "host" else top) / name)
-
         def is_shown():
             return run("ls", "-l", top / name).stdout == run("ls", "-l", export / name).stdout
-        assert wait_for(is_shown, name, PROMPTLY) if where == "host" else is_shown()
+        needs_report = where == "host" and name in names[1:9]  # those that were fetched ahead
+        with reported(relay, is_shown, name) if needs_report else contextlib.nullcontext():
+            run("sh", "-ec", CHANGES[name], cwd=(export if where == "host" else top) / name)
+        assert is_shown()
 
 
 def fetch_ahead(relay, top, prefix=()):
@@ -250,18 +203,18 @@ def test_an_acl_shows_no_later_than_the_attributes_that_it_changed(serve, scratc
         assert os.getxattr(fd, "system.posix_acl_access") == ACL
 
 
-def test_data_read_ahead_is_dropped_with_a_change(serve, export, mount):
+def test_data_read_ahead_is_dropped_with_a_change(relay, export, mount):
     (export / "file").write_bytes(bytes(8 << 20))
     hand_over(export)
-    with opened(mount(serve()).path / "file") as fd, opened(export / "file") as host:
+    with opened(mount(relay).path / "file") as fd, opened(export / "file") as host:
         for _ in range(8):
             os.read(fd, 1 << 17)
         os.pwrite(fd, b"ours", 2 << 20)
         assert os.pread(fd, 4, 2 << 20) == b"ours"
         for _ in range(8):
             os.read(fd, 1 << 17)
-        os.pwrite(host, b"host", 3 << 20)
-        wait_for(lambda: os.pread(fd, 4, 3 << 20) == b"host", "the change", PROMPTLY)
+        with reported(relay, lambda: os.pread(fd, 4, 3 << 20) == b"host", "the change"):
+            os.pwrite(host, b"host", 3 << 20)
 
 
 def test_other_servers_fall_back_to_short_timeouts(diod, export, mount):
@@ -285,17 +238,30 @@ def test_a_lookup_a_create_and_a_small_read_are_one_round_trip_each(relay, expor
     assert [kinds[:3] for kinds in relay.round_trips()] == [["Twalk", "Tlcreate", "Tgetattr"]]
 
 
+@contextlib.contextmanager
+def locked_in_memory(path):
+    """Some kernels evict idle pages with memory to spare. Invalidation still drops these."""
+    with opened(path) as fd, mmap.mmap(fd, 0) as pages:
+        start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+        checked(LIBC.mlock(ctypes.c_void_p(start), len(pages)))
+        yield
+
+
 def test_pages_are_kept_across_opens_until_the_file_changes(relay, export, mount):
     (export / "file").write_bytes(noise(1 << 20))
+    hand_over(export)
+    with talk.Talk(relay.server, wire.DIALECT) as client:
+        wait_for(lambda: client.stat("file").valid & SETTLED, "the host's clock to pass its ctime")
     path = mount(relay).path / "file"
 
     def reads():
         assert path.read_bytes() == (export / "file").read_bytes()
         return sum("Tread" in kinds for kinds in relay.round_trips())
-    assert reads() > 0
-    wait_for(lambda: reads() == 0, "the file to settle")
-    (export / "file").write_bytes(noise(1 << 20, 2))
-    assert reads() > 0
+    with locked_in_memory(path):
+        assert reads() > 0
+        assert reads() == 0
+        (export / "file").write_bytes(noise(1 << 20, 2))
+        assert reads() > 0
 
 
 def test_cache_none_always_asks_and_cache_loose_never(relay, export, mount):
@@ -318,31 +284,30 @@ def test_a_second_find_sends_nothing(relay, export, mount):
     first = run("find", top, "-ls").stdout
     assert len(first.splitlines()) == 10_101
     assert len(relay.round_trips()) < 1000  # a few for each directory, none for a file
-
-    def requests_of_another():
-        time.sleep(5)  # the requirement itself: well past any short timeout
+    time.sleep(5)  # the requirement itself: well past any short timeout
+    paths = [line.split()[10] for line in first.splitlines()]
+    assert run("find", *paths, "-maxdepth", "0", "-ls").stdout == first
+    assert relay.round_trips() == []
+    for directory in top, *(top / name for name in os.listdir(export)):
         # Some kernels evict idle pages with memory to spare, and must then ask for them.
-        evicted = list(filter(evicted_pages, [top, *(top / name for name in os.listdir(export))]))
-        requests = relay.round_trips()
-        for directory in evicted:
+        if evicted_pages(directory):
             os.listdir(directory)
-        relay.round_trips()
-        assert run("find", top, "-ls").stdout == first
-        requests += relay.round_trips()
-        print(len(evicted), "listings evicted; then", requests)
-        return requests
-    # A page can also go while find runs.
-    assert not all(requests_of_another() for _ in range(6))
+            relay.round_trips()
+        assert len(os.listdir(directory)) == 100
+        assert relay.round_trips() == []
 
 
 @pytest.mark.parametrize("mode", ["auto", "none"])
-def test_a_replaced_link_has_its_new_target(mode, serve, export, mount):
-    top = mount(serve(), f"cache={mode}").path
+def test_a_replaced_link_has_its_new_target(mode, relay, export, mount):
+    top = mount(relay, f"cache={mode}").path
+    assert not (top / "link").is_symlink()
     for target in "one", "two", "three":
-        (export / "new").symlink_to(target)
-        (export / "new").rename(export / "link")
-        wait_for(lambda: (top / "link").is_symlink() and os.readlink(top / "link") == target,
-                 f"the link to lead to {target}", PROMPTLY)
+        def is_shown():
+            return (top / "link").is_symlink() and os.readlink(top / "link") == target
+        with reported(relay, is_shown, target) if mode == "auto" else contextlib.nullcontext():
+            (export / "new").symlink_to(target)
+            (export / "new").rename(export / "link")
+        assert is_shown()
 
 
 def test_our_own_changes_do_not_cut_off_a_working_directory(serve, export, mount):

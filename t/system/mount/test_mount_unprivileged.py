@@ -10,7 +10,7 @@ from trouble import figure
 
 
 @pytest.mark.parametrize("test", [
-    "test_mount_cache.py::test_changes_show_in_stat_ls_and_open_files",
+    "test_mount_reports.py::test_changes_show_in_stat_ls_and_open_files",
     "test_mount_files.py::test_cp_and_tar[ninepind-auto]",
     "test_mount_files.py::test_git_and_make[ninepind]",
     "test_mount_files.py::test_ranges_conflict_between_processes_mounts_and_the_host",
