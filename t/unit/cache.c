@@ -69,6 +69,12 @@ static void set_up(struct run *run, struct cache_policy policy)
     run->busy_directories = 1 + pick(run, DIRECTORIES);
 }
 
+static void tear_down(struct model *model)
+{
+    memset(&model->kernel, 0, sizeof model->kernel);
+    inode_free_all(&model->cache);
+}
+
 static int pick_directory(struct run *run)
 {
     return DIRECTORIES - 1 - pick(run, run->busy_directories);
@@ -340,8 +346,7 @@ static void run_seed(struct run *run, struct cache_policy policy)
         check(run);
         evict_removed_files(model);
     }
-    memset(&model->kernel, 0, sizeof model->kernel);
-    inode_free_all(&model->cache);
+    tear_down(model);
 }
 
 START_TEST(nothing_stale_is_trusted)
@@ -363,7 +368,63 @@ START_TEST(nothing_stale_is_trusted)
     }
 }
 
+/* Orders that the seeds seldom reach. Each has a file with two links in a watched directory, and a
+ * question about it whose answer, from before a change, comes late. */
+enum overtaker {
+    REPORT_OF_WHAT_IS_KNOWN,
+    NEWER_ANSWER,
+    REPORT_OF_A_LOST_LINK,
+    OVERTAKERS,
+};
+
+static struct inode *look_up_first_name(struct model *model)
+{
+    struct model_call *call = &model->calls[0];
+
+    *call = (struct model_call){.kind = CALL_LOOKUP};
+    call_begin(model, call);
+    finish_calls(model, CALL_LOOKUP);
+    return model->kernel.dentries[0][0].inode->inode;
+}
+
+START_TEST(an_overtaken_answer_is_not_kept)
+{
+    struct run *run = calloc(1, sizeof *run);
+    struct model *model = &run->model;
+    struct cache *cache = &model->cache;
+    struct host *host = &model->host;
+    int file = DIRECTORIES;
+
+    set_up(run, policies[0]);
+    host_create(host, 0, 0);
+    host_link(host, 0, 0, 1);
+    struct inode *inode = look_up_first_name(model);
+    ck_assert(cache_has_attributes(inode, model->now + 10 * SECOND));
+    struct p9_attributes old = host_attributes(host, file);
+    if (_i == REPORT_OF_A_LOST_LINK) {
+        host_create(host, 0, 2); /* its report takes the inode off the list of hard links */
+        deliver_reports(model);
+        host_unlink(host, 0, 1);
+    } else {
+        host_change(host, file, &host->files[file].mode_version);
+    }
+    struct p9_attributes new = host_attributes(host, file);
+    if (_i == REPORT_OF_WHAT_IS_KNOWN)
+        cache_fill_attributes(cache, inode, &new, cache_begin(cache, model->now));
+
+    struct ticket late = cache_begin(cache, model->now);
+    if (_i == NEWER_ANSWER)
+        cache_fill_attributes(cache, inode, &new, cache_begin(cache, model->now));
+    else
+        deliver_reports(model);
+    cache_fill_attributes(cache, inode, &old, late);
+    ck_assert(!cache_has_attributes(inode, model->now));
+    tear_down(model);
+    free(run);
+}
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, an_overtaken_answer_is_not_kept, 0, OVERTAKERS);
     tcase_add_loop_test(tests, nothing_stale_is_trusted, 0, ARRAY_LENGTH(policies));
 }

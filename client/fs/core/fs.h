@@ -1,0 +1,121 @@
+/* One mounted file system: the state that all its modules share. lifecycle.h opens and closes it.
+ *
+ * Everything in client/fs belongs to the thread of one event loop. Times are by clock_now(). */
+#pragma once
+
+#include "client/fs/cache/cache.h"
+#include "client/fs/core/frontend.h"
+#include "client/fs/core/open_retry.h"
+#include "client/fs/core/settings.h"
+#include "client/rpc/fid.h"
+#include "common/base.h"
+#include "common/buffer.h"
+#include "common/log.h"
+
+struct fs {
+    const struct fs_settings *settings;
+    struct event_base *base;
+    struct frontend *frontend;
+    struct kernel_features kernel;
+    struct reconnector reconnector;
+    struct fid_pool fids;
+    struct fid no_fid; /* stands in for one that there was no memory for, and is never sent */
+    struct buffer_pool buffers;
+    struct cache cache;
+    struct log_limit log_limit;
+    struct open_retries open_retries;
+
+    /* For request.c. */
+    size_t request_count;
+    struct request_queue runnable;
+    struct event *run;
+    struct request_queue offline; /* waiting for the server */
+
+    /* For interrupt.c. */
+    struct {
+        struct request_queue unanswered;
+        struct event *timer;
+        bool timer_is_set;
+        uint64_t round;
+        pid_t dying; /* the last caller that was found to be */
+    } interrupts;
+
+    /* For path_fid.c. */
+    struct {
+        TAILQ_HEAD(, inode) files; /* those that have one, less directories; oldest first */
+        size_t file_count;
+        uint64_t directory_moves;
+    } path_fids;
+
+    /* For lister.c. */
+    struct {
+        TAILQ_HEAD(, handle) handles; /* oldest first */
+        unsigned count;
+        struct event *timer;
+    } listers;
+
+    /* For watch.c. */
+    struct {
+        struct rpc_call call;
+        struct event *pause;
+        bool is_listening;
+        unsigned hurried; /* by requests that may be waiting at a Tbarrier */
+    } watcher;
+
+    /* After a reconnection. */
+    unsigned regaining_count; /* handles of locked files that are being opened again */
+    uint64_t locks_lost_at;   /* when the connection that last had all the locks was seen to end */
+    struct lock_list lost_locks;
+
+    /* Acknowledged to the kernel, but not yet by the server; in the order of that. */
+    struct request_queue deferred_writes;
+    size_t deferred_bytes;
+    uint64_t write_refused_at;
+    size_t readahead_bytes;
+
+    struct statvfs last_statfs;
+    struct statvfs root_statfs; /* for when the server is silent */
+
+    bool stopping;
+    bool lost_writes; /* while stopping, when no program will hear of it */
+    uint64_t stop_deadline;
+    struct event *stop_timer;
+};
+
+static inline struct session *fs_session(struct fs *fs)
+{
+    return &fs->reconnector.session;
+}
+
+static inline bool fs_has_dialect(const struct fs *fs)
+{
+    return fs->reconnector.session.dialect > 0;
+}
+
+static inline bool fs_has_feature(const struct fs *fs, enum p9_feature feature)
+{
+    return fs->reconnector.session.identity.features & feature;
+}
+
+static inline bool fs_caches(const struct fs *fs)
+{
+    return fs->settings->cache != CACHE_NONE;
+}
+
+/* Whether a symbolic link's target may be kept for as long as its inode. Other servers cannot tell
+ * a link from an earlier one with the same inode number. */
+static inline bool fs_keeps_link_targets(const struct fs *fs)
+{
+    return fs_has_dialect(fs) && fs_caches(fs);
+}
+
+/* Whether the inode lies on a mount inside the export, as far as the server tells. */
+static inline bool fs_is_on_submount(const struct fs *fs, const struct inode *inode)
+{
+    return fs_has_dialect(fs) && inode->attributes.gen != 0;
+}
+
+static inline struct ticket fs_ticket(struct fs *fs)
+{
+    return cache_begin(&fs->cache, clock_now());
+}
