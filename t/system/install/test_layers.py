@@ -30,7 +30,7 @@ MOST_MODULES = 20
 LIBFUSE_USER = "client/mount"
 CACHE = "client/fs/cache"
 # All that the cache may call outside the project: no I/O and no clock.
-PURE = {"malloc", "calloc", "realloc", "reallocarray", "free", "strdup", "strndup",
+PURE = {"malloc", "calloc", "realloc", "reallocarray", "free", "malloc_trim", "strdup", "strndup",
         "memchr", "memcmp", "memcpy", "memmove", "memset", "strchr", "strcmp", "strcpy", "strlen",
         "strncmp", "strnlen", "qsort", "bsearch", "abort", "__assert_fail", "__stack_chk_fail",
         "__stack_chk_guard", "_GLOBAL_OFFSET_TABLE_"}
