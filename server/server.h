@@ -1,7 +1,6 @@
 /* Sets up, starts and stops the state and the threads that serve all sessions. On the main thread.
  *
- * The functions go in the order in which they are declared. The first three log why, if they fail.
- */
+ * Call the functions in the order below. The first three log why, if they fail. */
 #pragma once
 
 #include "server/session/server_state.h"

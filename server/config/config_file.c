@@ -204,8 +204,7 @@ static int apply(struct parser *parser, const struct setting *setting, const cha
     return 0;
 }
 
-/* Text pasted from a web page has no-break spaces, which an error message would not make visible.
- */
+/* Text pasted from a web page has no-break spaces, which look plain in an error message. */
 static bool is_padded_with_no_break_space(const char *text)
 {
     size_t length = strlen(text);

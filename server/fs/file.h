@@ -34,11 +34,9 @@ void file_release(struct file *file);
 
 bool file_is_writable(const struct file *file);
 
-/* Work, when no other request holds the fid. Drops the locks, and returns the result of close(2).
- */
+/* Work, when no other request holds the fid. Drops the locks and calls close(2). */
 int file_close(struct file *file);
-/* Work. Closes a duplicate of the descriptor, since NFS and FUSE report write errors at close(2).
- */
+/* Work. Closes a duplicate of the descriptor, since NFS and FUSE report write errors then. */
 int file_flush(const struct file *file);
 /* Work. Once data has been lost, every later call fails too. */
 int file_sync(struct file *file, bool data_only);

@@ -38,8 +38,7 @@ struct hostfs_path {
 };
 
 /* With an empty `name` this is the magic link to the file of `fd`, so use a call that follows
- * links, such as getxattr. Otherwise it is that entry of the directory, so use one that does not.
- */
+ * links, such as getxattr. Otherwise it is that entry, which must not be followed. */
 struct hostfs_path hostfs_path(int fd, const char *name);
 
 /* A descriptor of /proc/self/fd, for hostfs_reopen, or a negative errno. */

@@ -163,8 +163,7 @@ static struct node *find(const struct node_tree *tree, const void *parent_or_roo
     return entry ? CONTAINER_OF(entry, struct node, entry) : NULL;
 }
 
-/* If this fails the node still works. It is only not shared by later walks, nor moved by renames.
- */
+/* If this fails the node still works, but later walks and renames do not find it. */
 static void hash(struct node *node)
 {
     node->hashed =

@@ -66,8 +66,7 @@ struct node {
 /* Returns 0 or -ENOMEM. */
 int node_cache_init(struct node_cache *cache, struct event_base *base, size_t limit);
 void node_cache_destroy(struct node_cache *cache);
-/* Evicts down to `count` descriptors. Directories go last, since restoring a node needs its parent.
- */
+/* Evicts down to `count` descriptors. Directories go last, as restoring needs the parent. */
 void node_cache_trim(struct node_cache *cache, size_t count);
 
 /* These two return a node with a reference for the caller, or NULL if out of memory. A root borrows

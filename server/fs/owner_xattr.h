@@ -15,8 +15,7 @@ struct owner_xattr {
     uint64_t rdev;
 };
 
-/* Replaces each field of `owner`, which holds the real values, by the mapped one if there is any.
- */
+/* Replaces each field of `owner`, which holds the real values, by the recorded one, if any. */
 void owner_xattr_read(int fd, const char *name, struct owner_xattr *owner);
 mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode);
 

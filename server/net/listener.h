@@ -31,9 +31,7 @@ bool listeners_check_inherited(const struct settings *settings);
 int listeners_open(struct listeners *listeners, bool check_only);
 int listeners_start(struct listeners *listeners, struct event_base *base);
 void listeners_close(struct listeners *listeners);
-/* Removes the socket files that are still ours. Takes a `struct listeners`, as the `clean_up` of
- * the privsep helper.
- */
+/* The privsep helper's `clean_up`: removes the socket files that are still ours. */
 void listeners_remove_sockets(void *context);
 void listeners_free(struct listeners *listeners);
 

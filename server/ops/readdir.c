@@ -76,8 +76,7 @@ static int list(struct request *request, struct file *file)
     }
     file->position = request->in.io.offset;
     for (;;) {
-        /* Entries that do not fit are read again by the next request, so read few more than will.
-         */
+        /* Entries that do not fit must be read again for the next request, so keep them few. */
         size_t wanted = (request->step.room - *used) / growth + sizeof(struct dirent64);
         ssize_t length = getdents64(file->fd, batch, MIN(wanted, sizeof batch));
         if (length <= 0) /* a removed directory says ENOENT, and is empty */

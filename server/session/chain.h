@@ -4,8 +4,7 @@
 
 #include "server/session/request.h"
 
-/* Checks the Tchain in `in`, and makes the request's chain active. Returns 0 or a negative errno.
- */
+/* Checks the Tchain in `in`, and makes the chain active. Returns 0 or a negative errno. */
 int chain_begin(struct request *request);
 /* Decodes the next step into `in`. Returns as chain_reserve does. */
 int chain_next_step(struct request *request);

@@ -177,8 +177,7 @@ static void start_visits(struct request *request)
     executor_post(&request->session->server->shards[0].executor, &request->job);
 }
 
-/* Submits the operation's work, or first the look-up of a node that it needs and that is evicted.
- */
+/* Submits the operation's work, or first the look-up of an evicted node that it needs. */
 static void start_work(struct request *request)
 {
     struct shard *shard = request->session->shard;

@@ -2,9 +2,7 @@
  * stays on the one that it started on. A shard belongs to its event loop, apart from its atomics.
  *
  * Nothing is sent at once. Whoever changes a session schedules its transport, and the shard
- * services the scheduled transports after each batch of jobs, so that many replies leave in one
- * system call.
- */
+ * services the scheduled transports after each batch of jobs, so that replies leave together. */
 #pragma once
 
 #include "server/session/counters.h"
