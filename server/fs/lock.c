@@ -10,6 +10,10 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+enum {
+    MAX_SPARES = 16, /* of one session */
+};
+
 struct range {
     LIST_ENTRY(range) link;
     struct p9_range span;
@@ -22,7 +26,8 @@ struct owner {
     LIST_HEAD(, range) ranges; /* never overlapping */
     struct lock_quota *quota;
     int fd;
-    uint8_t flock_type; /* of the flock(2) on `fd` */
+    struct lock_handle *lender; /* the handle that may keep `fd` as its spare, or NULL */
+    uint8_t flock_type;         /* of the flock(2) on `fd` */
     uint32_t proc_id;
     uint16_t client_id_length;
     char client_id[];
@@ -156,26 +161,41 @@ static int make_writable(struct owner *owner, int fd, int proc)
     if (!error && owner->flock_type != P9_LOCK_UNLOCK)
         error = host_lock_flock(writable, owner->flock_type);
     unlock_and_close(owner, error ? writable : owner->fd);
-    if (!error)
+    if (!error) {
         owner->fd = writable;
+        owner->lender = NULL;
+    }
     return error;
 }
 
-static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd, int proc,
+static int take_spare(struct lock_handle *handle)
+{
+    handle->has_spare = false;
+    handle->quota->spares--;
+    return handle->spare_fd;
+}
+
+static int add_owner(struct locked_file *file, struct lock_handle *handle, int fd, int proc,
                      bool may_write, const struct p9_lock *lock, struct owner **added)
 {
+    struct lock_quota *quota = handle->quota;
+    bool reuses = handle->has_spare && may_write;
+    /* A writable description makes execve(2) fail, so only a writable handle keeps one. */
+    bool may_keep = reuses || (may_write && hostfs_access_mode(fd) != O_RDONLY);
+
     if (quota->descriptors >= quota->max_descriptors)
         return -ENOLCK;
     struct owner *owner = malloc(sizeof *owner + lock->client_id.length);
     if (!owner)
         return -ENOMEM;
-    int own = host_lock_open(fd, proc, may_write, lock->type);
+    int own = reuses ? take_spare(handle) : host_lock_open(fd, proc, may_write, lock->type);
     if (own < 0) {
         free(owner);
         return own;
     }
     *owner = (struct owner){.quota = quota,
                             .fd = own,
+                            .lender = may_keep ? handle : NULL,
                             .flock_type = P9_LOCK_UNLOCK,
                             .proc_id = lock->proc_id,
                             .client_id_length = lock->client_id.length};
@@ -188,10 +208,19 @@ static int add_owner(struct locked_file *file, struct lock_quota *quota, int fd,
 
 static void free_owner_if_empty(struct owner *owner)
 {
+    struct lock_handle *lender = owner->lender;
+
     if (!LIST_EMPTY(&owner->ranges))
         return;
     LIST_REMOVE(owner, link);
-    close(owner->fd);
+    if (lender && !lender->has_spare && owner->flock_type == P9_LOCK_UNLOCK &&
+        owner->quota->spares < MAX_SPARES) {
+        lender->has_spare = true;
+        lender->spare_fd = owner->fd;
+        owner->quota->spares++;
+    } else {
+        close(owner->fd);
+    }
     owner->quota->descriptors--;
     free(owner);
 }
@@ -311,7 +340,7 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
         if (find_conflict(file, owner, lock->type, wanted.span, &holder))
             error = -EAGAIN;
         else if (!owner)
-            error = add_owner(file, handle->quota, fd, proc, may_write, lock, &owner);
+            error = add_owner(file, handle, fd, proc, may_write, lock, &owner);
         else if (lock->type == P9_LOCK_WRITE && may_write &&
                  hostfs_access_mode(owner->fd) == O_RDONLY)
             error = make_writable(owner, fd, proc);
@@ -355,6 +384,8 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
 
 static void drop_ranges(struct owner *owner, const struct lock_handle *handle)
 {
+    if (owner->lender == handle)
+        owner->lender = NULL;
     for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
         next = LIST_NEXT(range, link);
         if (range->taken_through == handle) {
@@ -377,6 +408,8 @@ void lock_close(struct lock_handle *handle)
         next = LIST_NEXT(owner, link);
         drop_ranges(owner, handle);
     }
+    if (handle->has_spare)
+        close(take_spare(handle));
     pthread_mutex_unlock(&file->mutex);
 
     pthread_mutex_lock(&handle->table->mutex);

@@ -29,7 +29,7 @@ struct lock_table {
 /* What one session's locks use, and may use. Its address also tells that session's owners from
  * those of others. */
 struct lock_quota {
-    atomic_size_t descriptors, ranges;
+    atomic_size_t descriptors, ranges, spares;
     size_t max_descriptors, max_ranges;
 };
 
@@ -38,8 +38,14 @@ struct lock_handle {
     struct lock_table *table;
     struct lock_quota *quota;
     struct file_id id;
-    bool may_mean_flock;      /* its client speaks plain 9P2000.L */
-    struct locked_file *file; /* private; starts NULL */
+    bool may_mean_flock; /* its client speaks plain 9P2000.L */
+
+    /* Private; they start zeroed. */
+    struct locked_file *file;
+    /* The description of an owner whose last lock has gone, kept for the next owner. Closing it at
+     * every unlock would raise IN_CLOSE_WRITE, and so cost each watching client a change report. */
+    bool has_spare;
+    int spare_fd;
 };
 
 /* Takes, changes or drops a lock without waiting. `fd` is the handle's descriptor; `may_write` says

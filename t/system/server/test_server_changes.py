@@ -1,4 +1,5 @@
 """What Tchanges reports, and how bursts of changes are merged."""
+import fcntl
 import mmap
 import os
 import pathlib
@@ -8,10 +9,11 @@ import pytest
 
 import wire
 from processes import hand_over
-from talk import ROOT, Talk
+from talk import BOTH, ROOT, Talk
 from trouble import send_all
 
 NAME, ATTRIBUTES, DATA, ABSENT, UNWATCHED, OVERFLOW, CLOSE_WRITE = (1 << bit for bit in range(7))
+READ_LOCK, WRITE_LOCK, UNLOCK = range(3)
 CHANGE_SIZE = 164
 BURST = min(16000, int(pathlib.Path("/proc/sys/fs/inotify/max_queued_events").read_text()) - 16)
 
@@ -42,6 +44,15 @@ def changes(client, count=1 << 16):
 def burst(files):
     for number in range(BURST):
         os.pwrite(files[number % 2], b"x", 0)
+
+
+def host_can_lock_for_reading(path):
+    with open(path) as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
 
 
 def write_through_a_mapping(path):
@@ -77,6 +88,19 @@ def test_closes_are_reported_only_to_clients_that_ask(watch, export):
     write_through_a_mapping(export / "f")
     os.mknod(export / "g")
     assert [(change.what, change.name) for change in changes(client)] == [(NAME, "g")]
+
+
+def test_locking_and_unlocking_is_no_change(watch, export):
+    (export / "f").write_text("old")
+    hand_over(export)
+    client = watch()
+    fid = client.open("f", BOTH)
+    for owner, kind in enumerate([READ_LOCK, WRITE_LOCK, READ_LOCK]):
+        for step in kind, UNLOCK:
+            assert client.lock(fid, step, 0, 0, 0, owner).status == 0
+            assert host_can_lock_for_reading(export / "f") == (step != WRITE_LOCK)
+    os.mknod(export / "g")
+    assert [change.name for change in changes(client)] == ["g"]
 
 
 def test_a_directory_hears_of_its_own_rename(watch, export):
