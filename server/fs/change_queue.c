@@ -57,6 +57,7 @@ int change_queue_add(struct change_queue *queue, int wd, const char *name, uint8
         free(entry);
         return -ENOMEM;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that the table now has the entry
     queue->wire_size += P9_CHANGE_SIZE + length;
     return 0;
 }
