@@ -4,7 +4,12 @@
 #include "client/fs/core/path_fid.h"
 #include "client/fs/services/lock_stamp.h"
 
+#include <malloc.h>
 #include <stdlib.h>
+
+enum {
+    INODES_WORTH_A_TRIM = 4096,
+};
 
 static void drop_attributes(void *context, struct inode *inode)
 {
@@ -60,12 +65,25 @@ static void lost_name(void *context, struct inode *inode)
         path_fid_drop_all(context, inode);
 }
 
+/* By itself free(3) returns only the top of the heap to the system. */
+static void trim_heap(struct fs *fs)
+{
+    size_t remaining = fs->cache.inode_count - 1;
+
+    fs->inode_peak = MAX(fs->inode_peak, remaining);
+    if (remaining <= fs->inode_peak / 4 && fs->inode_peak >= INODES_WORTH_A_TRIM) {
+        fs->inode_peak = remaining;
+        malloc_trim(0);
+    }
+}
+
 static void freeing(void *context, struct inode *inode)
 {
     path_fid_drop_all(context, inode);
     cookie_jar_free(inode->cookies);
     free(inode->lock_stamp);
     free(inode->link_target);
+    trim_heap(context);
 }
 
 const struct cache_hooks fs_cache_hooks = {.drop_attributes = drop_attributes,

@@ -4,12 +4,7 @@
 #include "common/hash.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <stdlib.h>
-
-enum {
-    INODES_WORTH_A_TRIM = 4096,
-};
 
 _Static_assert(offsetof(struct dentry, name) ==
                    offsetof(struct dentry, parent) + sizeof(struct inode *),
@@ -98,7 +93,6 @@ int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, st
         TAILQ_INIT(&found->waiters);
         LIST_INSERT_HEAD(&cache->all_inodes, found, link);
         cache->inode_count++;
-        cache->inode_peak = MAX(cache->inode_peak, cache->inode_count);
     }
     *inode = inode_hold(found);
     return 0;
@@ -153,11 +147,6 @@ static void free_inode(struct cache *cache, struct inode *inode)
     free(inode->cached.xattrs.list);
     free(inode);
     cache->inode_count--;
-    /* By itself free(3) returns only the top of the heap to the system. */
-    if (cache->inode_count <= cache->inode_peak / 4 && cache->inode_peak >= INODES_WORTH_A_TRIM) {
-        cache->inode_peak = cache->inode_count;
-        malloc_trim(0);
-    }
 }
 
 /* Frees a directory that nothing needs, then those above it, in a loop: trees can be deep. */

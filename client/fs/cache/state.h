@@ -127,13 +127,13 @@ struct cache {
     const struct cache_hooks *hooks;
     void *context;
 
-    /* The tree, which inode.c keeps. Others may read `root` and go through `all_inodes`. */
+    /* The tree, which inode.c keeps. Others may read `root`, `all_inodes` and `inode_count`. */
     struct inode *root;
     LIST_HEAD(, inode) all_inodes;
     struct table inodes;                   /* by inode_key */
     struct table dentries;                 /* by parent and name */
     struct dentry_queue negative_dentries; /* oldest first */
-    size_t negative_count, inode_count, inode_peak;
+    size_t negative_count, inode_count;
 
     uint64_t sequence;
     /* Sequence numbers of the last such events. */

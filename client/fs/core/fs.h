@@ -22,6 +22,7 @@ struct fs {
     struct fid no_fid; /* stands in for one that there was no memory for, and is never sent */
     struct buffer_pool buffers;
     struct cache cache;
+    size_t inode_peak; /* since memory was last given back */
     struct log_limit log_limit;
     struct open_retries open_retries;
 
