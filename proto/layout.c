@@ -130,6 +130,13 @@ static void tlcreate(struct wire *w, struct p9_message *m)
     wire_u32(w, "gid", &m->create.gid);
 }
 
+static void ttmpfile(struct wire *w, struct p9_message *m)
+{
+    wire_u32(w, "flags", &m->create.flags);
+    wire_u32(w, "mode", &m->create.mode);
+    wire_u32(w, "gid", &m->create.gid);
+}
+
 static void tsymlink(struct wire *w, struct p9_message *m)
 {
     wire_string(w, "name", &m->create.name);
@@ -432,6 +439,8 @@ static const struct layout layouts[UINT8_MAX + 1] = {
     [P9_RFFLUSH] = {"Rfflush", false, NULL},
     [P9_TBARRIER] = {"Tbarrier", false, NULL},
     [P9_RBARRIER] = {"Rbarrier", false, NULL},
+    [P9_TTMPFILE] = {"Ttmpfile", true, ttmpfile},
+    [P9_RTMPFILE] = {"Rtmpfile", false, ropen},
 };
 
 const struct layout *layout_of(uint8_t type)

@@ -60,7 +60,7 @@ static const char *const allowed_calls[] = {
     "statx", "fstat", "fstat64", "newfstatat", "fstatat64", "fstatfs", "fstatfs64", "faccessat2",
     "chmod", "fchmodat", "fchownat", "truncate", "truncate64", "ftruncate", "ftruncate64",
     "utimensat", "utimensat_time64", "getxattr", "lgetxattr", "setxattr", "lsetxattr", "listxattr",
-    "removexattr", "inotify_init1", "inotify_add_watch", "inotify_rm_watch",
+    "llistxattr", "removexattr", "inotify_init1", "inotify_add_watch", "inotify_rm_watch",
     /* sockets that exist already, and waiting for them */
     "accept4", "recv", "recvfrom", "recvmsg", "send", "sendto", "sendmsg", "getsockname",
     "getpeername", "getsockopt", "setsockopt", "epoll_ctl", "epoll_wait", "epoll_pwait",

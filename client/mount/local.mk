@@ -20,6 +20,7 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_cache.py \
 	t/system/mount/test_mount_files.py \
 	t/system/mount/test_mount_late_errors.py \
+	t/system/mount/test_mount_libfuse.py \
 	t/system/mount/test_mount_lies.py \
 	t/system/mount/test_mount_locks.py \
 	t/system/mount/test_mount_model.py \

@@ -145,22 +145,32 @@ int attributes_of_entry(const struct attribute_options *options, int directory,
     return error;
 }
 
-static bool lacks_xattr(const struct attribute_options *options, const char *path, const char *name)
+static bool lists_an_acl(const char *names, size_t length)
 {
-    const char *host_name = options->mapped ? owner_xattr_host_name(name) : name;
-
-    return lgetxattr(path, host_name, NULL, 0) < 0 && errno == ENODATA;
+    for (const char *name = names; name < names + length; name += strlen(name) + 1) {
+        if (strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) == 0 ||
+            strcmp(name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0)
+            return true;
+    }
+    return false;
 }
 
-void attributes_note_acl(const struct attribute_options *options, int directory, const char *name,
-                         struct p9_attributes *attributes)
+void attributes_note_xattrs(const struct attribute_options *options, int directory,
+                            const char *name, struct p9_attributes *attributes)
 {
-    struct hostfs_path path = hostfs_path(directory, name);
+    char names[1024];
+    ssize_t listed = llistxattr(hostfs_path(directory, name).text, names, sizeof names - 1);
 
-    if (!S_ISLNK(attributes->mode) &&
-        lacks_xattr(options, path.text, XATTR_NAME_POSIX_ACL_ACCESS) &&
-        (!S_ISDIR(attributes->mode) ||
-         lacks_xattr(options, path.text, XATTR_NAME_POSIX_ACL_DEFAULT)))
+    if (listed < 0)
+        return;
+    names[listed] = '\0';
+    size_t length =
+        options->mapped ? owner_xattr_filter_names(names, (size_t)listed) : (size_t)listed;
+    if (length == 0)
+        attributes->valid |= P9_GETATTR_NO_XATTRS;
+    if (length == sizeof XATTR_NAME_SELINUX && strcmp(names, XATTR_NAME_SELINUX) == 0)
+        attributes->valid |= P9_GETATTR_ONLY_LABEL;
+    if (!S_ISLNK(attributes->mode) && !lists_an_acl(names, length))
         attributes->valid |= P9_GETATTR_NO_ACL;
 }
 

@@ -27,9 +27,10 @@ int attributes_of_entry(const struct attribute_options *options, int directory,
                         const struct file_id *directory_id, const char *name,
                         struct p9_attributes *attributes);
 
-/* Work. Adds P9_GETATTR_NO_ACL to an entry's attributes, if that is so. */
-void attributes_note_acl(const struct attribute_options *options, int directory, const char *name,
-                         struct p9_attributes *attributes);
+/* Work. Adds to an entry's attributes whichever of P9_GETATTR_NO_ACL, _NO_XATTRS and _ONLY_LABEL
+ * hold. */
+void attributes_note_xattrs(const struct attribute_options *options, int directory,
+                            const char *name, struct p9_attributes *attributes);
 
 /* Work. As hostfs_lookup, but with the type that clients see, and with id.mount filled in
  * completely. */

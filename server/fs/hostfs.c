@@ -49,6 +49,11 @@ int hostfs_create(int directory, const char *name, int flags, mode_t mode)
     return open_at(directory, name, flags | O_CREAT | O_EXCL | O_NOFOLLOW, mode);
 }
 
+int hostfs_create_unnamed(int directory, int flags, mode_t mode)
+{
+    return open_at(directory, ".", flags | O_TMPFILE, mode);
+}
+
 struct file_id hostfs_id_of(const struct statx *status)
 {
     const struct statx_timestamp *birth = &status->stx_btime;

@@ -59,6 +59,8 @@ int hostfs_lookup_open(int proc, int fd, struct lookup_result *found);
 int hostfs_identify(int directory, const char *name, struct lookup_result *found);
 /* Makes a regular file that did not exist. Returns the descriptor or a negative errno. */
 int hostfs_create(int directory, const char *name, int flags, mode_t mode);
+/* The same with O_TMPFILE. */
+int hostfs_create_unnamed(int directory, int flags, mode_t mode);
 
 /* `status` should have been asked for STATX_INO, STATX_BTIME and STATX_MNT_ID. */
 struct file_id hostfs_id_of(const struct statx *status);

@@ -77,7 +77,7 @@ static int set_ids(int fd, const char *name, uint32_t uid, uint32_t gid)
     return error || gid == UINT32_MAX ? error : set(fd, name, PREFIX "gid", 4, gid);
 }
 
-int owner_xattr_create(int directory, const char *name, struct owner_xattr owner)
+int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner)
 {
     struct owner_xattr parent = {0};
     mode_t real_mode;
@@ -88,10 +88,10 @@ int owner_xattr_create(int directory, const char *name, struct owner_xattr owner
         owner.mode |= S_ISDIR(owner.mode) ? S_ISGID : 0;
     }
     if (!error && (S_ISCHR(owner.mode) || S_ISBLK(owner.mode)))
-        error = set(directory, name, PREFIX "rdev", 8, owner.rdev);
+        error = set(fd, name, PREFIX "rdev", 8, owner.rdev);
     if (!error)
-        error = set(directory, name, PREFIX "mode", 4, owner.mode);
-    return error ? error : set_ids(directory, name, owner.uid, owner.gid);
+        error = set(fd, name, PREFIX "mode", 4, owner.mode);
+    return error ? error : set_ids(fd, name, owner.uid, owner.gid);
 }
 
 /* Also gives the real file the permissions of owner_xattr_real_permissions, which one that the host

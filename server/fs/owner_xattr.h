@@ -23,8 +23,8 @@ mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode);
  * attributes require. Other users of the host cannot write, and there are no setuid bits. */
 mode_t owner_xattr_real_permissions(mode_t mode);
 
-/* Records the owner of a new entry, with the group of a setgid directory. */
-int owner_xattr_create(int directory, const char *name, struct owner_xattr owner);
+/* Records the owner of a new file, with the group of `directory` if that is setgid. */
+int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner);
 /* An id of -1 stays as it is. */
 int owner_xattr_chown(int fd, uint32_t uid, uint32_t gid);
 int owner_xattr_chmod(int fd, mode_t mode);

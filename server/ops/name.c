@@ -32,12 +32,13 @@ int name_record_owner(struct request *request, mode_t mode, dev_t device)
     const struct step *step = &request->step;
     const struct owner_xattr owner = {step->identity.mapped_uid, step->identity.mapped_gid, mode,
                                       device};
-    int error = step->attribute_options.mapped
-                    ? owner_xattr_create(step->main.node->fd, request->name, owner)
-                    : 0;
+    int directory = step->main.node->fd;
 
+    if (!step->attribute_options.mapped)
+        return 0;
+    int error = owner_xattr_create(directory, directory, request->name, owner);
     if (error)
-        unlinkat(step->main.node->fd, request->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0);
+        unlinkat(directory, request->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0);
     return error;
 }
 

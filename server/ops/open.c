@@ -156,6 +156,16 @@ static int open_existing(struct request *request)
     return error;
 }
 
+static int identify_new_file(struct request *request)
+{
+    struct step *step = &request->step;
+    const struct file *file = step->state;
+    int error = hostfs_lookup_open(request->session->server->proc, file->fd, &step->found);
+
+    step->found.id.mount = step->main.node->id.mount;
+    return error;
+}
+
 static int lcreate_work(struct request *request)
 {
     struct step *step = &request->step;
@@ -172,9 +182,7 @@ static int lcreate_work(struct request *request)
             return error;
         }
     }
-    int error = hostfs_lookup_open(request->session->server->proc, file->fd, &step->found);
-    step->found.id.mount = step->main.node->id.mount;
-    return error;
+    return identify_new_file(request);
 }
 
 static int lcreate_finish(struct request *request, int error)
@@ -193,6 +201,48 @@ static int lcreate_finish(struct request *request, int error)
 const struct operation op_lcreate = {.flags = ON_DIRECTORY | MODIFIES,
                                      .prepare = lcreate_prepare,
                                      .work = lcreate_work,
+                                     .finish = lcreate_finish};
+
+/* The file's node gets the empty name, which no walk, rename or removal can reach. */
+static int tmpfile_prepare(struct request *request)
+{
+    request->name[0] = '\0';
+    identity_choose_group(&request->step.identity, request->in.create.gid);
+    return prepare_file(request, request->in.create.flags & ~(uint32_t)P9_OPEN_DIRECTORY);
+}
+
+static int create_unnamed(struct request *request)
+{
+    struct step *step = &request->step;
+    struct file *file = step->state;
+    int directory = step->main.node->fd;
+    bool is_mapped = step->attribute_options.mapped;
+    mode_t mode = S_IFREG | name_new_permissions(request);
+    int exclusive = request->in.create.flags & P9_OPEN_EXCLUSIVE ? O_EXCL : 0;
+    int fd =
+        hostfs_create_unnamed(directory, file->flags | exclusive,
+                              is_mapped ? owner_xattr_real_permissions(mode) : mode & ALLPERMS);
+
+    if (fd < 0)
+        return fd;
+    file->fd = fd;
+    struct owner_xattr owner = {step->identity.mapped_uid, step->identity.mapped_gid, mode, 0};
+    return is_mapped ? owner_xattr_create(directory, fd, "", owner) : 0;
+}
+
+static int tmpfile_work(struct request *request)
+{
+    const struct file *file = request->step.state;
+    /* As in lcreate_work, an earlier try may have got this far. */
+    int error = file->fd < 0 ? create_unnamed(request) : 0;
+
+    return error ? error : identify_new_file(request);
+}
+
+const struct operation op_tmpfile = {.flags = ON_DIRECTORY | MODIFIES,
+                                     .feature = P9_FEATURE_TMPFILE,
+                                     .prepare = tmpfile_prepare,
+                                     .work = tmpfile_work,
                                      .finish = lcreate_finish};
 
 static void log_lost_writes(struct request *request, int error)

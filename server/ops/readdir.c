@@ -30,7 +30,7 @@ static void stat_entry(const struct step *step, const char *name, struct p9_attr
 
     if (attributes_of_entry(&step->attribute_options, directory->fd, &directory->id, name,
                             attributes) == 0)
-        attributes_note_acl(&step->attribute_options, directory->fd, name, attributes);
+        attributes_note_xattrs(&step->attribute_options, directory->fd, name, attributes);
 }
 
 /* Returns false if the entry does not fit. */

@@ -54,6 +54,7 @@ const struct operation *const operation_table[UINT8_MAX + 1] = {
     [P9_TSTATUS] = &op_status,
     [P9_TRESUME] = &op_resume,
     [P9_TACCESS] = &op_access,
+    [P9_TTMPFILE] = &op_tmpfile,
     [P9_TFFLUSH] = &op_fflush,
     [P9_TBARRIER] = &op_barrier,
 };

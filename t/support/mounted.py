@@ -79,6 +79,16 @@ def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644, close_fails_with=None
         os.close(fd)
 
 
+def libfuse_version(mounted):
+    """That of the library which the daemon has loaded, such as (3, 14)."""
+    maps = pathlib.Path(f"/proc/{mounted.pid}/maps").read_text()
+    return tuple(map(int, re.search(r"libfuse3\.so\.(\d+)\.(\d+)", maps).groups()))
+
+
+def kernel_version():
+    return tuple(map(int, re.match(r"(\d+)\.(\d+)", os.uname().release).groups()))
+
+
 def noise(size, seed=1):
     return random.Random(seed).randbytes(size)
 

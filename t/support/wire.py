@@ -9,8 +9,8 @@ PLAIN = "9P2000.L"
 DIALECT = "9P2000.L.ninepin.1"
 DIALECT_2 = "9P2000.L.ninepin.2"
 RLERROR = 7
-ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE = (1 << bit for bit in range(5))
-FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE
+ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE = (1 << bit for bit in range(6))
+FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
 # and a kind followed by * for a list with a 2-byte count.
@@ -68,6 +68,7 @@ MESSAGES = {  # name: (type, request, reply)
     "access": (224, "fid:4 mode:4", ""),
     "fflush": (226, "fid:4", ""),
     "barrier": (228, "", ""),
+    "tmpfile": (230, "fid:4 flags:4 mode:4 gid:4", "qid:q iounit:4"),
 }
 TYPES = {RLERROR: ("Rlerror", "ecode:4")}
 for _name, (_type, _request, _reply) in MESSAGES.items():

@@ -158,6 +158,9 @@ const struct example examples[] = {
     {"Rfflush", 227, {0}, ""},
     {"Tbarrier", 228, {0}, ""},
     {"Rbarrier", 229, {0}, ""},
+    {"Ttmpfile", 230, {FID, .create = {.flags = 2, .mode = 0644, .gid = 100}},
+     FID_HEX "02000000 a4010000 64000000"},
+    {"Rtmpfile", 231, {.opened = {.qid = QID, .iounit = 8192}}, QID_HEX "00200000"},
 };
 /* clang-format on */
 

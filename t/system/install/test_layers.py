@@ -30,7 +30,7 @@ MOST_MODULES = 20
 LIBFUSE_USER = "client/mount"
 CACHE = "client/fs/cache"
 # All that the cache may call outside the project: no I/O and no clock.
-PURE = {"malloc", "calloc", "realloc", "reallocarray", "free", "malloc_trim", "strdup", "strndup",
+PURE = {"malloc", "calloc", "realloc", "reallocarray", "free", "strdup", "strndup",
         "memchr", "memcmp", "memcpy", "memmove", "memset", "strchr", "strcmp", "strcpy", "strlen",
         "strncmp", "strnlen", "qsort", "bsearch", "abort", "__assert_fail", "__stack_chk_fail",
         "__stack_chk_guard", "_GLOBAL_OFFSET_TABLE_"}
@@ -141,6 +141,14 @@ def impure_calls(tree, build):
     return complaints
 
 
+def uses_of_the_caches_state(top, tree):
+    """Inodes and dentries embed it as `cached`, so the compiler cannot keep it private."""
+    return [f"{file} uses the cache's own state: ask through {CACHE}/cache.h"
+            for file in tree if not is_below(file, CACHE)
+            and (f"{CACHE}/rules.h" in tree[file]
+                 or re.search(r"(->|\.)cached\b", (top / file).read_text()))]
+
+
 def expect_none(complaints):
     if complaints:
         pytest.fail("\n".join(complaints), pytrace=False)
@@ -163,6 +171,14 @@ def test_there_are_no(check, product):
 
 def test_the_cache_does_no_io_and_reads_no_clock(product):
     expect_none(impure_calls(product, BUILD))
+
+
+def test_only_the_cache_decides_what_is_valid(product, tmp_path):
+    expect_none(uses_of_the_caches_state(SOURCE, product))
+    line = "bool valid = inode->cached.expires > now;"
+    tree = made_up(tmp_path, {f"{CACHE}/a.c": line, "client/fs/ops/b.c": line})
+    assert [complaint.split()[0] for complaint in uses_of_the_caches_state(tmp_path, tree)] == \
+        ["client/fs/ops/b.c"]
 
 
 def made_up(top, files):

@@ -207,3 +207,26 @@ def test_mapped_owners_get_the_umask(serve, join):
     client = join(serve("--map-owners"))
     client.mkdir(ROOT, "d", 0o755, wire.NONUNAME)
     assert make_each_kind(client, "d", 0o027) == [0o640, 0o750, 0o640]
+
+
+@pytest.mark.parametrize("flags", [(), ("--map-owners",)])
+def test_a_temporary_file_has_no_name_until_it_is_linked(flags, serve, export, join):
+    (export / "d").mkdir()
+    hand_over(export)
+    client = join(serve(*flags))
+    fids = [client.find("d") for _ in range(3)]
+    for fid, open_flags in zip(fids, (BOTH, BOTH, BOTH | os.O_EXCL)):
+        client.tmpfile(fid, open_flags, 0o666 | 0o027 << 16, wire.NONUNAME)
+        client.write(fid, 0, b"text")
+        found = client.getattr(fid)
+        assert (found.mode, found.nlink, found.size) == (0o100640, 0, 4)
+    assert errno_of(client.remove, fids[0]) and not os.listdir(export / "d")
+    assert errno_of(client.link, ROOT, fids[2], "never") == errno.ENOENT
+    client.link(ROOT, fids[1], "named")
+    assert (export / "named").read_text() == "text" and client.stat("named").mode == 0o100640
+
+
+def test_a_temporary_file_needs_the_feature_and_a_writable_export(serve, join):
+    for client, error in [(join(serve(), wire.ACCESS), errno.EOPNOTSUPP),
+                          (join(serve("--read-only")), errno.EROFS)]:
+        assert errno_of(client.tmpfile, client.find(), BOTH, 0o600, wire.NONUNAME) == error
