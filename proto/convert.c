@@ -83,7 +83,9 @@ int p9_lock_type_to_host(uint8_t type)
 
 uint8_t p9_lock_type_from_host(int type)
 {
-    return type == F_RDLCK ? P9_LOCK_READ : type == F_WRLCK ? P9_LOCK_WRITE : P9_LOCK_UNLOCK;
+    if (type == F_RDLCK)
+        return P9_LOCK_READ;
+    return type == F_WRLCK ? P9_LOCK_WRITE : P9_LOCK_UNLOCK;
 }
 
 int p9_name_check(struct p9_string name)

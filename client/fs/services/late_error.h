@@ -11,6 +11,5 @@
 void late_error_record(struct fs *fs, struct inode *inode, int error);
 /* For fsync: the error to report, or 0. It counts as reported from then on. */
 int late_error_take(struct fs *fs, struct handle *handle);
-/* What the file lost no longer matters, as it was emptied or removed. The caller holds the inode.
- */
+/* For a file that was emptied or removed. The caller holds the inode. */
 void late_error_forget(struct fs *fs, struct inode *inode);

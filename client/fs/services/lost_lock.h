@@ -13,4 +13,5 @@ bool lost_lock_forbids(const struct request *request);
 
 /* Forgets those of the inode that `unlock`, with its owner and range, covers. */
 void lost_lock_unlock(struct fs *fs, const struct inode *inode, const struct held_lock *unlock);
+/* Forgets those that were taken through the handle. */
 void lost_lock_close(struct fs *fs, const struct handle *handle);
