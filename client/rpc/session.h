@@ -18,8 +18,9 @@ struct session_options {
     uint32_t msize;    /* to offer; 0 for the largest */
     bool plain;        /* do not offer the dialect */
     struct rpc_options rpc;
-    /* Under the dialect, sends Tresume (Tsession in version 1) to get `identity`. The server first
-     * ends the session whose identity was `previous`, unless that is all zero. */
+    /* Under the dialect, sends Tresume (Tsession in version 1) to get `identity`. Without that the
+     * session has no P9_FEATURE_ bits; with it they are in identity.features. The server first ends
+     * the session whose identity was `previous`, unless that is all zero. */
     bool resumable;
     struct p9_session previous;
     /* Optional: SESSION_PROBLEM_SIZE bytes, which get the message about a failure in place of the

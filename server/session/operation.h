@@ -3,10 +3,10 @@
  * prepare  On the event loop. Checks the request and says what its work needs. By then the fid is
  *          found, is of the kind that `flags` ask for, and its user is known and allowed.
  * work     On any thread, with that user's credentials. Makes the system calls, which may hang.
- * Uses only the request, the descriptors that are pinned for it, and what never changes. finish On
- * the event loop, with the result of the work. Applies changes to fids. It is called whenever
- * prepare has asked for more than a reply, even if the work never ran, so it is the place to clean
- * up.
+ *          Uses only the request, the descriptors pinned for it, and what never changes.
+ * finish   On the event loop, with the result of the work. Applies changes to fids. It is called
+ *          whenever prepare has asked for more than a reply, even if the work never ran, so it is
+ *          the place to clean up.
  *
  * prepare and finish return an `enum next` or a negative errno; work returns 0 or a negative errno.
  * Without prepare the work runs; without finish its result is the reply's. The request is in

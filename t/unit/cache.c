@@ -2,7 +2,7 @@
  * evictions and reconnections. Now and then it checks the two promises:
  *
  * - Once the reports are in and the short timeouts are over, all that the kernel or the daemon
- * still trusts is what the host has.
+ *   still trusts is what the host has.
  * - When a lock is granted, the same holds at once. */
 #include "t/unit/cache_model/model.h"
 

@@ -1,7 +1,7 @@
 /* The mount's cache: the one place that decides what is valid, for the daemon and for the kernel.
  *
  * It does no I/O and reads no clock. Callers pass the time in, and it acts through the hooks in
- * state.h, so t/unit/cache_model.c can drive it through any order of events. For the loop's thread.
+ * state.h, so t/unit/cache.c can drive it through any order of events. For the loop's thread.
  *
  * Replies and change reports overtake each other, so every fact goes the same way:
  *

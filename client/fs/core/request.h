@@ -13,12 +13,11 @@
  * anything but READY. After a check has waited, or the connection was lost, `start` runs afresh.
  * A check that has done its work without waiting may return RESTART.
  *
- *                   +--> QUEUED, SLEEPING ----------------> start --+
- *   NEW --> RUNNING |                                               |
- *            |  ^   +--> IN_CHAIN, IN_IO, AWAITING_NOTICES -> finish +
- *            |  +---------------------------------------------------+
- *            v
- *          ENDING
+ *   NEW -> RUNNING -> ENDING
+ *           |  ^                   then runs
+ *           +--+ QUEUED, SLEEPING  start
+ *           +--+ IN_CHAIN, IN_IO   finish
+ *           +--+ AWAITING_NOTICES  finish
  *
  * Answering is apart from ending. A deferred write is answered long before it ends, and so is a
  * request whose caller was killed. */

@@ -278,7 +278,7 @@ def test_a_read_only_export_refuses_every_change(serve, export):
             ("Twrite", opened, 0, b"x"), ("Tappend", opened, b"x"),
             ("Tfallocate", opened, 0, 0, 99), ("Tcopy", opened, 0, opened, 9, 1),
             ("Taccess", file, os.W_OK), ("Taccess", file, os.R_OK | os.W_OK),
-            ("Tremove", client.find("d/f"))]
+            ("Ttmpfile", client.find("d"), BOTH), ("Tremove", client.find("d/f"))]
         harmless = {"statfs", "readlink", "getattr", "xattrwalk", "readdir", "fsync", "lock",
                     "getlock", "version", "auth", "attach", "flush", "walk", "read", "clunk",
                     "chain", "session", "readdirplus", "watch", "changes", "seek", "status",
