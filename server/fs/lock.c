@@ -181,7 +181,7 @@ static int add_owner(struct locked_file *file, struct lock_handle *handle, int f
     struct lock_quota *quota = handle->quota;
     bool reuses = handle->has_spare && may_write;
     /* A writable description makes execve(2) fail, so only a writable handle keeps one. */
-    bool may_keep = reuses || (may_write && hostfs_access_mode(fd) != O_RDONLY);
+    bool may_keep = may_write && handle->is_writable;
 
     if (quota->descriptors >= quota->max_descriptors)
         return -ENOLCK;

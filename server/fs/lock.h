@@ -39,6 +39,7 @@ struct lock_handle {
     struct lock_quota *quota;
     struct file_id id;
     bool may_mean_flock; /* its client speaks plain 9P2000.L */
+    bool is_writable;    /* its file was opened for writing */
 
     /* Private; they start zeroed. */
     struct locked_file *file;

@@ -239,7 +239,8 @@ struct node *node_child(struct node *parent, const char *name, const struct look
 {
     struct node *node = find(parent->tree, parent, name);
 
-    if (node && is_node_of(node, found)) {
+    /* Files made with O_TMPFILE all have the empty name, and may reuse an inode number at once. */
+    if (node && *name && is_node_of(node, found)) {
         node_restore(node, found);
         return node_hold(node);
     }

@@ -51,6 +51,7 @@ static int prepare_file(struct request *request, uint32_t wire_flags)
     if (!file)
         return -ENOMEM;
     file->flags = host_flags(wire_flags);
+    file->locks.is_writable = file_is_writable(file);
     file->locks.may_mean_flock = !session->dialect;
     file_set_node(file, request->step.main.node);
     request->step.state = file;

@@ -206,3 +206,11 @@ def test_going_on_to_a_write_lock_keeps_the_fids_flock(join, host_file, export):
     (export / "f").chmod(0)
     assert client.lock(writing, EXCLUSIVE, 0, 0, 20, 1).status == GRANTED
     assert not can_flock(host_file, fcntl.LOCK_SH) and not is_free(host_file, SHARED, 0, 20)
+
+
+def test_a_fid_that_cannot_write_leaves_the_file_runnable_after_an_unlock(join, export):
+    shutil.copy(tool("true"), export / "f")
+    client, fid = join(flags=3)  # neither for reading nor for writing
+    for kind in EXCLUSIVE, UNLOCK:
+        assert client.lock(fid, kind).status == GRANTED
+    run(export / "f")

@@ -6,9 +6,12 @@ import shutil
 
 import pytest
 
+import wire
 from host_files import add_disk, add_overlay, bind_read_only, make_append_only, unmounts
 from mounted import fails_with, opened
 from processes import hand_over, run, tool, wait_for
+from talk import BOTH, READ, ROOT, Talk, errno_of
+from trouble import ONE_CPU
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -113,3 +116,20 @@ def test_the_host_can_run_a_program_that_has_a_read_lock(serve, mount, export):
     with opened(mount(serve()).path / "echo", os.O_RDONLY) as fd:
         fcntl.lockf(fd, fcntl.LOCK_SH)
         assert run(export / "echo", "ran").stdout == "ran\n"
+
+
+def test_an_old_fid_never_reaches_a_later_temporary_file(serve, scratch, export, cleanup):
+    """On overlayfs birth times cannot tell a file from an earlier one with its inode number."""
+    names = [f"f{number}" for number in range(40)]
+    add_overlay(cleanup, scratch, export / "overlay", names)
+    server = serve(prefix=[*ONE_CPU, "prlimit", "--nofile=64"])
+    with Talk(server, wire.DIALECT_2) as client:
+        client.resume(ROOT, wire.FEATURES)
+        first = client.find("overlay")
+        client.tmpfile(first, BOTH, 0o644, wire.NONUNAME)
+        clone = client.find("", first)
+        client.clunk(first)
+        for name in names:  # these take the clone's descriptor
+            client.find(f"overlay/{name}")
+        client.tmpfile(client.find("overlay"), BOTH, 0o644, wire.NONUNAME)
+        assert errno_of(client.lopen, clone, READ) == errno.ESTALE
