@@ -1,13 +1,20 @@
 #include "client/mount/answer.h"
 
+#include "client/mount/compat.h"
+
 #include <errno.h>
 #include <sys/sysmacros.h>
 
-static double timeout_of(uint64_t expires)
+static uint64_t time_left(uint64_t expires)
 {
     uint64_t now = clock_now();
 
-    return expires > now ? (double)(expires - now) / (double)SECOND : 0;
+    return expires > now ? expires - now : 0;
+}
+
+static double timeout_of(uint64_t expires)
+{
+    return (double)time_left(expires) / (double)SECOND;
 }
 
 static struct fuse_entry_param entry_of(struct frontend *frontend, const struct entry_answer *entry)
@@ -26,7 +33,6 @@ static struct fuse_file_info file_of(const struct open_answer *open)
                                    .cache_readdir = open->cache_readdir};
 }
 
-#if LIBFUSE_HAS_STATX
 static struct statx_timestamp timestamp_of(struct timespec time)
 {
     return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
@@ -53,9 +59,8 @@ static int send_statx(fuse_req_t kernel, const struct attributes_answer *attribu
         .stx_rdev_minor = minor(status->st_rdev),
     };
 
-    return fuse_reply_statx(kernel, 0, &extended, timeout_of(attributes->expires));
+    return compat_reply_statx(kernel, &extended, time_left(attributes->expires));
 }
-#endif
 
 static int send_entry(struct frontend *frontend, fuse_req_t kernel, const struct answer *answer)
 {
@@ -98,11 +103,7 @@ int answer_send(struct frontend *frontend, void *token, const struct answer *ans
         return fuse_reply_attr(kernel, &answer->attributes.status,
                                timeout_of(answer->attributes.expires));
     case ANSWER_STATX:
-#if LIBFUSE_HAS_STATX
         return send_statx(kernel, &answer->attributes);
-#else
-        break; /* op_statx is never called */
-#endif
     case ANSWER_ENTRY:
         return send_entry(frontend, kernel, answer);
     case ANSWER_OPEN:

@@ -16,7 +16,8 @@ struct channel {
     struct buffer *input; /* has the request that is being handled */
     bool is_mounted;
 
-    /* For compat.c, with an old libfuse. */
+    /* Set by compat.c. */
+    bool is_statx; /* the GETATTR that is being handled came as a STATX */
     uint64_t offered_flags;
     bool is_answering_init;
 };

@@ -4,6 +4,19 @@
 #include <linux/fuse.h>
 #include <unistd.h>
 
+/* FUSE_STATX and struct fuse_statx_out, which are newer than the oldest linux/fuse.h that we build
+ * with. The request begins as FUSE_GETATTR's does. */
+enum {
+    KERNEL_STATX = 52,
+};
+
+struct kernel_statx_out {
+    uint64_t valid_seconds;
+    uint32_t valid_nanoseconds, flags;
+    uint64_t spare[2];
+    struct statx status;
+};
+
 #if LIBFUSE_HAS_FEATURE_FLAGS
 
 int compat_attach(struct channel *channel)
@@ -12,9 +25,9 @@ int compat_attach(struct channel *channel)
     return 0;
 }
 
-void compat_peek(struct channel *channel, const uint8_t *request, size_t size)
+static void note_init(struct channel *channel, const uint8_t *body, size_t size)
 {
-    (void)channel, (void)request, (void)size;
+    (void)channel, (void)body, (void)size;
 }
 
 void compat_want(struct fuse_conn_info *connection, uint32_t capability, bool wanted)
@@ -84,15 +97,11 @@ int compat_attach(struct channel *channel)
     return fuse_session_custom_io(channel->session, &io, fuse_session_fd(channel->session));
 }
 
-void compat_peek(struct channel *channel, const uint8_t *request, size_t size)
+static void note_init(struct channel *channel, const uint8_t *body, size_t size)
 {
-    struct fuse_in_header header;
     struct fuse_init_in init = {0};
 
-    memcpy(&header, request, sizeof header);
-    if (header.opcode != FUSE_INIT)
-        return;
-    memcpy(&init, request + sizeof header, MIN(size - sizeof header, sizeof init));
+    memcpy(&init, body, MIN(size, sizeof init));
     channel->offered_flags = init.flags;
     if (init.flags & FUSE_INIT_EXT)
         channel->offered_flags |= (uint64_t)init.flags2 << 32;
@@ -131,3 +140,25 @@ int compat_drop_name(struct fuse_session *session, fuse_ino_t directory, const c
 }
 
 #endif
+
+void compat_prepare(struct channel *channel, uint8_t *request, size_t size)
+{
+    struct fuse_in_header header;
+
+    memcpy(&header, request, sizeof header);
+    if (header.opcode == FUSE_INIT)
+        note_init(channel, request + sizeof header, size - sizeof header);
+    channel->is_statx = header.opcode == KERNEL_STATX;
+    if (channel->is_statx) {
+        header.opcode = FUSE_GETATTR;
+        memcpy(request, &header, sizeof header);
+    }
+}
+
+int compat_reply_statx(fuse_req_t kernel, const struct statx *status, uint64_t timeout)
+{
+    struct kernel_statx_out reply = {timeout / SECOND, (uint32_t)(timeout % SECOND),
+                                     .status = *status};
+
+    return fuse_reply_buf(kernel, (const char *)&reply, sizeof reply);
+}

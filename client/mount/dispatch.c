@@ -94,18 +94,14 @@ static void on_readlink(fuse_req_t kernel, fuse_ino_t id)
 
 static void on_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *file)
 {
-    (void)file;
-    op_getattr(CALL(kernel), inode_of(kernel, id));
-}
+    const struct channel *channel = fuse_req_userdata(kernel);
 
-#if LIBFUSE_HAS_STATX
-static void on_statx(fuse_req_t kernel, fuse_ino_t id, int flags, int mask,
-                     struct fuse_file_info *file)
-{
-    (void)flags, (void)mask, (void)file;
-    op_statx(CALL(kernel), inode_of(kernel, id));
+    (void)file;
+    if (channel->is_statx)
+        op_statx(CALL(kernel), inode_of(kernel, id));
+    else
+        op_getattr(CALL(kernel), inode_of(kernel, id));
 }
-#endif
 
 static void on_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
                        struct fuse_file_info *file)
@@ -310,9 +306,6 @@ const struct fuse_lowlevel_ops dispatch_operations = {
     .lookup = on_lookup,
     .readlink = on_readlink,
     .getattr = on_getattr,
-#if LIBFUSE_HAS_STATX
-    .statx = on_statx,
-#endif
     .setattr = on_setattr,
     .access = on_access,
     .statfs = on_statfs,

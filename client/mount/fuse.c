@@ -32,7 +32,7 @@ static int take_request(struct channel *channel, int fd)
     ssize_t size = read(fd, input->data, input->capacity);
     if (size < (ssize_t)sizeof(struct fuse_in_header))
         return size < 0 ? -errno : -EIO;
-    compat_peek(channel, input->data, (size_t)size);
+    compat_prepare(channel, input->data, (size_t)size);
     fuse_session_process_buf(channel->session,
                              &(struct fuse_buf){.size = (size_t)size, .mem = input->data});
     if (input->references > 1) {

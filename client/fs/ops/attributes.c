@@ -115,7 +115,11 @@ void op_getattr(const struct call *call, struct inode *inode)
 
 void op_statx(const struct call *call, struct inode *inode)
 {
-    get_attributes(call, inode, ANSWER_STATX);
+    /* The kernel repeats STATX until it has a birth time, but after ENOSYS uses only GETATTR. */
+    if (describe_attributes(call->fs, call->fs->cache.root, 0).has_birth_time)
+        get_attributes(call, inode, ANSWER_STATX);
+    else
+        call_fail(call, -ENOSYS);
 }
 
 static int finish_setattr(struct request *request, int error)

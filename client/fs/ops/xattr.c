@@ -85,6 +85,23 @@ static int take_piece(struct xattr_request *xattr)
     return 0;
 }
 
+/* With noacl, an ACL that cannot be read must not be listed either. Returns the new size. */
+static size_t remove_acl_names(char *names, size_t size)
+{
+    size_t kept = 0;
+
+    for (size_t at = 0; at < size;) {
+        size_t length = MIN(strnlen(names + at, size - at) + 1, size - at);
+        if (length < strlen(ACL_PREFIX) ||
+            memcmp(names + at, ACL_PREFIX, strlen(ACL_PREFIX)) != 0) {
+            memmove(names + kept, names + at, length);
+            kept += length;
+        }
+        at += length;
+    }
+    return kept;
+}
+
 static int answer_value(struct xattr_request *xattr, struct p9_payload value)
 {
     if (xattr->room == 0)
@@ -116,8 +133,11 @@ static int finish_get(struct request *request, int error)
         return steps_send(request, finish_get);
     }
     struct p9_payload value = {xattr->value->data, (uint32_t)xattr->size};
+    bool has_list = !*xattr->name && xattr->moved == xattr->size;
+    if (has_list && !request->fs->settings->acls)
+        value.count = (uint32_t)remove_acl_names((char *)xattr->value->data, xattr->size);
     /* The server takes the value at the Txattrwalk, so only that chain's ticket dates it. */
-    if (!*xattr->name && xattr->moved == xattr->size && steps_reply(request, P9_TXATTRWALK))
+    if (has_list && steps_reply(request, P9_TXATTRWALK))
         cache_fill_xattr_list(cache, request->inode, request->caller.uid, value, request->ticket);
     return answer_value(xattr, value);
 }

@@ -14,7 +14,7 @@ import talk
 import wire
 from mounted import (ACL, CHANGES, LIBC, PROMPTLY, background, checked, evicted_pages, fails_with,
                      make_tree, noise, opened, python, reported)
-from processes import hand_over, run, wait_for
+from processes import hand_over, program, run, wait_for
 from relay import Relay
 
 SETTLED = 1 << 62
@@ -63,7 +63,9 @@ def test_ls_learns_which_files_have_an_acl_and_hears_of_a_new_one(relay, serve, 
     with reported(relay, lambda: marks(top) == marks(export), "the new ACLs"):
         os.setxattr(export / "d2/f3", "system.posix_acl_access", ACL)
         os.setxattr(export / "d0", "system.posix_acl_default", ACL)
-    assert "+" not in "".join(marks(mount(serve(), "noacl").path))
+    without = mount(serve(), "noacl").path
+    os.setxattr(without / "d1/f7", "user.colour", b"red")
+    assert "+" not in "".join(marks(without)) and os.listxattr(without / "d1/f7") == ["user.colour"]
 
 
 def test_ls_asks_the_server_for_no_acl_that_is_absent(relay, export, mount):
@@ -358,6 +360,6 @@ def test_memory_fids_and_watches_follow_the_kernel(root, serve, export, mount, c
 
     def released():
         # Remounting drops this mount's unused names, and nobody else's.
-        run("mount", "-i", "-o", "remount", mounted.path)
+        run(program("ninepin-mount"), server.address, mounted.path, "-o", "remount")
         return watches(server) <= 1 and fids() <= 2 and resident(mounted) - idle < grown / 3
     wait_for(released, "the release")

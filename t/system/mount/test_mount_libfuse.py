@@ -1,4 +1,4 @@
-"""What the mount has only with a new enough libfuse, and how it does without."""
+"""What the mount has only with a new enough libfuse or kernel, and how it does without."""
 import errno
 import os
 
@@ -48,7 +48,12 @@ def test_birth_times(serve, export, mount):
         return run("stat", "-c", fields, "old", "new", cwd=side).stdout
     others = "%s %f %h %i %u %g %y %z"
     assert shown(mounted.path, others + "%W").startswith(shown(export, others).splitlines()[0])
-    if libfuse_version(mounted) >= (3, 18) and kernel_version() >= (6, 6):
+    if kernel_version() >= (6, 6):
         assert shown(mounted.path, "%w") == shown(export, "%w") != "-\n-\n"
     else:
         assert shown(mounted.path, "%w") == "-\n-\n"
+
+
+def test_a_server_without_birth_times_shows_none(diod, export, mount):
+    (export / "file").write_text("text")
+    assert run("stat", "-c", "%s %w", mount(diod).path / "file").stdout == "4 -\n"

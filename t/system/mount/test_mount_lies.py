@@ -122,7 +122,7 @@ def test_damaged_replies_of_the_dialect(seed, scratch, serve, export, mount, cle
         if len(damaged) >= 40:
             break
     relay.alter = None
-    assert damaged and mounted.process.poll() is None
+    assert len(damaged) >= 40 and mounted.process.poll() is None
     wait_for(lambda: run("stat", "-f", mounted.path, status=None).returncode == 0, "an answer")
 
 

@@ -195,12 +195,10 @@ def test_idle_daemons_do_not_run_at_all(serve, mount):
     def time_run():
         return [path.read_text() for daemon in (server, mounted)
                 for path in pathlib.Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")]
-
-    def at_rest():
-        before = time_run()
-        time.sleep(0.5)
-        return before and time_run() == before
-    wait_for(at_rest, "half a second of rest")
+    time.sleep(13)  # the last timer to run out is that of an idle worker, after 10 seconds
+    before = time_run()
+    time.sleep(3)
+    assert before and time_run() == before
 
 
 def test_unmounting_ends_it(serve, mount):
