@@ -2,6 +2,7 @@
 
 #include "client/fs/core/cookie.h"
 #include "client/fs/core/path_fid.h"
+#include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/lock_stamp.h"
 
 #include <malloc.h>
@@ -44,6 +45,11 @@ static bool is_dropping_names(void *context, struct inode *directory)
     struct fs *fs = context;
 
     return fs->frontend->ops->is_dropping_names(fs->frontend, directory);
+}
+
+static void verify_dentry(void *context, struct inode *inode)
+{
+    fid_lookup_verify_dentry(context, inode, NULL);
 }
 
 static void filled(void *context, struct inode *inode, const struct p9_attributes *attributes,
@@ -91,6 +97,7 @@ const struct cache_hooks fs_cache_hooks = {.drop_attributes = drop_attributes,
                                            .drop_name = drop_name,
                                            .is_dropping_pages = is_dropping_pages,
                                            .is_dropping_names = is_dropping_names,
+                                           .verify_dentry = verify_dentry,
                                            .filled = filled,
                                            .changed = changed,
                                            .lost_name = lost_name,

@@ -119,7 +119,8 @@ static void drop_pages(struct frontend *frontend, struct inode *inode)
 {
     struct channel *channel = channel_of(frontend);
 
-    notifier_drop_pages(channel->notifier, channel_node_id(channel, inode));
+    notifier_drop_pages(channel->notifier, channel_node_id(channel, inode),
+                        inode_is_directory(inode));
 }
 
 static void store_byte(struct frontend *frontend, struct inode *inode, uint64_t offset, char byte)

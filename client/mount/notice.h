@@ -19,6 +19,7 @@ struct notice {
     STAILQ_ENTRY(notice) link;
     enum notice_kind kind;
     fuse_ino_t id;
+    bool is_of_directory;
     uint64_t offset;              /* of the byte */
     struct notice_waiter *waiter; /* of a fence */
     bool may_skip;                /* the fence passes if its queue is stuck */

@@ -1,7 +1,7 @@
 /* Each inode has up to two queues of notices, each emptied in order by one thread. Nothing else is
  * ordered, so an inode whose lock the kernel cannot get holds up only itself. A timer looks for
  * such queues: their threads stop counting against the limit, and after a while locks stop waiting
- * for them. */
+ * for those of a directory. */
 #include "client/mount/notifier.h"
 
 #include "client/mount/notice.h"
@@ -45,7 +45,8 @@ struct queue {
     struct notice_list notices;
     TAILQ_ENTRY(queue) link;
     uint64_t busy_since; /* when its thread began the present notice */
-    bool is_stuck;
+    bool is_of_directory;
+    bool is_stuck; /* only a directory's can be: stale pages of a file would be wrong data */
 };
 
 struct notifier {
@@ -186,8 +187,7 @@ static void declare_stuck(struct notifier *notifier, struct queue *queue)
 
     log_limited(
         &notifier->log_limit,
-        "a program has held a %s for a second: locks no longer wait for changes to show there",
-        queue->key.kind == QUEUE_NAMES ? "directory" : "page");
+        "a program has kept a directory locked for a second: locks no longer wait for its names");
     queue->is_stuck = true;
     STAILQ_CONCAT(&notices, &queue->notices);
     for (struct notice *next, *notice = STAILQ_FIRST(&notices); notice; notice = next) {
@@ -230,8 +230,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     notifier->blocked_threads = 0;
     TAILQ_FOREACH (queue, &notifier->attended, link) {
         notifier->blocked_threads += now - queue->busy_since >= TICK;
-        if (now - queue->busy_since >= STUCK_AFTER && !queue->is_stuck &&
-            queue->key.kind != QUEUE_RETRIES)
+        if (now - queue->busy_since >= STUCK_AFTER && !queue->is_stuck && queue->is_of_directory)
             declare_stuck(notifier, queue);
     }
     add_needed_threads(notifier);
@@ -324,10 +323,12 @@ static void post(struct notifier *notifier, enum queue_kind kind, const struct n
     struct queue *queue = find_queue(notifier, key);
     if (!queue)
         queue = add_queue(notifier, key);
-    if (queue)
+    if (queue) {
+        queue->is_of_directory = head->is_of_directory;
         STAILQ_INSERT_TAIL(&queue->notices, notice, link);
-    else
+    } else {
         free(notice);
+    }
     pthread_mutex_unlock(&notifier->mutex);
 }
 
@@ -335,14 +336,17 @@ void notifier_drop_name(struct notifier *notifier, fuse_ino_t directory, const c
                         bool expire_only)
 {
     struct notice notice = {.kind = expire_only ? NOTICE_EXPIRE_NAME : NOTICE_DROP_NAME,
-                            .id = directory};
+                            .id = directory,
+                            .is_of_directory = true};
 
     post(notifier, QUEUE_NAMES, &notice, name, strlen(name) + 1);
 }
 
-void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id)
+void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id, bool is_directory)
 {
-    post(notifier, QUEUE_PAGES, &(struct notice){.kind = NOTICE_DROP_PAGES, .id = id}, "", 0);
+    struct notice notice = {.kind = NOTICE_DROP_PAGES, .id = id, .is_of_directory = is_directory};
+
+    post(notifier, QUEUE_PAGES, &notice, "", 0);
 }
 
 void notifier_store_byte(struct notifier *notifier, fuse_ino_t id, uint64_t offset, char byte)

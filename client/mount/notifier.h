@@ -22,7 +22,7 @@ void notifier_free(struct notifier *notifier);
 void notifier_drop_attributes(struct notifier *notifier, fuse_ino_t id);
 void notifier_drop_name(struct notifier *notifier, fuse_ino_t directory, const char *name,
                         bool expire_only);
-void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id);
+void notifier_drop_pages(struct notifier *notifier, fuse_ino_t id, bool is_directory);
 void notifier_store_byte(struct notifier *notifier, fuse_ino_t id, uint64_t offset, char byte);
 
 bool notifier_is_dropping_pages(struct notifier *notifier, fuse_ino_t id, uint64_t since);

@@ -423,8 +423,32 @@ START_TEST(an_overtaken_answer_is_not_kept)
     free(run);
 }
 
+START_TEST(an_old_kernel_keeps_the_dentry_of_an_open_file_that_we_rename)
+{
+    struct run *run = calloc(1, sizeof *run);
+    struct model *model = &run->model;
+    struct model_call *call = &model->calls[0];
+
+    set_up(run, policies[1]);
+    host_create(&model->host, 0, 0);
+    struct inode *inode = look_up_first_name(model);
+    LIST_INSERT_HEAD(&inode->handles, &model->handles[0], link);
+    *call = (struct model_call){.kind = CALL_RENAME, .new_name = 1};
+    call_begin(model, call);
+    call_advance(model, call);
+    host_create(&model->host, 0, 2); /* its report outdates the rename's ticket */
+    deliver_reports(model);
+    finish_calls(model, CALL_LOOKUP);
+    deliver_notices(&model->kernel);
+    ck_assert_ptr_nonnull(model->kernel.dentries[0][1].inode);
+    ck_assert_uint_eq(model->kernel.dentries[0][1].expires, 0);
+    tear_down(model);
+    free(run);
+}
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, an_old_kernel_keeps_the_dentry_of_an_open_file_that_we_rename);
     tcase_add_loop_test(tests, an_overtaken_answer_is_not_kept, 0, OVERTAKERS);
     tcase_add_loop_test(tests, nothing_stale_is_trusted, 0, ARRAY_LENGTH(policies));
 }

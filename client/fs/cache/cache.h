@@ -120,11 +120,14 @@ bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attribut
 /* Records that there is no such name. Returns until when the kernel may believe that. */
 uint64_t cache_fill_negative(struct cache *cache, struct inode *parent, const char *name,
                              struct ticket ticket);
+/* Whether the file's facts last only briefly because its name has not been checked since its
+ * directory's watch began, as after a reconnection. A walk to that name would cure it. */
+bool cache_needs_walk(const struct inode *inode);
 /* A walk under the ticket has shown that the dentry is still right. */
 void cache_confirm_dentry(struct dentry *dentry, struct ticket ticket);
 
-/* Our own changes to names. After each, and also after one that failed, cache_note_entries must be
- * called for each directory concerned. */
+/* Our own changes to names. After each, cache_note_entries must be called for each directory
+ * concerned. */
 
 /* As cache_fill_entry. With a NULL name it is an O_TMPFILE, which has none. */
 int cache_note_created(struct cache *cache, struct inode *parent, const char *name,

@@ -112,7 +112,8 @@ bool cache_has_listing(const struct inode *directory, uint64_t now)
     return directory->cached.directory.listing_expires > now;
 }
 
-/* An old entry with attributes would bring back a name that has gone. */
+/* The kernel makes a dentry of each READDIRPLUS entry, so an old one would bring back a name that
+ * has gone. */
 bool cache_has_entries(const struct cache *cache, const struct inode *directory,
                        struct ticket ticket, bool is_first, uint64_t now)
 {

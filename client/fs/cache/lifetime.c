@@ -31,6 +31,16 @@ bool watch_covers(const struct inode *directory, struct ticket ticket)
            (ticket.sequence == state->watch_token || ticket.sequence > state->watch_since);
 }
 
+/* A dentry from before the watch may be wrong: the file may have moved to a directory whose changes
+ * nobody reports. */
+bool cache_needs_walk(const struct inode *inode)
+{
+    const struct dentry *dentry = inode_dentry(inode);
+
+    return !inode_is_directory(inode) && dentry && !dentry->cached.is_watched &&
+           dentry->parent->cached.directory.watch == WATCH_ACTIVE;
+}
+
 const struct inode *watcher_of(const struct inode *inode)
 {
     const struct dentry *dentry = inode_dentry(inode);
@@ -38,12 +48,7 @@ const struct inode *watcher_of(const struct inode *inode)
     /* inotify does not tell a directory's parent when entries change its times. */
     if (inode_is_directory(inode))
         return inode;
-    if (!dentry)
-        return NULL;
-    /* By an unchecked name in a watched directory, the file may have left that directory. */
-    bool may_have_left =
-        dentry->parent->cached.directory.watch == WATCH_ACTIVE && !dentry->cached.is_watched;
-    return may_have_left ? NULL : dentry->parent;
+    return dentry && !cache_needs_walk(inode) ? dentry->parent : NULL;
 }
 
 bool barrier_covers(const struct cache *cache, const struct inode *directory, struct ticket ticket)

@@ -30,8 +30,7 @@ void expire_dentry(struct cache *cache, const struct dentry *dentry)
 
 void cache_drop_dentry(struct cache *cache, struct dentry *dentry)
 {
-    /* The kernel may have filled a negative dentry since, by a rename that we have yet to answer.
-     */
+    /* A rename that we have yet to answer may have put a file in place of the negative dentry. */
     bool expire_only = !dentry->inode && cache->policy.can_expire;
 
     cache->hooks->drop_name(cache->context, dentry->parent, dentry->name, expire_only);
@@ -169,8 +168,8 @@ uint64_t cache_fill_negative(struct cache *cache, struct inode *parent, const ch
     return expires;
 }
 
-/* The kernel invalidates the inode of its own dentry. After a race with a lookup, the inode that
- * the request began with and that of our dentry may each be another.
+/* The kernel invalidates the inode of its own dentry. But after a race with a lookup, the kernel's
+ * dentry, our dentry and the request may name three different inodes, so ours are invalidated too.
  *
  * Returns until when the kernel may trust its dentry of `old.inode`. */
 static uint64_t remove_name(struct cache *cache, struct cache_name old)
@@ -198,7 +197,7 @@ static bool is_certain(const struct cache *cache, struct cache_name old)
     return dentry && dentry->inode == old.inode && dentry->cached.is_watched;
 }
 
-/* Unless the report of our change is known for ours, it costs all hard links their attributes. */
+/* Marks the name, so that the report of our change does not run drop_link_counts in reports.c. */
 static void expect_report(struct cache *cache, struct cache_name changed)
 {
     struct dentry *dentry = dentry_find(cache, changed.parent, changed.name);
@@ -246,7 +245,12 @@ static void add_name(struct cache *cache, struct cache_name to, struct inode *in
         return;
     }
     uint64_t new_expiry = tell_dentry(cache, dentry, ticket);
-    if (old_expiry > new_expiry)
+    if (old_expiry <= new_expiry)
+        return;
+    /* A dentry that is in use, and can only be dropped, would show as "(deleted)" in /proc. */
+    if (!cache->policy.can_expire && (inode_is_directory(inode) || !LIST_EMPTY(&inode->handles)))
+        cache->hooks->verify_dentry(cache->context, inode);
+    else
         expire_dentry(cache, dentry);
 }
 

@@ -45,6 +45,9 @@ struct cache_hooks {
     /* Whether a drop of any name in the directory has yet to take effect. */
     bool (*is_dropping_names)(void *context, struct inode *directory);
 
+    /* Has the inode's dentry checked by a walk, and passed to cache_drop_dentry if it is wrong. */
+    void (*verify_dentry)(void *context, struct inode *inode);
+
     /* For those who keep other state in an inode. */
     void (*filled)(void *context, struct inode *inode, const struct p9_attributes *attributes,
                    struct ticket ticket);

@@ -41,8 +41,10 @@ static bool admit(struct cache *cache, struct inode *inode, struct ticket ticket
     const struct dentry *dentry = inode_dentry(inode);
     const struct inode *watcher = watcher_of(inode);
 
-    /* Unlike a directory's times, its extended attributes are reported to its parent's watch. */
-    if (inode_is_directory(inode) && dentry && dentry->cached.is_watched)
+    /* Unlike a directory's times, its extended attributes are reported to its parent's watch. That
+     * does not hold for the root of a mount, whose gen differs. */
+    if (inode_is_directory(inode) && dentry && dentry->cached.is_watched &&
+        inode->attributes.gen == dentry->parent->attributes.gen)
         watcher = dentry->parent;
     uint64_t expires = expiry_under(cache, watcher, ticket);
     if (state->changed > ticket.sequence || expires == 0)

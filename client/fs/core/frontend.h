@@ -138,9 +138,8 @@ struct frontend_ops {
     /* Whether a notice about a name in the directory has yet to take effect. */
     bool (*is_dropping_names)(struct frontend *frontend, struct inode *directory);
     /* Waits for the notices so far about the inode's pages. With `and_others`, also for all other
-     * notices, except those that are stuck. Returns false, and makes no callback, if there are
-     * none.
-     */
+     * notices, except those about a directory whose lock the kernel has waited a second for.
+     * Returns false, and makes no callback, if there are none. */
     bool (*await_notices)(struct frontend *frontend, struct inode *inode, bool and_others,
                           struct notice_waiter *waiter);
     bool (*is_idle)(struct frontend *frontend);

@@ -132,7 +132,7 @@ struct request {
     struct inode *watching, *walking, *walking_from; /* held */
     uint64_t watch_token;
 
-    /* Not cleared at first, for their size. */
+    /* These come last, since a new request is zeroed only up to `text`: they are large. */
     char text[P9_NAME_MAX + 1]; /* for a step's string that has no other home */
     struct split_io io;
     struct chain chain;

@@ -62,6 +62,8 @@ static int finish_getattr(struct request *request, int error)
     if (error || !inode_is(request->inode, attributes))
         return answer_for_lost_file(request);
     cache_fill_attributes(&request->fs->cache, request->inode, attributes, request->ticket);
+    if (cache_needs_walk(request->inode))
+        fid_lookup_verify_dentry(request->fs, request->inode, steps_caller(request));
     return answer_attributes(request);
 }
 
@@ -141,7 +143,8 @@ static int finish_setattr(struct request *request, int error)
     return inode_is(inode, attributes) ? answer_attributes(request) : answer_for_lost_file(request);
 }
 
-/* A late write would undo a new size or time, and a recovery that lends the mode a new mode. */
+/* A deferred write would undo a new size or time. A recovery may be about to put an old mode back:
+ * see recovery.c. */
 static int start_setattr(struct request *request)
 {
     struct attribute_request *setting = (struct attribute_request *)request;

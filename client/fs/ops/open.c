@@ -132,7 +132,8 @@ static int revalidate(struct opening *opening)
     return answer_open(opening, first);
 }
 
-/* 0 unless the chain has reached another file than the inode's. */
+/* -ESTALE if the chain has reached another file than the inode's, the walk's error if it has
+ * reached none, and else 0. */
 static int confirm(struct opening *opening, int error)
 {
     struct request *request = &opening->request;

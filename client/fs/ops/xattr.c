@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-/* After sys/xattr.h, which it then leaves the flags to. */
+/* After the C library's, whose constants it would define again. */
 #include <linux/xattr.h>
 
 #define ACL_PREFIX "system.posix_acl_"
@@ -241,8 +241,8 @@ static void add_clearing_of_setgid(struct xattr_request *xattr)
         .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
 }
 
-/* A late write would take a new capability away, and a recovery that lends the mode would alter an
- * ACL. */
+/* A deferred write would take a new capability away. A recovery's chmod would alter an ACL: see
+ * recovery.c. */
 static int start_set(struct request *request)
 {
     struct xattr_request *xattr = (struct xattr_request *)request;

@@ -153,7 +153,7 @@ static int start_verifying(struct request *request)
     return status == READY ? steps_send(request, finish_verifying) : status;
 }
 
-void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode)
+void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode, const struct caller *caller)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_verifying};
@@ -162,5 +162,9 @@ void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode)
     if (!request)
         return;
     request->caller = (struct caller){.uid = geteuid(), .gid = getegid()};
-    request_start_soon(request);
+    int error = caller ? caller_copy(&request->caller, caller) : 0;
+    if (error)
+        request_refuse(request, error);
+    else
+        request_start_soon(request);
 }

@@ -19,5 +19,6 @@ MUST_USE int fid_lookup_by_name(struct request *request, struct inode *inode, st
  * something else or nothing (the dentry is then dropped), or else `error`. */
 int fid_lookup_confirm(struct request *request, const struct fid *fid, int error);
 
-/* Walks to the inode's latest dentry in the background, and drops that if it leads elsewhere. */
-void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode);
+/* Walks to the inode's latest dentry in the background, and drops that if it leads elsewhere.
+ * With a NULL caller it acts for the daemon's own user. */
+void fid_lookup_verify_dentry(struct fs *fs, struct inode *inode, const struct caller *caller);

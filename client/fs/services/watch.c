@@ -29,7 +29,7 @@ void watcher_lose_reports(struct fs *fs)
      * is kept for those that turn out to be wrong. */
     LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
         if (inode_is_directory(inode))
-            fid_lookup_verify_dentry(fs, inode);
+            fid_lookup_verify_dentry(fs, inode, NULL);
     }
 }
 

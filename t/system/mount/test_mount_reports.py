@@ -9,9 +9,10 @@ import time
 import pytest
 
 import talk
-from mounted import CHANGES, PROMPTLY, opened, reported
+from mounted import CHANGES, PROMPTLY, opened, reported, restart
 from processes import hand_over, run, wait_for
-from relay import RCHANGES, Relay
+from relay import RCHANGES, Relay, kinds_in
+from trouble import mount_tmpfs
 
 
 @pytest.fixture
@@ -201,3 +202,57 @@ def test_stuck_directories_hold_up_neither_other_changes_nor_locks(relay, export
         pool.submit(fcntl.lockf, fd, fcntl.LOCK_EX).result(PROMPTLY)
         assert "locks no longer wait" in mounted.log()
     wait_for(lambda: all((top / name / "new").exists() for name in stuck), "the rest", PROMPTLY)
+
+
+def test_a_lock_waits_for_the_pages_of_another_file_however_long(relay, export, mount):
+    (export / "data").write_bytes(b"o" * (8 << 20))
+    hand_over(export)
+    top = mount(relay).path
+    with opened(top / "lock") as lock, opened(top / "data", os.O_RDONLY) as fd, \
+            callers(relay) as pool:
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)
+        assert os.pread(fd, 1, 7 << 20) == b"o"
+        relay.hold(lambda frame: kinds_in(frame) == ["Tread"])
+        pool.submit(os.pread, fd, 1, 1 << 20)  # it keeps a page locked
+        await_held(relay, 1)
+        relay.hold(None)
+        with reported(relay, lambda: True, "the write"), opened(export / "data") as host:
+            os.pwrite(host, b"N", 7 << 20)
+        granted = pool.submit(fcntl.lockf, lock, fcntl.LOCK_EX)
+        assert not concurrent.futures.wait([granted], 2).done
+        relay.release()
+        granted.result(PROMPTLY)
+        assert os.pread(fd, 1, 7 << 20) == b"N"
+
+
+def test_open_files_are_watched_again_after_a_reconnection(relay, export, mount, cleanup):
+    for name in "abc":
+        (export / name).touch()
+    mounted = mount(relay)
+    fds = [cleanup.enter_context(opened(mounted.path / name, os.O_RDONLY)) for name in "abc"]
+    relay.requests.clear()
+    with callers(relay):  # all are opened again before the new watch is known to be there
+        relay.hold(lambda frame: "Twatch" in kinds_in(frame))
+        restart(relay.server, mounted)
+        wait_for(lambda: sum("Tlopen" in kinds for kinds in relay.requests) == 3, "the opens")
+        await_held(relay, 1)
+    for fd in fds:
+        os.fsync(fd)  # waits for the file to be opened again
+    for turn in range(2):  # the first checks each name, and the second fetches under the watch
+        time.sleep(0.1)
+        list(map(os.fstat, fds))
+        assert not (mounted.path / f"absent-{turn}").exists()  # its reply follows the checks'
+    time.sleep(0.1)
+    relay.round_trips()
+    list(map(os.fstat, fds))
+    assert relay.round_trips() == []
+
+
+def test_an_attribute_of_a_mount_point_shows_though_its_parent_hears_nothing(
+        root, relay, export, mount, cleanup):
+    (export / "inner").mkdir()
+    mount_tmpfs(cleanup, export / "inner", "1m")
+    top = mount(relay).path
+    assert os.listxattr(top / "inner") == []
+    os.setxattr(export / "inner", "security.colour", b"red")
+    wait_for(lambda: os.listxattr(top / "inner"), "the attribute", PROMPTLY)

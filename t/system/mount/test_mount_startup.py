@@ -186,8 +186,9 @@ def test_trace_prints_each_message_with_names_escaped(serve, mount):
 
 
 @pytest.mark.unsanitized  # ThreadSanitizer has a thread of its own that keeps waking
-def test_idle_daemons_do_not_run_at_all(serve, mount):
-    server = serve("--busy-poll", "10000")
+def test_idle_daemons_do_not_run_at_all(root, serve, mount):
+    # In a namespace of its own, or the mounts of other tests would wake it.
+    server = serve("--busy-poll", "10000", prefix=["unshare", "--mount"])
     mounted = mount(server, "busy_poll=10000")
     for number in range(200):
         (mounted.path / str(number)).write_text("text")

@@ -137,6 +137,12 @@ static bool is_dropping_names(void *context, struct inode *directory)
     return kernel->notice_counts[directory->attributes.qid.path] > 0;
 }
 
+/* The walk is left out. Like a lookup by the kernel, it would find out whether the name holds. */
+static void verify_dentry(void *context, struct inode *inode)
+{
+    drop_name(context, inode_dentry(inode)->parent, inode_dentry(inode)->name, true);
+}
+
 static void ignore_fill(void *context, struct inode *inode, const struct p9_attributes *attributes,
                         struct ticket ticket)
 {
@@ -159,6 +165,7 @@ const struct cache_hooks kernel_hooks = {.drop_attributes = drop_attributes,
                                          .drop_name = drop_name,
                                          .is_dropping_pages = is_dropping_pages,
                                          .is_dropping_names = is_dropping_names,
+                                         .verify_dentry = verify_dentry,
                                          .filled = ignore_fill,
                                          .changed = ignore,
                                          .lost_name = ignore,
