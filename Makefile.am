@@ -23,6 +23,7 @@ include server/local.mk
 include client/rpc/local.mk
 include client/fs/local.mk
 include client/mount/local.mk
+include client/virtiofs/local.mk
 include client/verify/local.mk
 include client/cli/local.mk
 include common/packaging/local.mk
