@@ -16,11 +16,14 @@ pytestmark = pytest.mark.unsanitized
 # Each stack names folders, top first. A file may include its own folder, and those that follow it
 # in a stack. A subfolder is a layer of its own.
 SHARED = ["proto", "common"]
+FS = ["client/fs", "client/fs/ops", "client/fs/services", "client/fs/core", "client/fs/cache",
+      "client/rpc", *SHARED]
 STACKS = [
     ["server", "server/net", "server/ops", "server/session", "server/fs", "server/sched",
      "server/config", "server/auth", *SHARED],
-    ["client/mount", "client/fs", "client/fs/ops", "client/fs/services", "client/fs/core",
-     "client/fs/cache", "client/rpc", *SHARED],
+    ["client/mount", *FS],
+    ["client/virtiofs", "client/virtiofs/fuse", *FS],
+    ["client/virtiofs", "client/virtiofs/fuse", "client/virtiofs/vhost", *SHARED],
     ["client/verify", "client/verify/report", "client/verify/run", "client/verify/check",
      "client/verify/config", "client/verify/engine", "client/verify/format", "client/verify/base",
      "client/rpc", *SHARED],
