@@ -1,9 +1,15 @@
 # `make bench` and `make soak`. run.py says how to choose sections and rows, with ONLY.
-BENCH_TOOLS = t/bench/floor t/bench/load t/bench/relay
+BENCH_TOOLS = t/bench/floor t/bench/load t/bench/relay t/bench/ring/load
 check_PROGRAMS += $(BENCH_TOOLS)
 t_bench_floor_LDADD = libproto.a libcommon.a $(EVENT_LIBS)
 t_bench_load_LDADD = $(CLIENT_LIBS)
 t_bench_relay_LDADD = libcommon.a
+
+# A vhost-user front end with no guest, which the tests and the fuzzer use too.
+RING_SOURCES = t/bench/ring/driver.c t/bench/ring/driver.h t/bench/ring/queue.c \
+	t/bench/ring/queue.h t/bench/ring/vmm.c t/bench/ring/vmm.h
+t_bench_ring_load_SOURCES = t/bench/ring/load.c $(RING_SOURCES)
+t_bench_ring_load_LDADD = libcommon.a
 
 # The Python that has pytest, which t/support needs.
 RUN_SCRIPT = $(AM_TESTS_ENVIRONMENT) $$(sed -n '1s/^..//p' $(PYTEST)) -u
