@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("processes", "wire")
+pytest.register_assert_rewrite("processes", "wire", "workloads")
 import processes  # noqa: E402
 
 TEST_SECONDS = 600

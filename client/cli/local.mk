@@ -28,4 +28,5 @@ EXTRA_DIST += $(CLI_TESTS) t/support/liar.py t/support/terminal.py
 dist_man_MANS += man/ninepin-cluster.7 man/ninepin-vm.7
 SYSTEM_TESTS = t/system/peers/test_cluster.py t/system/peers/test_guest.py
 TESTS += $(SYSTEM_TESTS)
-EXTRA_DIST += $(SYSTEM_TESTS) t/support/fetch-kernels t/support/guest-init t/support/qemu.py
+EXTRA_DIST += $(SYSTEM_TESTS) t/support/fetch-kernels t/support/guest-init t/support/qemu.py \
+	t/support/workloads.py

@@ -1,8 +1,10 @@
 """Boots a Debian kernel under QEMU's emulation, with the host's /usr and a closed network."""
+import json
 import os
 import pathlib
 import select
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,24 +14,36 @@ KERNELS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() /
 SERIES = ["6.1", "6.12"]
 # The guest reaches its first server at this address and port, the next at the following port.
 HOST, FIRST_PORT = "10.0.2.100", 564
+# A vhost-user back end works in the guest's memory, so QEMU must share it.
+SHARED_MEMORY = ["-object", "memory-backend-memfd,id=mem,size=1G,share=on",
+                 "-machine", "memory-backend=mem"]
 
 
 def lacking(series: str) -> str | None:
     """What this machine lacks for a guest, if anything."""
     if os.uname().machine != "x86_64":
         return "an x86-64 host"
-    if not (KERNELS / series).exists():
+    if not (KERNELS / f"{series}.modules").exists():
         return f"kernel {series}, from t/support/fetch-kernels"
     return next((name for name in ("qemu-system-x86_64", "busybox", "cpio")
                  if not shutil.which(name)), None)
 
 
+def virtiofs_devices(sockets: Mapping[str, object]) -> list[str]:
+    """QEMU's arguments for a device for each tag, given the socket of its back end."""
+    return [word for tag, path in sockets.items() for word in (
+        "-chardev", f"socket,id={tag},path={path}",
+        "-device", f"vhost-user-fs-pci,chardev={tag},tag={tag},queue-size=1024")]
+
+
 class Guest:
     """`servers` are loopback TCP addresses, each good for one connection. QEMU makes it as it
-    starts. `shares` maps a tag to the options of a share that QEMU serves itself."""
+    starts. `shares` maps a tag to the options of a share that QEMU serves itself. `arguments`
+    are further ones for QEMU."""
 
     def __init__(self, scratch: pathlib.Path, series: str, build: pathlib.Path,
-                 servers: Sequence[str] = (), shares: Mapping[str, str] = {}) -> None:
+                 servers: Sequence[str] = (), shares: Mapping[str, str] = {},
+                 arguments: Sequence[str] = ()) -> None:
         self.home = pathlib.Path(tempfile.mkdtemp(dir=scratch, prefix="guest-"))
         self.series, self.jobs = series, 0
         self.io = self.home / "io"
@@ -44,7 +58,8 @@ class Guest:
             # The timer check fails now and then on a busy host.
             "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off",
             "-netdev", f"user,id=net,restrict=on{forwards}",
-            "-device", "virtio-net-pci,netdev=net,romfile="]
+            "-device", "virtio-net-pci,netdev=net,romfile=",
+            "-qmp", f"unix:{self.home}/qmp,server=on,wait=off", *arguments]
         borrowed = "security_model=none,readonly=on,multidevs=remap"
         escaped = str(build).replace(",", ",,")
         for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={escaped},{borrowed}",
@@ -97,3 +112,23 @@ class Guest:
         if got != status:
             raise RuntimeError(f"exit status {got} from\n{script}\n{output}")
         return output
+
+    def control(self, command: str, **arguments: str) -> None:
+        """Has QEMU carry out a command of its machine protocol (QMP), such as stop or cont."""
+        with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile() as replies:
+            monitor.settimeout(60)
+            monitor.connect(str(self.home / "qmp"))
+            for request in ({"execute": "qmp_capabilities"},
+                            {"execute": command, "arguments": arguments}):
+                monitor.sendall(json.dumps(request).encode())
+                reply = next(message for message in map(json.loads, replies)
+                             if "return" in message or "error" in message)
+                if "error" in reply:
+                    raise RuntimeError(f"{command}: {reply['error']}")
+
+    def reset(self) -> None:
+        """Presses the reset button, so nothing is unmounted, and waits for the new boot."""
+        self.control("set-action", reboot="reset")
+        self.control("system_reset")
+        self.await_status(300)
+        self.control("set-action", reboot="shutdown")

@@ -4,18 +4,18 @@ import fcntl
 import os
 import pathlib
 import tempfile
-import types
 
 import pytest
 
-from processes import BUILD, Server, program, run
+import workloads
+from processes import BUILD, Server, run
 from qemu import FIRST_PORT, HOST, SERIES, Guest, lacking
+from workloads import AS_USER
 
 pytestmark = pytest.mark.unsanitized
 MODES = {"default": "", "mmap": ",cache=mmap", "loose": ",cache=loose"}
 # QEMU connects as it starts, long before the guest speaks.
 PATIENT = ["--handshake-timeout", "0"]
-AS_USER = "setpriv --reuid=4001 --regid=4001 --groups=4500"
 
 
 @pytest.fixture(scope="module", params=SERIES)
@@ -48,66 +48,18 @@ def guest(request):
 
 @pytest.fixture(params=MODES)
 def work(request, guest):
-    """A new directory: `run` runs a script in it, and `host` is its path on the server's side."""
-    host = pathlib.Path(tempfile.mkdtemp(dir=guest.top / "export"))
-    host.chmod(0o755)
     # Under cache=loose, closing a file does not write it back.
-    return types.SimpleNamespace(
-        host=host, mode=request.param,
-        run=lambda script: guest.run(f"cd /mnt/{request.param}/{host.name}\n{script}\nsync"))
+    return workloads.Work(guest, request.param, guest.top / "export", afterwards="sync")
 
 
-def test_tar_with_links_owners_and_xattrs(guest, work, scratch):
-    tree = scratch / "tree"
-    (tree / "sub").mkdir(parents=True)
-    (tree / "sub/file").write_bytes(bytes(range(256)) * 1200)
-    os.setxattr(tree / "sub/file", "user.colour", b"blue")
-    os.chown(tree / "sub/file", 123, 456)
-    (tree / "sub/file").chmod(0o4750)
-    os.link(tree / "sub/file", tree / "hard")
-    (tree / "soft").symlink_to("sub/file")
-    (tree / "up").symlink_to("/etc/../nowhere")
-    os.mkfifo(tree / "pipe")
-    run("find", tree, "-exec", "touch", "-h", "-d", "@1000000000", "{}", "+")
-    tar = "tar --xattrs --numeric-owner --sort=name --pax-option=delete=atime,delete=ctime"
-    run(*tar.split(), "-cf", guest.io / "in.tar", "tree", cwd=scratch)
-
-    work.run(f"{tar} -xpf /io/in.tar; {tar} -cf /io/out.tar tree")
-    run(*tar.split(), "-cf", scratch / "host.tar", "tree", cwd=work.host)
-    assert (scratch / "host.tar").read_bytes() == (guest.io / "in.tar").read_bytes()
-    assert (guest.io / "out.tar").read_bytes() == (guest.io / "in.tar").read_bytes()
-
-
-def test_git(work):
-    assert work.run("""
-        git="git -c user.name=test -c user.email=test@example.org -c maintenance.auto=false"
-        $git init -q --template= -b main
-        echo one >a; echo two >b
-        $git add .; $git commit -qm first
-        echo three >>b; $git commit -qam second
-        $git repack -qad; $git checkout -q HEAD^; cat a b""") == "one\ntwo\n"
-    run("git", "fsck", "--strict", cwd=work.host)
-    assert run("git", "show", "main:b", cwd=work.host).stdout == "two\nthree\n"
+@pytest.mark.parametrize("workload", workloads.ALL)
+def test_workload(work, workload):
+    workload(work)
 
 
 def test_sqlite(work):
     # WAL needs a shared writable mapping, which the client refuses without a cache.
-    journal = "delete" if work.mode == "default" else "wal"
-    assert work.run(f"""sqlite3 db 'pragma journal_mode={journal}; create table t(x);
-        insert into t select value from generate_series(1, 5000);
-        delete from t where x > 4000; select sum(x) from t'""") == f"{journal}\n8002000\n"
-    assert run("sqlite3", work.host / "db", "pragma integrity_check; select sum(x) from t").stdout \
-        == "ok\n8002000\n"
-
-
-def test_an_ordinary_user(work):
-    assert work.run(f"""
-        install -d -g 4500 -m 2770 team; install -d -m 700 private
-        {AS_USER} sh -c 'echo mine >team/f; echo more >>team/f; chmod 400 team/f; cat team/f
-            touch private/f 2>/dev/null || echo refused'""") == "mine\nmore\nrefused\n"
-    status = (work.host / "team/f").stat()
-    assert (status.st_uid, status.st_gid, status.st_mode & 0o7777, status.st_size) == \
-        (4001, 4500, 0o400, 10)
+    workloads.sqlite(work, "delete" if work.tag == "default" else "wal")
 
 
 def test_overlayfs_on_top(work):
@@ -122,24 +74,12 @@ def test_overlayfs_on_top(work):
     assert (work.host / "d/changed").read_text() == "changed\n"
 
 
-def test_verify(work):
-    job = "--rw randwrite --bs 64k --size 4m"
-    work.run(f"ninepin-verify {job} --end_fsync=1 data")
-    run(program("ninepin-verify"), *job.split(), "--verify_only", work.host / "data")
-
-
 def test_locks_conflict_with_the_host(work):
     attempt = "flock -n file echo granted || echo busy"
     with open(work.host / "file", "w") as file:
         fcntl.lockf(file, fcntl.LOCK_EX)
         assert work.run(attempt) == "busy\n"
     assert work.run(attempt) == "granted\n"
-
-
-def test_open_files_survive_renames_and_unlinks(work):
-    assert work.run("""
-        mkdir a; echo old >a/f; exec 4<a/f 5>>a/g; mv a b; rm b/f
-        echo new >&5; exec 5>&-; cat - b/g <&4""") == "old\nnew\n"
 
 
 def test_a_default_server_squashes_root_only(guest):

@@ -1,0 +1,93 @@
+"""What real programs do on a share in a guest, checked there and on the host."""
+import os
+import pathlib
+import tempfile
+
+from processes import program, run
+
+AS_USER = "setpriv --reuid=4001 --regid=4001 --groups=4500"
+
+
+class Work:
+    """A new directory in `export`, which the guest has on /mnt/TAG. `host` is its path on the
+    server's side. Each script ends with the command `afterwards`."""
+
+    def __init__(self, guest, tag, export, afterwards=""):
+        self.guest, self.tag, self.afterwards = guest, tag, afterwards
+        self.host = pathlib.Path(tempfile.mkdtemp(dir=export))
+        self.host.chmod(0o755)
+        os.chown(self.host, export.stat().st_uid, export.stat().st_gid)
+
+    def run(self, script):
+        return self.guest.run(f"cd /mnt/{self.tag}/{self.host.name}\n{script}\n{self.afterwards}")
+
+
+def tar_with_links_owners_and_xattrs(work):
+    io = work.guest.io
+    scratch = pathlib.Path(tempfile.mkdtemp(dir=work.guest.home))
+    tree = scratch / "tree"
+    (tree / "sub").mkdir(parents=True)
+    (tree / "sub/file").write_bytes(bytes(range(256)) * 1200)
+    os.setxattr(tree / "sub/file", "user.colour", b"blue")
+    os.chown(tree / "sub/file", 123, 456)
+    (tree / "sub/file").chmod(0o4750)
+    os.link(tree / "sub/file", tree / "hard")
+    (tree / "soft").symlink_to("sub/file")
+    (tree / "up").symlink_to("/etc/../nowhere")
+    os.mkfifo(tree / "pipe")
+    run("find", tree, "-exec", "touch", "-h", "-d", "@1000000000", "{}", "+")
+    tar = "tar --xattrs --numeric-owner --sort=name --pax-option=delete=atime,delete=ctime"
+    run(*tar.split(), "-cf", io / "in.tar", "tree", cwd=scratch)
+
+    work.run(f"{tar} -xpf /io/in.tar; {tar} -cf /io/out.tar tree")
+    run(*tar.split(), "-cf", scratch / "host.tar", "tree", cwd=work.host)
+    assert (scratch / "host.tar").read_bytes() == (io / "in.tar").read_bytes()
+    assert (io / "out.tar").read_bytes() == (io / "in.tar").read_bytes()
+
+
+def git(work):
+    assert work.run("""
+        git="git -c user.name=test -c user.email=test@example.org -c maintenance.auto=false"
+        $git init -q --template= -b main
+        echo one >a; echo two >b
+        $git add .; $git commit -qm first
+        echo three >>b; $git commit -qam second
+        $git repack -qad; $git checkout -q HEAD^; cat a b""") == "one\ntwo\n"
+    on_host = ["env", f"GIT_DIR={work.host}/.git", "git"]  # named, since another user may own it
+    run(*on_host, "fsck", "--strict")
+    assert run(*on_host, "show", "main:b").stdout == "two\nthree\n"
+
+
+def sqlite(work, journal):
+    assert work.run(f"""sqlite3 db 'pragma journal_mode={journal}; create table t(x);
+        insert into t select value from generate_series(1, 5000);
+        delete from t where x > 4000; select sum(x) from t'""") == f"{journal}\n8002000\n"
+    assert run("sqlite3", work.host / "db", "pragma integrity_check; select sum(x) from t").stdout \
+        == "ok\n8002000\n"
+
+
+def user_with_a_supplementary_group(work):
+    assert work.run(f"""
+        install -d -g 4500 -m 2770 team; install -d -m 700 private
+        {AS_USER} sh -c 'echo mine >team/f; echo more >>team/f; chmod 400 team/f; cat team/f
+            touch private/f 2>/dev/null || echo refused'""") == "mine\nmore\nrefused\n"
+    status = (work.host / "team/f").stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o7777, status.st_size) == \
+        (4001, 4500, 0o400, 10)
+
+
+def verify(work):
+    job = "--rw randwrite --bs 64k --size 4m"
+    work.run(f"ninepin-verify {job} --end_fsync=1 data")
+    run(program("ninepin-verify"), *job.split(), "--verify_only", work.host / "data")
+
+
+def open_files_survive_renames_and_unlinks(work):
+    assert work.run("""
+        mkdir a; echo old >a/f; exec 4<a/f 5>>a/g; mv a b; rm b/f
+        echo new >&5; exec 5>&-; cat - b/g <&4""") == "old\nnew\n"
+
+
+# Those that need nothing but a Work, in which the guest's root may set owners.
+ALL = [tar_with_links_owners_and_xattrs, git, user_with_a_supplementary_group, verify,
+       open_files_survive_renames_and_unlinks]
