@@ -11,7 +11,7 @@
 
 struct io_range {
     uint64_t offset; /* in the file */
-    uint8_t *data;
+    uint8_t *data;   /* NULL if its user keeps track of where the bytes are */
     size_t length;
 };
 
@@ -29,7 +29,8 @@ static inline enum io_progress io_range_advance(struct io_range *range, size_t c
     if (count == 0)
         return writing ? IO_STALLED : IO_END_OF_FILE;
     range->offset += count;
-    range->data += count;
+    if (range->data)
+        range->data += count;
     range->length -= count;
     return range->length > 0 ? IO_SHORT : IO_COMPLETE;
 }

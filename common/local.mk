@@ -7,6 +7,7 @@ libcommon_a_SOURCES = \
 	common/hash.h \
 	common/io_range.h \
 	common/log.c common/log.h \
+	common/scatter.c common/scatter.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h \

@@ -17,8 +17,8 @@
 
 enum {
     SMALLEST_READ = 256,
-    VECTORS_PER_CALL = 256,
-    IDLE_SEGMENTS = 128, /* a longer queue is freed when it drains */
+    VECTORS_PER_CALL = 512, /* a mebibyte in single pages, and then some */
+    IDLE_SEGMENTS = 128,    /* a longer queue is freed when it drains */
 };
 
 void stream_open(struct stream *stream, int input_fd, int output_fd, struct buffer_pool *pool)
@@ -74,31 +74,53 @@ static int make_input_room(struct stream *stream)
     return 0;
 }
 
+/* Describes the destination of stream_divert, and returns in how many vectors. `*length` is set to
+ * how much of it they cover. */
+static size_t describe_diversion(const struct stream *stream, size_t *length, struct iovec *vectors,
+                                 size_t room)
+{
+    *length = stream->divert_remaining;
+    if (*length == 0)
+        return 0;
+    if (stream->divert_pages.scatter)
+        return scatter_slice(stream->divert_pages, length, vectors, room);
+    vectors[0] = (struct iovec){stream->divert_to, *length};
+    return 1;
+}
+
+static void advance_diversion(struct stream *stream, size_t count)
+{
+    if (stream->divert_pages.scatter)
+        stream->divert_pages.offset += count;
+    else if (count > 0)
+        stream->divert_to += count;
+    stream->divert_remaining -= count;
+}
+
 int stream_receive(struct stream *stream, size_t window)
 {
+    struct iovec vectors[VECTORS_PER_CALL];
+    size_t covered;
     int error = make_input_room(stream);
 
     if (error)
         return error;
     size_t room = stream->input->capacity - stream->input_end;
     size_t lacking = stream->expected - MIN(stream->expected, stream_available(stream));
-    struct iovec vectors[] = {
-        {stream->divert_to, stream->divert_remaining},
-        {stream->input->data + stream->input_end, window ? MIN(room, lacking + window) : room},
-    };
-    ssize_t count = stream->is_socket && !stream->divert_remaining
-                        ? recv(stream->input_fd, vectors[1].iov_base, vectors[1].iov_len, 0)
-                        : readv(stream->input_fd, vectors, 2);
+    size_t used = describe_diversion(stream, &covered, vectors, ARRAY_LENGTH(vectors) - 1);
+    if (covered == stream->divert_remaining)
+        vectors[used++] = (struct iovec){stream->input->data + stream->input_end,
+                                         window ? MIN(room, lacking + window) : room};
+    ssize_t count = stream->is_socket && used == 1
+                        ? recv(stream->input_fd, vectors[0].iov_base, vectors[0].iov_len, 0)
+                        : readv(stream->input_fd, vectors, (int)used);
     if (count == 0)
         return -EPIPE;
     if (count < 0)
         return errno == EINTR ? -EAGAIN : -errno;
 
-    size_t diverted = MIN((size_t)count, stream->divert_remaining);
-    if (diverted) {
-        stream->divert_to += diverted;
-        stream->divert_remaining -= diverted;
-    }
+    size_t diverted = MIN((size_t)count, covered);
+    advance_diversion(stream, diverted);
     stream->input_end += (size_t)count - diverted;
     return 0;
 }
@@ -123,6 +145,18 @@ void stream_divert(struct stream *stream, void *destination, size_t length)
         memcpy(destination, stream_input(stream), present);
     stream_consume(stream, present);
     stream->divert_to = (uint8_t *)destination + present;
+    stream->divert_pages.scatter = NULL;
+    stream->divert_remaining = length - present;
+}
+
+void stream_divert_pages(struct stream *stream, struct scatter_position destination, size_t length)
+{
+    size_t present = MIN(length, stream_available(stream));
+
+    if (present)
+        scatter_write(destination, stream_input(stream), present);
+    stream_consume(stream, present);
+    stream->divert_pages = scatter_advance(destination, present);
     stream->divert_remaining = length - present;
 }
 
@@ -186,14 +220,25 @@ void stream_commit(struct stream *stream, size_t length)
     stream_attach(stream, data, length, stream->staging);
 }
 
-void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner)
+static void add_segment(struct stream *stream, struct stream_segment segment)
 {
-    if (length == 0)
+    if (segment.length == 0)
         return;
     assert(stream->segment_end < stream->segment_capacity);
-    stream->segments[stream->segment_end++] =
-        (struct stream_segment){data, length, owner ? buffer_hold(owner) : NULL};
-    stream->bytes_queued += length;
+    if (segment.owner)
+        buffer_hold(segment.owner);
+    stream->segments[stream->segment_end++] = segment;
+    stream->bytes_queued += segment.length;
+}
+
+void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner)
+{
+    add_segment(stream, (struct stream_segment){.data = data, .length = length, .owner = owner});
+}
+
+void stream_attach_pages(struct stream *stream, struct scatter_position pages, size_t length)
+{
+    add_segment(stream, (struct stream_segment){.length = length, .pages = pages});
 }
 
 static void drop_sent(struct stream *stream, size_t count)
@@ -202,7 +247,10 @@ static void drop_sent(struct stream *stream, size_t count)
     while (count > 0) {
         struct stream_segment *segment = &stream->segments[stream->first_segment];
         size_t part = MIN(count, segment->length);
-        segment->data += part;
+        if (segment->pages.scatter)
+            segment->pages.offset += part;
+        else
+            segment->data += part;
         segment->length -= part;
         count -= part;
         if (segment->length == 0) {
@@ -215,13 +263,18 @@ static void drop_sent(struct stream *stream, size_t count)
 static int send_once(struct stream *stream)
 {
     struct iovec vectors[VECTORS_PER_CALL];
-    size_t used = MIN(stream->segment_end - stream->first_segment, ARRAY_LENGTH(vectors));
+    size_t used = 0;
     size_t offered = 0;
 
-    for (size_t i = 0; i < used; i++) {
-        const struct stream_segment *segment = &stream->segments[stream->first_segment + i];
-        vectors[i] = (struct iovec){unconst(segment->data), segment->length};
-        offered += segment->length;
+    for (size_t i = stream->first_segment; i < stream->segment_end && used < VECTORS_PER_CALL;
+         i++) {
+        const struct stream_segment *segment = &stream->segments[i];
+        size_t length = segment->length;
+        if (segment->pages.scatter)
+            used += scatter_slice(segment->pages, &length, vectors + used, VECTORS_PER_CALL - used);
+        else
+            vectors[used++] = (struct iovec){unconst(segment->data), length};
+        offered += length;
     }
     struct msghdr header = {.msg_iov = vectors, .msg_iovlen = used};
     ssize_t count = stream->is_socket ? sendmsg(stream->output_fd, &header, MSG_NOSIGNAL)

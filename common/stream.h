@@ -6,7 +6,7 @@
  * buffer. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/scatter.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -16,6 +16,8 @@ struct stream_segment {
     const uint8_t *data;
     size_t length;
     struct buffer *owner; /* NULL if the bytes are borrowed */
+    struct scatter_position
+        pages; /* if this has a scatter, the bytes are there and not at `data` */
 };
 
 struct stream {
@@ -29,8 +31,9 @@ struct stream {
     struct buffer *input;
     size_t input_start;
     size_t input_end;
-    size_t expected;    /* see stream_expect */
-    uint8_t *divert_to; /* see stream_divert */
+    size_t expected;                      /* see stream_expect */
+    uint8_t *divert_to;                   /* see stream_divert */
+    struct scatter_position divert_pages; /* in its place, if this has a scatter */
     size_t divert_remaining;
 
     struct buffer *staging; /* where copied output collects */
@@ -71,6 +74,8 @@ void stream_consume(struct stream *stream, size_t length);
 void stream_expect(struct stream *stream, size_t length);
 /* Sends the next `length` bytes of input to `destination`, borrowed until divert_remaining is 0. */
 void stream_divert(struct stream *stream, void *destination, size_t length);
+/* The same, for a scatter. */
+void stream_divert_pages(struct stream *stream, struct scatter_position destination, size_t length);
 /* Returns the input buffer to the pool if it has nothing unconsumed. */
 void stream_rest(struct stream *stream);
 
@@ -81,6 +86,8 @@ void stream_commit(struct stream *stream, size_t length);
 /* Queues bytes without copying them. Holds `owner`; without one, the bytes are borrowed until
  * bytes_sent has passed them or the stream is closed. */
 void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner);
+/* The same, for bytes in a scatter, which is borrowed. */
+void stream_attach_pages(struct stream *stream, struct scatter_position pages, size_t length);
 /* Sends what the peer will take. Returns 0 if that was all, -EAGAIN, or another negative errno. */
 int stream_flush(struct stream *stream);
 

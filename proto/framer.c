@@ -34,13 +34,23 @@ enum p9_framer_status p9_framer_next(struct p9_framer *framer, struct stream *st
     return P9_FRAMER_WHOLE;
 }
 
+static void begin_diversion(struct p9_framer *framer, struct stream *stream, void *data)
+{
+    assert(!framer->diverting);
+    stream_consume(stream, framer->header.size - framer->head.payload.count);
+    framer->head.payload.data = data;
+    framer->diverting = true;
+}
+
 void p9_framer_divert(struct p9_framer *framer, struct stream *stream, void *destination)
 {
-    uint32_t count = framer->head.payload.count;
+    begin_diversion(framer, stream, destination);
+    stream_divert(stream, destination, framer->head.payload.count);
+}
 
-    assert(!framer->diverting);
-    stream_consume(stream, framer->header.size - count);
-    stream_divert(stream, destination, count);
-    framer->head.payload.data = destination;
-    framer->diverting = true;
+void p9_framer_divert_pages(struct p9_framer *framer, struct stream *stream,
+                            struct scatter_position destination)
+{
+    begin_diversion(framer, stream, NULL);
+    stream_divert_pages(stream, destination, framer->head.payload.count);
 }

@@ -43,6 +43,9 @@ enum p9_framer_status p9_framer_next(struct p9_framer *framer, struct stream *st
 /* Only straight after HEAD. `destination` has room for head.payload.count bytes, and is borrowed
  * until DIVERTED or until the stream is closed. */
 void p9_framer_divert(struct p9_framer *framer, struct stream *stream, void *destination);
+/* The same, for a scatter. head.payload.data is then NULL. */
+void p9_framer_divert_pages(struct p9_framer *framer, struct stream *stream,
+                            struct scatter_position destination);
 
 /* After WAIT or HEAD: whether part of a message has arrived, so that the rest should follow soon.
  */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/io_range.h"
+#include "common/scatter.h"
 #include "proto/message.h"
 
 #include <sys/queue.h>
@@ -35,6 +36,9 @@ struct rpc_call {
     /* Optional room for the reply's payload, as much as the request asks for. Nothing but that
      * payload is ever stored there, and reply->payload.data then points to it. */
     void *destination;
+    /* Optional, for Tread, Twrite and Tappend. If it has a scatter, the payload of the reply or the
+     * request is there, and not at `destination` or request.payload.data. */
+    struct scatter_position pages;
     rpc_done_fn *done;
 
     bool sent; /* for the callback: some of the request may have reached the server */

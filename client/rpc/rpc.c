@@ -78,19 +78,28 @@ static void abort_with_errno(struct rpc *rpc, int error)
     rpc_abort(rpc, closed ? "the server closed the connection" : strerror(-error));
 }
 
-/* Whether the reply's payload is to be read from the socket straight into call->destination. */
+static bool reads_into_pages(const struct rpc_call *call)
+{
+    return call->pages.scatter && call->request.type == P9_TREAD;
+}
+
+/* Whether the reply's payload is to be read from the socket straight into its destination. */
 static bool receives_separately(const struct rpc *rpc, const struct rpc_call *call)
 {
-    return call->destination && p9_place(rpc->thresholds.receive_reply,
-                                         rpc_reply_payload_limit(&call->request)) == P9_SEPARATE;
+    return (call->destination || reads_into_pages(call)) &&
+           p9_place(rpc->thresholds.receive_reply, rpc_reply_payload_limit(&call->request)) ==
+               P9_SEPARATE;
 }
 
 /* Sending. */
 
-/* Only queues the message in the stream. on_deferred makes the system call. */
-static int send_message(struct rpc *rpc, const struct p9_message *message)
+/* Only queues the message in the stream. on_deferred makes the system call. If `pages` has a
+ * scatter, any payload is there. */
+static int send_message(struct rpc *rpc, const struct p9_message *message,
+                        struct scatter_position pages)
 {
-    enum p9_placement placement = p9_place(rpc->thresholds.send, message->payload.count);
+    enum p9_placement placement =
+        pages.scatter ? P9_SEPARATE : p9_place(rpc->thresholds.send, message->payload.count);
     size_t size = p9_encoded_size(message, placement);
     uint8_t *room = stream_reserve(&rpc->stream, size);
     struct p9_frame frame;
@@ -101,7 +110,10 @@ static int send_message(struct rpc *rpc, const struct p9_message *message)
         size + frame.payload.iov_len > rpc->msize)
         return -EMSGSIZE;
     stream_commit(&rpc->stream, size);
-    stream_attach(&rpc->stream, frame.payload.iov_base, frame.payload.iov_len, NULL);
+    if (pages.scatter)
+        stream_attach_pages(&rpc->stream, pages, frame.payload.iov_len);
+    else
+        stream_attach(&rpc->stream, frame.payload.iov_base, frame.payload.iov_len, NULL);
     if (rpc->options.trace)
         trace_message("->", message);
     defer(rpc);
@@ -120,7 +132,7 @@ static void send_call(struct rpc *rpc, struct rpc_call *call)
 {
     tag_table_add(&rpc->tags, call);
     call->stream_start = rpc->stream.bytes_queued;
-    int error = send_message(rpc, &call->request);
+    int error = send_message(rpc, &call->request, call->pages);
     if (error) {
         tag_table_remove(&rpc->tags, call);
         fail_later(rpc, call, error);
@@ -169,7 +181,7 @@ void rpc_cancel(struct rpc *rpc, struct rpc_call *call)
     } else if (call->state == RPC_CALL_IN_FLIGHT && rpc->state == RPC_OPEN &&
                tag_table_can_flush(&rpc->tags, tag)) {
         struct p9_message flush = tag_table_flush_request(tag);
-        if (send_message(rpc, &flush) == 0)
+        if (send_message(rpc, &flush, (struct scatter_position){0}) == 0)
             tag_table_begin_flush(&rpc->tags, tag);
     }
 }
@@ -232,6 +244,19 @@ static bool deliver_flush(struct rpc *rpc, const struct p9_message *reply)
     return true;
 }
 
+/* Copies a payload to the call's destination, if it has one, unless it was diverted there. */
+static void store_payload(const struct rpc_call *call, struct p9_payload *payload)
+{
+    if (reads_into_pages(call) && payload->data) {
+        scatter_write(call->pages, payload->data, payload->count);
+        payload->data = NULL;
+    } else if (call->destination && payload->data != call->destination) {
+        if (payload->count > 0)
+            memcpy(call->destination, payload->data, payload->count);
+        payload->data = call->destination;
+    }
+}
+
 static void deliver(struct rpc *rpc, struct p9_message *reply)
 {
     if (rpc->options.trace)
@@ -248,11 +273,7 @@ static void deliver(struct rpc *rpc, struct p9_message *reply)
     } else if (reply->type == P9_RLERROR) {
         complete(rpc, call, rpc_reply_error(reply), NULL);
     } else {
-        if (call->destination && reply->payload.data != call->destination) {
-            if (reply->payload.count > 0)
-                memcpy(call->destination, reply->payload.data, reply->payload.count);
-            reply->payload.data = call->destination;
-        }
+        store_payload(call, &reply->payload);
         complete(rpc, call, 0, reply);
     }
 }
@@ -264,7 +285,11 @@ static void divert_payload(struct rpc *rpc)
     const struct p9_message *head = &rpc->framer.head;
     const struct rpc_call *call = tag_table_find(&rpc->tags, head->tag);
 
-    if (call && receives_separately(rpc, call) && check_reply(rpc, call, head) == NULL)
+    if (!call || !receives_separately(rpc, call) || check_reply(rpc, call, head) != NULL)
+        return;
+    if (reads_into_pages(call))
+        p9_framer_divert_pages(&rpc->framer, &rpc->stream, call->pages);
+    else
         p9_framer_divert(&rpc->framer, &rpc->stream, call->destination);
 }
 

@@ -16,6 +16,7 @@ static void send_piece(struct split_io_piece *piece)
 
     rpc_call_prepare_io(&piece->call, io->type, io->fid, piece->rest,
                         session_io_size(io->session, io->iounit));
+    piece->call.pages = scatter_advance(io->pages, (size_t)(piece->rest.offset - io->offset));
     rpc_submit(io->session->rpc, &piece->call);
 }
 
@@ -88,7 +89,8 @@ int split_io_submit(struct session *session, struct split_io *io, split_io_done_
         *piece = (struct split_io_piece){
             .call.done = on_piece,
             .io = io,
-            .rest = {io->offset + start, io->data + start, MIN(size, io->length - start)},
+            .rest = {io->offset + start, io->data ? io->data + start : NULL,
+                     MIN(size, io->length - start)},
         };
         send_piece(piece);
     }

@@ -24,6 +24,7 @@ struct split_io {
     uint32_t fid, iounit;
     uint64_t offset;
     uint8_t *data;
+    struct scatter_position pages; /* has the data, if that is NULL */
     size_t length;
     uint64_t file_size; /* a short read that ends here is the end of the file */
     bool in_order;      /* one piece at a time, as appends need */
