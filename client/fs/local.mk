@@ -28,6 +28,7 @@ libfs_a_SOURCES = \
 	client/fs/core/request.c client/fs/core/request.h \
 	client/fs/core/settings.h \
 	client/fs/core/steps.c client/fs/core/steps.h \
+	client/fs/fuse_abi.c client/fs/fuse_abi.h \
 	client/fs/lifecycle.c client/fs/lifecycle.h \
 	client/fs/ops/access.c \
 	client/fs/ops/attributes.c \

@@ -1,9 +1,8 @@
 #include "client/mount/answer.h"
 
-#include "client/mount/compat.h"
+#include "client/fs/fuse_abi.h"
 
 #include <errno.h>
-#include <sys/sysmacros.h>
 
 static uint64_t time_left(uint64_t expires)
 {
@@ -33,33 +32,11 @@ static struct fuse_file_info file_of(const struct open_answer *open)
                                    .cache_readdir = open->cache_readdir};
 }
 
-static struct statx_timestamp timestamp_of(struct timespec time)
-{
-    return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
-}
-
 static int send_statx(fuse_req_t kernel, const struct attributes_answer *attributes)
 {
-    const struct stat *status = &attributes->status;
-    struct statx extended = {
-        .stx_mask = STATX_BASIC_STATS | (attributes->has_birth_time ? STATX_BTIME : 0),
-        .stx_blksize = (uint32_t)status->st_blksize,
-        .stx_nlink = (uint32_t)status->st_nlink,
-        .stx_uid = status->st_uid,
-        .stx_gid = status->st_gid,
-        .stx_mode = (uint16_t)status->st_mode,
-        .stx_ino = status->st_ino,
-        .stx_size = (uint64_t)status->st_size,
-        .stx_blocks = (uint64_t)status->st_blocks,
-        .stx_atime = timestamp_of(status->st_atim),
-        .stx_btime = timestamp_of(attributes->birth_time),
-        .stx_ctime = timestamp_of(status->st_ctim),
-        .stx_mtime = timestamp_of(status->st_mtim),
-        .stx_rdev_major = major(status->st_rdev),
-        .stx_rdev_minor = minor(status->st_rdev),
-    };
+    struct kernel_statx_out reply = fuse_abi_statx(attributes, time_left(attributes->expires));
 
-    return compat_reply_statx(kernel, &extended, time_left(attributes->expires));
+    return fuse_reply_buf(kernel, (const char *)&reply, sizeof reply);
 }
 
 static int send_entry(struct frontend *frontend, fuse_req_t kernel, const struct answer *answer)
@@ -124,6 +101,8 @@ int answer_send(struct frontend *frontend, void *token, const struct answer *ans
         return fuse_reply_statfs(kernel, answer->statfs);
     case ANSWER_LOCK:
         return fuse_reply_lock(kernel, &answer->lock);
+    case ANSWER_DATA_IN_PLACE: /* our calls have no pages */
+        break;
     }
     return fuse_reply_err(kernel, EIO);
 }

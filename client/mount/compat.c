@@ -1,21 +1,9 @@
 #include "client/mount/compat.h"
 
+#include "client/fs/fuse_abi.h"
+
 #include <errno.h>
-#include <linux/fuse.h>
 #include <unistd.h>
-
-/* FUSE_STATX and struct fuse_statx_out, which are newer than the oldest linux/fuse.h that we build
- * with. The request begins as FUSE_GETATTR's does. */
-enum {
-    KERNEL_STATX = 52,
-};
-
-struct kernel_statx_out {
-    uint64_t valid_seconds;
-    uint32_t valid_nanoseconds, flags;
-    uint64_t spare[2];
-    struct statx status;
-};
 
 #if LIBFUSE_HAS_FEATURE_FLAGS
 
@@ -59,9 +47,7 @@ int compat_drop_name(struct fuse_session *session, fuse_ino_t directory, const c
 
 #else
 
-/* These are newer than the oldest linux/fuse.h that we build with. */
-#define KERNEL_HAS_EXPIRE_ONLY (UINT64_C(1) << 35)
-#define KERNEL_DIRECT_IO_ALLOW_MMAP (UINT64_C(1) << 36)
+/* FUSE_EXPIRE_ONLY, which is newer than the oldest linux/fuse.h that we build with. */
 #define KERNEL_EXPIRE_ONLY UINT32_C(1)
 
 #define NEWER_FLAGS (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 | KERNEL_DIRECT_IO_ALLOW_MMAP)
@@ -153,12 +139,4 @@ void compat_prepare(struct channel *channel, uint8_t *request, size_t size)
         header.opcode = FUSE_GETATTR;
         memcpy(request, &header, sizeof header);
     }
-}
-
-int compat_reply_statx(fuse_req_t kernel, const struct statx *status, uint64_t timeout)
-{
-    struct kernel_statx_out reply = {timeout / SECOND, (uint32_t)(timeout % SECOND),
-                                     .status = *status};
-
-    return fuse_reply_buf(kernel, (const char *)&reply, sizeof reply);
 }

@@ -20,9 +20,6 @@ void compat_want(struct fuse_conn_info *connection, uint32_t capability, bool wa
 struct kernel_features compat_want_newer(struct channel *channel,
                                          struct fuse_conn_info *connection);
 
-/* Answers such a GETATTR. `timeout` is in nanoseconds. Returns 0 or a negative errno. */
-int compat_reply_statx(fuse_req_t kernel, const struct statx *status, uint64_t timeout);
-
 /* FUSE_NOTIFY_INVAL_ENTRY, from any thread. Returns 0 or a negative errno. */
 int compat_drop_name(struct fuse_session *session, fuse_ino_t directory, const char *name,
                      bool expire_only);

@@ -1,9 +1,9 @@
 #include "client/mount/dispatch.h"
 
+#include "client/fs/fuse_abi.h"
 #include "client/fs/lifecycle.h"
 #include "client/fs/ops/ops.h"
 #include "client/mount/compat.h"
-#include "proto/convert.h"
 
 enum {
     BACKGROUND_REQUESTS = 128,
@@ -17,8 +17,8 @@ static const struct call *fill_call(struct call *call, fuse_req_t kernel)
     const struct channel *channel = fuse_req_userdata(kernel);
     const struct fuse_ctx *caller = fuse_req_ctx(kernel);
 
-    *call =
-        (struct call){channel->fs, kernel, caller->uid, caller->gid, caller->pid, caller->umask};
+    *call = (struct call){channel->fs, kernel,      caller->uid,
+                          caller->gid, caller->pid, .umask = caller->umask};
     return call;
 }
 
@@ -30,31 +30,6 @@ static struct inode *inode_of(fuse_req_t kernel, fuse_ino_t id)
 static struct handle *handle_of(const struct fuse_file_info *file)
 {
     return file ? (struct handle *)(uintptr_t)file->fh : NULL;
-}
-
-static struct p9_tsetattr change_of(const struct stat *status, int which)
-{
-    uint32_t valid = 0;
-
-    if (which & FUSE_SET_ATTR_MODE)
-        valid |= P9_SETATTR_MODE;
-    if (which & FUSE_SET_ATTR_UID)
-        valid |= P9_SETATTR_UID;
-    if (which & FUSE_SET_ATTR_GID)
-        valid |= P9_SETATTR_GID;
-    if (which & FUSE_SET_ATTR_SIZE)
-        valid |= P9_SETATTR_SIZE;
-    if (which & FUSE_SET_ATTR_ATIME)
-        valid |= P9_SETATTR_ATIME | (which & FUSE_SET_ATTR_ATIME_NOW ? 0 : P9_SETATTR_ATIME_SET);
-    if (which & FUSE_SET_ATTR_MTIME)
-        valid |= P9_SETATTR_MTIME | (which & FUSE_SET_ATTR_MTIME_NOW ? 0 : P9_SETATTR_MTIME_SET);
-    return (struct p9_tsetattr){.valid = valid,
-                                .mode = status->st_mode & ALLPERMS,
-                                .uid = status->st_uid,
-                                .gid = status->st_gid,
-                                .size = (uint64_t)status->st_size,
-                                .atime = p9_time_from_host(status->st_atim),
-                                .mtime = p9_time_from_host(status->st_mtim)};
 }
 
 static void on_init(void *context, struct fuse_conn_info *connection)
@@ -106,7 +81,8 @@ static void on_getattr(fuse_req_t kernel, fuse_ino_t id, struct fuse_file_info *
 static void on_setattr(fuse_req_t kernel, fuse_ino_t id, struct stat *status, int which,
                        struct fuse_file_info *file)
 {
-    struct p9_tsetattr change = change_of(status, which);
+    /* libfuse's FUSE_SET_ATTR_ bits are the kernel's own. */
+    struct p9_tsetattr change = fuse_abi_change(status, (uint32_t)which);
 
     op_setattr(CALL(kernel), inode_of(kernel, id), handle_of(file), &change);
 }

@@ -317,7 +317,8 @@ int options_parse(struct options *options, int argc, char *argv[])
                                        .reconnect_timeout = 60 * SECOND,
                                        .uid = SETTINGS_NO_ID,
                                        .gid = SETTINGS_NO_ID,
-                                       .acls = true},
+                                       .acls = true,
+                                       .reads_ahead = true},
                                 .mount_flags = MS_NOSUID | MS_NODEV,
                                 .busy_poll = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND};
     int status = take_flags(options, argc, argv);

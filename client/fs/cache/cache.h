@@ -114,6 +114,10 @@ struct cache_entry {
 int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name,
                      const struct p9_attributes *attributes, struct ticket ticket,
                      struct cache_entry *entry);
+/* As cache_fill_entry, from what is known. Returns false, and does nothing, unless a watch vouches
+ * for both the name and the attributes. `asked` is when the kernel did. */
+bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *name,
+                      struct ticket asked, struct cache_entry *entry);
 /* Whether an entry of a listing should be passed on as a bare name, and not filled in. */
 bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attributes *attributes,
                              struct ticket ticket);

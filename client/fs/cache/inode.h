@@ -29,6 +29,7 @@ struct inode {
     struct inode_state cached;
 
     /* The rest belongs to the layers above. */
+    void *frontend_state;
     struct path_fid *path_fids;
     TAILQ_ENTRY(inode) path_fid_link;
     char *link_target; /* or NULL. The kernel's copy takes a page, which it may evict. */

@@ -130,6 +130,20 @@ int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name
     return fill(cache, parent, name, false, attributes, ticket, entry);
 }
 
+bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *name,
+                      struct ticket asked, struct cache_entry *entry)
+{
+    const struct dentry *dentry = dentry_find(cache, parent, name);
+
+    if (!dentry || !dentry->inode || !dentry->cached.is_watched ||
+        dentry->cached.expires <= asked.time || !cache_has_attributes(dentry->inode, asked.time))
+        return false;
+    *entry = (struct cache_entry){dentry->inode, dentry->cached.expires,
+                                  cache_tell_attributes(cache, dentry->inode, asked)};
+    dentry->inode->lookups++;
+    return true;
+}
+
 int cache_note_created(struct cache *cache, struct inode *parent, const char *name,
                        const struct p9_attributes *attributes, struct ticket ticket,
                        struct cache_entry *entry)

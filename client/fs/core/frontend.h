@@ -3,11 +3,14 @@
  * A front end decodes each request of the kernel's, and passes it to a handler in ops/ops.h as a
  * `struct call` with typed arguments. It also maps node ids and file handles to pointers and back.
  * The file system answers, and notifies the kernel, only through `struct frontend_ops`. Nothing in
- * client/fs knows of libfuse; client/mount is the front end for /dev/fuse.
+ * client/fs knows of libfuse; client/mount is the front end for /dev/fuse, and client/virtiofs the
+ * one for a guest.
  *
  * All of this is for the loop's thread. Errors are negative errnos, and expiry times are by
  * clock_now(). */
 #pragma once
+
+#include "common/scatter.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -16,7 +19,6 @@
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 
-struct buffer;
 struct frontend;
 struct handle;
 struct inode;
@@ -29,6 +31,9 @@ struct call {
     uint32_t uid, gid;
     pid_t pid; /* the caller's thread, or 0 if it is not in our pid namespace */
     mode_t umask;
+    /* Optional. The kernel's own pages for the data of a READ or WRITE, which may be used until the
+     * answer. A request that goes on after that must first call scatter_detach. */
+    struct scatter_position pages;
 };
 
 struct attributes_answer {
@@ -57,8 +62,9 @@ enum answer_kind {
     ANSWER_OPEN,
     ANSWER_CREATE,
     ANSWER_DATA,
-    ANSWER_WRITTEN,    /* in `size` */
-    ANSWER_XATTR_SIZE, /* in `size` */
+    ANSWER_DATA_IN_PLACE, /* `size` bytes are in the call's pages */
+    ANSWER_WRITTEN,       /* in `size` */
+    ANSWER_XATTR_SIZE,    /* in `size` */
     ANSWER_OFFSET,
     ANSWER_LINK_TARGET,
     ANSWER_STATFS,
@@ -104,6 +110,8 @@ struct notice_waiter {
     size_t fences; /* for the front end */
 };
 
+/* A guest cannot be notified of anything. Its front end ignores the notices, and limits for how
+ * long the guest keeps what it is told. It needs no store_file and no store_byte. */
 struct frontend_ops {
     /* Ends a call. Fails if the kernel has not taken the answer. */
     int (*answer)(struct frontend *frontend, void *token, const struct answer *answer);
@@ -111,12 +119,14 @@ struct frontend_ops {
     size_t (*pack_entry)(struct frontend *frontend, void *token, const struct listed_entry *entry,
                          char *to, size_t room);
     /* Keeps `*data`, an argument of the running handler, beyond it. Returns the buffer that it is
-     * in from now on, or NULL. */
+     * in from now on, or NULL. Not used for a call that has pages. */
     struct buffer *(*keep_data)(struct frontend *frontend, const char **data, size_t size);
     /* The caller's supplementary groups, as getgroups(2) gives them. */
     int (*get_groups)(struct frontend *frontend, void *token, gid_t *groups, int room);
     /* Has interrupt_note_signal called with `context` if FUSE_INTERRUPT comes for the call. */
     void (*watch_signals)(struct frontend *frontend, void *token, void *context);
+    /* Only for a guest. Whether it still trusts attributes that differ from the inode's. */
+    bool (*trusts_other_attributes)(struct frontend *frontend, struct inode *inode);
 
     /* These two have happened on return. FUSE_NOTIFY_STORE locks pages, so no read of the file may
      * be in progress. */
@@ -147,6 +157,7 @@ struct frontend_ops {
 
 /* What the kernel agreed to in FUSE_INIT. */
 struct kernel_features {
+    bool is_guest;       /* it gets no notices, and its pids mean nothing here */
     bool can_map_direct; /* direct_io handles can be mapped, and are coherent with the page cache */
     bool can_skip_opendir;
     bool can_expire; /* a dentry can be made to expire without being dropped */

@@ -25,6 +25,9 @@ static bool bypasses_pages(const struct fs *fs, int flags)
 {
     bool write_only = (flags & O_ACCMODE) == O_WRONLY;
 
+    /* A guest's pages cannot be dropped. Before Linux 6.6 this costs it its shared mappings. */
+    if (fs->kernel.is_guest && !fs_caches(fs))
+        return true;
     if (!fs->kernel.can_map_direct)
         return write_only && flags & O_APPEND;
     return write_only || flags & O_APPEND || !fs_caches(fs);

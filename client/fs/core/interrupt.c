@@ -29,7 +29,7 @@ static bool check(struct request *request, uint64_t now)
             return true;
         }
     }
-    if (!request->caller.pid && !request->signalled)
+    if (fs->kernel.is_guest || (!request->caller.pid && !request->signalled))
         return false;
     if (age < FATAL_GRACE && request->caller.pid != fs->interrupts.dying)
         return false;

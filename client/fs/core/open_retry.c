@@ -25,6 +25,11 @@ void open_retry_expect(struct open_retries *retries, pid_t pid, const struct ino
     *slot_of(retries, pid) = (struct open_retry){pid, inode, is_certain, clock_now()};
 }
 
+bool open_retry_is_expected(struct open_retries *retries, pid_t pid, uint64_t arrived)
+{
+    return find(retries, pid, arrived) != NULL;
+}
+
 void open_retry_note_lookup(struct open_retries *retries, pid_t pid, uint64_t arrived,
                             const struct inode *found)
 {

@@ -30,6 +30,8 @@ struct open_retries {
 /* A request on `inode` is about to be answered with ESTALE. */
 void open_retry_expect(struct open_retries *retries, pid_t pid, const struct inode *inode,
                        bool is_certain);
+/* Whether the caller is between such an ESTALE and its retry. */
+bool open_retry_is_expected(struct open_retries *retries, pid_t pid, uint64_t arrived);
 /* A lookup is about to be answered. `found` may be NULL. */
 void open_retry_note_lookup(struct open_retries *retries, pid_t pid, uint64_t arrived,
                             const struct inode *found);

@@ -14,6 +14,7 @@ struct fs_settings {
     uint64_t reconnect_timeout; /* in nanoseconds */
     uint32_t uid, gid;          /* to show for every file, or SETTINGS_NO_ID */
     bool acls;
+    bool reads_ahead;   /* beyond the kernel's own readahead */
     bool shared;        /* allow_other: other users may enter */
     bool kernel_checks; /* default_permissions: the kernel checks modes itself */
 };

@@ -51,7 +51,7 @@ static int refresh(struct locking *locking)
                     request->ticket, clock_now());
     if (watcher_has_barrier(fs) && !steps_reply(request, P9_TBARRIER))
         watcher_lose_reports(fs);
-    if (!cache_size_may_be_short(request->inode) ||
+    if (fs->kernel.is_guest || !cache_size_may_be_short(request->inode) ||
         (request->handle->flags & P9_OPEN_ACCESS_MASK) == P9_OPEN_WRITE)
         return request_await_notices(request, true, finish_notices);
     steps_clear(request);

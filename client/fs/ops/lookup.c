@@ -61,6 +61,22 @@ void op_lookup(const struct call *call, struct inode *parent, const char *name)
     request_start(&lookup->request);
 }
 
+void op_lookup_again(const struct call *call, struct inode *parent, const char *name)
+{
+    struct fs *fs = call->fs;
+    struct ticket ticket = fs_ticket(fs);
+    struct cache_entry entry;
+
+    if (open_retry_is_expected(&fs->open_retries, call->pid, ticket.time) ||
+        !cache_tell_entry(&fs->cache, parent, name, ticket, &entry)) {
+        op_lookup(call, parent, name);
+        return;
+    }
+    struct answer answer = {ANSWER_ENTRY, .entry = describe_entry(fs, &entry)};
+    if (fs->frontend->ops->answer(fs->frontend, call->token, &answer) != 0)
+        inode_forget(&fs->cache, entry.inode, 1);
+}
+
 void op_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 {
     lister_end(fs, inode);

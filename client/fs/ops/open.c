@@ -107,6 +107,24 @@ static int resize(struct opening *opening)
     return steps_send(request, finish_resizing);
 }
 
+/* A guest cannot be told that its attributes are out of date, and would read up to the old size.
+ * But after ESTALE it looks the file up again. It retries only once, so the retry must not fail. */
+static int revalidate_guest(struct opening *opening, bool size_is_wrong,
+                            const struct p9_message *first)
+{
+    struct fs *fs = opening->request.fs;
+
+    if (!opening->is_retry && fs->settings->cache != CACHE_LOOSE &&
+        (size_is_wrong ||
+         fs->frontend->ops->trusts_other_attributes(fs->frontend, opening->request.inode))) {
+        /* Or the retry would take the guest's old pages for checked. */
+        if (!opening->keep_cache)
+            cache_drop_data(&fs->cache, opening->request.inode);
+        return -ESTALE;
+    }
+    return answer_open(opening, first);
+}
+
 /* Brings whatever the kernel has of the file up to what the open found. */
 static int revalidate(struct opening *opening)
 {
@@ -122,6 +140,8 @@ static int revalidate(struct opening *opening)
                                       request->ticket);
     opening->keep_cache = unchanged || fs->settings->cache == CACHE_LOOSE;
     bool size_is_wrong = cache_size_may_be_long(inode) || cache_size_may_be_short(inode);
+    if (fs->kernel.is_guest)
+        return revalidate_guest(opening, size_is_wrong, first);
     bool is_stored = first && store_pages(request, first->payload);
     if (is_stored) {
         opening->keep_cache = true;

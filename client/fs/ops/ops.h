@@ -9,6 +9,10 @@
 
 /* lookup.c */
 void op_lookup(const struct call *call, struct inode *parent, const char *name);
+/* As op_lookup, but without the server if a watch vouches for the name. It is for a kernel whose
+ * dentry has merely timed out. One that asks early, for O_EXCL or after ESTALE, needs the server.
+ */
+void op_lookup_again(const struct call *call, struct inode *parent, const char *name);
 /* Has no call to answer. */
 void op_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
 void op_readlink(const struct call *call, struct inode *inode);
@@ -63,7 +67,7 @@ void op_read(const struct call *call, struct handle *handle, uint64_t offset, si
 /* write.c */
 struct write_arguments {
     uint64_t offset;
-    const char *data;
+    const char *data; /* NULL if the call has pages */
     size_t size;
     int flags;         /* as in op_read */
     bool from_mapping; /* FUSE_WRITE_CACHE: the kernel is writing back dirty pages */

@@ -11,8 +11,9 @@ struct reading {
     uint64_t offset;
     size_t size;
     bool may_read_ahead;
-    bool is_inner; /* it began within the file, or at its very end */
-    struct buffer *buffer;
+    bool is_inner;                 /* it began within the file, or at its very end */
+    struct scatter_position pages; /* the call's; held */
+    struct buffer *buffer;         /* if it has none */
 };
 
 /* A short answer would be taken for the end of the file, so an error anywhere fails it all. */
@@ -24,7 +25,10 @@ static int finish_read(struct request *request, int error)
         return error;
     if (io->moved < io->length)
         cache_tell_end(&request->fs->cache, request->inode, io->offset + io->moved);
-    request_answer_data(request, io->data, io->moved);
+    if (io->data)
+        request_answer_data(request, io->data, io->moved);
+    else
+        request_answer(request, &(struct answer){ANSWER_DATA_IN_PLACE, .size = io->moved});
     return DONE;
 }
 
@@ -48,15 +52,17 @@ static int send_read(struct reading *reading)
 
     if (status != READY)
         return status;
-    if (!reading->buffer)
+    if (!reading->pages.scatter && !reading->buffer) {
         reading->buffer = buffer_get(&request->fs->buffers, reading->size);
-    if (!reading->buffer)
-        return -ENOMEM;
+        if (!reading->buffer)
+            return -ENOMEM;
+    }
     request->io = (struct split_io){.type = P9_TREAD,
                                     .fid = fid->number,
                                     .iounit = request->handle->iounit,
                                     .offset = reading->offset,
-                                    .data = reading->buffer->data,
+                                    .data = reading->buffer ? reading->buffer->data : NULL,
+                                    .pages = reading->pages,
                                     .length = reading->size,
                                     .file_size = request->inode->attributes.size};
     return steps_send_io(request, finish_read);
@@ -92,6 +98,7 @@ static void end_read(struct request *request, int error)
     if (reading->is_inner && request->inode->inner_reads == 0)
         request_wake(&request->inode->waiters);
     buffer_release(reading->buffer);
+    scatter_release(reading->pages.scatter);
 }
 
 void op_read(const struct call *call, struct handle *handle, uint64_t offset, size_t size,
@@ -105,6 +112,8 @@ void op_read(const struct call *call, struct handle *handle, uint64_t offset, si
         return;
     reading->offset = offset;
     reading->size = size;
+    reading->pages = call->pages;
+    scatter_hold(call->pages.scatter);
     reading->may_read_ahead = !(flags & O_DIRECT) && fs_caches(call->fs);
     reading->is_inner = offset <= handle->inode->attributes.size;
     handle->inode->inner_reads += reading->is_inner;

@@ -130,7 +130,8 @@ static int answer_entries(struct listing_request *listing)
             break;
         used += size;
     }
-    cache_tell_listing(&fs->cache, request->inode, fetched->ticket, listing->offset == 0);
+    if (!fs->kernel.is_guest) /* which keeps no listing that we could take back */
+        cache_tell_listing(&fs->cache, request->inode, fetched->ticket, listing->offset == 0);
     if (used == 0)
         lister_end(fs, request->inode);
     if (listing->offset == 0)

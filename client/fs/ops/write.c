@@ -19,6 +19,8 @@ struct writing {
     struct request request;
     uint64_t offset;
     size_t size;
+    /* The data is either in the call's pages, or at `data` in `buffer`. Both are held. */
+    struct scatter_position pages;
     const char *data;
     struct buffer *buffer;
     bool appends, from_mapping, may_defer;
@@ -57,6 +59,8 @@ static void defer_if_room(struct writing *writing)
     if (!writing->may_defer || !request->token || request->interrupted || fs->stopping ||
         fs->deferred_bytes + charge > DEFERRED_LIMIT || !fid_is_current(request->handle->fid) ||
         is_likely_to_fail(request))
+        return;
+    if (writing->pages.scatter && !scatter_detach(writing->pages.scatter, &fs->buffers))
         return;
     writing->charge = charge;
     fs->deferred_bytes += charge;
@@ -120,6 +124,7 @@ static int start_write(struct request *request)
                                     .iounit = request->handle->iounit,
                                     .offset = writing->offset,
                                     .data = unconst(writing->data),
+                                    .pages = writing->pages,
                                     .length = writing->size,
                                     .in_order = writing->appends};
     return steps_send_io(request, finish_write);
@@ -137,6 +142,7 @@ static void end_write(struct request *request, int error)
     struct request *other;
 
     buffer_release(writing->buffer);
+    scatter_release(writing->pages.scatter);
     request_leave_writes(request);
     cache_note_write(&fs->cache, request->inode);
     /* No program is waiting for the result of a deferred write, or of a mapping's pages. */
@@ -191,7 +197,11 @@ void op_write(const struct call *call, struct handle *handle, const struct write
         return;
     struct request *request = &writing->request;
     writing->data = write->data;
-    writing->buffer = fs->frontend->ops->keep_data(fs->frontend, &writing->data, write->size);
+    writing->pages = call->pages;
+    if (call->pages.scatter)
+        scatter_hold(call->pages.scatter);
+    else
+        writing->buffer = fs->frontend->ops->keep_data(fs->frontend, &writing->data, write->size);
     writing->size = write->size;
     writing->offset = write->offset;
     writing->from_mapping = write->from_mapping;
@@ -206,7 +216,7 @@ void op_write(const struct call *call, struct handle *handle, const struct write
         cache_tell_pages(request->inode);
     request_enter_writes(request);
     cache_note_write(&fs->cache, request->inode);
-    if (!writing->buffer) {
+    if (!writing->pages.scatter && !writing->buffer) {
         request_refuse(request, -ENOMEM);
         return;
     }

@@ -3,6 +3,12 @@
 
 #include <stdlib.h>
 
+/* Of a guest's callers we know only the thread. */
+static pid_t owner_of(const struct fs *fs, pid_t thread)
+{
+    return fs->kernel.is_guest ? thread : process_of(thread);
+}
+
 static bool is_or_descends_from(pid_t process, pid_t ancestor)
 {
     return ancestor && (process == ancestor || process_descends_from(process, ancestor));
@@ -10,8 +16,10 @@ static bool is_or_descends_from(pid_t process, pid_t ancestor)
 
 /* A flock(2) belongs to the open file, which children inherit. flock(1) runs its command as one, or
  * locks a descriptor that its shell has opened. */
-static bool believes_in(const struct held_lock *lock, pid_t process)
+static bool believes_in(const struct fs *fs, const struct held_lock *lock, pid_t process)
 {
+    if (fs->kernel.is_guest)
+        return process == (pid_t)lock->pid || process == lock->handle->opener.pid;
     if (!lock->owner.is_flock)
         return process == (pid_t)lock->pid;
     return is_or_descends_from(process, (pid_t)lock->pid) ||
@@ -24,9 +32,9 @@ static bool is_believer(const struct fs *fs, pid_t thread)
 
     if (LIST_EMPTY(&fs->lost_locks) || thread == 0)
         return false;
-    pid_t process = process_of(thread);
+    pid_t process = owner_of(fs, thread);
     LIST_FOREACH (lock, &fs->lost_locks, link) {
-        if (believes_in(lock, process))
+        if (believes_in(fs, lock, process))
             return true;
     }
     return false;
@@ -60,11 +68,11 @@ void lost_lock_declare(struct fs *fs, struct handle *handle, const char *why)
     log_limited(&fs->log_limit, "lost a lock on %s, as %s: its descriptor fails from now on",
                 inode_label(inode), why);
     handle->lost_lock = true;
-    handle->opener.pid = process_of(handle->opener.pid);
+    handle->opener.pid = owner_of(fs, handle->opener.pid);
     for (struct held_lock *lock; (lock = lock_table_find(inode, handle, NULL));) {
         LIST_REMOVE(lock, link);
         LIST_INSERT_HEAD(&fs->lost_locks, lock, link);
-        lock->pid = (uint32_t)process_of((pid_t)lock->pid);
+        lock->pid = (uint32_t)owner_of(fs, (pid_t)lock->pid);
     }
     mark_pending_writes(fs);
     cache_drop_attributes(&fs->cache, inode);

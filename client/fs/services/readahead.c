@@ -163,8 +163,8 @@ static void top_up(struct fs *fs, struct handle *handle, uint64_t offset, size_t
     uint64_t next = last ? MAX(last->offset + last->length, offset) : offset;
     uint64_t goal = offset + size + MIN(2 * readahead->streak, WIDEST_WINDOW);
 
-    if (readahead->streak < SHORTEST_STREAK || !fid_is_current(handle->fid) ||
-        !TAILQ_EMPTY(&handle->inode->writes))
+    if (!fs->settings->reads_ahead || readahead->streak < SHORTEST_STREAK ||
+        !fid_is_current(handle->fid) || !TAILQ_EMPTY(&handle->inode->writes))
         return;
     for (; next < MIN(goal, handle->inode->attributes.size); next += CHUNK_SIZE) {
         if (!fetch(fs, handle, next))
