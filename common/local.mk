@@ -13,10 +13,11 @@ libcommon_a_SOURCES = \
 	common/value.c common/value.h \
 	common/busypoll.c common/busypoll.h
 
-COMMON_TESTS = t/unit/address t/unit/log t/unit/stream t/unit/value
+COMMON_TESTS = t/unit/address t/unit/log t/unit/scatter t/unit/stream t/unit/value
 check_PROGRAMS += $(COMMON_TESTS)
 TESTS += $(COMMON_TESTS)
 t_unit_address_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_log_LDADD = libcommon.a $(UNIT_LIBS)
+t_unit_scatter_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_stream_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_value_LDADD = libcommon.a $(UNIT_LIBS)
