@@ -68,6 +68,8 @@ struct fs {
     uint64_t locks_lost_at;   /* when the connection that last had all the locks was seen to end */
     struct lock_list lost_locks;
 
+    size_t lock_records; /* see lock_table.h */
+
     /* Acknowledged to the kernel, but not yet by the server; in the order of that. */
     struct request_queue deferred_writes;
     size_t deferred_bytes;

@@ -19,15 +19,20 @@ struct held_lock *lock_table_find(const struct inode *inode, const struct handle
     return lock;
 }
 
+void lock_table_delete(struct held_lock *lock)
+{
+    --*lock->tally;
+    LIST_REMOVE(lock, link);
+    free(lock);
+}
+
 void lock_table_remove(struct lock_list *locks, const struct handle *handle,
                        const struct lock_owner *owner)
 {
     for (struct held_lock *next, *lock = LIST_FIRST(locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
-        if (lock_table_matches(lock, handle, owner)) {
-            LIST_REMOVE(lock, link);
-            free(lock);
-        }
+        if (lock_table_matches(lock, handle, owner))
+            lock_table_delete(lock);
     }
 }
 
@@ -38,6 +43,7 @@ static struct held_lock *insert(struct inode *inode, const struct held_lock *mod
 
     *spare = NULL;
     *lock = *model;
+    ++*lock->tally;
     LIST_INSERT_HEAD(&inode->locks, lock, link);
     return lock;
 }
@@ -52,8 +58,7 @@ void lock_table_record(struct inode *inode, const struct held_lock *change,
             continue;
         unsigned pieces = p9_range_subtract(lock->range, change->range, rest);
         if (pieces == 0) {
-            LIST_REMOVE(lock, link);
-            free(lock);
+            lock_table_delete(lock);
             continue;
         }
         lock->range = rest[0];

@@ -18,6 +18,7 @@ struct held_lock {
     uint8_t type; /* enum p9_lock_type */
     struct p9_range range;
     uint64_t epoch; /* of the connection that has it */
+    size_t *tally;  /* counts the records of the whole mount */
 };
 
 /* Whether the lock was taken through `handle` by `owner`; either may be NULL for any. */
@@ -26,6 +27,8 @@ bool lock_table_matches(const struct held_lock *lock, const struct handle *handl
 /* Such a lock of the inode, or NULL. */
 struct held_lock *lock_table_find(const struct inode *inode, const struct handle *handle,
                                   const struct lock_owner *owner);
+/* Takes it out of its list, and frees it. */
+void lock_table_delete(struct held_lock *lock);
 /* Removes all such. */
 void lock_table_remove(struct lock_list *locks, const struct handle *handle,
                        const struct lock_owner *owner);

@@ -17,6 +17,10 @@
 #define FIRST_PAUSE (2 * MILLISECOND)
 #define LONGEST_PAUSE (200 * MILLISECOND)
 
+enum {
+    MOST_GUEST_LOCKS = 16384, /* as many as ninepind allows by default */
+};
+
 struct locking {
     struct request request;
     struct held_lock wanted;
@@ -118,9 +122,31 @@ static int check_file(struct locking *locking)
     return READY;
 }
 
+/* A guest must not make us grow without bound. It can still unlock, unless that splits a range. */
+static bool has_too_many_records(const struct locking *locking)
+{
+    const struct fs *fs = locking->request.fs;
+    const struct held_lock *wanted = &locking->wanted;
+    const struct held_lock *lock;
+
+    if (!fs->kernel.is_guest || fs->lock_records < MOST_GUEST_LOCKS)
+        return false;
+    if (wanted->type != P9_LOCK_UNLOCK)
+        return true;
+    LIST_FOREACH (lock, &locking->request.inode->locks, link) {
+        struct p9_range rest[2];
+        if (lock_table_matches(lock, NULL, &wanted->owner) &&
+            p9_range_subtract(lock->range, wanted->range, rest) == 2)
+            return true;
+    }
+    return false;
+}
+
 /* Recording a lock must not fail once the server has granted it. */
 static int check_memory(struct locking *locking)
 {
+    if (has_too_many_records(locking))
+        return -ENOLCK;
     for (size_t i = 0; i < ARRAY_LENGTH(locking->spares); i++) {
         if (!locking->spares[i])
             locking->spares[i] = malloc(sizeof(struct held_lock));
@@ -289,6 +315,7 @@ static void begin(const struct call *call, const struct request_kind *kind, stru
         .pid = (uint32_t)(range->l_pid ? range->l_pid : call->pid),
         .type = p9_lock_type_from_host(range->l_type),
         .range = p9_range_of((uint64_t)range->l_start, (uint64_t)range->l_len),
+        .tally = &call->fs->lock_records,
     };
     locking->may_wait = may_wait;
     locking->request.waits_for_lock = may_wait && kind == &lock_kind;

@@ -1,8 +1,6 @@
 #include "client/fs/services/lost_lock.h"
 #include "client/fs/core/process.h"
 
-#include <stdlib.h>
-
 /* Of a guest's callers we know only the thread. */
 static pid_t owner_of(const struct fs *fs, pid_t thread)
 {
@@ -84,10 +82,8 @@ void lost_lock_unlock(struct fs *fs, const struct inode *inode, const struct hel
     for (struct held_lock *next, *lock = LIST_FIRST(&fs->lost_locks); lock; lock = next) {
         next = LIST_NEXT(lock, link);
         if (lock->handle->inode == inode && lock_table_matches(lock, NULL, &unlock->owner) &&
-            unlock->range.first <= lock->range.first && lock->range.last <= unlock->range.last) {
-            LIST_REMOVE(lock, link);
-            free(lock);
-        }
+            unlock->range.first <= lock->range.first && lock->range.last <= unlock->range.last)
+            lock_table_delete(lock);
     }
 }
 
