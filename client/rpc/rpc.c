@@ -247,8 +247,9 @@ static bool deliver_flush(struct rpc *rpc, const struct p9_message *reply)
 /* Copies a payload to the call's destination, if it has one, unless it was diverted there. */
 static void store_payload(const struct rpc_call *call, struct p9_payload *payload)
 {
-    if (reads_into_pages(call) && payload->data) {
-        scatter_write(call->pages, payload->data, payload->count);
+    if (reads_into_pages(call)) {
+        if (payload->data)
+            scatter_write(call->pages, payload->data, payload->count);
         payload->data = NULL;
     } else if (call->destination && payload->data != call->destination) {
         if (payload->count > 0)
