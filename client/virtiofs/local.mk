@@ -1,6 +1,22 @@
 # The device is a library, so that the fuzzer can link it.
 noinst_LIBRARIES += libvirtiofs.a
 libvirtiofs_a_SOURCES = \
-	client/virtiofs/device.h \
-	client/virtiofs/fuse/settings.h
+	client/virtiofs/device.c client/virtiofs/device.h \
+	client/virtiofs/fuse/answer.c client/virtiofs/fuse/answer.h \
+	client/virtiofs/fuse/decoder.c client/virtiofs/fuse/decoder.h \
+	client/virtiofs/fuse/files.c client/virtiofs/fuse/files.h \
+	client/virtiofs/fuse/frontend.c client/virtiofs/fuse/frontend.h \
+	client/virtiofs/fuse/guest.h \
+	client/virtiofs/fuse/id_table.c client/virtiofs/fuse/id_table.h \
+	client/virtiofs/fuse/mount.c client/virtiofs/fuse/mount.h \
+	client/virtiofs/fuse/names.c client/virtiofs/fuse/names.h \
+	client/virtiofs/fuse/node.c client/virtiofs/fuse/node.h \
+	client/virtiofs/fuse/opcode.h \
+	client/virtiofs/fuse/open_file.c client/virtiofs/fuse/open_file.h \
+	client/virtiofs/fuse/settings.h \
+	client/virtiofs/vhost/backend.c client/virtiofs/vhost/backend.h \
+	client/virtiofs/vhost/descriptors.c client/virtiofs/vhost/descriptors.h \
+	client/virtiofs/vhost/memory.c client/virtiofs/vhost/memory.h \
+	client/virtiofs/vhost/message.c client/virtiofs/vhost/message.h \
+	client/virtiofs/vhost/virtqueue.c client/virtiofs/vhost/virtqueue.h
 VIRTIOFS_LIBS = libvirtiofs.a $(FS_LIBS)
