@@ -22,7 +22,8 @@ enum p9_feature {
     P9_FEATURE_UMASK = 0x8,        /* a new file's mode carries the umask: see P9_UMASK_SHIFT */
     P9_FEATURE_CLOSE_WRITE = 0x10, /* Rchanges has P9_CHANGE_CLOSE_WRITE */
     P9_FEATURE_TMPFILE = 0x20,     /* Ttmpfile */
-    P9_FEATURES = 0x3f,
+    P9_FEATURE_SYNCFS = 0x40,      /* Tsyncfs */
+    P9_FEATURES = 0x7f,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move

@@ -441,6 +441,8 @@ static const struct layout layouts[UINT8_MAX + 1] = {
     [P9_RBARRIER] = {"Rbarrier", false, NULL},
     [P9_TTMPFILE] = {"Ttmpfile", true, ttmpfile},
     [P9_RTMPFILE] = {"Rtmpfile", false, ropen},
+    [P9_TSYNCFS] = {"Tsyncfs", true, NULL},
+    [P9_RSYNCFS] = {"Rsyncfs", false, NULL},
 };
 
 const struct layout *layout_of(uint8_t type)

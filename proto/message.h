@@ -75,6 +75,7 @@ enum p9_type {
     P9_TFFLUSH = 226, P9_RFFLUSH,
     P9_TBARRIER = 228, P9_RBARRIER,
     P9_TTMPFILE = 230, P9_RTMPFILE,
+    P9_TSYNCFS = 232, P9_RSYNCFS,
 };
 /* clang-format on */
 

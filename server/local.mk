@@ -35,6 +35,7 @@ libserver_a_SOURCES = \
 	server/ops/readdir.c server/ops/readdir.h \
 	server/ops/session.c server/ops/session.h \
 	server/ops/status.c server/ops/status.h \
+	server/ops/syncfs.c server/ops/syncfs.h \
 	server/ops/table.c server/ops/table.h \
 	server/ops/walk.c server/ops/walk.h \
 	server/ops/watch.c server/ops/watch.h \

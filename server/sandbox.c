@@ -53,7 +53,7 @@ static int confine_files(int version, const struct export *exports, size_t count
 static const char *const allowed_calls[] = {
     /* files */
     "openat", "close", "read", "readv", "pread64", "preadv2", "write", "writev", "pwrite64",
-    "pwritev2", "lseek", "_llseek", "getdents64", "fsync", "fdatasync", "fallocate",
+    "pwritev2", "lseek", "_llseek", "getdents64", "fsync", "fdatasync", "syncfs", "fallocate",
     "copy_file_range", "flock", "fcntl", "fcntl64",
     /* names and attributes */
     "mkdirat", "mknodat", "symlinkat", "linkat", "unlinkat", "renameat", "renameat2", "readlinkat",

@@ -11,6 +11,7 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_resume.py \
 	t/system/server/test_server_sandbox.py \
 	t/system/server/test_server_scale.py \
+	t/system/server/test_server_syncfs.py \
 	t/system/server/test_server_syslog.py
 TESTS += t/unit/sandbox $(TROUBLE_TESTS)
 EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/trouble.py

@@ -46,6 +46,7 @@ libfs_a_SOURCES = \
 	client/fs/ops/readdir.c \
 	client/fs/ops/rename.c \
 	client/fs/ops/statfs.c \
+	client/fs/ops/syncfs.c \
 	client/fs/ops/write.c \
 	client/fs/ops/xattr.c \
 	client/fs/services/checks.c client/fs/services/checks.h \

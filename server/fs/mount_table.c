@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -63,8 +64,13 @@ static void take_line(struct mount_table *table, char *line)
     if (!mount_point)
         return;
     unescape(mount_point);
-    if (is_in_an_export(table, mount_point))
-        table->fingerprint += hash;
+    if (!is_in_an_export(table, mount_point))
+        return;
+    table->fingerprint += hash;
+    /* The next field has the mount's options, of which the first is "rw" or "ro". */
+    if (line && strncmp(line, "rw", 2) == 0)
+        table->outdated |=
+            argz_add(&table->writable.paths, &table->writable.size, mount_point) != 0;
 }
 
 /* With the mutex held. The kernel reuses mount ids at once, so this comes before every use. */
@@ -78,6 +84,7 @@ static void refresh(struct mount_table *table)
         return;
     table->outdated = fseek(table->file, 0, SEEK_SET) != 0;
     table->overlay_count = 0;
+    table->writable.size = 0;
     table->fingerprint = 0;
     while (getline(&line, &capacity, table->file) > 0)
         take_line(table, line);
@@ -106,6 +113,7 @@ void mount_table_close(struct mount_table *table)
     if (table->change_fd >= 0)
         close(table->change_fd);
     free(table->overlays);
+    free(table->writable.paths);
 }
 
 /* A hash of where the mount point is, since mount ids differ after a restart. A mount point cannot
@@ -130,6 +138,23 @@ void mount_table_describe(struct mount_table *table, const struct file_id *direc
     for (size_t i = 0; i < table->overlay_count; i++)
         mount->is_overlay |= table->overlays[i] == mount->id;
     pthread_mutex_unlock(&table->mutex);
+}
+
+int mount_table_list_writable(struct mount_table *table, const char *directory,
+                              struct path_list *list)
+{
+    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+    const char *path = NULL;
+
+    pthread_mutex_lock(&table->mutex);
+    refresh(table);
+    int error = table->outdated ? -ENOMEM : 0;
+    while (!error && (path = argz_next(table->writable.paths, table->writable.size, path))) {
+        if (strncmp(path, directory, length) == 0 && path[length] == '/')
+            error = -argz_add(&list->paths, &list->size, path + length + 1);
+    }
+    pthread_mutex_unlock(&table->mutex);
+    return error;
 }
 
 uint64_t mount_table_fingerprint(struct mount_table *table)

@@ -7,6 +7,12 @@
 #include <pthread.h>
 #include <stdio.h>
 
+/* Paths one after another, each with its terminator, as in argz(3). Starts zeroed. */
+struct path_list {
+    char *paths; /* owned */
+    size_t size;
+};
+
 struct mount_table {
     int change_fd; /* for edge-triggered epoll, which fires at each mount and unmount */
 
@@ -18,6 +24,7 @@ struct mount_table {
     bool outdated;
     uint64_t *overlays; /* mount ids */
     size_t overlay_count;
+    struct path_list writable; /* the mount points inside exports that are not read-only */
     uint64_t fingerprint;
 };
 
@@ -30,6 +37,11 @@ void mount_table_close(struct mount_table *table);
  * export, `directory` is NULL. */
 void mount_table_describe(struct mount_table *table, const struct file_id *directory,
                           const char *name, struct hostfs_mount *mount);
+
+/* Adds to `list` the writable mounts in exports that lie strictly below `directory`, a canonical
+ * path, as paths from there. Returns 0 or -ENOMEM. */
+int mount_table_list_writable(struct mount_table *table, const char *directory,
+                              struct path_list *list);
 
 /* A number that changes whenever something is mounted or unmounted inside an export. */
 uint64_t mount_table_fingerprint(struct mount_table *table);

@@ -9,6 +9,7 @@
 #include "server/ops/readdir.h"
 #include "server/ops/session.h"
 #include "server/ops/status.h"
+#include "server/ops/syncfs.h"
 #include "server/ops/walk.h"
 #include "server/ops/watch.h"
 #include "server/ops/xattr.h"
@@ -57,4 +58,5 @@ const struct operation *const operation_table[UINT8_MAX + 1] = {
     [P9_TTMPFILE] = &op_tmpfile,
     [P9_TFFLUSH] = &op_fflush,
     [P9_TBARRIER] = &op_barrier,
+    [P9_TSYNCFS] = &op_syncfs,
 };

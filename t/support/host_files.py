@@ -5,7 +5,8 @@ from processes import SERVED, hand_over, run, tool
 
 
 def mount_on(cleanup, path, *arguments):
-    path.mkdir(exist_ok=True)
+    if not path.is_file():
+        path.mkdir(exist_ok=True)
     run("mount", *arguments, path)
     # The test may have unmounted it already.
     cleanup.callback(run, "umount", "--lazy", "--no-canonicalize", path, status=None)
@@ -17,11 +18,15 @@ def add_disk(cleanup, path):
     return mount_on(cleanup, path, "-t", "tmpfs", "-o", "uid=%d,gid=%d,mode=755" % SERVED, "none")
 
 
+def add_disk_image(cleanup, image, path, *mkfs_options):
+    """An ext4 in the file `image`, which gets data only when the kernel writes it out."""
+    run(tool("mkfs.ext4"), "-q", *mkfs_options, "-E", "root_owner=%d:%d" % SERVED, image, "8m")
+    return mount_on(cleanup, path, "-o", "loop", image)
+
+
 def add_disk_without_birth_times(cleanup, scratch, path):
     """An ext4, which gives a removed file's inode number to the next new file."""
-    run(tool("mkfs.ext4"), "-q", "-I", "128", "-E", "root_owner=%d:%d" % SERVED, scratch / "image",
-        "8m")
-    return mount_on(cleanup, path, "-o", "loop", scratch / "image")
+    return add_disk_image(cleanup, scratch / "image", path, "-I", "128")
 
 
 def bind_read_only(cleanup, source, path):

@@ -9,8 +9,8 @@ PLAIN = "9P2000.L"
 DIALECT = "9P2000.L.ninepin.1"
 DIALECT_2 = "9P2000.L.ninepin.2"
 RLERROR = 7
-ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE = (1 << bit for bit in range(6))
-FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE
+ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE, SYNCFS = (1 << bit for bit in range(7))
+FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE | SYNCFS
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
 # and a kind followed by * for a list with a 2-byte count.
@@ -69,6 +69,7 @@ MESSAGES = {  # name: (type, request, reply)
     "fflush": (226, "fid:4", ""),
     "barrier": (228, "", ""),
     "tmpfile": (230, "fid:4 flags:4 mode:4 gid:4", "qid:q iounit:4"),
+    "syncfs": (232, "fid:4", ""),
 }
 TYPES = {RLERROR: ("Rlerror", "ecode:4")}
 for _name, (_type, _request, _reply) in MESSAGES.items():

@@ -161,6 +161,8 @@ const struct example examples[] = {
     {"Ttmpfile", 230, {FID, .create = {.flags = 2, .mode = 0644, .gid = 100}},
      FID_HEX "02000000 a4010000 64000000"},
     {"Rtmpfile", 231, {.opened = {.qid = QID, .iounit = 8192}}, QID_HEX "00200000"},
+    {"Tsyncfs", 232, {FID}, FID_HEX},
+    {"Rsyncfs", 233, {0}, ""},
 };
 /* clang-format on */
 

@@ -153,6 +153,16 @@ static int survive_loss(struct request *request, bool was_sent)
     return request->interrupted ? -EINTR : request_wait(request, &fs->offline);
 }
 
+/* For ops/syncfs.c. The handlers that change a file's data mark that file themselves. */
+static void mark_unsynced(struct request *request)
+{
+    request->fs->cache.root->unsynced = true;
+    if (inode_is_directory(request->inode))
+        request->inode->unsynced = true;
+    if (request->other && inode_is_directory(request->other))
+        request->other->unsynced = true;
+}
+
 /* Returns a status. */
 static int complete(struct request *request, int error, bool was_sent)
 {
@@ -162,6 +172,8 @@ static int complete(struct request *request, int error, bool was_sent)
         return survive_loss(request, was_sent);
     if (!request->is_preparing)
         request->first_loss = 0;
+    if (!request->is_preparing && request->kind->changes)
+        mark_unsynced(request);
     /* Programs repeat a call that says EINTR, so a server that says it unasked could make them
      * spin.
      */

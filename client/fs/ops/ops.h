@@ -77,6 +77,9 @@ void op_write(const struct call *call, struct handle *handle, const struct write
 /* fsync.c */
 void op_fsync(const struct call *call, struct handle *handle, bool data_only);
 
+/* syncfs.c */
+void op_syncfs(const struct call *call);
+
 /* readdir.c. `handle` is NULL if the kernel opened the directory by itself. */
 void op_opendir(const struct call *call, struct inode *inode, int flags);
 void op_readdir(const struct call *call, struct inode *inode, struct handle *handle,

@@ -1,5 +1,12 @@
 #include "client/fs/services/late_error.h"
 
+void late_error_keep(struct inode *inode, int error)
+{
+    if (!inode->late_error)
+        inode_hold(inode);
+    inode->late_error = error;
+}
+
 void late_error_record(struct fs *fs, struct inode *inode, int error)
 {
     struct handle *handle;
@@ -9,9 +16,8 @@ void late_error_record(struct fs *fs, struct inode *inode, int error)
     fs->lost_writes |= fs->stopping;
     LIST_FOREACH (handle, &inode->handles, link)
         handle->sync_error = error;
-    if (!inode->late_error)
-        inode_hold(inode);
-    inode->late_error = error;
+    late_error_keep(inode, error);
+    late_error_keep(fs->cache.root, error);
     /* The kernel has the bytes, and the size, that the file did not get. */
     cache_drop_attributes(&fs->cache, inode);
     cache_drop_data(&fs->cache, inode);

@@ -282,7 +282,7 @@ def test_a_read_only_export_refuses_every_change(serve, export):
         harmless = {"statfs", "readlink", "getattr", "xattrwalk", "readdir", "fsync", "lock",
                     "getlock", "version", "auth", "attach", "flush", "walk", "read", "clunk",
                     "chain", "session", "readdirplus", "watch", "changes", "seek", "status",
-                    "resume", "fflush", "barrier"}
+                    "resume", "fflush", "barrier", "syncfs"}
         assert {request[0][1:] for request in requests} == set(wire.MESSAGES) - harmless
         assert errors(client, requests) == [errno.EROFS] * len(requests)
         for request in requests[:-1]:
@@ -290,6 +290,7 @@ def test_a_read_only_export_refuses_every_change(serve, export):
         assert client.read(opened, 0, 99).data == b"inside"
         client.access(file, os.R_OK)
         client.fflush(opened)
+        client.syncfs(ROOT)
     assert snapshot(export) == before
 
 

@@ -29,7 +29,8 @@ def join(cleanup):
 def usable_features(client):
     fid, usable = client.open(""), 0
     for feature, request in [(wire.ACCESS, ("Taccess", fid, os.R_OK)),
-                             (wire.FFLUSH, ("Tfflush", fid)), (wire.BARRIER, ("Tbarrier",))]:
+                             (wire.FFLUSH, ("Tfflush", fid)), (wire.BARRIER, ("Tbarrier",)),
+                             (wire.SYNCFS, ("Tsyncfs", fid))]:
         send_all(client, [request])
         error = getattr(client.receive(), "ecode", 0)
         assert error in (0, errno.EOPNOTSUPP)
@@ -40,7 +41,8 @@ def usable_features(client):
 
 def test_only_the_features_that_were_agreed_on_can_be_used(serve, join):
     server = serve()
-    for features in 0, wire.ACCESS, wire.FFLUSH, wire.BARRIER, wire.ACCESS | wire.BARRIER:
+    for features in (0, wire.ACCESS, wire.FFLUSH, wire.BARRIER, wire.SYNCFS,
+                     wire.ACCESS | wire.BARRIER):
         assert usable_features(join(server, features)) == features
     for version in wire.DIALECT, wire.DIALECT_2:
         with Talk(server, version) as client:
