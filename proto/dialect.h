@@ -23,7 +23,8 @@ enum p9_feature {
     P9_FEATURE_CLOSE_WRITE = 0x10, /* Rchanges has P9_CHANGE_CLOSE_WRITE */
     P9_FEATURE_TMPFILE = 0x20,     /* Ttmpfile */
     P9_FEATURE_SYNCFS = 0x40,      /* Tsyncfs */
-    P9_FEATURES = 0x7f,
+    P9_FEATURE_HOST_GROUPS = 0x80, /* a Tchain may say P9_HOST_GROUPS */
+    P9_FEATURES = 0xff,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
@@ -40,6 +41,9 @@ enum {
     P9_XATTR_EMPTY = 0x100, /* Txattrcreate: size 0 is an empty value, never a removal */
     P9_UMASK_SHIFT = 16,    /* Tlcreate, Tmkdir, Tmknod: where in the mode the umask is */
 };
+
+/* As a caller's only supplementary group: it has those that the host's database gives its uid. */
+#define P9_HOST_GROUPS UINT32_MAX
 
 /* Whom a chain acts for. With uid P9_NONUNAME, each step acts for its fid's user. */
 struct p9_caller {

@@ -6,6 +6,7 @@ libserver_a_SOURCES = \
 	server/server.c server/server.h \
 	server/auth/account.c server/auth/account.h \
 	server/auth/credentials.c server/auth/credentials.h \
+	server/auth/group_cache.c server/auth/group_cache.h \
 	server/auth/identity.c server/auth/identity.h \
 	server/auth/peer.c server/auth/peer.h \
 	server/auth/privsep.c server/auth/privsep.h \
@@ -47,6 +48,7 @@ libserver_a_SOURCES = \
 	server/session/counters.h \
 	server/session/dispatch.c server/session/dispatch.h \
 	server/session/fid.c server/session/fid.h \
+	server/session/host_groups.c server/session/host_groups.h \
 	server/session/intake.c server/session/intake.h \
 	server/session/operation.h \
 	server/session/request.c server/session/request.h \

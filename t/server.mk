@@ -5,6 +5,7 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_features.py \
 	t/system/server/test_server_hangs.py \
 	t/system/server/test_server_host.py \
+	t/system/server/test_server_host_groups.py \
 	t/system/server/test_server_lies.py \
 	t/system/server/test_server_limits.py \
 	t/system/server/test_server_mounts.py \

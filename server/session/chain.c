@@ -63,6 +63,11 @@ static int take_caller(struct request *request)
         memcpy(&little, (const uint8_t *)caller->groups + i * sizeof little, sizeof little);
         account->groups[i] = le32toh(little);
     }
+    if (request->session->features & P9_FEATURE_HOST_GROUPS && account->group_count == 1 &&
+        account->groups[0] == P9_HOST_GROUPS) {
+        account->group_count = 0;
+        request->chain.lacks_host_groups = true;
+    }
     account->asserted = true;
     request->chain.caller = account;
     return 0;

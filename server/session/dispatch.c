@@ -1,6 +1,7 @@
 #include "server/session/dispatch.h"
 
 #include "server/session/chain.h"
+#include "server/session/host_groups.h"
 #include "server/session/restore.h"
 #include "server/session/step.h"
 
@@ -257,14 +258,50 @@ static void proceed(struct request *request, int next)
     send_replies(request);
 }
 
+static void on_groups_work(struct job *job, void *thread_state)
+{
+    struct request *request = CONTAINER_OF(job, struct request, job);
+
+    (void)thread_state;
+    request->step.result = host_groups_work(request);
+}
+
+static void on_groups_done(struct job *job)
+{
+    struct request *request = CONTAINER_OF(job, struct request, job);
+
+    request_set_state(request, REQUEST_ACTIVE);
+    int error = host_groups_finish(request, request->step.result);
+    if (request->session->state == SESSION_CLOSED)
+        error = -EINTR;
+    proceed(request, error ? error : prepare_chain_step(request));
+}
+
+static void start_group_lookup(struct request *request)
+{
+    struct shard *shard = request->session->shard;
+
+    request->job = (struct job){.work = on_groups_work,
+                                .finish = on_groups_done,
+                                .work_queue = &shard->account_queue,
+                                .waits = true};
+    request_set_state(request, REQUEST_WORKING);
+    executor_submit(&shard->executor, &request->job);
+}
+
 void dispatch_start(struct request *request)
 {
     if (request->in.type != P9_TCHAIN || !request->session->dialect) {
         proceed(request, step_prepare(request));
         return;
     }
-    int error = chain_begin(request);
-    proceed(request, error ? error : prepare_chain_step(request));
+    int next = chain_begin(request);
+    if (next == 0)
+        next = host_groups_prepare(request);
+    if (next == NEXT_WORK)
+        start_group_lookup(request);
+    else
+        proceed(request, next < 0 ? next : prepare_chain_step(request));
 }
 
 void dispatch_reply(struct request *request, int error)

@@ -95,6 +95,10 @@ struct chain {
     struct account *caller; /* held; NULL if each step acts for its fid's user */
     struct buffer *replies; /* held */
     uint32_t used;          /* of `replies` */
+
+    /* See host_groups.h. */
+    bool lacks_host_groups;       /* the caller is to have them, and has none so far */
+    struct account *host_account; /* from the look-up's work to its finish */
 };
 
 struct request {

@@ -39,6 +39,7 @@ int shard_init(struct shard *shard, struct server *server, size_t cached_descrip
 void shard_destroy(struct shard *shard)
 {
     request_pool_empty(&shard->requests);
+    group_cache_empty(&shard->groups);
     node_cache_destroy(&shard->nodes);
     buffer_pool_empty(&shard->buffers);
     executor_destroy(&shard->executor);

@@ -5,6 +5,7 @@
  * services the scheduled transports after each batch of jobs, so that replies leave together. */
 #pragma once
 
+#include "server/auth/group_cache.h"
 #include "server/session/counters.h"
 #include "server/session/request.h"
 #include "server/session/server_state.h"
@@ -16,6 +17,7 @@ struct shard {
     struct buffer_pool buffers;
     struct request_pool requests;
     struct node_cache nodes;
+    struct group_cache groups;
     struct work_queue general_queue; /* for work on no exported file system */
     struct work_queue account_queue; /* for user look-ups, since the name service may hang */
     LIST_HEAD(, session) sessions;

@@ -52,6 +52,12 @@ def make_append_only(cleanup, path):
     cleanup.callback(run, tool("chattr"), "-a", path)
 
 
+def with_accounts(directory):
+    """A command prefix: the command has that directory's passwd and group in place of /etc's."""
+    return ["unshare", "--mount", "sh", "-ec",
+            'for f in passwd group; do mount --bind "$0/$f" "/etc/$f"; done; exec "$@"', directory]
+
+
 def unmounts(path):
     """Whether umount succeeds, as it does only when nothing there is in use."""
     return run("umount", "--no-canonicalize", path, status=None).returncode == 0

@@ -9,8 +9,10 @@ PLAIN = "9P2000.L"
 DIALECT = "9P2000.L.ninepin.1"
 DIALECT_2 = "9P2000.L.ninepin.2"
 RLERROR = 7
-ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE, SYNCFS = (1 << bit for bit in range(7))
-FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE | SYNCFS
+ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE, SYNCFS, HOST_GROUPS = (
+    1 << bit for bit in range(8))
+FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE | SYNCFS | HOST_GROUPS
+GROUPS_OF_HOST = [0xFFFFFFFF]
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
 # and a kind followed by * for a list with a 2-byte count.

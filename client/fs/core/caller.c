@@ -15,10 +15,10 @@ void caller_fetch_groups(struct caller *caller, struct frontend *frontend, void 
 {
     gid_t groups[MAX_GROUPS];
 
-    if (caller->has_groups)
+    if (caller->groups_state != GROUPS_UNFETCHED)
         return;
-    caller->has_groups = true;
     int count = frontend->ops->get_groups(frontend, token, groups, MAX_GROUPS);
+    caller->groups_state = count == -ENOSYS ? GROUPS_UNKNOWN : GROUPS_FETCHED;
     if (count <= 0)
         return;
     count = MIN(count, MAX_GROUPS);
@@ -27,13 +27,15 @@ void caller_fetch_groups(struct caller *caller, struct frontend *frontend, void 
         caller->groups[caller->group_count] = htole32(groups[caller->group_count]);
 }
 
-bool caller_is_in(const struct caller *caller, uint32_t gid)
+enum membership caller_membership(const struct caller *caller, uint32_t gid)
 {
+    if (caller->gid == gid)
+        return A_MEMBER;
     for (unsigned i = 0; i < caller->group_count; i++) {
         if (le32toh(caller->groups[i]) == gid)
-            return true;
+            return A_MEMBER;
     }
-    return caller->gid == gid;
+    return caller->groups_state == GROUPS_UNKNOWN ? MAYBE_A_MEMBER : NOT_A_MEMBER;
 }
 
 int caller_copy(struct caller *copy, const struct caller *caller)

@@ -228,11 +228,22 @@ const struct caller *steps_caller(struct request *request)
     return &request->caller;
 }
 
-bool steps_caller_is_in(struct request *request, uint32_t gid)
+enum membership steps_caller_membership(struct request *request, uint32_t gid)
 {
     if (request->token)
         caller_fetch_groups(&request->caller, request->fs->frontend, request->token);
-    return caller_is_in(&request->caller, gid);
+    return caller_membership(&request->caller, gid);
+}
+
+static struct p9_caller wire_caller(struct request *request)
+{
+    static const uint32_t host_groups = P9_HOST_GROUPS; /* the same in either byte order */
+    const struct caller *caller = steps_caller(request);
+
+    if (caller->groups_state == GROUPS_UNKNOWN && server_wants_groups(request) &&
+        fs_has_feature(request->fs, P9_FEATURE_HOST_GROUPS))
+        return (struct p9_caller){caller->uid, caller->gid, 1, &host_groups};
+    return (struct p9_caller){caller->uid, caller->gid, caller->group_count, caller->groups};
 }
 
 static void prepare_to_send(struct request *request, request_finish_fn *finish)
@@ -247,11 +258,8 @@ int steps_send(struct request *request, request_finish_fn *finish)
     if (request->lacks_a_fid)
         return -ENOMEM;
     if (!request->kind->by_handle && request->chain.steps[0].type != P9_TATTACH &&
-        (request->fs->settings->shared || server_wants_groups(request))) {
-        const struct caller *caller = steps_caller(request);
-        request->chain.caller =
-            (struct p9_caller){caller->uid, caller->gid, caller->group_count, caller->groups};
-    }
+        (request->fs->settings->shared || server_wants_groups(request)))
+        request->chain.caller = wire_caller(request);
     prepare_to_send(request, finish);
     int error = chain_submit(fs_session(request->fs), &request->chain, on_chain);
     return error ? error : request_suspend(request, REQUEST_IN_CHAIN);

@@ -39,4 +39,4 @@ const struct p9_attributes *steps_attributes(const struct request *request, cons
 /* The request's caller, with its groups if the server wants them. */
 const struct caller *steps_caller(struct request *request);
 /* Whether the caller is in that group. */
-bool steps_caller_is_in(struct request *request, uint32_t gid);
+enum membership steps_caller_membership(struct request *request, uint32_t gid);

@@ -68,7 +68,8 @@ static int finish_create(struct request *request, int error)
     return (error == -ELOOP || error == -EISDIR) && takes_existing(creating) ? -ESTALE : error;
 }
 
-/* The kernel's check of a file without an ACL, with fs.protected_regular set. */
+/* The kernel's check of a file without an ACL, with fs.protected_regular set. False also where
+ * the result depends on groups that only the kernel knows. */
 static bool may_open(struct creating *creating, const struct p9_attributes *found)
 {
     struct request *request = &creating->new_name.request;
@@ -84,10 +85,13 @@ static bool may_open(struct creating *creating, const struct p9_attributes *foun
     if (request->caller.uid == 0)
         return true;
     if (request->caller.uid == uid)
-        needed <<= 6;
-    else if (steps_caller_is_in(request, gid))
-        needed <<= 3;
-    return (found->mode & needed) == needed;
+        return (found->mode >> 6 & needed) == needed;
+    bool group_may = (found->mode >> 3 & needed) == needed;
+    bool others_may = (found->mode & needed) == needed;
+    enum membership membership = steps_caller_membership(request, gid);
+    if (membership == MAYBE_A_MEMBER)
+        return group_may && others_may;
+    return membership == A_MEMBER ? group_may : others_may;
 }
 
 static int finish_checking_existing(struct request *request, int error)

@@ -227,7 +227,7 @@ static int finish_set(struct request *request, int error)
 
 /* An ACL sets the mode, and so clears setgid unless the caller is in the file's group, as chmod(2)
  * does. The kernel leaves that to us, and the server may be acting with more power than the caller.
- */
+ * Where the caller's groups are unknown the bit goes, since keeping it could grant a privilege. */
 static void add_clearing_of_setgid(struct xattr_request *xattr)
 {
     struct request *request = &xattr->request;
@@ -235,7 +235,7 @@ static void add_clearing_of_setgid(struct xattr_request *xattr)
 
     if (xattr->removes || strcmp(xattr->name, XATTR_NAME_POSIX_ACL_ACCESS) != 0 ||
         !(status.st_mode & S_ISGID) || request->caller.uid == 0 ||
-        steps_caller_is_in(request, status.st_gid))
+        steps_caller_membership(request, status.st_gid) == A_MEMBER)
         return;
     steps_add(request, P9_TSETATTR, xattr->fid)->setattr = (struct p9_tsetattr){
         .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
