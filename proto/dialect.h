@@ -97,6 +97,8 @@ enum {
     P9_SEEK_HOLE = 4,
     P9_RENAME_NOREPLACE = 1,
     P9_RENAME_EXCHANGE = 2,
+    P9_RENAME_WHITEOUT = 4,
+    P9_RENAME_FLAGS = 7,
 };
 
 struct p9_tfallocate {

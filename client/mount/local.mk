@@ -32,7 +32,8 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_signals.py \
 	t/system/mount/test_mount_sqlite.py \
 	t/system/mount/test_mount_startup.py \
-	t/system/mount/test_mount_unprivileged.py
+	t/system/mount/test_mount_unprivileged.py \
+	t/system/mount/test_mount_whiteouts.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
 EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py

@@ -207,7 +207,7 @@ static int take_destination(struct request *request)
 
     if (request->in.type != P9_TRENAMEAT2)
         in->flags = 0;
-    if (in->flags & ~(uint32_t)(P9_RENAME_NOREPLACE | P9_RENAME_EXCHANGE))
+    if (in->flags & ~(uint32_t)P9_RENAME_FLAGS)
         return -EINVAL;
     return error ? error : step_take_other_fid(request, in->new_directory);
 }
@@ -228,9 +228,12 @@ static int renameat_prepare(struct request *request)
     return error ? error : NEXT_WORK;
 }
 
-_Static_assert(RENAME_NOREPLACE == P9_RENAME_NOREPLACE && RENAME_EXCHANGE == P9_RENAME_EXCHANGE,
+_Static_assert(RENAME_NOREPLACE == P9_RENAME_NOREPLACE && RENAME_EXCHANGE == P9_RENAME_EXCHANGE &&
+                   RENAME_WHITEOUT == P9_RENAME_WHITEOUT,
                "the wire has the values of Linux");
 
+/* A whiteout is a real device node even with --map-owners, and so has no recorded owner. Linux lets
+ * any user make one, and only the kernel can make it in one step with the rename. */
 static int rename_work(struct request *request)
 {
     const struct step *step = &request->step;

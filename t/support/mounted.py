@@ -15,7 +15,7 @@ import pytest
 
 from processes import hand_over, run, wait_for
 
-NOREPLACE, EXCHANGE = 1, 2
+NOREPLACE, EXCHANGE, WHITEOUT = 1, 2, 4
 KEEP_SIZE, PUNCH_HOLE = 1, 2
 SYS_CACHESTAT = 451
 # User 4002 may read; the owner may read and write.

@@ -146,8 +146,9 @@ struct cache_name {
 };
 
 void cache_note_unlink(struct cache *cache, struct cache_name removed);
+/* `flags` are P9_RENAME_*. */
 void cache_note_rename(struct cache *cache, struct cache_name from, struct cache_name to,
-                       bool is_exchange, struct ticket ticket);
+                       uint32_t flags, struct ticket ticket);
 /* As cache_note_result, for a directory whose entries we have changed. */
 void cache_note_entries(struct cache *cache, struct inode *directory,
                         const struct p9_attributes *after, struct ticket ticket);

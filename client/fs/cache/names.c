@@ -269,21 +269,22 @@ static void add_name(struct cache *cache, struct cache_name to, struct inode *in
 }
 
 void cache_note_rename(struct cache *cache, struct cache_name from, struct cache_name to,
-                       bool is_exchange, struct ticket ticket)
+                       uint32_t flags, struct ticket ticket)
 {
     bool was_certain = is_certain(cache, from) && is_certain(cache, to);
     uint64_t from_expiry = remove_name(cache, from);
     uint64_t to_expiry = remove_name(cache, to);
 
     add_name(cache, to, from.inode, from_expiry, ticket);
-    if (is_exchange)
+    if (flags & P9_RENAME_EXCHANGE)
         add_name(cache, from, to.inode, to_expiry, ticket);
     else
         drop_link(cache, to.inode);
-    if (was_certain) {
+    /* A whiteout has the old name now. That must get no negative dentry, so it is left unknown. */
+    if (was_certain && !(flags & P9_RENAME_WHITEOUT))
         expect_report(cache, from);
+    if (was_certain)
         expect_report(cache, to);
-    }
 }
 
 void cache_note_entries(struct cache *cache, struct inode *directory,

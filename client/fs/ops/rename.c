@@ -36,7 +36,7 @@ static int succeed(struct moving *moving)
     struct inode *unlinked = request->other ? request->target : request->source;
 
     if (request->other)
-        cache_note_rename(&fs->cache, from, to, is_exchange, request->ticket);
+        cache_note_rename(&fs->cache, from, to, moving->flags, request->ticket);
     else
         cache_note_unlink(&fs->cache, from);
     if (unlinked && !is_exchange && unlinked->attributes.nlink == 0)
@@ -240,7 +240,7 @@ void op_rmdir(const struct call *call, struct inode *parent, const char *name)
 void op_rename(const struct call *call, struct inode *parent, const char *name,
                struct inode *new_parent, const char *new_name, unsigned flags)
 {
-    if (flags & ~(unsigned)(P9_RENAME_NOREPLACE | P9_RENAME_EXCHANGE)) {
+    if (flags & ~(unsigned)P9_RENAME_FLAGS) {
         call_fail(call, -EINVAL);
         return;
     }

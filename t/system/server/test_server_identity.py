@@ -137,6 +137,25 @@ def test_an_unprivileged_server_acts_as_itself(serve, export):
     assert owner(export / "f") == (4100, 4100)
 
 
+@pytest.mark.parametrize("flags", [(), ("--map-owners",)], ids=["plain", "mapped"])
+@pytest.mark.parametrize("prefix", [(), as_user(4100)], ids=["root", "unprivileged"])
+def test_a_rename_leaves_a_whiteout(prefix, flags, serve, export):
+    exchange, whiteout = 2, 4
+    with Talk(serve(*flags, prefix=prefix), wire.DIALECT, uid=0) as client:
+        fid = client.create("a")
+        client.create("b")
+        for bad_flags in whiteout | exchange, 8:
+            assert errno_of(client.renameat2, ROOT, "a", ROOT, "b", bad_flags) == errno.EINVAL
+        client.renameat2(ROOT, "a", ROOT, "b", whiteout)
+        listed = {entry.name: entry for entry in client.entries(client.open(""), plus=True)}
+        for seen in client.stat("a"), listed["a"]:
+            assert (seen.mode, seen.rdev) == (stat.S_IFCHR, 0)
+        assert client.stat("b").qid == client.getattr(fid).qid
+        client.remove(fid)
+        client.unlinkat(ROOT, "a")
+    assert os.listdir(export) == []
+
+
 def test_mapped_owners_are_stored_as_qemu_does(mapped, export):
     mapped.setattr(mapped.create("f", mode=0o644), UID | GID | MODE, 0o4111, uid=1000, gid=2000)
     mapped.mknod(ROOT, "dev", stat.S_IFCHR | 0o620, 4, 65, 5)

@@ -297,7 +297,7 @@ static void answer_move(struct model *model, const struct model_call *call)
     read_revalidations(model);
     if (call->succeeded) {
         if (call->kind == CALL_RENAME)
-            cache_note_rename(cache, from, to, false, call->ticket);
+            cache_note_rename(cache, from, to, 0, call->ticket);
         else
             cache_note_unlink(cache, from);
         cache_note_entries(cache, parent, NULL, call->ticket);
