@@ -51,6 +51,7 @@ static const struct opcode *const opcodes[] = {
     [FUSE_READ] = &files_read,
     [FUSE_WRITE] = &files_write,
     [FUSE_FSYNC] = &files_fsync,
+    [FUSE_SYNCFS] = &files_syncfs,
     [FUSE_FALLOCATE] = &files_fallocate,
     [FUSE_LSEEK] = &files_lseek,
     [FUSE_COPY_FILE_RANGE] = &files_copy_file_range,

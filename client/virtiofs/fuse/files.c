@@ -132,6 +132,14 @@ static int on_fsync(struct arguments *arguments)
 
 const struct opcode files_fsync = {on_fsync, ON_FILE, .fixed_size = sizeof(struct fuse_fsync_in)};
 
+static int on_syncfs(struct arguments *arguments)
+{
+    op_syncfs(&arguments->call);
+    return 0;
+}
+
+const struct opcode files_syncfs = {.handle = on_syncfs};
+
 static int on_fallocate(struct arguments *arguments)
 {
     const struct fuse_fallocate_in *in = arguments->fixed;
