@@ -3,11 +3,13 @@ libcommon_a_SOURCES = \
 	common/address.c common/address.h \
 	common/base.h \
 	common/buffer.c common/buffer.h \
+	common/confine.c common/confine.h \
 	common/dial.c common/dial.h \
 	common/hash.h \
 	common/io_range.h \
 	common/log.c common/log.h \
 	common/scatter.c common/scatter.h \
+	common/quote.c common/quote.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h \

@@ -1,28 +1,11 @@
 #include "server/banner.h"
 
+#include "common/quote.h"
+
 #include <limits.h>
 #include <sys/statvfs.h>
 
 #define KERNEL_OPTIONS "version=9p2000.L,msize=1048576,access=client,uname=root,locktimeout=1"
-
-enum {
-    WORD_SIZE = 1024,
-};
-
-/* Quotes `text` as one word for a shell, behind `prefix`. Returns `quoted`. */
-static const char *quote(char quoted[WORD_SIZE], const char *prefix, const char *text)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
-    const char *mark = text[strspn(text, plain)] ? "'" : "";
-    size_t used = (size_t)snprintf(quoted, WORD_SIZE, "%s%s", prefix, mark);
-
-    for (; *text && used + sizeof "'\\''" + 1 < WORD_SIZE; text++)
-        used += (size_t)snprintf(quoted + used, WORD_SIZE - used, *text == '\'' ? "'\\'%c" : "%c",
-                                 *text);
-    snprintf(quoted + used, WORD_SIZE - used, "%s", mark);
-    return quoted;
-}
 
 static void print_export(const struct server *server, const struct export *export)
 {
@@ -65,8 +48,8 @@ static void print_kernel_command(const struct server *server, const struct expor
     const char *label = export_label(export);
     bool has_comma = strchr(label, ',');
     bool squashes_root = identity_uses_groups(&server->privilege, export->rules);
-    char word[WORD_SIZE];
-    char options[WORD_SIZE + 16];
+    char word[QUOTED_SIZE];
+    char options[QUOTED_SIZE + 16];
     sa_family_t family = endpoint->storage.ss_family;
 
     if (has_comma && server->export_count > 1) {
@@ -75,12 +58,12 @@ static void print_kernel_command(const struct server *server, const struct expor
     }
     /* Linux 6.1 writes cached pages back as root, which fails if root is squashed. */
     snprintf(options, sizeof options, "cache=%s%s", squashes_root ? "none" : "mmap",
-             has_comma ? "" : quote(word, ",aname=", label));
+             has_comma ? "" : quote_for_shell(word, ",aname=", label));
     if (family == AF_VSOCK)
         log_line("  in a guest:  ninepin kmount vsock:2%s /mnt -o %s", strrchr(text, ':'), options);
     else if (family == AF_UNIX)
         log_line("  the kernel:  mount -t 9p -o trans=unix," KERNEL_OPTIONS ",%s %s /mnt", options,
-                 quote(word, "", text + strlen("unix:")));
+                 quote_for_shell(word, "", text + strlen("unix:")));
     else
         print_tcp_guest(endpoint, text, options);
 }
@@ -88,9 +71,9 @@ static void print_kernel_command(const struct server *server, const struct expor
 static void print_fuse_command(const struct export *export, const struct endpoint *endpoint,
                                const char *text)
 {
-    char escaped[WORD_SIZE];
-    char aname[WORD_SIZE];
-    char word[WORD_SIZE];
+    char escaped[QUOTED_SIZE];
+    char aname[QUOTED_SIZE];
+    char word[QUOTED_SIZE];
     size_t used = 0;
 
     for (const char *at = export_label(export); *at && used + 2 < sizeof escaped; at++) {
@@ -100,9 +83,10 @@ static void print_fuse_command(const struct export *export, const struct endpoin
     }
     escaped[used] = '\0';
     log_line("  with FUSE:   ninepin-mount %s MOUNTPOINT -o %s",
-             endpoint->storage.ss_family == AF_VSOCK ? quote(word, "vsock:2", strrchr(text, ':'))
-                                                     : quote(word, "", text),
-             quote(aname, "aname=", escaped));
+             endpoint->storage.ss_family == AF_VSOCK
+                 ? quote_for_shell(word, "vsock:2", strrchr(text, ':'))
+                 : quote_for_shell(word, "", text),
+             quote_for_shell(aname, "aname=", escaped));
 }
 
 void banner_print(const struct listeners *listeners)
