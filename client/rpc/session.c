@@ -200,16 +200,26 @@ static int handshake(struct session *session, const struct session_options *opti
     return error;
 }
 
+int session_dial(const struct address *address, char problem[SESSION_PROBLEM_SIZE])
+{
+    const char *phrase;
+    int fd = dial(address, DIAL_TIMEOUT, &phrase);
+
+    if (fd < 0)
+        snprintf(problem, SESSION_PROBLEM_SIZE, "%s; %s", phrase, dial_advice(address, fd));
+    return fd;
+}
+
 int session_open(struct session *session, struct event_base *base,
                  const struct session_options *options)
 {
-    const char *problem;
-    int fd = dial(&options->address, DIAL_TIMEOUT, &problem);
+    char problem[SESSION_PROBLEM_SIZE];
+    int fd = options->dial ? options->dial(options->dial_context, problem)
+                           : session_dial(&options->address, problem);
 
     *session = (struct session){.base = base, .root = P9_NOFID};
     if (fd < 0) {
-        report_failure(options, "cannot connect to %s: %s; %s", options->address.text, problem,
-                       dial_advice(&options->address, fd));
+        report_failure(options, "cannot connect to %s: %s", options->address.text, problem);
         return fd;
     }
     session->rpc = rpc_new(base, fd, &options->rpc);

@@ -14,6 +14,11 @@ enum {
 
 struct session_options {
     struct address address;
+    /* Optional: connects in place of dial(), for a process that may not make sockets. `address`
+     * then only describes the server. Runs on the thread that opens the session. Returns a
+     * connected socket, or a negative errno and the cause in `problem`. */
+    int (*dial)(void *context, char problem[SESSION_PROBLEM_SIZE]);
+    void *dial_context;
     const char *aname; /* borrowed; NULL to connect without attaching */
     uint32_t msize;    /* to offer; 0 for the largest */
     bool plain;        /* do not offer the dialect */
@@ -43,6 +48,9 @@ struct session {
     uint32_t *free_fids;
     size_t free_count, free_capacity;
 };
+
+/* How sessions connect that have no `dial` of their own, and with the same results. */
+int session_dial(const struct address *address, char problem[SESSION_PROBLEM_SIZE]);
 
 /* Blocks until attached as the calling user. On failure it logs one line that names the cause,
  * leaves nothing to close and returns a negative errno. */
