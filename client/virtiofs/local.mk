@@ -20,3 +20,16 @@ libvirtiofs_a_SOURCES = \
 	client/virtiofs/vhost/message.c client/virtiofs/vhost/message.h \
 	client/virtiofs/vhost/virtqueue.c client/virtiofs/vhost/virtqueue.h
 VIRTIOFS_LIBS = libvirtiofs.a $(FS_LIBS)
+
+EXTRA_PROGRAMS += ninepin-virtiofsd
+ninepin_virtiofsd_SOURCES = \
+	client/virtiofs/banner.c client/virtiofs/banner.h \
+	client/virtiofs/main.c \
+	client/virtiofs/option_table.c client/virtiofs/option_table.h \
+	client/virtiofs/options.c client/virtiofs/options.h \
+	client/virtiofs/private_server.c client/virtiofs/private_server.h \
+	client/virtiofs/privsep.c client/virtiofs/privsep.h \
+	client/virtiofs/sandbox.c client/virtiofs/sandbox.h \
+	client/virtiofs/socket_file.c client/virtiofs/socket_file.h
+ninepin_virtiofsd_LDADD = $(VIRTIOFS_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(SYSTEMD_LIBS)
+EXTRA_DIST += t/support/virtiofsd.py

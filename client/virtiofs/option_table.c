@@ -1,0 +1,304 @@
+#include "client/virtiofs/option_table.h"
+
+#include "common/base.h"
+#include "common/busypoll.h"
+#include "common/value.h"
+
+#include <grp.h>
+#include <limits.h>
+#include <string.h>
+
+#define LONGEST_TIMEOUT (UINT64_C(366) * 24 * 3600)
+
+static void *field_of(struct options *options, const struct option_entry *entry)
+{
+    return (char *)options + entry->field;
+}
+
+static bool is(const char *value, const char *word)
+{
+    return strcasecmp(value, word) == 0;
+}
+
+static const char *turn_on(struct options *options, const struct option_entry *entry,
+                           const char *value)
+{
+    (void)value;
+    *(bool *)field_of(options, entry) = true;
+    return NULL;
+}
+
+static const char *turn_off(struct options *options, const struct option_entry *entry,
+                            const char *value)
+{
+    (void)value;
+    *(bool *)field_of(options, entry) = false;
+    return NULL;
+}
+
+/* For an option that asks for what is always so. */
+static const char *keep(struct options *options, const struct option_entry *entry,
+                        const char *value)
+{
+    (void)options, (void)entry, (void)value;
+    return NULL;
+}
+
+/* A second value is refused, since the user may have meant to get both. */
+static const char *set_text_once(struct options *options, const struct option_entry *entry,
+                                 const char *value)
+{
+    const char **field = field_of(options, entry);
+
+    if (*field)
+        return "it was given before; a daemon serves one directory on one socket";
+    *field = value;
+    return NULL;
+}
+
+static const char *set_count(struct options *options, const struct option_entry *entry,
+                             const char *value)
+{
+    uint64_t count;
+
+    if (value_parse_number(value, INT32_MAX, &count) != 0 || count == 0)
+        return "expected a whole number from 1 to 2147483647";
+    *(uint32_t *)field_of(options, entry) = (uint32_t)count;
+    return NULL;
+}
+
+static const char *set_listener(struct options *options, const struct option_entry *entry,
+                                const char *value)
+{
+    uint64_t fd;
+
+    (void)entry;
+    if (value_parse_number(value, INT_MAX, &fd) != 0)
+        return "expected the number of an open descriptor";
+    options->listener = (int)fd;
+    return NULL;
+}
+
+static const char *set_socket_group(struct options *options, const struct option_entry *entry,
+                                    const char *value)
+{
+    const struct group *group = getgrnam(value);
+    uint64_t number = 0;
+
+    (void)entry;
+    if (!group && value_parse_number(value, OPTIONS_NO_GROUP - 1, &number) != 0)
+        return "there is no such group; give a name from getent group, or a number";
+    options->socket_group = group ? group->gr_gid : (gid_t)number;
+    return NULL;
+}
+
+static const char *set_tag(struct options *options, const struct option_entry *entry,
+                           const char *value)
+{
+    (void)entry;
+    options->device.tag = value;
+    if (!*value || strlen(value) > DEVICE_TAG_SIZE || strchr(value, '\n'))
+        return "a tag has 1 to 36 bytes, and no newline";
+    return NULL;
+}
+
+static const char *set_cache(struct options *options, const struct option_entry *entry,
+                             const char *value)
+{
+    (void)entry;
+    if (is(value, "auto"))
+        options->device.cache = CACHE_AUTO;
+    else if (is(value, "never") || is(value, "none"))
+        options->device.cache = CACHE_NONE;
+    else if (is(value, "always"))
+        options->device.cache = CACHE_LOOSE;
+    else
+        return "expected auto, never or always";
+    return NULL;
+}
+
+static const char *set_busy_poll(struct options *options, const struct option_entry *entry,
+                                 const char *value)
+{
+    uint64_t microseconds;
+
+    (void)entry;
+    if (value_parse_number(value, BUSYPOLL_MAX_MICROSECONDS, &microseconds) != 0)
+        return "expected whole microseconds, from 0 to 10000";
+    options->device.busy_poll = microseconds * MICROSECOND;
+    return NULL;
+}
+
+static const char *set_reconnect_timeout(struct options *options, const struct option_entry *entry,
+                                         const char *value)
+{
+    uint64_t seconds;
+
+    (void)entry;
+    if (value_parse_number(value, LONGEST_TIMEOUT, &seconds) != 0)
+        return "expected a whole number of seconds, up to a year";
+    options->device.reconnect_timeout = seconds * SECOND;
+    return NULL;
+}
+
+static const char *set_descriptor_limit(struct options *options, const struct option_entry *entry,
+                                        const char *value)
+{
+    uint64_t limit;
+
+    (void)entry;
+    if (value_parse_number(value, INT32_MAX, &limit) != 0)
+        return "expected a number of descriptors, or 0 to leave the limit as it is";
+    options->descriptor_limit = (uint32_t)limit;
+    return NULL;
+}
+
+static const char *leave_sandbox(struct options *options, const struct option_entry *entry,
+                                 const char *value)
+{
+    (void)entry, (void)value;
+    options->landlock = options->seccomp = false;
+    return NULL;
+}
+
+/* virtiofsd's modes are two ways to hide the host's other files, which here is Landlock's job. */
+static const char *set_sandbox(struct options *options, const struct option_entry *entry,
+                               const char *value)
+{
+    (void)entry;
+    options->landlock = is(value, "namespace") || is(value, "chroot");
+    return options->landlock || is(value, "none") ? NULL : "expected namespace, chroot or none";
+}
+
+static const char *set_seccomp(struct options *options, const struct option_entry *entry,
+                               const char *value)
+{
+    (void)entry;
+    if (!is(value, "none"))
+        return "a forbidden system call always fails with ENOSYS; leave this out, or say none";
+    options->seccomp = false;
+    return NULL;
+}
+
+static const char *set_log_level(struct options *options, const struct option_entry *entry,
+                                 const char *value)
+{
+    bool verbose = is(value, "debug") || is(value, "trace");
+
+    (void)entry;
+    options->device.session.rpc.trace = verbose;
+    options->quiet = is(value, "warn") || is(value, "error") || is(value, "err");
+    if (!verbose && !options->quiet && !is(value, "info"))
+        return "expected error, warn, info, debug or trace";
+    return NULL;
+}
+
+/* The size is a maximum, and the device starts no worker threads, so it keeps within any. */
+static const char *check_thread_pool_size(struct options *options, const struct option_entry *entry,
+                                          const char *value)
+{
+    uint64_t size;
+
+    (void)options, (void)entry;
+    return value_parse_number(value, UINT32_MAX, &size) == 0 ? NULL : "expected a whole number";
+}
+
+/* "prefer" allows descriptors in place of file handles. */
+static const char *check_file_handles(struct options *options, const struct option_entry *entry,
+                                      const char *value)
+{
+    (void)options, (void)entry;
+    if (is(value, "never") || is(value, "prefer"))
+        return NULL;
+    return "the server keeps descriptors, not file handles; say never or prefer";
+}
+
+#define FIELD(member) offsetof(struct options, member)
+#define SWITCH(name, apply, member)                                                                \
+    {                                                                                              \
+        name, no_argument, apply, FIELD(member), NULL                                              \
+    }
+#define VALUE(name, apply, member)                                                                 \
+    {                                                                                              \
+        name, required_argument, apply, FIELD(member), NULL                                        \
+    }
+#define SPECIAL(name, has_arg, apply)                                                              \
+    {                                                                                              \
+        name, has_arg, apply, 0, NULL                                                              \
+    }
+#define REFUSED(name, reason)                                                                      \
+    {                                                                                              \
+        name, optional_argument, NULL, 0, reason                                                   \
+    }
+
+#define NO_ID_MAPS "ids cannot be mapped; --map-owners lets a guest own files without root"
+#define NO_MIGRATION "the device's state cannot be migrated"
+#define NO_PRIVILEGE_CHOICE "the server always clears setuid and setgid bits as the host would"
+
+const struct option_entry option_table[] = {
+    VALUE("socket-path", set_text_once, socket_path),
+    SPECIAL("socket-group", required_argument, set_socket_group),
+    SPECIAL("fd", required_argument, set_listener),
+    VALUE("shared-dir", set_text_once, shared_dir),
+    VALUE("server", set_text_once, server),
+    VALUE("aname", set_text_once, device.session.aname),
+    SPECIAL("tag", required_argument, set_tag),
+    SPECIAL("cache", required_argument, set_cache),
+    SWITCH("readonly", turn_on, device.read_only),
+    SWITCH("read-only", turn_on, device.read_only), /* as ninepind spells it */
+    SWITCH("map-owners", turn_on, map_owners),
+    SWITCH("posix-acl", turn_on, device.posix_acl),
+    SWITCH("no-posix-acl", turn_off, device.posix_acl),
+    SWITCH("xattr", turn_on, device.xattrs),
+    SWITCH("no-xattr", turn_off, device.xattrs),
+    SWITCH("flock", turn_on, device.flocks),
+    SWITCH("no-flock", turn_off, device.flocks),
+    SWITCH("posix-lock", turn_on, device.posix_locks),
+    SWITCH("no-posix-lock", turn_off, device.posix_locks),
+    VALUE("max-inodes", set_count, device.max_inodes),
+    VALUE("max-open-files", set_count, device.max_open_files),
+    SPECIAL("busy-poll", required_argument, set_busy_poll),
+    SPECIAL("reconnect-timeout", required_argument, set_reconnect_timeout),
+    SPECIAL("no-sandbox", no_argument, leave_sandbox),
+    SWITCH("trace", turn_on, device.session.rpc.trace),
+    SWITCH("syslog", turn_on, syslog),
+
+    /* Only for those who call virtiofsd. */
+    VALUE("source", set_text_once, shared_dir),
+    VALUE("socket", set_text_once, socket_path),
+    SWITCH("debug", turn_on, device.session.rpc.trace),
+    SPECIAL("log-level", required_argument, set_log_level),
+    SPECIAL("sandbox", required_argument, set_sandbox),
+    SPECIAL("seccomp", required_argument, set_seccomp),
+    SPECIAL("rlimit-nofile", required_argument, set_descriptor_limit),
+    SPECIAL("thread-pool-size", required_argument, check_thread_pool_size),
+    SPECIAL("inode-file-handles", required_argument, check_file_handles),
+    SWITCH("announce-submounts", turn_on, announce_submounts),
+    SWITCH("no-announce-submounts", turn_off, announce_submounts),
+    SPECIAL("foreground", no_argument, keep),
+    SPECIAL("readdirplus", no_argument, keep),
+    SPECIAL("no-writeback", no_argument, keep),
+    SPECIAL("no-security-label", no_argument, keep),
+
+    REFUSED("uid-map", NO_ID_MAPS),
+    REFUSED("gid-map", NO_ID_MAPS),
+    REFUSED("translate-uid", NO_ID_MAPS),
+    REFUSED("translate-gid", NO_ID_MAPS),
+    REFUSED("migration-mode", NO_MIGRATION),
+    REFUSED("migration-on-error", NO_MIGRATION),
+    REFUSED("migration-verify-handles", NO_MIGRATION),
+    REFUSED("migration-confirm-paths", NO_MIGRATION),
+    REFUSED("killpriv-v2", NO_PRIVILEGE_CHOICE),
+    REFUSED("no-killpriv-v2", NO_PRIVILEGE_CHOICE),
+    REFUSED("dax", "the device has no DAX window"),
+    REFUSED("writeback", "the guest's writeback cache would hide the host's changes of size"),
+    REFUSED("timeout", "--cache sets how long the guest keeps names and attributes"),
+    REFUSED("xattrmap", "extended attributes keep their names"),
+    REFUSED("security-label", "new files cannot be given the guest's security label"),
+    REFUSED("modcaps", "the capabilities are fixed; ninepin-security(7) lists them"),
+    REFUSED("no-readdirplus", "READDIRPLUS is always offered"),
+    REFUSED("allow-direct-io", "the guest's O_DIRECT skips its own cache, but never the host's"),
+    REFUSED("allow-mmap", "shared mappings need --cache auto or always"),
+    REFUSED("preserve-noatime", "the guest's O_NOATIME is not passed on"),
+};
+const size_t option_count = ARRAY_LENGTH(option_table);

@@ -1,0 +1,34 @@
+/* The command line of ninepin-virtiofsd: its own options, and those that callers give virtiofsd. */
+#pragma once
+
+#include "client/virtiofs/fuse/settings.h"
+
+#include <sys/types.h>
+
+#define OPTIONS_NO_GROUP ((gid_t)-1)
+
+/* Points into argv. */
+struct options {
+    struct device_settings device; /* complete, but for session.dial */
+
+    const char *socket_path; /* or NULL, and then `listener` is an inherited socket */
+    int listener;
+    gid_t socket_group; /* or OPTIONS_NO_GROUP */
+
+    const char *shared_dir; /* exactly one of these two is set */
+    const char *server;
+    bool map_owners;
+
+    uint32_t descriptor_limit; /* RLIMIT_NOFILE; 0 leaves it */
+    bool landlock, seccomp;
+    bool announce_submounts;
+    bool syslog;
+    bool quiet; /* log only what goes wrong */
+};
+
+enum {
+    OPTIONS_PROCEED = -1,
+};
+
+/* Returns OPTIONS_PROCEED or, having said why, the status to exit with. Changes argv's strings. */
+int options_parse(struct options *options, int argc, char *argv[]);

@@ -1,0 +1,56 @@
+"""Runs ninepin-virtiofsd."""
+import collections
+import contextlib
+import os
+import pathlib
+
+from processes import SANDBOX_FLAGS, Daemon, program
+
+Process = collections.namedtuple("Process", "pid state parent group")
+
+
+def all_processes():
+    for path in pathlib.Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            state, parent, group = (path / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+            yield Process(int(path.name), state.decode(), int(parent), int(group))
+
+
+def children_of(pid):
+    return [process for process in all_processes() if process.parent == pid]
+
+
+class Virtiofsd(Daemon):
+    """ninepin-virtiofsd, listening on `socket`. It serves one connection and then exits.
+
+    `source` is a directory, or a server with an address and an aname. `prefix` is a command to run
+    it under, such as setpriv, and further options go to Popen."""
+
+    def __init__(self, scratch, source, flags=(), prefix=(), **options):
+        super().__init__(scratch)
+        self.socket = self.home / "socket"
+        if isinstance(source, (str, os.PathLike)):
+            served = ["--shared-dir", source]
+        else:
+            served = ["--server", source.address, "--aname", source.aname]
+        self.command = [*prefix, program("ninepin-virtiofsd"), "--socket-path", self.socket,
+                        *served, *SANDBOX_FLAGS, *flags]
+        self.options = options
+
+    def start(self):
+        self.launch(self.command, lambda: "ninepin-virtiofsd: ready\n" in self.log(),
+                    **self.options)
+
+    @property
+    def helper_pid(self):
+        """The process outside the sandbox."""
+        [helper] = children_of(self.pid)
+        return helper.pid
+
+    @property
+    def server_pid(self):
+        """The private ninepind, or None while there is none.
+
+        The helper also adopts the child of a killed one, which stays in the old process group."""
+        return next((child.pid for child in children_of(self.helper_pid)
+                     if child.state != "Z" and child.group == child.pid), None)
