@@ -55,7 +55,10 @@ void lock_stamp_note_write(const struct request *request, enum lock_sample_kind 
     sample->time = kind == SAMPLE_IN_DOUBT ? request->ticket.time : clock_now();
     sample->offset = write->offset;
     sample->size = (uint32_t)MIN(write->length, sizeof sample->data);
-    memcpy(sample->data, write->data, sample->size);
+    if (write->pages.scatter)
+        scatter_read(write->pages, sample->data, sample->size);
+    else
+        memcpy(sample->data, write->data, sample->size);
 }
 
 struct refresh {
