@@ -18,6 +18,7 @@ TESTS += t/unit/sandbox $(TROUBLE_TESTS)
 EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/trouble.py
 
 check_PROGRAMS += t/unit/sandbox t/support/false_end.so t/support/faulty t/support/scarcity.so
+t_unit_sandbox_SOURCES = t/unit/sandbox.c client/virtiofs/sandbox.c
 t_unit_sandbox_LDADD = $(SERVER_LIBS) $(UNIT_LIBS)
 t_support_false_end_so_SOURCES = t/support/false_end.c
 t_support_false_end_so_CFLAGS = -std=c11 -fPIC $(WARNINGS)

@@ -91,7 +91,7 @@ static int confine_and_listen(const struct daemon *daemon)
 
     if (!getcwd(directory, sizeof directory))
         directory[0] = '\0';
-    int error = sandbox_enter(options->landlock, options->seccomp);
+    int error = sandbox_enter_for_device(options->landlock, options->seccomp);
     if (error) {
         log_line("cannot enter the sandbox: %s; --no-sandbox does without it", strerror(-error));
         return error;

@@ -30,7 +30,7 @@ static int drop_capabilities(void)
     return error;
 }
 
-int sandbox_enter(bool landlock, bool seccomp)
+int sandbox_enter_for_device(bool landlock, bool seccomp)
 {
     int error = drop_capabilities();
 

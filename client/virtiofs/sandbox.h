@@ -7,4 +7,4 @@
 /* Drops all capabilities and sets no_new_privs. `landlock` forbids every file, and `seccomp` every
  * system call that the device does not need. Must come before any thread. Returns 0 or a negative
  * errno. */
-int sandbox_enter(bool landlock, bool seccomp);
+int sandbox_enter_for_device(bool landlock, bool seccomp);

@@ -1,7 +1,8 @@
-/* What a process can still do after sandbox_enter. Each attempt is first made without the sandbox,
- * where it must succeed. */
+/* What a process can still do in the server's sandbox, and in the virtio-fs device's. Each attempt
+ * is first made without one, where it must succeed. */
 #include "server/sandbox.h"
 
+#include "client/virtiofs/sandbox.h"
 #include "common/base.h"
 #include "t/unit/unit.h"
 
@@ -31,6 +32,13 @@ enum action {
     OPEN_SOCKET,
     MAP_CODE,
     SIGNAL_PARENT,
+};
+
+enum confinement {
+    UNCONFINED,
+    SERVER,
+    DEVICE_LANDLOCK,
+    DEVICE_SECCOMP,
 };
 
 struct attempt {
@@ -98,7 +106,8 @@ static int act(const struct attempt *attempt, pid_t parent)
     return 0;
 }
 
-static int act_in(const char *directory, const struct attempt *attempt, bool confined)
+static int act_in(const char *directory, const struct attempt *attempt,
+                  enum confinement confinement)
 {
     const char *const names[] = {"open", "fixed", "outside"};
     const struct rules rules[] = {{0}, {.read_only = true}};
@@ -114,7 +123,13 @@ static int act_in(const char *directory, const struct attempt *attempt, bool con
             (i < ARRAY_LENGTH(exports) && export_open(&exports[i], NULL, names[i], &rules[i]) != 0))
             return UINT8_MAX;
     }
-    if (confined && sandbox_enter(&sandbox, exports, ARRAY_LENGTH(exports), true) != 0)
+    int error = 0;
+    if (confinement == SERVER)
+        error = sandbox_enter(&sandbox, exports, ARRAY_LENGTH(exports), true);
+    else if (confinement != UNCONFINED)
+        error =
+            sandbox_enter_for_device(confinement == DEVICE_LANDLOCK, confinement == DEVICE_SECCOMP);
+    if (error)
         return UINT8_MAX;
     return act(attempt, parent) < 0 ? errno : 0;
 }
@@ -125,7 +140,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static int error_of(const struct attempt *attempt, bool confined)
+static int error_of(const struct attempt *attempt, enum confinement confinement)
 {
     char directory[] = "/tmp/ninepin-XXXXXX";
     int status;
@@ -134,7 +149,7 @@ static int error_of(const struct attempt *attempt, bool confined)
     pid_t child = fork();
     /* Not _exit, before which ASan makes a system call that the sandbox forbids. */
     if (child == 0)
-        syscall(SYS_exit_group, act_in(directory, attempt, confined));
+        syscall(SYS_exit_group, act_in(directory, attempt, confinement));
     ck_assert_int_eq(waitpid(child, &status, 0), child);
     ck_assert_int_eq(nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
     ck_assert(WIFEXITED(status));
@@ -143,23 +158,39 @@ static int error_of(const struct attempt *attempt, bool confined)
 
 START_TEST(only_the_exports_are_in_reach)
 {
-    ck_assert_int_eq(error_of(&on_files[_i], false), 0);
-    ck_assert_int_eq(error_of(&on_files[_i], true), on_files[_i].error);
+    ck_assert_int_eq(error_of(&on_files[_i], UNCONFINED), 0);
+    ck_assert_int_eq(error_of(&on_files[_i], SERVER), on_files[_i].error);
 }
 END_TEST
 
 START_TEST(only_the_calls_of_serving_are_allowed)
 {
-    ck_assert_int_eq(error_of(&on_calls[_i], false), 0);
-    ck_assert_int_eq(error_of(&on_calls[_i], true), on_calls[_i].error);
+    ck_assert_int_eq(error_of(&on_calls[_i], UNCONFINED), 0);
+    ck_assert_int_eq(error_of(&on_calls[_i], SERVER), on_calls[_i].error);
+    ck_assert_int_eq(error_of(&on_calls[_i], DEVICE_SECCOMP), on_calls[_i].error);
+}
+END_TEST
+
+START_TEST(landlock_leaves_the_device_no_file)
+{
+    ck_assert_int_eq(error_of(&on_files[_i], DEVICE_LANDLOCK), EACCES);
+}
+END_TEST
+
+START_TEST(seccomp_leaves_the_device_no_file)
+{
+    ck_assert_int_eq(error_of(&on_files[_i], DEVICE_SECCOMP), ENOSYS);
 }
 END_TEST
 
 void unit_add_tests(TCase *tests)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 2)
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 2) {
         tcase_add_loop_test(tests, only_the_exports_are_in_reach, 0, ARRAY_LENGTH(on_files));
-    else
-        fputs("skipping only_the_exports_are_in_reach: needs Landlock\n", stderr);
+        tcase_add_loop_test(tests, landlock_leaves_the_device_no_file, 0, ARRAY_LENGTH(on_files));
+    } else {
+        fputs("skipping the tests of Landlock: this kernel has none that is usable\n", stderr);
+    }
     tcase_add_loop_test(tests, only_the_calls_of_serving_are_allowed, 0, ARRAY_LENGTH(on_calls));
+    tcase_add_loop_test(tests, seccomp_leaves_the_device_no_file, 0, ARRAY_LENGTH(on_files));
 }
