@@ -52,6 +52,9 @@ static const char *set_text_once(struct options *options, const struct option_en
 
     if (*field)
         return "it was given before; a daemon serves one directory on one socket";
+    /* An empty aname means the server's only export. */
+    if (!*value && field != &options->device.session.aname)
+        return "the value is empty";
     *field = value;
     return NULL;
 }
