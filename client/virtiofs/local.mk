@@ -21,7 +21,7 @@ libvirtiofs_a_SOURCES = \
 	client/virtiofs/vhost/virtqueue.c client/virtiofs/vhost/virtqueue.h
 VIRTIOFS_LIBS = libvirtiofs.a $(FS_LIBS)
 
-EXTRA_PROGRAMS += ninepin-virtiofsd
+bin_PROGRAMS += ninepin-virtiofsd
 ninepin_virtiofsd_SOURCES = \
 	client/virtiofs/banner.c client/virtiofs/banner.h \
 	client/virtiofs/main.c \
@@ -32,4 +32,11 @@ ninepin_virtiofsd_SOURCES = \
 	client/virtiofs/sandbox.c client/virtiofs/sandbox.h \
 	client/virtiofs/socket_file.c client/virtiofs/socket_file.h
 ninepin_virtiofsd_LDADD = $(VIRTIOFS_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(SYSTEMD_LIBS)
-EXTRA_DIST += t/support/virtiofsd.py
+dist_man_MANS += man/ninepin-virtiofsd.1
+
+VIRTIOFSD_TESTS = \
+	t/system/virtiofs/test_virtiofs_options.py \
+	t/system/virtiofs/test_virtiofs_processes.py \
+	t/system/virtiofs/test_virtiofs_startup.py
+TESTS += $(VIRTIOFSD_TESTS)
+EXTRA_DIST += $(VIRTIOFSD_TESTS) t/support/virtiofsd.py

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Completion for ninepind, ninepin, ninepin-mount and ninepin-verify. The options come from each
-# program's --help.
+# Completion for ninepind, ninepin, ninepin-mount, ninepin-verify and ninepin-virtiofsd. The options
+# come from each program's --help.
 
 _ninepin_offer() {
     mapfile -t COMPREPLY < <(compgen -W "$1" -- "$2")
@@ -22,6 +22,8 @@ _ninepin() {
     --rw) _ninepin_offer 'write read randwrite randread rw randrw' "$current" ;;
     --ioengine) _ninepin_offer 'psync libaio io_uring null' "$current" ;;
     --output-format) _ninepin_offer 'normal json' "$current" ;;
+    --cache) _ninepin_offer 'auto never always' "$current" ;;
+    --socket-group) mapfile -t COMPREPLY < <(compgen -g -- "$current") ;;
     --squash) mapfile -t COMPREPLY < <(compgen -u -- "$current") ;;
     *)
         if [[ $current == -* ]]; then
@@ -36,4 +38,4 @@ _ninepin() {
     esac
 }
 
-complete -o default -F _ninepin ninepind ninepin ninepin-mount ninepin-verify
+complete -o default -F _ninepin ninepind ninepin ninepin-mount ninepin-verify ninepin-virtiofsd

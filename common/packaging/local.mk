@@ -3,16 +3,20 @@
 # mount(8) looks for helpers in /sbin only. With a prefix other than /usr, set mounthelperdir=/sbin.
 mounthelperdir = $(sbindir)
 unitdir = $(prefix)/lib/systemd/system
+vhostuserdir = $(datadir)/qemu/vhost-user
 completiondir = $(datadir)/bash-completion/completions
 
 mounthelper_SCRIPTS = common/packaging/mount.ninepin
 unit_DATA = common/packaging/ninepind.service
 dist_unit_DATA = common/packaging/ninepind.socket
+# libvirt and Lima take the first descriptor by name. A number below virtiofsd's 50 would take over
+# every virtual machine on the host.
+vhostuser_DATA = common/packaging/70-ninepin-virtiofsd.json
 dist_man_MANS += man/mount.ninepin.8
 doc_DATA = server/ninepind.conf
 
 # Remade each time, since `make install prefix=...` can change what they name.
-TEMPLATED = $(mounthelper_SCRIPTS) $(unit_DATA)
+TEMPLATED = $(mounthelper_SCRIPTS) $(unit_DATA) $(vhostuser_DATA)
 $(TEMPLATED): always
 	$(AM_V_at)$(MKDIR_P) $(@D) && sed 's|@bindir[@]|$(bindir)|g' $(srcdir)/$@.in >$@.$$$$ && \
 		mv -f $@.$$$$ $@
@@ -44,6 +48,7 @@ PACKAGING_TESTS = t/system/install/test_manuals.py t/system/install/test_package
 	t/system/install/test_readme.py t/system/install/test_service.py
 TESTS += $(PACKAGING_TESTS)
 EXTRA_DIST += $(PACKAGING_TESTS) t/support/machine.py \
+	common/packaging/70-ninepin-virtiofsd.json.in \
 	common/packaging/completion.bash \
 	common/packaging/debian \
 	common/packaging/mount.ninepin.in \

@@ -6,7 +6,7 @@ import pytest
 from processes import SOURCE, program, run
 
 PAGES = {"ninepind": "ninepind.8", "ninepin": "ninepin.1", "ninepin-mount": "ninepin-mount.1",
-         "ninepin-verify": "ninepin-verify.1"}
+         "ninepin-verify": "ninepin-verify.1", "ninepin-virtiofsd": "ninepin-virtiofsd.1"}
 FLAG = r"(?<![\w-])--?[a-z][\w-]*"
 
 
@@ -64,6 +64,7 @@ def test_completion_of_commands_and_values():
     assert complete("ninepin", "--trace", "g") == ["get"]
     assert complete("ninepin", "get", "") == []
     assert complete("ninepind", "--payload", "=", "in") == ["inline"]
+    assert complete("ninepin-virtiofsd", "--cache", "a") == ["auto", "always"]
     for flag in ("--payload", "--rw", "--ioengine", "--output-format"):
         line = re.search(f"^  {flag} .*", usage("ninepin-verify"), re.MULTILINE)[0]
         words = re.findall(r"[a-z_]+", re.sub(r"\(.*?\)| or ", " ", line.partition(f"{flag} ")[2]))

@@ -1,4 +1,5 @@
 """The programs work when installed from a git clone, the tarball or the .deb, the source gone."""
+import json
 import os
 import shutil
 import types
@@ -69,11 +70,26 @@ def mount_and_verify(machine, bin_directory):
     assert (machine.home / "export/data").stat().st_size == 4 << 20
 
 
+def start_by_descriptor(machine, prefix):
+    """Finds the virtio-fs back end as libvirt does. It must in turn find its ninepind."""
+    text = machine.run('cat "$1/share/qemu/vhost-user/70-ninepin-virtiofsd.json"', prefix)
+    descriptor = json.loads(text)
+    assert descriptor["binary"] == f"{prefix}/bin/ninepin-virtiofsd"
+    capabilities = json.loads(machine.run('"$1" --print-capabilities', descriptor["binary"]))
+    assert capabilities == {"type": descriptor["type"], "features": descriptor["features"]}
+    machine.run("""
+        "$1" --socket-path socket --shared-dir export &
+        until test -S socket; do kill -0 $!; sleep 0.02; done
+        kill $!
+        wait $!""", descriptor["binary"])
+
+
 @pytest.mark.parametrize("origin", ["clone", "tarball"])
 def test_installed_from_source(built, machine, origin):
     prefix = built.top / origin
     machine.serve(prefix / "bin/ninepind", "--no-root-squash", "export")
     mount_and_verify(machine, prefix / "bin")
+    start_by_descriptor(machine, prefix)
     assert f"ExecStart={prefix}/bin/ninepind " in \
         (prefix / "lib/systemd/system/ninepind.service").read_text()
     assert {page.name for page in prefix.glob("share/man/*/*")} == \
@@ -83,6 +99,7 @@ def test_installed_from_source(built, machine, origin):
 
 def test_installed_from_the_package(debian):
     mount_and_verify(debian, "/usr/bin")
+    start_by_descriptor(debian, "/usr")
     assert debian.run("systemd-analyze verify --man=no ninepind.service ninepind.socket") == ""
     assert debian.run("find /etc/systemd -name 'ninepind.*'") == ""
     assert "libfuse" not in debian.run("ldd /usr/bin/ninepin")
