@@ -5,16 +5,18 @@ A row is chosen by any part of its name, with _ for a space.
     make bench                              everything, in a quarter of an hour
     make bench ONLY='wire:4K_read mount'    one row and one section
     make bench ONLY=payload:tcp_write BENCH_ROUNDS=9
+    make bench ONLY=guest:virtio-fs_tar     two rows of one of the guest's tables
 
 BENCH_ROUNDS         samples of each contender (3)
 BENCH_SCALE          multiplies durations and amounts of data (1)
 BENCH_TMPFS          a directory on tmpfs (/dev/shm)
 BENCH_DISK           a directory on a disk (/var/tmp)
 BENCH_SERVER_FLAGS   for ninepind, and BENCH_MOUNT_OPTIONS for ninepin-mount (none)
+BENCH_DEVICE_FLAGS   for ninepin-virtiofsd (none)
 
 A figure is a median. Its spread is half the range of the samples, as a share of the median.
-`./quickstart install bench` installs the peers; the guest section also needs the emulator and the
-kernels that `./quickstart check` brings."""
+`./quickstart install bench` installs the peers; the guest section also needs root, and the emulator
+and the kernels that `./quickstart check` brings."""
 import os
 import platform
 import signal
