@@ -12,7 +12,6 @@ import dataclasses
 import functools
 import os
 import pathlib
-import shlex
 import sys
 import time
 from collections.abc import Sequence
@@ -22,11 +21,10 @@ import rig
 from rig import processes  # which also puts t/support on the path
 
 import qemu
-from virtiofsd import Virtiofsd, children_of
+from virtiofsd import Virtiofsd, family
 
 SERIES = "6.12"
 OPTIONS = "version=9p2000.L,access=client,uname=root,cache=mmap"
-DEVICE_FLAGS = shlex.split(os.environ.get("BENCH_DEVICE_FLAGS", ""))
 IDLE_SECONDS = 5
 
 
@@ -79,24 +77,6 @@ def scaled(*amounts: int) -> Amounts:
 AMOUNTS = {"virtio-fs": scaled(128, 4000, 500), "9P": scaled(16, 1000, 100)}
 
 
-class DebianVirtiofsd(processes.Daemon):
-    """The one that comes with QEMU. It needs root."""
-
-    def __init__(self, export: pathlib.Path) -> None:
-        super().__init__(export.parent)
-        self.socket = self.home / "socket"
-        self.command = [processes.tool("/usr/lib/qemu/virtiofsd"), f"--socket-path={self.socket}",
-                        "-o", f"source={export},cache=auto,sandbox=chroot"]
-
-    def start(self) -> None:
-        self.launch(self.command, lambda: "Waiting for vhost-user socket" in self.log())
-
-
-def family(pid: int) -> list[int]:
-    """A process and all its descendants."""
-    return [pid, *(member for child in children_of(pid) for member in family(child.pid))]
-
-
 class Bench:
     """The guest, with each server mounted on /mnt/NAME. All of it ends with `stack`."""
 
@@ -105,8 +85,8 @@ class Bench:
                         for name in ("ours", "virtiofsd", "qemu", "ninepind", "diod")}
         ours, virtiofsd, shared, ninepind, diod = self.exports.values()
         self.daemons = {name: stack.enter_context(rig.running(daemon)) for name, daemon in {
-            "ours": Virtiofsd(ours.parent, ours, DEVICE_FLAGS),
-            "virtiofsd": DebianVirtiofsd(virtiofsd),
+            "ours": Virtiofsd(ours.parent, ours, rig.DEVICE_FLAGS),
+            "virtiofsd": rig.DebianVirtiofsd(virtiofsd),
             "ninepind": rig.ninepind(ninepind, "--handshake-timeout", "0", "--no-root-squash"),
             "diod": rig.diod(diod)}.items()}
         devices = qemu.virtiofs_devices({name: self.daemons[name].socket

@@ -10,6 +10,10 @@ RING_SOURCES = t/bench/ring/driver.c t/bench/ring/driver.h t/bench/ring/queue.c 
 	t/bench/ring/queue.h t/bench/ring/vmm.c t/bench/ring/vmm.h
 t_bench_ring_load_SOURCES = t/bench/ring/load.c $(RING_SOURCES)
 t_bench_ring_load_LDADD = libcommon.a
+check_PROGRAMS += t/bench/ring/ring.so
+t_bench_ring_ring_so_SOURCES = $(RING_SOURCES)
+t_bench_ring_ring_so_CFLAGS = -std=c11 -fPIC $(WARNINGS)
+t_bench_ring_ring_so_LDFLAGS = -shared
 
 # The Python that has pytest, which t/support needs.
 RUN_SCRIPT = $(AM_TESTS_ENVIRONMENT) $$(sed -n '1s/^..//p' $(PYTEST)) -u
@@ -25,6 +29,7 @@ soak: $(bin_PROGRAMS)
 CLEANFILES += payload.svg
 EXTRA_DIST += t/bench/changes.py t/bench/guest.py t/bench/mounts.py t/bench/payload.py t/bench/rates.py \
 	t/bench/report.py t/bench/rig.py t/bench/run.py t/bench/soak.py t/bench/strain.py
+EXTRA_DIST += t/bench/rings.py
 
 TESTS += t/system/install/test_bench.py
 EXTRA_DIST += t/system/install/test_bench.py

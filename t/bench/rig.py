@@ -25,6 +25,7 @@ SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 MEMORY = Path(os.environ.get("BENCH_TMPFS", "/dev/shm"))
 DISK = Path(os.environ.get("BENCH_DISK", "/var/tmp"))
 SERVER_FLAGS = shlex.split(os.environ.get("BENCH_SERVER_FLAGS", ""))
+DEVICE_FLAGS = shlex.split(os.environ.get("BENCH_DEVICE_FLAGS", ""))
 MOUNT_OPTIONS = os.environ.get("BENCH_MOUNT_OPTIONS", "").split()
 
 AnyDaemon = TypeVar("AnyDaemon", bound=processes.Daemon)
@@ -102,6 +103,19 @@ class Floor(processes.Daemon):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.address = "%s:%d" % listener.getsockname()
             self.launch([processes.program("t/bench/floor")], lambda: True, stdin=listener)
+
+
+class DebianVirtiofsd(processes.Daemon):
+    """The one that comes with QEMU. It needs root."""
+
+    def __init__(self, export: Path) -> None:
+        super().__init__(export.parent)
+        self.socket = self.home / "socket"
+        self.command = [processes.tool("/usr/lib/qemu/virtiofsd"), f"--socket-path={self.socket}",
+                        "-o", f"source={export},cache=auto,sandbox=chroot"]
+
+    def start(self) -> None:
+        self.launch(self.command, lambda: "Waiting for vhost-user socket" in self.log())
 
 
 class PeerMount(processes.Mount):

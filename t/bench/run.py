@@ -36,6 +36,7 @@ import payload
 import rates
 import report
 import rig
+import rings
 import strain
 
 
@@ -56,6 +57,7 @@ SECTIONS: dict[str, Callable[[Sequence[str]], None]] = {
     "hang": strain.hang,
     "memory": strain.memory,
     "verify": partial(script, "verify.py"),
+    "ring": rings.compare,
     "guest": partial(script, "guest.py"),
 }
 

@@ -37,6 +37,11 @@ def check_serves(path):
     return front_end
 
 
+def family(pid):
+    """The pids of a process and of all its descendants."""
+    return [pid, *(member for child in children_of(pid) for member in family(child.pid))]
+
+
 class Virtiofsd(Daemon):
     """ninepin-virtiofsd, listening on `socket`. It serves one connection and then exits.
 

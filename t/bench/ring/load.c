@@ -1,7 +1,7 @@
 /* Plays a Linux guest whose processes each repeat one operation on a vhost-user-fs back end. Prints
  * how many operations were done, the seconds that took, and the CPU seconds of the given PIDs.
  *
- * The export must hold "small-N" of one page for each process, and "data" of SPAN bytes. Each page
+ * The export must hold "data" of SPAN bytes, or SMALL_FILES files "small-N" of one page. Each page
  * that is read must begin with its offset plus 1, and so does each that is written. Any error,
  * short count or wrong page is fatal. */
 #include "common/log.h"
@@ -22,26 +22,38 @@
 
 enum {
     QUEUE_SIZE = 1024,
-    MOST_STEPS = 4,
+    MOST_STEPS = 6,
+    SMALL_FILES = 8192,
     TIMEOUT_MS = 30000,
     BLOCK_STRIDE = 7919, /* odd, so that direct I/O visits every block before it repeats one */
 };
 
 struct workload {
     const char *name;
-    bool on_data;   /* all processes share "data", and keep it open */
+    enum {
+        ON_SMALL_FILES,   /* each LOOKUP is of the next */
+        ON_EXPIRED_NAMES, /* likewise, but once through, when the guest's entries have expired */
+        ON_DATA,          /* all processes share it, and keep it open */
+    } files;
     int open_flags; /* with O_DIRECT the offsets jump about; else they follow each other */
     uint32_t steps[MOST_STEPS + 1]; /* the opcodes of one operation, ended by 0 */
 };
 
+/* Linux looks a name up only if it has evicted the inode or the entry has expired. The READ after
+ * an OPEN is sent even with FOPEN_KEEP_CACHE, as if the page had been evicted. */
 static const struct workload workloads[] = {
-    {"getattr", false, 0, {FUSE_GETATTR}},
-    {"lookup", false, 0, {FUSE_LOOKUP}},
-    {"open", false, O_RDONLY, {FUSE_OPEN, FUSE_READ, FUSE_FLUSH, FUSE_RELEASE}},
-    {"read", true, O_RDONLY | O_DIRECT, {FUSE_READ}},
-    {"write", true, O_WRONLY | O_DIRECT, {FUSE_GETXATTR, FUSE_WRITE}},
-    {"buffered-read", true, O_RDONLY, {FUSE_READ}},
-    {"buffered-write", true, O_WRONLY, {FUSE_GETXATTR, FUSE_WRITE}},
+    {"getattr", ON_SMALL_FILES, 0, {FUSE_GETATTR}},
+    {"lookup", ON_SMALL_FILES, 0, {FUSE_LOOKUP, FUSE_FORGET}},
+    {"revalidate", ON_EXPIRED_NAMES, 0, {FUSE_LOOKUP}},
+    {"open", ON_SMALL_FILES, O_RDONLY, {FUSE_OPEN, FUSE_READ, FUSE_FLUSH, FUSE_RELEASE}},
+    {"cold-open",
+     ON_SMALL_FILES,
+     O_RDONLY,
+     {FUSE_LOOKUP, FUSE_OPEN, FUSE_READ, FUSE_FLUSH, FUSE_RELEASE, FUSE_FORGET}},
+    {"read", ON_DATA, O_RDONLY | O_DIRECT, {FUSE_READ}},
+    {"write", ON_DATA, O_WRONLY | O_DIRECT, {FUSE_GETXATTR, FUSE_WRITE}},
+    {"buffered-read", ON_DATA, O_RDONLY, {FUSE_READ}},
+    {"buffered-write", ON_DATA, O_WRONLY, {FUSE_GETXATTR, FUSE_WRITE}},
 };
 
 /* A process of the guest, which has one request in flight at a time. */
@@ -63,7 +75,9 @@ struct load {
     struct vmm vmm;
     uint64_t unique, blocks;
     uint32_t uid, gid, init_flags;
-    uint64_t missing_opcodes; /* a bit for each that got ENOSYS */
+    unsigned lookups;
+    bool is_forgetting[QUEUE_SIZE]; /* by descriptor of the high-priority queue */
+    uint64_t missing_opcodes;       /* a bit for each that got ENOSYS */
     struct process processes[QUEUE_SIZE];
 };
 
@@ -83,7 +97,7 @@ static uint64_t next_offset(struct load *load)
 {
     uint64_t stride = load->workload->open_flags & O_DIRECT ? BLOCK_STRIDE : 1;
 
-    if (!load->workload->on_data)
+    if (load->workload->files != ON_DATA)
         return 0;
     return load->blocks++ * stride % (SPAN / load->size) * load->size;
 }
@@ -119,6 +133,9 @@ static void post(struct load *load, struct process *process, uint32_t opcode)
         ARGUMENT(init, 7, 37, 128 * KIB, .flags = DRIVER_INIT_FLAGS);
         request.result_size = sizeof(struct fuse_init_out);
     } else if (opcode == FUSE_LOOKUP) {
+        snprintf(process->name, sizeof process->name,
+                 load->workload->files == ON_DATA ? "data" : "small-%u",
+                 load->lookups++ % SMALL_FILES);
         request.node = FUSE_ROOT_ID;
         request.arguments = process->name;
         request.argument_size = (uint32_t)strlen(process->name) + 1;
@@ -167,7 +184,7 @@ static bool take_results(struct load *load, struct process *process, size_t size
     const struct fuse_attr_out *attributes = results;
     const struct fuse_write_out *written = results;
     const struct fuse_init_out *init = results;
-    uint64_t file_size = load->workload->on_data ? SPAN : DRIVER_PAGE_SIZE;
+    uint64_t file_size = load->workload->files == ON_DATA ? SPAN : DRIVER_PAGE_SIZE;
 
     switch (process->slot->in.opcode) {
     case FUSE_INIT:
@@ -238,12 +255,35 @@ static void call(struct load *load, struct process *process, uint32_t opcode)
     take_reply(load);
 }
 
+/* Nobody waits for a FORGET, unless the descriptor that it needs is still in use. */
+static void forget(struct load *load, uint64_t node)
+{
+    struct queue *queue = &load->vmm.queues[HIGH_PRIORITY_QUEUE];
+    uint16_t head = queue->posted % QUEUE_SIZE;
+    struct fuse_forget_in in = {.nlookup = 1};
+    struct vring_used_elem used;
+
+    while (load->is_forgetting[head]) {
+        if (!queue_take(queue, &used, TIMEOUT_MS))
+            die("waiting for a FORGET", -ETIMEDOUT);
+        load->is_forgetting[used.id % QUEUE_SIZE] = false;
+    }
+    load->is_forgetting[head] = true;
+    driver_lay_out(&load->vmm, HIGH_PRIORITY_QUEUE, head,
+                   &(struct driver_request){load->unique += 2, node, FUSE_FORGET, .arguments = &in,
+                                            .argument_size = sizeof in});
+    queue_post(queue, head);
+    queue_publish(queue);
+}
+
 /* Posts the next request of the process's operation. Returns false if that is complete. */
 static bool advance(struct load *load, struct process *process)
 {
     for (uint32_t opcode; (opcode = load->workload->steps[process->step]) != 0;) {
         process->step++;
-        if (is_sent(load, process, opcode)) {
+        if (opcode == FUSE_FORGET) {
+            forget(load, process->node);
+        } else if (is_sent(load, process, opcode)) {
             post(load, process, opcode);
             return true;
         }
@@ -256,6 +296,7 @@ static bool advance(struct load *load, struct process *process)
 static uint64_t run(struct load *load, uint64_t nanoseconds)
 {
     uint64_t end = clock_now() + nanoseconds;
+    bool is_one_pass = load->workload->files == ON_EXPIRED_NAMES;
     uint64_t operations = 0;
 
     for (size_t i = 0; i < load->depth; i++)
@@ -265,12 +306,12 @@ static uint64_t run(struct load *load, uint64_t nanoseconds)
         if (advance(load, process))
             continue;
         operations++;
-        if (clock_now() < end)
+        if (is_one_pass ? operations + load->depth <= SMALL_FILES : clock_now() < end)
             advance(load, process);
         else
             busy--;
     }
-    if (load->workload->on_data)
+    if (load->workload->files == ON_DATA)
         call(load, &load->processes[0], FUSE_FLUSH);
     return operations;
 }
@@ -309,10 +350,8 @@ static void boot(struct load *load, const char *path)
     for (unsigned i = 0; i < load->depth; i++) {
         struct process *process = &load->processes[i];
         process->head = (uint16_t)i;
-        snprintf(process->name, sizeof process->name, load->workload->on_data ? "data" : "small-%u",
-                 i);
         call(load, process, FUSE_LOOKUP);
-        if (load->workload->on_data && i == 0)
+        if (load->workload->files == ON_DATA && i == 0)
             call(load, process, FUSE_OPEN);
         process->file = load->processes[0].file;
     }
@@ -340,13 +379,14 @@ int main(int argc, char *argv[])
     static struct load load;
 
     if (argc < 6 || !parse(&load, argv + 2)) {
-        log_line("usage: load SOCKET getattr|lookup|open|[buffered-]read|[buffered-]write BYTES "
-                 "DEPTH MILLISECONDS [PID]...");
+        log_line("usage: load SOCKET WORKLOAD BYTES DEPTH MILLISECONDS [PID]...");
         return EXIT_USAGE;
     }
     boot(&load, argv[1]);
     /* Untimed, so that the back end has faulted the guest's pages in. */
     run(&load, load.milliseconds * MILLISECOND / 5);
+    if (load.workload->files == ON_EXPIRED_NAMES)
+        sleep(1);
 
     double cpu_before = cpu_seconds(load.pids);
     uint64_t start = clock_now();

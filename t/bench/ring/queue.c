@@ -1,9 +1,11 @@
 #include "t/bench/ring/queue.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 void queue_clear(struct queue *queue)
 {
@@ -33,6 +35,7 @@ static bool has_used(const struct queue *queue)
 
 bool queue_take(struct queue *queue, struct vring_used_elem *used, int milliseconds)
 {
+    struct pollfd call = {.fd = queue->call, .events = POLLIN};
     eventfd_t calls;
 
     while (!has_used(queue)) {
@@ -42,7 +45,7 @@ bool queue_take(struct queue *queue, struct vring_used_elem *used, int milliseco
         atomic_thread_fence(memory_order_seq_cst);
         if (has_used(queue))
             break;
-        if (poll(&(struct pollfd){.fd = queue->call, .events = POLLIN}, 1, milliseconds) != 1)
+        if (TEMP_FAILURE_RETRY(poll(&call, 1, milliseconds)) != 1)
             return false;
         eventfd_read(queue->call, &calls);
     }

@@ -38,14 +38,6 @@ struct header {
     uint32_t request, flags, size;
 };
 
-struct message {
-    uint32_t request;
-    const void *body;
-    size_t size;
-    int fd;
-    unsigned fd_copies;
-};
-
 int vmm_open(struct vmm *vmm, int socket, unsigned queue_size)
 {
     *vmm = (struct vmm){
@@ -90,7 +82,7 @@ uint64_t vmm_slot(const struct vmm *vmm, unsigned queue, uint16_t head)
            (queue * vmm->queues[0].ring.num + head) * VMM_SLOT_SIZE;
 }
 
-static int tell(const struct vmm *vmm, const struct message *message)
+int vmm_send(const struct vmm *vmm, const struct vmm_message *message)
 {
     struct header header = {message->request, FLAG_VERSION, (uint32_t)message->size};
     struct iovec parts[] = {{&header, sizeof header}, {unconst(message->body), message->size}};
@@ -112,7 +104,7 @@ static int tell(const struct vmm *vmm, const struct message *message)
 
 /* Sends the messages. The last must be one that is answered, which shows that the back end has
  * acted on them all. */
-static int ask(const struct vmm *vmm, const struct message *messages, size_t count,
+static int ask(const struct vmm *vmm, const struct vmm_message *messages, size_t count,
                uint64_t *answer)
 {
     struct header header;
@@ -120,11 +112,12 @@ static int ask(const struct vmm *vmm, const struct message *messages, size_t cou
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
 
     for (size_t i = 0; i < count; i++) {
-        int error = tell(vmm, &messages[i]);
+        int error = vmm_send(vmm, &messages[i]);
         if (error)
             return error;
     }
-    if (recvmsg(vmm->socket, &packet, MSG_WAITALL) != sizeof header + sizeof *answer)
+    if (TEMP_FAILURE_RETRY(recvmsg(vmm->socket, &packet, MSG_WAITALL)) !=
+        sizeof header + sizeof *answer)
         return -ECONNRESET;
     if (header.request != messages[count - 1].request ||
         header.flags != (FLAG_VERSION | FLAG_REPLY) || header.size != sizeof *answer)
@@ -136,7 +129,7 @@ int vmm_negotiate(struct vmm *vmm)
 {
     uint64_t features = FEATURES;
     uint64_t protocol_features = 1 << PROTOCOL_FEATURE_MQ;
-    const struct message messages[] = {
+    const struct vmm_message messages[] = {
         {.request = SET_OWNER},
         {SET_PROTOCOL_FEATURES, &protocol_features, .size = sizeof protocol_features},
         {SET_FEATURES, &features, .size = sizeof features},
@@ -158,7 +151,7 @@ int vmm_share(struct vmm *vmm, const struct vmm_region *regions, unsigned count)
             uint64_t guest_address, size, own_address, file_offset;
         } regions[VMM_MAX_REGIONS];
     } table = {.count = count};
-    const struct message messages[] = {
+    const struct vmm_message messages[] = {
         {SET_MEM_TABLE, &table, 8 + count * sizeof table.regions[0], vmm->memory_fd, count},
         {.request = GET_FEATURES},
     };
@@ -185,7 +178,7 @@ int vmm_start_queue(struct vmm *vmm, unsigned index, uint16_t base)
                                          .used_user_addr = (uintptr_t)queue->ring.used,
                                          .avail_user_addr = (uintptr_t)queue->ring.avail};
     uint64_t which = index;
-    const struct message messages[] = {
+    const struct vmm_message messages[] = {
         {SET_VRING_NUM, &size, .size = sizeof size},
         {SET_VRING_BASE, &start, .size = sizeof start},
         {SET_VRING_ADDR, &addresses, .size = sizeof addresses},
@@ -201,7 +194,7 @@ int vmm_start_queue(struct vmm *vmm, unsigned index, uint16_t base)
 int vmm_stop_queue(struct vmm *vmm, unsigned index)
 {
     struct vhost_vring_state state = {index, 0};
-    const struct message messages[] = {
+    const struct vmm_message messages[] = {
         {SET_VRING_ENABLE, &state, .size = sizeof state},
         {GET_VRING_BASE, &state, .size = sizeof state},
     };

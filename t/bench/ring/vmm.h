@@ -37,6 +37,14 @@ struct vmm_region {
     uint64_t start, size;
 };
 
+struct vmm_message {
+    uint32_t request;
+    const void *body;
+    size_t size;
+    int fd;
+    unsigned fd_copies; /* at most VMM_MAX_REGIONS */
+};
+
 /* Makes the memory and the queues, and sends nothing. vmm_close must follow, also on failure. */
 int vmm_open(struct vmm *vmm, int socket, unsigned queue_size);
 void vmm_close(struct vmm *vmm);
@@ -51,6 +59,8 @@ int vmm_start_queue(struct vmm *vmm, unsigned index, uint16_t base);
 int vmm_stop_queue(struct vmm *vmm, unsigned index);
 /* Stops both queues, empties them and starts them again, as a guest's reboot does. */
 int vmm_reset(struct vmm *vmm);
+/* Sends any message, and reads no answer. */
+int vmm_send(const struct vmm *vmm, const struct vmm_message *message);
 
 /* The guest-physical address of the slot that belongs to a descriptor. */
 uint64_t vmm_slot(const struct vmm *vmm, unsigned queue, uint16_t head);

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from processes import SOURCE, program, run, tool
+from virtiofsd import Virtiofsd
 
 pytestmark = pytest.mark.unsanitized
 
@@ -28,6 +29,23 @@ def test_the_load_generator_counts_no_short_read(serve, export):
     result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,
                  status=1)
     assert "short" in result.stderr and not result.stdout
+
+
+def test_the_ring_rows_print_figures_for_both_back_ends(root):
+    tool("/usr/lib/qemu/virtiofsd")
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "ring:lookup-open,buffered",
+                 env={**os.environ, "BENCH_SCALE": "0.02", "BENCH_ROUNDS": "1"}).stdout
+    rows = re.findall(r"^(\S.*?)(?: +[\d.]+){3}(?: 1 +met| 1 +MISSED)?$", output, re.M)
+    assert rows == ["lookup-open-read-close, depth 1", "lookup-open-read-close, depth 32",
+                    "buffered read, 128K", "buffered write, 1M"] * 2
+
+
+def test_the_ring_load_counts_no_wrong_page(scratch, export, cleanup):
+    (export / "data").write_bytes(bytes(64 << 20))
+    daemon = cleanup.enter_context(Virtiofsd(scratch, export))
+    result = run(program("t/bench/ring/load"), daemon.socket, "read", 4096, 2, 10, status=1)
+    assert "the reply to opcode 15 is short or wrong" in result.stderr and not result.stdout
+    assert daemon.process.wait(30) == 0
 
 
 def test_the_relay_delays_both_ways_and_changes_nothing(cleanup):
