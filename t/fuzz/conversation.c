@@ -1,6 +1,6 @@
 /* Whole conversations between two clients and a server in this process.
  *
- * The exports lie on a small tmpfs in a private mount namespace. An input is a row of records:
+ * The exports lie in the world of world.h. An input is a row of records:
  * control[1] length[1] bytes[length], where the bytes are a message's type and body. Both clients
  * start with a fid on each export, numbered from 0. The first has every feature; the second has
  * none, so that it can still send a Tresume of its own. Whatever they say, every reply must decode,
@@ -9,19 +9,13 @@
 #include "server/net/connection.h"
 #include "server/server.h"
 #include "server/session/shard.h"
-#include "t/fuzz/fuzz.h"
+#include "t/fuzz/world.h"
 
-#include <dirent.h>
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/eventfd.h>
-#include <sys/mount.h>
 #include <unistd.h>
-
-#define REQUIRE_ZERO(call) FUZZ_REQUIRE((call) == 0)
 
 enum {
     MSIZE = 8192,
@@ -46,13 +40,6 @@ static const struct {
     {"mapped", {.map_owners = true}},
     {"fixed", {.read_only = true, .no_root_squash = true}},
 };
-static const char *const untouchable[] = {".", "outside", "outside/f", "fixed", "fixed/f"};
-
-struct world {
-    char path[32];
-    struct server server;
-    struct timespec changed[ARRAY_LENGTH(untouchable)];
-};
 
 struct client {
     int fd;            /* -1 once either side has hung up */
@@ -61,96 +48,20 @@ struct client {
     uint8_t input[P9_MSIZE_MAX];
 };
 
-static void put(int directory, const char *name, const char *text)
-{
-    int fd = openat(directory, name, O_WRONLY | O_CREAT, 0666);
-
-    FUZZ_REQUIRE(fd >= 0 && write(fd, text, strlen(text)) > 0);
-    close(fd);
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): no deeper than an input is long
-static void empty(int parent, const char *name)
-{
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY);
-    FUZZ_REQUIRE(fd >= 0);
-    DIR *directory = fdopendir(fd);
-
-    FUZZ_REQUIRE(directory);
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        if (entry->d_type == DT_DIR)
-            empty(fd, entry->d_name);
-        REQUIRE_ZERO(unlinkat(fd, entry->d_name, entry->d_type == DT_DIR ? AT_REMOVEDIR : 0));
-    }
-    closedir(directory);
-}
-
-static void furnish(int root)
-{
-    REQUIRE_ZERO(fchownat(root, ".", 0, 0, 0));
-    REQUIRE_ZERO(fchmodat(root, ".", 0777, 0));
-    put(root, "f", "some data");
-    REQUIRE_ZERO(mkdirat(root, "d", 0777));
-    REQUIRE_ZERO(symlinkat("../outside", root, "l"));
-    REQUIRE_ZERO(symlinkat("../outside/f", root, "m"));
-    REQUIRE_ZERO(mkfifoat(root, "p", 0666));
-}
-
 /* All are emptied first, since any of them may have filled the file system. */
 static void refurnish(const struct server *server)
 {
     for (size_t i = 0; i < server->export_count; i++) {
         if (!offers[i].rules.read_only)
-            empty(server->exports[i].root.fd, ".");
+            world_empty(server->exports[i].root.fd);
     }
     for (size_t i = 0; i < server->export_count; i++) {
         if (!offers[i].rules.read_only)
-            furnish(server->exports[i].root.fd);
+            world_furnish(server->exports[i].root.fd);
     }
 }
 
-static size_t count_descriptors(void)
-{
-    DIR *directory = opendir("/proc/self/fd");
-    size_t count = 0;
-
-    FUZZ_REQUIRE(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
-
-static void enter_namespace(void)
-{
-    char uid_map[32];
-    char gid_map[32];
-
-    snprintf(uid_map, sizeof uid_map, "0 %u 1", geteuid());
-    snprintf(gid_map, sizeof gid_map, "0 %u 1", getegid());
-    if (geteuid() != 0) {
-        REQUIRE_ZERO(unshare(CLONE_NEWUSER));
-        put(AT_FDCWD, "/proc/self/setgroups", "deny");
-        put(AT_FDCWD, "/proc/self/uid_map", uid_map);
-        put(AT_FDCWD, "/proc/self/gid_map", gid_map);
-    }
-    REQUIRE_ZERO(unshare(CLONE_NEWNS));
-    REQUIRE_ZERO(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-}
-
-static struct timespec change_time(const struct world *world, const char *name)
-{
-    char path[64];
-    struct stat status;
-
-    snprintf(path, sizeof path, "%s/%s", world->path, name);
-    REQUIRE_ZERO(stat(path, &status));
-    return status.st_ctim;
-}
-
-static void start_server(struct world *world)
+static void start_server(struct server *server)
 {
     struct settings *settings = settings_new();
     char path[64];
@@ -165,53 +76,38 @@ static void start_server(struct world *world)
                                        .xattr = 256,
                                        .memory = 4 * MIB};
     for (size_t i = 0; i < ARRAY_LENGTH(offers); i++) {
-        snprintf(path, sizeof path, "%s/%s", world->path, offers[i].name);
+        snprintf(path, sizeof path, "%s/%s", world_path(), offers[i].name);
         REQUIRE_ZERO(mkdir(path, 0777));
         FUZZ_REQUIRE(!settings_add_export(settings, offers[i].name, path));
         settings->exports[i].rules = offers[i].rules;
     }
-    REQUIRE_ZERO(server_open(&world->server, settings));
-    for (size_t i = 0; i < world->server.shard_count; i++)
-        world->server.shards[i].nodes.limit = 2;
-    world->server.privsep = privsep_start(&(struct privsep_options){0});
-    FUZZ_REQUIRE(world->server.privsep);
-    REQUIRE_ZERO(server_drop_privilege(&world->server));
-    REQUIRE_ZERO(server_start(&world->server));
+    REQUIRE_ZERO(server_open(server, settings));
+    for (size_t i = 0; i < server->shard_count; i++)
+        server->shards[i].nodes.limit = 2;
+    server->privsep = privsep_start(&(struct privsep_options){0});
+    FUZZ_REQUIRE(server->privsep);
+    REQUIRE_ZERO(server_drop_privilege(server));
+    REQUIRE_ZERO(server_start(server));
 }
 
-static struct world *the_world(void)
+static struct server *the_server(void)
 {
-    static struct world world = {.path = "/tmp/ninepin-fuzz-XXXXXX"};
+    static struct server server;
 
-    return &world;
+    return &server;
 }
 
-static void remove_world(void)
-{
-    umount2(the_world()->path, MNT_DETACH);
-    rmdir(the_world()->path);
-}
-
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-
-/* Before libFuzzer has started a thread. */
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    struct world *world = the_world();
+    struct server *server = the_server();
 
     (void)argc, (void)argv;
-    enter_namespace();
-    FUZZ_REQUIRE(mkdtemp(world->path));
-    atexit(remove_world);
-    REQUIRE_ZERO(mount("tmpfs", world->path, "tmpfs", MS_NODEV | MS_NOSUID, "size=4m"));
-    start_server(world);
-    int top = open(world->path, O_PATH);
-    REQUIRE_ZERO(mkdirat(top, "outside", 0777));
-    put(top, "outside/f", "out of reach");
-    close(top);
-    furnish(world->server.exports[ARRAY_LENGTH(offers) - 1].root.fd);
-    for (size_t i = 0; i < ARRAY_LENGTH(untouchable); i++)
-        world->changed[i] = change_time(world, untouchable[i]);
+    world_create();
+    start_server(server);
+    world_furnish(server->exports[ARRAY_LENGTH(offers) - 1].root.fd);
+    world_protect("fixed");
+    world_protect("fixed/f");
+    world_protect(".");
     return 0;
 }
 
@@ -331,15 +227,15 @@ static void await_departure(const struct server *server)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct client clients[2];
-    struct world *world = the_world();
-    size_t descriptors = count_descriptors();
+    struct server *server = the_server();
+    size_t descriptors = world_count_descriptors(getpid());
     size_t greeted = 0;
 
-    refurnish(&world->server);
+    refurnish(server);
     for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
         size_t speaker = data[at] & SECOND_CLIENT ? 1 : 0;
         for (; greeted <= speaker; greeted++) {
-            greet(&clients[greeted], &world->server);
+            greet(&clients[greeted], server);
             if (greeted == 0)
                 agree_on_features(&clients[greeted]);
         }
@@ -350,13 +246,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         listen_to(&clients[i], 0);
         hang_up(&clients[i]);
     }
-    await_departure(&world->server);
-    FUZZ_REQUIRE(count_descriptors() == descriptors);
-    FUZZ_REQUIRE(table_count(&world->server.locks.files) == 0);
-    for (size_t i = 0; i < ARRAY_LENGTH(untouchable); i++) {
-        struct timespec now = change_time(world, untouchable[i]);
-        FUZZ_REQUIRE(now.tv_sec == world->changed[i].tv_sec &&
-                     now.tv_nsec == world->changed[i].tv_nsec);
-    }
+    await_departure(server);
+    FUZZ_REQUIRE(world_count_descriptors(getpid()) == descriptors);
+    FUZZ_REQUIRE(table_count(&server->locks.files) == 0);
+    world_check_protected();
     return 0;
 }

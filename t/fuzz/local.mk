@@ -57,5 +57,14 @@ t_fuzz_state_LDFLAGS = $(FUZZ_LINK_FLAGS)
 
 FUZZERS += t/fuzz/conversation
 EXTRA_PROGRAMS += t/fuzz/conversation
+t_fuzz_conversation_SOURCES = t/fuzz/conversation.c t/fuzz/world.c t/fuzz/world.h
 t_fuzz_conversation_LDADD = $(SERVER_LIBS)
 t_fuzz_conversation_LDFLAGS = $(FUZZ_LINK_FLAGS)
+
+FUZZERS += t/fuzz/virtiofs
+EXTRA_PROGRAMS += t/fuzz/virtiofs
+t_fuzz_virtiofs_SOURCES = t/fuzz/virtiofs.c t/fuzz/guest.c t/fuzz/guest.h t/fuzz/world.c \
+	$(RING_SOURCES)
+t_fuzz_virtiofs_LDADD = $(VIRTIOFS_LIBS)
+t_fuzz_virtiofs_LDFLAGS = $(FUZZ_LINK_FLAGS)
+EXTRA_t_fuzz_virtiofs_DEPENDENCIES = ninepind

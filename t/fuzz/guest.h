@@ -1,0 +1,55 @@
+/* Acts a fuzzer's input out as a guest and its VMM, and checks what the device does.
+ *
+ * An input is records with "\n--\n" between them, so that a mutation can change the length of one
+ * and leave the others whole. A record is a struct record and then any bytes. In a request's
+ * arguments, an aligned word that is "node" or "file" and a 32-bit number stands for that node id
+ * or handle of those that the device has given. Node 0 is the root. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum action {
+    ACTION_REQUEST,  /* the bytes are its arguments */
+    ACTION_POST,     /* posts the last request, for the first time or again */
+    ACTION_SCRIBBLE, /* writes the bytes at offset `size` of the area `code` */
+    ACTION_PAUSE,    /* stops the queues and resumes them */
+    ACTION_REBOOT,   /* resets the device, and sends FUSE_INIT unless `flags` has FLAG_HELD */
+    ACTION_SPLIT,   /* cuts the memory at offset `size` of the area, with a hole of `result_size` */
+    ACTION_MESSAGE, /* vhost-user's request `code`, with `node` descriptors and the bytes */
+    ACTION_HOST,    /* changes the export from the host's side, in the way `code` */
+    ACTION_COUNT,
+};
+
+/* Of the last request. */
+enum area {
+    AREA_DESCRIPTOR,
+    AREA_TABLE,
+    AREA_HEADER,
+    AREA_ARGUMENTS,
+    AREA_PAGE,
+    AREA_AVAIL,
+    AREA_USED,
+    AREA_COUNT,
+};
+
+enum {
+    FLAG_PIPELINED = 1,     /* the next record does not wait for the reply */
+    FLAG_HELD = 2,          /* the request is laid out and not posted */
+    FLAG_SENDS_PAGES = 4,   /* else the pages are room for the reply */
+    FLAG_HIGH_PRIORITY = 8, /* the queue */
+    FLAG_OTHER_USER = 16,
+    FLAG_KICK = 32, /* a message's descriptors are the kick, and not the memory */
+};
+
+struct record {
+    uint8_t action;
+    uint8_t code; /* a request's opcode */
+    uint8_t flags;
+    uint8_t node;
+    uint16_t size;        /* of a request's pages, in units of 16 bytes */
+    uint16_t result_size; /* the room for the fixed part of its reply */
+};
+
+/* Borrows a socket that is connected to the device, and the export's directory. */
+void guest_play(int socket, int export, const uint8_t *input, size_t size);
