@@ -236,7 +236,7 @@ static const char *check_file_handles(struct options *options, const struct opti
 
 #define NO_ID_MAPS "ids cannot be mapped; --map-owners lets a guest own files without root"
 #define NO_MIGRATION "the device's state cannot be migrated"
-#define NO_PRIVILEGE_CHOICE "the server always clears setuid and setgid bits as the host would"
+#define NO_READDIRPLUS_CHOICE "READDIRPLUS is offered if the guest caches and the server is ninepind"
 
 const struct option_entry option_table[] = {
     VALUE("socket-path", set_text_once, socket_path),
@@ -279,7 +279,8 @@ const struct option_entry option_table[] = {
     SWITCH("announce-submounts", turn_on, announce_submounts),
     SWITCH("no-announce-submounts", turn_off, announce_submounts),
     SPECIAL("foreground", no_argument, keep),
-    SPECIAL("readdirplus", no_argument, keep),
+    SPECIAL("allow-mmap", no_argument, keep),
+    SPECIAL("killpriv-v2", no_argument, keep),
     SPECIAL("no-writeback", no_argument, keep),
     SPECIAL("no-security-label", no_argument, keep),
 
@@ -291,17 +292,16 @@ const struct option_entry option_table[] = {
     REFUSED("migration-on-error", NO_MIGRATION),
     REFUSED("migration-verify-handles", NO_MIGRATION),
     REFUSED("migration-confirm-paths", NO_MIGRATION),
-    REFUSED("killpriv-v2", NO_PRIVILEGE_CHOICE),
-    REFUSED("no-killpriv-v2", NO_PRIVILEGE_CHOICE),
+    REFUSED("readdirplus", NO_READDIRPLUS_CHOICE),
+    REFUSED("no-readdirplus", NO_READDIRPLUS_CHOICE),
     REFUSED("dax", "the device has no DAX window"),
     REFUSED("writeback", "the guest's writeback cache would hide the host's changes of size"),
     REFUSED("timeout", "--cache sets how long the guest keeps names and attributes"),
     REFUSED("xattrmap", "extended attributes keep their names"),
     REFUSED("security-label", "new files cannot be given the guest's security label"),
     REFUSED("modcaps", "the capabilities are fixed; ninepin-security(7) lists them"),
-    REFUSED("no-readdirplus", "READDIRPLUS is always offered"),
+    REFUSED("no-killpriv-v2", "FUSE_HANDLE_KILLPRIV_V2 is always offered"),
     REFUSED("allow-direct-io", "the guest's O_DIRECT skips its own cache, but never the host's"),
-    REFUSED("allow-mmap", "shared mappings need --cache auto or always"),
-    REFUSED("preserve-noatime", "the guest's O_NOATIME is not passed on"),
+    REFUSED("preserve-noatime", "O_NOATIME is passed on, but dropped where the host refuses it"),
 };
 const size_t option_count = ARRAY_LENGTH(option_table);
