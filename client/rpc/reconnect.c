@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -19,6 +20,8 @@
  * `finished_fd`, and to the reconnector's thread afterwards. */
 struct reconnector_attempt {
     pthread_t thread;
+    /* Set by its thread as that ends, and by reconnector_close. The second of them frees it. */
+    atomic_bool has_one_holder;
     int finished_fd;
     struct event *finished;
     struct event_base *base;
@@ -134,6 +137,10 @@ static void *run_attempt(void *context)
 
     attempt->error = session_open(&attempt->session, attempt->base, &attempt->options);
     eventfd_write(attempt->finished_fd, 1);
+    if (atomic_exchange(&attempt->has_one_holder, true)) {
+        session_close(&attempt->session);
+        free_attempt(attempt);
+    }
     return NULL;
 }
 
@@ -233,6 +240,23 @@ uint64_t reconnector_silence(const struct reconnector *reconnector)
                                                 : clock_now() - reconnector->lost_at;
 }
 
+/* A blocking dial cannot be cancelled. If its thread is still running, it is detached, and frees
+ * the attempt as it ends. */
+static void abandon_attempt(struct reconnector_attempt *attempt)
+{
+    pthread_t thread = attempt->thread;
+
+    event_free(attempt->finished);
+    attempt->finished = NULL;
+    if (!atomic_exchange(&attempt->has_one_holder, true)) {
+        pthread_detach(thread);
+        return;
+    }
+    pthread_join(thread, NULL);
+    session_close(&attempt->session);
+    free_attempt(attempt);
+}
+
 void reconnector_close(struct reconnector *reconnector)
 {
     if (reconnector->retry)
@@ -240,19 +264,9 @@ void reconnector_close(struct reconnector *reconnector)
     if (reconnector->deadline)
         event_free(reconnector->deadline);
     reconnector->retry = reconnector->deadline = NULL;
-    /* A blocking dial cannot be cancelled. If its thread is still running, it is detached and keeps
-     * the attempt until the process ends. */
-    if (reconnector->attempt && reconnector->attempt->finished) {
-        event_free(reconnector->attempt->finished);
-        reconnector->attempt->finished = NULL;
-        if (pthread_tryjoin_np(reconnector->attempt->thread, NULL) == 0) {
-            session_close(&reconnector->attempt->session);
-            free_attempt(reconnector->attempt);
-            reconnector->attempt = NULL;
-        } else {
-            pthread_detach(reconnector->attempt->thread);
-        }
-    }
+    if (reconnector->attempt)
+        abandon_attempt(reconnector->attempt);
+    reconnector->attempt = NULL;
     if (reconnector->state != RECONNECTOR_FAILED)
         enter(reconnector, RECONNECTOR_FAILED);
     session_close(&reconnector->session);
