@@ -236,7 +236,8 @@ static const char *check_file_handles(struct options *options, const struct opti
 
 #define NO_ID_MAPS "ids cannot be mapped; --map-owners lets a guest own files without root"
 #define NO_MIGRATION "the device's state cannot be migrated"
-#define NO_READDIRPLUS_CHOICE "READDIRPLUS is offered if the guest caches and the server is ninepind"
+#define NO_READDIRPLUS_CHOICE                                                                      \
+    "READDIRPLUS is offered if the guest caches and the server is ninepind"
 
 const struct option_entry option_table[] = {
     VALUE("socket-path", set_text_once, socket_path),

@@ -56,7 +56,7 @@ class Virtiofsd(Daemon):
         else:
             served = ["--server", source.address, "--aname", source.aname]
         self.command = [*prefix, program("ninepin-virtiofsd"), "--socket-path", self.socket,
-                        *served, *SANDBOX_FLAGS, *flags]
+                        *served, *flags, *SANDBOX_FLAGS]
         self.options = options
 
     def start(self):

@@ -49,7 +49,7 @@ def test_a_caller_of_virtiofsd_is_served(caller, scratch, request):
         words = [word.format(fd=listener.fileno(), socket=daemon.socket, directory=directory,
                              doubled=str(directory).replace(",", ",,")) for word in line.split()]
         stack.push(daemon)
-        daemon.launch([*prefix, DAEMON, *SANDBOX_FLAGS, *words], daemon.socket.exists,
+        daemon.launch([*prefix, DAEMON, *words, *SANDBOX_FLAGS], daemon.socket.exists,
                       pass_fds=[listener.fileno()], cwd=directory if " . " in line else "/")
         listener.close()
         with check_serves(daemon.socket):

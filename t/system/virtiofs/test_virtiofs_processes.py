@@ -10,7 +10,7 @@ import types
 
 import pytest
 
-from processes import wait_for
+from processes import program, run, wait_for
 from trouble import await_log, descriptors, figure
 from virtiofsd import Virtiofsd, all_processes, check_serves, children_of
 
@@ -70,6 +70,16 @@ def test_a_killed_server_is_started_again_and_nothing_piles_up(daemon):
             await_restart(daemon, count)
         wait_for(lambda: load() == before, "as many processes and descriptors as at first")
         assert daemon.log().count("the private ninepind has died: Killed") == 10
+
+
+def test_a_server_that_hangs_is_killed_and_its_successor_answers(scratch, export):
+    (export / "small-0").write_bytes((1).to_bytes(8, "little").ljust(4096, b"\0"))
+    with Virtiofsd(scratch, export, ["--reconnect-timeout=3"]) as daemon:
+        hung = daemon.server_pid
+        os.kill(hung, signal.SIGSTOP)
+        run(program("t/bench/ring/load"), daemon.socket, "open", 4096, 1, 1)
+        assert daemon.process.wait(60) == 0
+        assert "reconnected to" in daemon.log() and not left_of({hung})
 
 
 def test_a_restart_serves_the_same_directory_though_another_has_its_path(daemon, scratch, export):
