@@ -10,6 +10,8 @@ import pytest
 
 pytest.register_assert_rewrite("processes", "wire", "workloads")
 import processes  # noqa: E402
+from guestless import Guestless  # noqa: E402
+from virtiofsd import Virtiofsd  # noqa: E402
 
 TEST_SECONDS = 600
 
@@ -130,6 +132,21 @@ def mount(scratch, cleanup):
     """mount(server, *options) mounts with ninepin-mount; see processes.Mount."""
     def start(server, *options):
         return cleanup.enter_context(processes.Mount(scratch, server, options))
+    return start
+
+
+@pytest.fixture
+def guestless(scratch, export, cleanup):
+    """guestless(*flags) starts ninepin-virtiofsd on the export, or on `server`, and mounts it from
+    a front end with no guest; see guestless.Guestless. Its `daemon` is the back end."""
+    def start(*flags, server=None, boot=True, **options):
+        daemon = cleanup.enter_context(Virtiofsd(scratch, server or export, flags))
+        front_end = Guestless(daemon, **options)
+        cleanup.callback(front_end.close)
+        cleanup.callback(daemon.stop)
+        if boot:
+            front_end.boot().mount()
+        return front_end
     return start
 
 

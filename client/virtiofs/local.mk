@@ -40,3 +40,13 @@ VIRTIOFSD_TESTS = \
 	t/system/virtiofs/test_virtiofs_startup.py
 TESTS += $(VIRTIOFSD_TESTS)
 EXTRA_DIST += $(VIRTIOFSD_TESTS) t/support/virtiofsd.py
+
+# With a front end that needs no guest.
+GUESTLESS_TESTS = \
+	t/system/virtiofs/test_virtiofs_caching.py \
+	t/system/virtiofs/test_virtiofs_in_flight.py \
+	t/system/virtiofs/test_virtiofs_messages.py \
+	t/system/virtiofs/test_virtiofs_requests.py \
+	t/system/virtiofs/test_virtiofs_rings.py
+TESTS += $(GUESTLESS_TESTS)
+EXTRA_DIST += $(GUESTLESS_TESTS) t/support/guestless.py

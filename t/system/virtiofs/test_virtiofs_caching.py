@@ -1,0 +1,173 @@
+"""What the guest is told that it may keep, what the daemon keeps for it, and syncfs."""
+import os
+import stat
+import struct
+import time
+
+import pytest
+
+import wire
+from guestless import DIRECT_IO, KEEP_CACHE, PAGE, ROOT, File, await_sleep, entry_of
+from processes import hand_over, wait_for
+from relay import Relay
+from trouble import MIB, await_log, mount_tmpfs, stopped
+
+
+@pytest.fixture
+def path(export):
+    (export / "file").write_text("old")
+    hand_over(export)
+    return export / "file"
+
+
+def create(guest, name):
+    body = guest.call("CREATE", ROOT, os.O_RDWR | os.O_CREAT, stat.S_IFREG | 0o644, name)
+    return File(entry_of(body).node, *struct.unpack_from("<QI", body, 128))
+
+
+def reopened(guest):
+    """The flags of an open that follows one that has read the file."""
+    file = guest.open("file", os.O_RDONLY)
+    assert guest.read(file, 0, PAGE) == b"old"
+    guest.release(file)
+    return guest.open("file", os.O_RDONLY).flags
+
+
+def test_cache_auto_lends_for_a_second_and_gives_no_negative_entry(guestless, path):
+    guest = guestless()
+    entry = guest.lookup("file")
+    assert entry.name_seconds == entry.seconds == guest.getattr(entry.node).seconds == 1
+    assert guest.error("LOOKUP", ROOT, "absent") == "ENOENT"
+    assert guest.call("OPENDIR", ROOT) == bytes(16)
+    time.sleep(1.1)  # until the server says P9_GETATTR_SETTLED, an equal ctime proves nothing
+    assert reopened(guest) == KEEP_CACHE
+
+
+def test_cache_never_lends_nothing(guestless, path):
+    guest = guestless("--cache", "never")
+    entry = guest.lookup("file")
+    assert entry.name_seconds == entry.seconds == guest.getattr(entry.node).seconds == 0
+    assert reopened(guest) == DIRECT_IO
+    path.write_text("longer")
+    assert guest.getattr(entry.node).size == 6
+
+
+def test_cache_always_lends_for_long(guestless, path):
+    guest = guestless("--cache", "always")
+    entry, absent = guest.lookup("file"), guest.lookup("absent")
+    assert min(entry.name_seconds, entry.seconds, absent.name_seconds) > 50 and absent.node == 0
+    assert reopened(guest) == KEEP_CACHE
+    path.write_text("longer")
+    assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE
+
+
+@pytest.mark.parametrize("text", ["", "longer"])
+def test_an_open_with_an_old_size_gets_estale_once(guestless, path, text):
+    guest = guestless()
+    node = guest.lookup("file").node
+    path.write_text(text)
+    assert guest.error("OPEN", node) == "ESTALE"
+    assert guest.lookup("file").size == len(text)
+    path.write_text("changed again")
+    file = File(node, *struct.unpack_from("<QI", guest.call("OPEN", node)))
+    assert not file.flags & KEEP_CACHE and guest.read(file, 0, PAGE) == b"changed again"
+
+
+def test_one_process_does_not_use_up_the_estale_of_another(guestless, path):
+    guest = guestless()
+    node = guest.lookup("file").node
+    path.write_text("longer")
+    assert guest.error("OPEN", node, pid=1) == guest.error("OPEN", node, pid=2) == "ESTALE"
+
+
+def test_an_open_finds_the_file_that_has_replaced_another(guestless, path):
+    guest = guestless()
+    old = guest.lookup("file").node
+    path.with_name("new").write_text("new")
+    path.with_name("new").rename(path)
+    assert guest.error("OPEN", old) == "ESTALE"
+    file = guest.open("file", os.O_RDONLY)
+    assert file.node != old and guest.read(file, 0, PAGE) == b"new"
+
+
+def test_the_daemon_answers_from_its_cache_after_the_guests_second(guestless, serve, path):
+    server = serve()
+    guest = guestless(server=server)
+    first = guest.lookup("file")
+    time.sleep(first.name_seconds)
+    with stopped(server):
+        assert guest.lookup("file") == first
+        assert guest.getattr(first.node).size == 3
+    path.write_text("longer")
+    wait_for(lambda: guest.getattr(first.node).size == 6, "the report of the change")
+
+
+def test_directories_that_the_host_turns_inside_out(guestless, export):
+    (export / "outer/inner").mkdir(parents=True)
+    hand_over(export)
+    guest = guestless("--cache", "always")
+    outer = guest.lookup("outer").node
+    inner = guest.lookup("inner", outer).node
+    (export / "outer/inner").rename(export / "inner")
+    (export / "outer").rename(export / "inner/outer")
+    assert guest.error("LOOKUP", inner, "outer") == "ELOOP"
+    assert guest.lookup("inner").node == inner
+    assert guest.lookup("outer", inner).node == outer
+    guest.call("MKDIR", outer, 0o755, "new")
+    assert (export / "inner/outer/new").is_dir()
+
+
+@pytest.mark.parametrize("offer, sync", [(None, "Tsyncfs"), (wire.DIALECT, "Tfsync")],
+                         ids=["with Tsyncfs", "without"])
+def test_syncfs_follows_the_deferred_writes(guestless, serve, scratch, export, cleanup, offer,
+                                            sync):
+    server = serve()
+    relay = cleanup.enter_context(Relay(scratch, server, offer=offer))
+    guest = guestless(server=relay)
+    file = create(guest, "new")
+    relay.round_trips()
+    with stopped(server):
+        assert guest.writing(file, 0, b"deferred").post().wait().error is None
+        syncing = guest.send("SYNCFS", ROOT)
+        guest.settle()
+        assert not syncing.is_done()
+    assert syncing.wait().error is None and (export / "new").read_text() == "deferred"
+    kinds = [kind for kinds in relay.round_trips() for kind in kinds if kind in ("Twrite", sync)]
+    assert kinds[:2] == ["Twrite", sync]
+
+
+@pytest.mark.parametrize("offer", [None, wire.DIALECT], ids=["with Tsyncfs", "without"])
+def test_syncfs_reports_a_late_error_once(root, guestless, serve, scratch, export, cleanup, offer):
+    mount_tmpfs(cleanup, export, "20m")
+    guest = guestless(server=cleanup.enter_context(Relay(scratch, serve(), offer=offer)))
+    file = create(guest, "new")
+    (export / "filler").write_bytes(bytes(os.statvfs(export).f_bavail * PAGE))
+    assert guest.writing(file, 0, bytes(MIB)).post().wait().error is None
+    guest.release(file)
+    guest.forget(file.node, 1)
+    assert [guest.error("SYNCFS", ROOT) for _ in range(2)] == ["ENOSPC", None]
+    await_log(guest.daemon, "failed after it was acknowledged: No space left on device")
+
+
+def test_another_server(root, guestless, diod, path):
+    guest, data = guestless(server=diod), os.urandom(MIB)
+    directory = entry_of(guest.call("MKDIR", ROOT, 0o755, "directory")).node
+    file = create(guest, "new")
+    assert guest.writing(file, 0, data).post().wait() == (None, struct.pack("<I4x", MIB))
+    guest.call("SYNCFS", ROOT)
+    guest.call("RENAME", ROOT, directory, "new", "moved")
+    assert guest.read(file, 0, MIB) == data == path.with_name("directory").joinpath(
+        "moved").read_bytes()
+    assert b"moved" in guest.call("READDIR", directory, 0, 0, PAGE, room=PAGE)
+    path.write_text("changed")
+    assert guest.read(guest.open("file"), 0, PAGE) == b"changed"
+
+
+@pytest.mark.unsanitized
+def test_an_idle_daemon_and_its_server_never_wake(guestless, path):
+    guest = guestless()
+    file = guest.open("file")
+    assert guest.writing(file, 0, b"new").post().wait().error is None
+    assert guest.read(file, 0, PAGE) == b"new"
+    await_sleep(guest.daemon, 6)
+    guest.assert_serves()
