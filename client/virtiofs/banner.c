@@ -87,7 +87,9 @@ void banner_print(const struct options *options, const char *directory)
     if (*path != '/' && *directory &&
         (size_t)snprintf(absolute, sizeof absolute, "%s/%s", directory, path) < sizeof absolute)
         path = absolute;
-    log_line("listening on %s", path);
+    log_line("listening on %s, for a QEMU that runs %s", path,
+             options->socket_group == OPTIONS_NO_GROUP ? "as this user (see --socket-group)"
+                                                       : "as this user or in the socket's group");
     print_qemu_options(path, device->tag);
     print_libvirt_elements(path, device->tag);
     print_mount_command(device->tag);

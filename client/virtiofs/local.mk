@@ -24,9 +24,10 @@ VIRTIOFS_LIBS = libvirtiofs.a $(FS_LIBS)
 bin_PROGRAMS += ninepin-virtiofsd
 ninepin_virtiofsd_SOURCES = \
 	client/virtiofs/banner.c client/virtiofs/banner.h \
+	client/virtiofs/command_line.c client/virtiofs/command_line.h \
 	client/virtiofs/main.c \
 	client/virtiofs/option_table.c client/virtiofs/option_table.h \
-	client/virtiofs/options.c client/virtiofs/options.h \
+	client/virtiofs/options.h \
 	client/virtiofs/private_server.c client/virtiofs/private_server.h \
 	client/virtiofs/privsep.c client/virtiofs/privsep.h \
 	client/virtiofs/sandbox.c client/virtiofs/sandbox.h \

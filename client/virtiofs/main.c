@@ -1,6 +1,7 @@
 /* ninepin-virtiofsd: start-up in the order that the sandbox needs. The socket comes last, because
  * callers take its path as the sign that the device serves. */
 #include "client/virtiofs/banner.h"
+#include "client/virtiofs/command_line.h"
 #include "client/virtiofs/device.h"
 #include "client/virtiofs/privsep.h"
 #include "client/virtiofs/sandbox.h"
@@ -103,8 +104,8 @@ static int confine_and_listen(const struct daemon *daemon)
     if (daemon->privsep.log_fd >= 0)
         dup2(daemon->privsep.log_fd, STDERR_FILENO);
     if (options->announce_submounts)
-        log_line("--announce-submounts: the guest sees one file system, in which the files of "
-                 "submounts have inode numbers of their own");
+        log_line("--announce-submounts: the guest sees one file system; ninepind gives the files "
+                 "of submounts inode numbers of their own");
     if (!options->quiet) {
         banner_print(options, directory);
         log_line("sandbox: no capabilities, no-new-privileges%s%s",
@@ -135,7 +136,7 @@ int main(int argc, char *argv[])
 {
     /* Static, since a thread that is reconnecting may outlive main. */
     static struct daemon daemon;
-    int status = options_parse(&daemon.options, argc, argv);
+    int status = command_line_parse(&daemon.options, argc, argv);
 
     if (status != OPTIONS_PROCEED)
         return status;

@@ -1,4 +1,4 @@
-/* The command line of ninepin-virtiofsd: its own options, and those that callers give virtiofsd. */
+/* What the user asked of ninepin-virtiofsd. */
 #pragma once
 
 #include "client/virtiofs/fuse/settings.h"
@@ -25,10 +25,3 @@ struct options {
     bool syslog;
     bool quiet; /* log only what goes wrong */
 };
-
-enum {
-    OPTIONS_PROCEED = -1,
-};
-
-/* Returns OPTIONS_PROCEED or, having said why, the status to exit with. Changes argv's strings. */
-int options_parse(struct options *options, int argc, char *argv[]);

@@ -1,4 +1,4 @@
-#include "client/virtiofs/options.h"
+#include "client/virtiofs/command_line.h"
 
 #include "client/virtiofs/option_table.h"
 #include "common/base.h"
@@ -220,7 +220,7 @@ static bool describe_server(struct options *options)
     return false;
 }
 
-int options_parse(struct options *options, int argc, char *argv[])
+int command_line_parse(struct options *options, int argc, char *argv[])
 {
     *options = (struct options){.device = {.reconnect_timeout = 60 * SECOND,
                                            .tag = DEFAULT_TAG,
