@@ -2,7 +2,6 @@
 
 A request can be changed in the guest's memory before and after it is posted."""
 import collections
-import contextlib
 import ctypes
 import errno
 import functools
@@ -302,14 +301,15 @@ class Guestless:
         self.call("STATFS", ROOT)
 
 
-def activity(pid):
-    """How often a process's threads have been switched out, and its CPU time."""
-    top = pathlib.Path(f"/proc/{pid}")
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
-        return ([re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())
-                 for status in top.glob("task/*/status")],
-                (top / "stat").read_text().rpartition(")")[2].split()[11:13])
-    return None
+def switches_if_asleep(pids):
+    """How often each of their threads has been switched out, or None unless all are asleep."""
+    try:
+        text = "".join(status.read_text() for pid in pids
+                       for status in pathlib.Path(f"/proc/{pid}/task").glob("*/status"))
+    except (FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        return None
+    is_asleep = set(re.findall(r"^State:\s+(.)", text, re.M)) == {"S"}
+    return re.findall(r"ctxt_switches:\s+(\d+)", text) if is_asleep else None
 
 
 def await_sleep(daemon, seconds=0.2):
@@ -320,7 +320,8 @@ def await_sleep(daemon, seconds=0.2):
     def has_slept():
         nonlocal last, since
         time.sleep(seconds / 10)
-        if (now := [activity(pid) for pid in pids]) != last:
+        now = switches_if_asleep(pids)
+        if now is None or now != last:
             last, since = now, time.monotonic()
         return time.monotonic() - since > seconds
     processes.wait_for(has_slept, "the daemon to sleep")

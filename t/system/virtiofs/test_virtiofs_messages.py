@@ -184,7 +184,7 @@ def test_a_disabled_ring_waits(guestless):
     guest = guestless()
     guest.message(SET_VRING_ENABLE, state(REQUESTS, 0))
     guest.settle()
-    request = guest.send("GETATTR", ROOT)
+    request = guest.send("OPENDIR", ROOT)
     guest.settle()
     assert not request.is_done()
     guest.message(SET_VRING_ENABLE, state(REQUESTS, 1))

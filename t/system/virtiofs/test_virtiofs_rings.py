@@ -32,7 +32,7 @@ def assert_broken(guest, reason, queue=REQUESTS):
     """The queue takes no more, the daemon sleeps, and a reset mends it."""
     await_log(guest.daemon, "is broken")
     assert re.findall("queue .*\n", guest.daemon.log())[-1] == BROKEN.format(queue, reason)
-    ignored = guest.send("STATFS", ROOT, queue=queue)
+    ignored = guest.send("OPENDIR", ROOT, queue=queue)
     os.eventfd_write(guest.queues[queue].kick, 1)
     await_sleep(guest.daemon, 0.05)
     assert not ignored.is_done() and guest.daemon.log().count("is broken") == 1
@@ -229,7 +229,7 @@ def test_the_guest_is_interrupted_only_when_it_asks(guest):
     os.eventfd_read(queue.call)
     queue.avail[2 + queue.size] = queue.taken + 2  # used_event: after the third reply
     for expected in 0, 0, 1, 0:
-        request = guest.send("GETATTR", ROOT)
+        request = guest.send("OPENDIR", ROOT)  # which needs no server
         guest.settle()
         os.eventfd_write(queue.call, 1)
         assert request.is_done() and os.eventfd_read(queue.call) - 1 == expected
@@ -245,7 +245,7 @@ def test_kicks_with_nothing_posted_and_a_full_call_descriptor_do_no_harm(guest):
     await_sleep(guest.daemon, 0.05)
     os.eventfd_read(queue.kick)
     queue.avail[2 + queue.size] = queue.taken
-    request = guest.send("GETATTR", ROOT)
+    request = guest.send("OPENDIR", ROOT)
     guest.settle()
     assert request.is_done() and request.wait().error is None
 
