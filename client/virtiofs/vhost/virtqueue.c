@@ -170,7 +170,8 @@ void virtqueue_set_call(struct virtqueue *queue, int fd)
 
 static void declare_broken(struct virtqueue *queue, const char *fault)
 {
-    log_line("queue %u is broken, and stops until the device is reset: %s", queue->number, fault);
+    log_limited(&queue->log_limit, "queue %u is broken, and stops until the device is reset: %s",
+                queue->number, fault);
     virtqueue_set_kick(queue, -1);
 }
 

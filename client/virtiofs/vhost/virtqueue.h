@@ -8,6 +8,7 @@
 #pragma once
 
 #include "client/virtiofs/vhost/memory.h"
+#include "common/log.h"
 #include "common/scatter.h"
 
 #include <event2/event.h>
@@ -59,6 +60,7 @@ struct virtqueue {
     const struct memory *memory;
     struct buffer_pool *pool;
     struct virtqueue_hooks hooks;
+    struct log_limit log_limit; /* the guest can reset and break a ring at will */
     struct event *kick, *call;
     int kick_fd, call_fd; /* or -1 */
     const struct vring_desc *descriptors;

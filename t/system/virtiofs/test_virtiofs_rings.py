@@ -3,6 +3,7 @@ import os
 import random
 import re
 import struct
+import time
 
 import pytest
 
@@ -129,6 +130,17 @@ def test_a_broken_high_priority_queue_leaves_the_other_running(guest):
     await_log(guest.daemon, "is broken")
     guest.assert_serves()
     assert_broken(guest, BEYOND, HIGH_PRIORITY)
+
+
+def test_a_guest_cannot_fill_the_log_with_broken_rings(guest):
+    start = time.monotonic()
+    for _ in range(200):
+        guest.post(128)
+        guest.settle()
+        guest.reset()
+    windows = (time.monotonic() - start) // 5 + 1
+    assert 10 <= guest.daemon.log().count("is broken") <= 10 * windows
+    guest.mount()
 
 
 def chain_of(guest, request, parts):
