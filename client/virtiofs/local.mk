@@ -36,9 +36,11 @@ ninepin_virtiofsd_LDADD = $(VIRTIOFS_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(SYSTEMD
 dist_man_MANS += man/ninepin-virtiofsd.1
 
 VIRTIOFSD_TESTS = \
+	t/system/virtiofs/test_virtiofs_groups.py \
 	t/system/virtiofs/test_virtiofs_options.py \
 	t/system/virtiofs/test_virtiofs_processes.py \
-	t/system/virtiofs/test_virtiofs_startup.py
+	t/system/virtiofs/test_virtiofs_startup.py \
+	t/system/virtiofs/test_virtiofs_syncfs.py
 TESTS += $(VIRTIOFSD_TESTS)
 EXTRA_DIST += $(VIRTIOFSD_TESTS) t/support/virtiofsd.py
 
