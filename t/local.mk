@@ -18,7 +18,7 @@ EXTRA_DIST += t/conftest.py t/pytest.ini t/support/listener.py t/support/process
 EXTRA_DIST += quickstart
 
 # The tests that `make check-threads` runs, for a build with --with-sanitizer=thread.
-THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep -E '/test_(server|mount)_' | xargs)
+THREAD_TESTS = $$(echo $(TESTS) | tr ' ' '\n' | grep -E '/test_(server|mount)_|virtiofs_processes' | xargs)
 # Enough to show that a tarball builds and works: make distcheck TESTS='$(SMOKE_TESTS)'
 SMOKE_TESTS = $(PROTO_TESTS)
 

@@ -103,9 +103,6 @@ static int confine_and_listen(const struct daemon *daemon)
         return listener;
     if (daemon->privsep.log_fd >= 0)
         dup2(daemon->privsep.log_fd, STDERR_FILENO);
-    if (options->announce_submounts)
-        log_line("--announce-submounts: the guest sees one file system; ninepind gives the files "
-                 "of submounts inode numbers of their own");
     if (!options->quiet) {
         banner_print(options, directory);
         log_line("sandbox: no capabilities, no-new-privileges%s%s",

@@ -21,7 +21,6 @@ struct options {
 
     uint32_t descriptor_limit; /* RLIMIT_NOFILE; 0 leaves it */
     bool landlock, seccomp;
-    bool announce_submounts;
     bool syslog;
     bool quiet; /* log only what goes wrong */
 };

@@ -137,6 +137,15 @@ static struct fuse_attr attr_of(const struct stat *status)
                               .blksize = (uint32_t)status->st_blksize};
 }
 
+/* ninepind puts a tag of the host's mount in gen. */
+static bool is_mount_point(const struct inode *inode)
+{
+    const struct dentry *dentry = inode_dentry(inode);
+
+    return inode_is_directory(inode) && dentry &&
+           dentry->parent->attributes.gen != inode->attributes.gen;
+}
+
 /* Counts a lookup of its inode, unless it fails. */
 static int encode_entry(struct guest *guest, const struct entry_answer *entry,
                         struct fuse_entry_out *out)
@@ -159,6 +168,8 @@ static int encode_entry(struct guest *guest, const struct entry_answer *entry,
     out->attr_valid = timeout / SECOND;
     out->attr_valid_nsec = (uint32_t)(timeout % SECOND);
     out->attr = attr_of(&entry->attributes.status);
+    if (guest->has_submounts && is_mount_point(entry->inode))
+        out->attr.flags = FUSE_ATTR_SUBMOUNT;
     return 0;
 }
 

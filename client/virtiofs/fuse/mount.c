@@ -44,6 +44,8 @@ static uint64_t wanted_flags(const struct guest *guest)
         flags |= FUSE_FLOCK_LOCKS;
     if (settings->posix_acl)
         flags |= FUSE_POSIX_ACL;
+    if (settings->announce_submounts && fs_has_dialect(guest->fs))
+        flags |= FUSE_SUBMOUNTS;
     if (fs_has_dialect(guest->fs) && fs_caches(guest->fs))
         flags |= FUSE_DO_READDIRPLUS;
     if (fs_keeps_link_targets(guest->fs))
@@ -69,6 +71,7 @@ static int on_init(struct arguments *arguments)
     flags &= wanted_flags(guest);
     mount_end(guest);
     guest->is_mounted = true;
+    guest->has_submounts = flags & FUSE_SUBMOUNTS;
     fs_set_kernel_features(
         guest->fs, (struct kernel_features){.is_guest = true,
                                             .can_map_direct = flags & KERNEL_DIRECT_IO_ALLOW_MMAP,

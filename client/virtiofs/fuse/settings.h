@@ -20,6 +20,7 @@ struct device_settings {
     enum cache_mode cache; /* --cache auto, never (CACHE_NONE) or always (CACHE_LOOSE) */
     bool read_only;
     bool xattrs, posix_acl;
+    bool announce_submounts;
     bool posix_locks, flocks; /* taken on the server; else they hold only within the guest */
     uint32_t max_inodes;      /* that the guest knows at one time */
     uint32_t max_open_files;

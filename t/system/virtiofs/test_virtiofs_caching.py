@@ -149,6 +149,21 @@ def test_syncfs_reports_a_late_error_once(root, guestless, serve, scratch, expor
     await_log(guest.daemon, "failed after it was acknowledged: No space left on device")
 
 
+@pytest.mark.parametrize("flags, mark", [(["--announce-submounts"], 1), ([], 0)])
+def test_a_mount_point_is_announced_if_that_was_asked_for(root, guestless, export, cleanup, flags,
+                                                          mark):
+    def flags_of(name, parent=ROOT):
+        return struct.unpack_from("<124xI", guest.call("LOOKUP", parent, name))[0]
+
+    (export / "plain").mkdir()
+    (export / "mounted").mkdir()
+    mount_tmpfs(cleanup, export / "mounted", "1m")
+    (export / "mounted/inner").mkdir()
+    guest = guestless(*flags)
+    assert flags_of("mounted") == mark
+    assert flags_of("plain") == flags_of("inner", guest.lookup("mounted").node) == 0
+
+
 def test_another_server(root, guestless, diod, path):
     guest, data = guestless(server=diod), os.urandom(MIB)
     directory = entry_of(guest.call("MKDIR", ROOT, 0o755, "directory")).node

@@ -152,8 +152,3 @@ def test_a_higher_log_level_keeps_only_warnings(scratch, serve, cleanup):
         assert daemon.log() == ""
         server.kill()
         await_log(daemon, f"lost {server.address}")
-
-
-def test_the_log_says_what_comes_of_announcing_submounts(scratch, export):
-    with Virtiofsd(scratch, export, ["--announce-submounts"]) as daemon:
-        assert "--announce-submounts: the guest sees one file system" in daemon.log()
