@@ -139,8 +139,8 @@ def mount(scratch, cleanup):
 def guestless(scratch, export, cleanup):
     """guestless(*flags) starts ninepin-virtiofsd on the export, or on `server`, and mounts it from
     a front end with no guest; see guestless.Guestless. Its `daemon` is the back end."""
-    def start(*flags, server=None, boot=True, **options):
-        daemon = cleanup.enter_context(Virtiofsd(scratch, server or export, flags))
+    def start(*flags, server=None, boot=True, prefix=(), **options):
+        daemon = cleanup.enter_context(Virtiofsd(scratch, server or export, flags, prefix))
         front_end = Guestless(daemon, **options)
         cleanup.callback(front_end.close)
         cleanup.callback(daemon.stop)

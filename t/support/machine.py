@@ -7,8 +7,13 @@ import tempfile
 from processes import run, tool
 
 # A copy of another test's mount would keep that alive after its unmounting, so the copies go.
-INIT = """
+DROP_COPIES = """
 findmnt -rno TARGET | grep "^$1/ninepin" | sort -r | xargs -r umount --lazy --no-canonicalize
+"""
+# A prefix for a command that is not to hear of other tests' mounts.
+OWN_MOUNTS = ["unshare", "--mount", "sh", "-c", DROP_COPIES + 'shift; exec "$@"', "sh",
+              tempfile.gettempdir()]
+INIT = DROP_COPIES + """
 mount -t tmpfs run /run && ip link set lo up && hostname "$2" && echo ready && read -r
 """
 

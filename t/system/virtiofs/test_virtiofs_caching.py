@@ -8,6 +8,7 @@ import pytest
 
 import wire
 from guestless import DIRECT_IO, KEEP_CACHE, PAGE, ROOT, File, await_sleep, entry_of
+from machine import OWN_MOUNTS
 from processes import hand_over, wait_for
 from relay import Relay
 from trouble import MIB, await_log, mount_tmpfs, stopped
@@ -179,8 +180,8 @@ def test_another_server(root, guestless, diod, path):
 
 
 @pytest.mark.unsanitized
-def test_an_idle_daemon_and_its_server_never_wake(guestless, path):
-    guest = guestless()
+def test_an_idle_daemon_and_its_server_never_wake(root, guestless, path):
+    guest = guestless(prefix=OWN_MOUNTS)  # any mount on the host wakes ninepind
     file = guest.open("file")
     assert guest.writing(file, 0, b"new").post().wait().error is None
     assert guest.read(file, 0, PAGE) == b"new"
