@@ -225,7 +225,7 @@ static void on_listxattr(fuse_req_t kernel, fuse_ino_t id, size_t size)
 static void on_setxattr(fuse_req_t kernel, fuse_ino_t id, const char *name, const char *value,
                         size_t size, int flags)
 {
-    op_setxattr(CALL(kernel), inode_of(kernel, id), name, value, size, flags);
+    op_setxattr(CALL(kernel), inode_of(kernel, id), name, value, size, flags, false);
 }
 
 static void on_removexattr(fuse_req_t kernel, fuse_ino_t id, const char *name)

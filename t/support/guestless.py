@@ -247,9 +247,9 @@ class Guestless:
         assert reply.error is None, f"{request[0]}: {reply.error}"
         return reply.body
 
-    def mount(self):
+    def mount(self, flags=INIT_FLAGS):
         """Returns the flags that the back end has taken."""
-        return struct.unpack_from("<12xI", self.call("INIT", 0, 7, 37, 128 << 10, INIT_FLAGS))[0]
+        return struct.unpack_from("<12xI", self.call("INIT", 0, 7, 37, 128 << 10, flags))[0]
 
     def lookup(self, name, parent=ROOT):
         return entry_of(self.call("LOOKUP", parent, name))

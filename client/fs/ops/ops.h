@@ -89,8 +89,9 @@ void op_fsyncdir(const struct call *call, struct inode *inode, struct handle *ha
 /* xattr.c. A size of 0 asks for the size alone. */
 void op_getxattr(const struct call *call, struct inode *inode, const char *name, size_t size);
 void op_listxattr(const struct call *call, struct inode *inode, size_t size);
+/* With `keeps_setgid`, the kernel has found that the caller may set an ACL and keep that bit. */
 void op_setxattr(const struct call *call, struct inode *inode, const char *name, const char *value,
-                 size_t size, int flags);
+                 size_t size, int flags, bool keeps_setgid);
 void op_removexattr(const struct call *call, struct inode *inode, const char *name);
 
 /* lock.c */

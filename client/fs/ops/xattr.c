@@ -23,7 +23,7 @@ struct xattr_request {
     size_t room; /* in a get; 0 asks for the size alone */
     size_t moved;
     uint32_t flags;
-    bool removes;
+    bool removes, keeps_setgid;
     char name[P9_NAME_MAX + 1]; /* empty for the list */
 };
 
@@ -233,9 +233,9 @@ static void add_clearing_of_setgid(struct xattr_request *xattr)
     struct request *request = &xattr->request;
     struct stat status = describe_attributes(request->fs, request->inode, 0).status;
 
-    if (xattr->removes || strcmp(xattr->name, XATTR_NAME_POSIX_ACL_ACCESS) != 0 ||
-        !(status.st_mode & S_ISGID) || request->caller.uid == 0 ||
-        steps_caller_membership(request, status.st_gid) == A_MEMBER)
+    if (xattr->removes || xattr->keeps_setgid ||
+        strcmp(xattr->name, XATTR_NAME_POSIX_ACL_ACCESS) != 0 || !(status.st_mode & S_ISGID) ||
+        request->caller.uid == 0 || steps_caller_membership(request, status.st_gid) == A_MEMBER)
         return;
     steps_add(request, P9_TSETATTR, xattr->fid)->setattr = (struct p9_tsetattr){
         .valid = P9_SETATTR_MODE, .mode = status.st_mode & ALLPERMS & ~(mode_t)S_ISGID};
@@ -273,13 +273,14 @@ static const struct request_kind set_kind = {.size = sizeof(struct xattr_request
                                              .only_once = true};
 
 void op_setxattr(const struct call *call, struct inode *inode, const char *name, const char *value,
-                 size_t size, int flags)
+                 size_t size, int flags, bool keeps_setgid)
 {
     struct xattr_request *xattr = new_xattr(call, &set_kind, inode, name, size);
 
     if (!xattr)
         return;
     memcpy(xattr->value->data, value, size);
+    xattr->keeps_setgid = keeps_setgid;
     xattr->flags = (flags & XATTR_CREATE ? P9_XATTR_CREATE : 0) |
                    (flags & XATTR_REPLACE ? P9_XATTR_REPLACE : 0);
     request_start(&xattr->request);

@@ -168,7 +168,7 @@ static int encode_entry(struct guest *guest, const struct entry_answer *entry,
     out->attr_valid = timeout / SECOND;
     out->attr_valid_nsec = (uint32_t)(timeout % SECOND);
     out->attr = attr_of(&entry->attributes.status);
-    if (guest->has_submounts && is_mount_point(entry->inode))
+    if (guest->flags & FUSE_SUBMOUNTS && is_mount_point(entry->inode))
         out->attr.flags = FUSE_ATTR_SUBMOUNT;
     return 0;
 }

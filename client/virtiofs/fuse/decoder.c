@@ -60,6 +60,13 @@ static const struct opcode *const opcodes[] = {
     [FUSE_SETLKW] = &files_setlkw,
 };
 
+static const struct opcode *find_opcode(const struct guest *guest, uint32_t number)
+{
+    if (number == FUSE_SETXATTR && guest->flags & FUSE_SETXATTR_EXT)
+        return &names_setxattr_ext;
+    return number < ARRAY_LENGTH(opcodes) ? opcodes[number] : NULL;
+}
+
 static int check_string(enum string_kind kind, const char *text, size_t length)
 {
     if (length == 0)
@@ -183,8 +190,7 @@ void decoder_run(struct guest *guest, struct element *element)
     scatter_read((struct scatter_position){element->readable, 0}, &header, sizeof header);
     token->unique = header.unique;
     token->node_id = header.nodeid;
-    const struct opcode *opcode =
-        header.opcode < ARRAY_LENGTH(opcodes) ? opcodes[header.opcode] : NULL;
+    const struct opcode *opcode = find_opcode(guest, header.opcode);
     struct arguments arguments = {
         guest, token, .call = {guest->fs, token, header.uid, header.gid, .pid = (pid_t)header.pid}};
     int error = opcode ? check_and_handle(opcode, &header, &arguments) : -ENOSYS;

@@ -29,8 +29,8 @@ struct guest {
     struct frontend frontend;
     struct fs *fs;
     const struct device_settings *settings;
-    bool is_mounted;    /* from FUSE_INIT on */
-    bool has_submounts; /* FUSE_SUBMOUNTS was agreed on */
+    bool is_mounted; /* from FUSE_INIT on */
+    uint64_t flags;  /* that FUSE_INIT agreed on */
     struct id_table nodes, files;
     LIST_HEAD(, open_file) unused_files; /* released, and the file system has yet to hear of it */
 

@@ -43,7 +43,7 @@ static uint64_t wanted_flags(const struct guest *guest)
     if (settings->flocks)
         flags |= FUSE_FLOCK_LOCKS;
     if (settings->posix_acl)
-        flags |= FUSE_POSIX_ACL;
+        flags |= FUSE_POSIX_ACL | FUSE_SETXATTR_EXT;
     if (settings->announce_submounts && fs_has_dialect(guest->fs))
         flags |= FUSE_SUBMOUNTS;
     if (fs_has_dialect(guest->fs) && fs_caches(guest->fs))
@@ -71,7 +71,7 @@ static int on_init(struct arguments *arguments)
     flags &= wanted_flags(guest);
     mount_end(guest);
     guest->is_mounted = true;
-    guest->has_submounts = flags & FUSE_SUBMOUNTS;
+    guest->flags = flags;
     fs_set_kernel_features(
         guest->fs, (struct kernel_features){.is_guest = true,
                                             .can_map_direct = flags & KERNEL_DIRECT_IO_ALLOW_MMAP,

@@ -320,8 +320,7 @@ const struct opcode names_getxattr = {
 const struct opcode names_listxattr = {on_getxattr, ON_NODE | NEEDS_XATTRS,
                                        .fixed_size = sizeof(struct fuse_getxattr_in)};
 
-/* Without FUSE_SETXATTR_EXT, only the first two fields are there. */
-static int on_setxattr(struct arguments *arguments)
+static int set_xattr(struct arguments *arguments, bool keeps_setgid)
 {
     const struct fuse_setxattr_in *in = arguments->fixed;
 
@@ -331,12 +330,31 @@ static int on_setxattr(struct arguments *arguments)
     if (in->size > XATTR_SIZE_MAX)
         return -E2BIG;
     op_setxattr(&arguments->call, arguments->inode, arguments->strings[0], arguments->rest.iov_base,
-                in->size, (int)in->flags);
+                in->size, (int)in->flags, keeps_setgid);
     return 0;
+}
+
+static int on_setxattr(struct arguments *arguments)
+{
+    return set_xattr(arguments, false);
 }
 
 const struct opcode names_setxattr = {
     on_setxattr, ON_NODE | MODIFIES | NEEDS_XATTRS, FUSE_COMPAT_SETXATTR_IN_SIZE, 0, {XATTR_NAME}};
+
+/* Only the guest knows its caller's groups. */
+static int on_setxattr_ext(struct arguments *arguments)
+{
+    const struct fuse_setxattr_in *in = arguments->fixed;
+
+    return set_xattr(arguments, !(in->setxattr_flags & FUSE_SETXATTR_ACL_KILL_SGID));
+}
+
+const struct opcode names_setxattr_ext = {on_setxattr_ext,
+                                          ON_NODE | MODIFIES | NEEDS_XATTRS,
+                                          sizeof(struct fuse_setxattr_in),
+                                          0,
+                                          {XATTR_NAME}};
 
 static int on_removexattr(struct arguments *arguments)
 {

@@ -10,3 +10,4 @@ extern const struct opcode names_unlink, names_rmdir, names_rename, names_rename
 extern const struct opcode names_opendir, names_readdir, names_readdirplus, names_fsyncdir,
     names_releasedir;
 extern const struct opcode names_getxattr, names_listxattr, names_setxattr, names_removexattr;
+extern const struct opcode names_setxattr_ext; /* with FUSE_SETXATTR_EXT */

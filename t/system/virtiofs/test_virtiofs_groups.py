@@ -5,13 +5,14 @@ import struct
 import pytest
 
 import wire
-from guestless import ROOT
+from guestless import INIT_FLAGS, ROOT
 from host_files import with_accounts
 from processes import NOBODY
 from relay import Relay
 
 TEAM, OTHER_TEAM = 4500, 4600
 # The owner may do everything, and the group and others may read and execute.
+SETXATTR_EXT = 1 << 29
 ACL = struct.pack("<I" + "HHi" * 3, 2, 1, 7, -1, 4, 5, -1, 0x20, 5, -1)
 
 
@@ -62,5 +63,15 @@ def test_create_leaves_it_to_the_guest_if_groups_decide(mode, gid, error, root, 
 def test_an_acl_keeps_setgid_only_for_a_known_member(gid, mode, root, serve, guestless, export):
     make(export / "f", 0o2700, NOBODY, gid)
     guest = guestless("--posix-acl", server=serve(squash_root=False))
+    guest.mount(INIT_FLAGS & ~SETXATTR_EXT)
     guest.call("SETXATTR", guest.lookup("f").node, len(ACL), 0, "system.posix_acl_access", ACL)
+    assert (export / "f").stat().st_mode & 0o7777 == mode
+
+
+@pytest.mark.parametrize("kills_setgid, mode", [(0, 0o2755), (1, 0o755)])
+def test_an_acl_keeps_setgid_if_the_guest_says_so(kills_setgid, mode, root, guestless, export):
+    make(export / "f", 0o2700, NOBODY, TEAM)
+    guest = guestless("--posix-acl")
+    guest.call("SETXATTR", guest.lookup("f").node, len(ACL), 0, struct.pack("<I4x", kills_setgid),
+               "system.posix_acl_access", ACL)
     assert (export / "f").stat().st_mode & 0o7777 == mode
