@@ -36,8 +36,9 @@ struct pending {
 
 struct guest {
     struct vmm vmm;
-    int export;
+    struct guest_host host;
     enum conduct conduct;
+    bool seems_dead; /* a damaged ring has not answered, so waiting again would waste time */
     struct ids nodes, files;
     uint64_t unique;
     unsigned queue; /* of the last request */
@@ -101,11 +102,14 @@ static void await_reply(struct guest *guest, unsigned queue, uint16_t head)
 {
     const struct pending *awaited = &guest->pending[queue][head];
     bool is_owed = guest->conduct == RINGS_SOUND && awaited->request.opcode != FUSE_SETLKW;
+    int hoped_ms = guest->seems_dead ? 0 : HOPED_MS;
     struct vring_used_elem used;
 
     for (unsigned taken = 0; awaited->is_posted && taken < QUEUE_SIZE; taken++) {
-        if (!queue_take(&guest->vmm.queues[queue], &used, is_owed ? OWED_MS : HOPED_MS))
+        if (!queue_take(&guest->vmm.queues[queue], &used, is_owed ? OWED_MS : hoped_ms)) {
+            guest->seems_dead = guest->conduct != RINGS_SOUND;
             break;
+        }
         if (guest->conduct == RINGS_SOUND)
             check_reply(guest, queue, used);
         guest->pending[queue][used.id % QUEUE_SIZE].is_posted = false;
@@ -194,6 +198,7 @@ static void reboot(struct guest *guest)
                   vmm_share(vmm, &(struct vmm_region){VMM_MEMORY_START, vmm->memory_size}, 1));
     check_control(guest, vmm_reset(vmm));
     memset(guest->pending, 0, sizeof guest->pending);
+    guest->seems_dead = false;
     if (guest->conduct == RINGS_DAMAGED)
         guest->conduct = RINGS_SOUND;
 }
@@ -259,19 +264,32 @@ static void send_message(struct guest *guest, struct record record, const void *
 }
 
 /* The guest may have put anything under these names, so any of this may fail. */
-static void change_on_host(int export, struct record record)
+static void act_as_host(struct guest_host host, struct record record)
 {
-    if (record.code % 3 == 0) {
-        unlinkat(export, "f", 0);
-    } else if (record.code % 3 == 1) {
-        renameat2(export, "f", export, "d", RENAME_EXCHANGE);
-    } else {
-        int fd = openat(export, "f", O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0666);
-        if (fd >= 0) {
-            (void)!ftruncate(fd, record.size);
-            close(fd);
-        }
+    int fd = -1;
+
+    switch (record.code % HOST_EVENT_COUNT) {
+    case HOST_UNLINKS:
+        unlinkat(host.export, "f", 0);
+        break;
+    case HOST_EXCHANGES:
+        renameat2(host.export, "f", host.export, "d", RENAME_EXCHANGE);
+        break;
+    case HOST_RESIZES:
+        fd = openat(host.export, "f", O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0666);
+        (void)!ftruncate(fd, record.size);
+        break;
+    case HOST_INVERTS:
+        fd = openat(host.export, "d", O_PATH | O_DIRECTORY | O_NOFOLLOW);
+        renameat(fd, "e", host.export, "e");
+        close(fd);
+        fd = openat(host.export, "e", O_PATH | O_DIRECTORY | O_NOFOLLOW);
+        renameat(host.export, "d", fd, "d");
+        break;
+    default:
+        host.cut_connection();
     }
+    close(fd);
 }
 
 static void act(struct guest *guest, struct record record, const uint8_t *bytes, size_t size)
@@ -303,13 +321,13 @@ static void act(struct guest *guest, struct record record, const uint8_t *bytes,
         send_message(guest, record, bytes, size);
         break;
     default:
-        change_on_host(guest->export, record);
+        act_as_host(guest->host, record);
     }
 }
 
-void guest_play(int socket, int export, const uint8_t *input, size_t size)
+void guest_play(int socket, struct guest_host host, const uint8_t *input, size_t size)
 {
-    struct guest guest = {.export = export, .nodes = {1, {FUSE_ROOT_ID}}};
+    struct guest guest = {.host = host, .nodes = {1, {FUSE_ROOT_ID}}};
     struct record record;
 
     REQUIRE_ZERO(vmm_open(&guest.vmm, socket, QUEUE_SIZE));

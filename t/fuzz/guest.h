@@ -17,8 +17,17 @@ enum action {
     ACTION_REBOOT,   /* resets the device, and sends FUSE_INIT unless `flags` has FLAG_HELD */
     ACTION_SPLIT,   /* cuts the memory at offset `size` of the area, with a hole of `result_size` */
     ACTION_MESSAGE, /* vhost-user's request `code`, with `node` descriptors and the bytes */
-    ACTION_HOST,    /* changes the export from the host's side, in the way `code` */
+    ACTION_HOST,    /* does the host_event `code` */
     ACTION_COUNT,
+};
+
+enum host_event {
+    HOST_UNLINKS,
+    HOST_EXCHANGES,
+    HOST_RESIZES,
+    HOST_INVERTS, /* a directory and its child change places */
+    HOST_CUTS_CONNECTION,
+    HOST_EVENT_COUNT,
 };
 
 /* Of the last request. */
@@ -51,5 +60,10 @@ struct record {
     uint16_t result_size; /* the room for the fixed part of its reply */
 };
 
-/* Borrows a socket that is connected to the device, and the export's directory. */
-void guest_play(int socket, int export, const uint8_t *input, size_t size);
+struct guest_host {
+    int export;                   /* its directory; borrowed */
+    void (*cut_connection)(void); /* between the device and the server */
+};
+
+/* Borrows a socket that is connected to the device. */
+void guest_play(int socket, struct guest_host host, const uint8_t *input, size_t size);

@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -35,6 +36,7 @@ enum {
 struct child {
     pid_t pid;
     size_t idle_descriptors;
+    atomic_int connection; /* a duplicate of the device's socket to it, or -1 */
 };
 
 struct run {
@@ -116,16 +118,40 @@ static void start_server(char *own_path)
     REQUIRE_ZERO(shutdown(probe, SHUT_WR));
     REQUIRE_ZERO(read(probe, &(char){0}, 1));
     close(probe);
-    *the_server() = (struct child){child, world_count_descriptors(child)};
+    *the_server() = (struct child){child, world_count_descriptors(child), -1};
 }
 
-/* Until then it may still be changing the export, or filling it with files that have no name. */
-static void await_idle_server(void)
+static void cut_connection(void)
+{
+    int fd = atomic_exchange(&the_server()->connection, -1);
+
+    if (fd >= 0) {
+        shutdown(fd, SHUT_RDWR);
+        close(fd);
+    }
+}
+
+static int dial_server(void *context, char problem[SESSION_PROBLEM_SIZE])
+{
+    int fd = connect_to("server");
+
+    (void)context, (void)problem;
+    cut_connection();
+    the_server()->connection = dup(fd);
+    return fd;
+}
+
+/* A thread that was reconnecting outlives the device, and the server may still be changing the
+ * export. So a descriptor that either leaks shows as libFuzzer's timeout in here. */
+static void await_descriptors(size_t own)
 {
     const struct child *server = the_server();
 
-    while (world_count_descriptors(server->pid) > server->idle_descriptors)
+    while (world_count_descriptors(getpid()) > own ||
+           world_count_descriptors(server->pid) > server->idle_descriptors) {
+        cut_connection();
         usleep(100);
+    }
     REQUIRE_ZERO(waitpid(server->pid, NULL, WNOHANG));
 }
 
@@ -143,13 +169,13 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     return 0;
 }
 
-static struct device_settings settings_for(uint8_t choice, const char *address)
+static struct device_settings settings_for(uint8_t choice)
 {
     static const enum cache_mode caches[] = {CACHE_AUTO, CACHE_NONE, CACHE_LOOSE, CACHE_AUTO};
     const char *problem;
     /* The limits are low enough for a short input to reach. */
     struct device_settings settings = {
-        .session = {.aname = "", .plain = choice & PLAIN_SERVER},
+        .session = {.dial = dial_server, .aname = "", .plain = choice & PLAIN_SERVER},
         .source = "the server",
         .server_is_private = !(choice & REMOTE_SERVER),
         .reconnect_timeout = 60 * SECOND,
@@ -164,7 +190,8 @@ static struct device_settings settings_for(uint8_t choice, const char *address)
         .max_open_files = 6,
     };
 
-    REQUIRE_ZERO(address_parse(&settings.session.address, address, ADDRESS_TO_DIAL, &problem));
+    REQUIRE_ZERO(
+        address_parse(&settings.session.address, "unix:server", ADDRESS_TO_DIAL, &problem));
     return settings;
 }
 
@@ -182,8 +209,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     size_t descriptors = world_count_descriptors(getpid());
-    struct sockaddr_un server = socket_in_world("server");
-    struct device_settings settings = settings_for(data[0], server.sun_path);
+    struct device_settings settings = settings_for(data[0]);
     int export = open_directory("export");
     pthread_t thread;
 
@@ -193,13 +219,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FUZZ_REQUIRE(run.device);
     int vmm = connect_to("device");
     REQUIRE_ZERO(pthread_create(&thread, NULL, run_device, &run));
-    guest_play(vmm, export, data + 1, size - 1);
+    guest_play(vmm, (struct guest_host){export, cut_connection}, data + 1, size - 1);
     close(vmm);
     REQUIRE_ZERO(pthread_join(thread, NULL));
 
     close(export);
-    await_idle_server();
-    FUZZ_REQUIRE(world_count_descriptors(getpid()) == descriptors);
+    await_descriptors(descriptors);
     world_check_protected();
     return 0;
 }
