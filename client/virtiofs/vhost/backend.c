@@ -27,6 +27,10 @@
 #define QUEUE_MASK UINT64_C(0xff)
 #define HAS_NO_FD BIT(8)
 
+enum {
+    MEMORY_WAIT_SECONDS = 3,
+};
+
 /* A handler finds its message in backend->message, and leaves any reply in its body. `queue` is the
  * one that the message names, or NULL. It returns NULL, or what is wrong with the message. */
 typedef const char *handler_fn(struct backend *backend, struct virtqueue *queue);
@@ -38,9 +42,21 @@ static const char *get_features(struct backend *backend, struct virtqueue *queue
     return NULL;
 }
 
+/* If QEMU cannot share its memory, it breaks off the device's start without telling us. */
+static void on_memory_overdue(evutil_socket_t fd, short what, void *context)
+{
+    const struct backend *backend = context;
+
+    (void)fd, (void)what;
+    if (backend->memory.count == 0)
+        log_line("the device has not started: " MEMORY_NOT_SHARED);
+}
+
 static const char *set_features(struct backend *backend, struct virtqueue *queue)
 {
     (void)queue;
+    if (backend->memory.count == 0)
+        evtimer_add(backend->memory_overdue, &(struct timeval){.tv_sec = MEMORY_WAIT_SECONDS});
     backend->features = backend->message.body.number;
     if (backend->features & BIT(VIRTIO_F_RING_PACKED))
         return "packed rings are not supported";
@@ -316,7 +332,9 @@ struct backend *backend_new(int socket, struct event_base *base, struct buffer_p
             is_ready = false;
     }
     backend->readable = event_new(base, socket, EV_READ | EV_PERSIST, on_readable, backend);
-    if (is_ready && backend->readable && event_add(backend->readable, NULL) == 0)
+    backend->memory_overdue = evtimer_new(base, on_memory_overdue, backend);
+    if (is_ready && backend->readable && backend->memory_overdue &&
+        event_add(backend->readable, NULL) == 0)
         return backend;
     backend_free(backend);
     return NULL;
@@ -332,6 +350,8 @@ void backend_free(struct backend *backend)
     vhost_message_clear(&backend->message);
     if (backend->readable)
         event_free(backend->readable);
+    if (backend->memory_overdue)
+        event_free(backend->memory_overdue);
     if (backend->request_socket >= 0)
         close(backend->request_socket);
     close(backend->socket);

@@ -26,6 +26,7 @@ struct backend {
     int socket;
     int request_socket; /* for requests of ours, of which there are none; or -1 */
     struct event *readable;
+    struct event *memory_overdue; /* a timer from SET_FEATURES, which SET_MEM_TABLE should follow */
     struct vhost_message message;
     uint64_t features, protocol_features;
     bool is_enabled[BACKEND_QUEUES];

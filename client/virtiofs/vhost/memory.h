@@ -10,6 +10,9 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+#define MEMORY_NOT_SHARED                                                                          \
+    "the guest's memory is not shared; give QEMU a memory backend with share=on"
+
 enum {
     MEMORY_MAX_REGIONS = 8,
 };

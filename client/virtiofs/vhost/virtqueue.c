@@ -201,7 +201,7 @@ static const char *prepare_to_start(struct virtqueue *queue)
     if (size == 0 || size > VIRTQUEUE_MAX_SIZE || !powerof2(size))
         return "its size is not a power of two up to 32768";
     if (queue->memory->count == 0)
-        return "the guest's memory is not shared; give QEMU a memory backend with share=on";
+        return MEMORY_NOT_SHARED;
     if (!find_rings(queue))
         return "its rings are misaligned, or outside the guest's memory";
     if (event_assign(queue->kick, event_get_base(queue->call), queue->kick_fd,
