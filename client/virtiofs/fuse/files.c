@@ -42,12 +42,22 @@ static int on_open(struct arguments *arguments)
 const struct opcode files_open = {on_open, ON_REGULAR | OPENS_FILE, sizeof(struct fuse_open_in),
                                   .reply_size = sizeof(struct fuse_open_out)};
 
+/* overlayfs tries a temporary file of mode 0 as it mounts, and if that works copies files up
+ * through such files. Some kernels, 6.1.176 for one, then revalidate the temporary file's dentry in
+ * place of the linked one, so that the copy gives ESTALE once that has expired. */
+static bool is_probe_of_overlayfs(const struct fuse_create_in *in)
+{
+    return (in->mode & ALLPERMS) == 0 && (in->flags & O_ACCMODE) == O_WRONLY;
+}
+
 /* A temporary file comes with the name "/", which is of no use. */
 static int on_create(struct arguments *arguments)
 {
     const struct fuse_create_in *in = arguments->fixed;
     const char *name = arguments->strings[0];
 
+    if (!name && is_probe_of_overlayfs(in))
+        return -EOPNOTSUPP;
     arguments->call.umask = in->umask;
     if (name)
         op_create(&arguments->call, arguments->inode, name, in->mode & ALLPERMS, (int)in->flags);
