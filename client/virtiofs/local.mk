@@ -53,3 +53,7 @@ GUESTLESS_TESTS = \
 	t/system/virtiofs/test_virtiofs_rings.py
 TESTS += $(GUESTLESS_TESTS)
 EXTRA_DIST += $(GUESTLESS_TESTS) t/support/guestless.py
+
+# With real kernels.
+TESTS += t/system/virtiofs/test_virtiofs_guest.py
+EXTRA_DIST += t/system/virtiofs/test_virtiofs_guest.py t/support/uml.py t/support/vm.py

@@ -101,12 +101,15 @@ class Guest:
                 for path in (self.home / "log", self.home / "console") if path.exists()]
         raise RuntimeError("\n".join(["the guest does not answer", *logs]))
 
-    def run(self, script: str, status: int = 0, seconds: float = 300) -> str:
-        """Runs a script under bash -euo pipefail, checks its exit status and returns its output."""
+    def send(self, script: str) -> None:
         assert self.process.stdin
         self.jobs += 1
         (self.io / str(self.jobs)).write_text(script)
         print(self.jobs, file=self.process.stdin, flush=True)
+
+    def run(self, script: str, status: int = 0, seconds: float = 300) -> str:
+        """Runs a script under bash -euo pipefail, checks its exit status and returns its output."""
+        self.send(script)
         got = self.await_status(seconds)
         output = (self.io / f"{self.jobs}.out").read_text(errors="replace")
         if got != status:

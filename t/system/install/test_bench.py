@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+import qemu
 from processes import SOURCE, program, run, tool
 from virtiofsd import Virtiofsd
 
@@ -22,6 +23,19 @@ def test_chosen_rows_print_a_figure_for_each_server():
     rows = re.findall(row, output, re.M)
     assert rows == ["4K write, depth 32", "create, write, remove"]
     assert re.search(r"^ 512K( +[\d.]+ +\d+%){2}$", output, re.M)
+
+
+def test_the_guest_section_prints_rates_and_the_hosts_cpu_time(root):
+    tool("diod")
+    if need := qemu.lacking("6.12"):
+        pytest.skip(f"needs {need}")
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "guest:tar_x",
+                 env={**os.environ, "BENCH_SCALE": "0.05", "BENCH_ROUNDS": "1"}).stdout
+    figure, verdict = r" +[\d.]+", " +(met|MISSED)"
+    for row in (f"tar x, files/s{figure * 4} 1{verdict}{figure} 1{verdict}",
+                f"tar x{figure * 3} 2{verdict}", f"idle for 5 s{figure * 2} +none{verdict}",
+                f"tar x, files/s{figure * 5}"):
+        assert re.search(f"^{row}$", output, re.M), output
 
 
 def test_the_load_generator_counts_no_short_read(serve, export):
