@@ -119,10 +119,10 @@ CHANGES = {"grown": ("echo more >>f", "old text\nmore\n"),
 def test_an_open_sees_what_the_host_has_just_closed(vm, tag, change):
     work, (command, text) = vm.work(tag), CHANGES[change]
     (work.host / "f").write_text("old text\n")
-    # Built-in commands are quick enough to stay within the second for which the guest trusts
-    # attributes. tar copies as many bytes as fstat says, and fails if that is wrong.
+    # These commands are quick enough to stay within the second for which the guest trusts
+    # attributes. Programs such as tar copy as many bytes as fstat says.
     assert work.run(f"""
-        tar --version >/dev/null; here=$PWD; read -r _ <f; [ -s f ]
+        here=$PWD; read -r _ <f; [ -s f ]
         cd {on_host(work)}; {command}; cd $here
         exec 4<f; /busybox stat -Lc %s /dev/fd/4; cat <&4""") == f"{len(text)}\n{text}"
 
@@ -217,6 +217,24 @@ def test_a_lock_of_the_host_makes_the_guest_wait(work, file, kind):
     work.run(f"kill {locker.pid}")
 
 
+# This comes first, since a boot after a stop stalls for as long as the guest had run before it.
+def test_a_reboot_frees_locks_and_drops_waits(vm, work, file):
+    contended = vm.work("auto")
+    with open(contended.host / "file", "w") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        assert Locker(contended, "lockf").said() == ["waiting"]
+        assert Locker(work, "flock").said() == ["granted"] and not is_free(file, "flock")
+        vm.guest.reset()
+        try:
+            wait_for(lambda: is_free(file, "flock"), "the lock to end, with nothing mounted")
+        finally:
+            vm.mount_all()
+    locker = Locker(contended, "lockf")
+    wait_for(lambda: "granted" in locker.said(), "the new guest to get the lock")
+    work.run(f"kill {locker.pid}")
+    workloads.verify(work)
+
+
 @pytest.mark.parametrize("granted", ["while stopped", "afterwards"])
 def test_stop_and_continue_with_a_lock_wait_pending(vm, work, file, granted):
     fcntl.flock(file, fcntl.LOCK_EX)
@@ -235,23 +253,6 @@ def test_stop_and_continue_with_a_lock_wait_pending(vm, work, file, granted):
     wait_for(lambda: locker.said() == ["waiting", "granted"], "the guest to get the lock")
     assert not is_free(file, "flock")
     work.run(f"kill {locker.pid}")
-
-
-def test_a_reboot_frees_locks_and_drops_waits(vm, work, file):
-    contended = vm.work("auto")
-    with open(contended.host / "file", "w") as held:
-        fcntl.lockf(held, fcntl.LOCK_EX)
-        assert Locker(contended, "lockf").said() == ["waiting"]
-        assert Locker(work, "flock").said() == ["granted"] and not is_free(file, "flock")
-        vm.guest.reset()
-        try:
-            wait_for(lambda: is_free(file, "flock"), "the lock to end, with nothing mounted")
-        finally:
-            vm.mount_all()
-    locker = Locker(contended, "lockf")
-    wait_for(lambda: "granted" in locker.said(), "the new guest to get the lock")
-    work.run(f"kill {locker.pid}")
-    workloads.verify(work)
 
 
 def test_unmount_and_mount_again(vm):
