@@ -37,6 +37,7 @@ struct inode {
     /* Of a directory. */
     struct handle *lister; /* see lister.h */
     pid_t listed_by;
+    uint64_t listed_at;         /* a sequence number */
     struct cookie_jar *cookies; /* see cookie.h; may be NULL */
 
     /* Of an open file. */

@@ -54,12 +54,14 @@ static void prefetch(struct request *cause, struct inode *directory)
         request_refuse(&listing->request, -ENOMEM);
 }
 
-/* Without a watch, what is fetched early would have expired by the time it is wanted. */
+/* Not if this walk has been there already. And without a watch, what is fetched early would have
+ * expired by the time it is wanted. */
 static bool is_worth_it(const struct request *cause, const struct dentry *dentry)
 {
     const struct inode *inode = dentry->inode;
 
     return inode && inode_is_directory(inode) && inode->lookups > 0 && !inode->lister &&
+           inode->listed_at < dentry->parent->listed_at &&
            !cache_has_listing(inode, cause->arrival.time) &&
            cache_watch_state(inode) != WATCH_REFUSED &&
            cache_watch_state(dentry->parent) != WATCH_REFUSED;
@@ -90,6 +92,7 @@ void prefetch_around(struct request *request)
     const struct dentry *dentry = inode_dentry(directory);
 
     directory->listed_by = request->caller.pid;
+    directory->listed_at = request->arrival.sequence;
     if (!dentry || dentry->parent->listed_by != request->caller.pid ||
         request->handle != directory->lister)
         return;

@@ -103,6 +103,33 @@ def test_the_daemon_answers_from_its_cache_after_the_guests_second(guestless, se
     wait_for(lambda: guest.getattr(first.node).size == 6, "the report of the change")
 
 
+def test_a_walk_fetches_each_listing_once(guestless, serve, scratch, export, cleanup):
+    def visit(*path):
+        node = ROOT
+        for name in path:
+            node = guest.lookup(name, node).node
+        offset = 0
+        while body := guest.call("READDIRPLUS", node, 0, offset, PAGE, room=PAGE):
+            at = 0
+            while at < len(body):
+                offset, length = struct.unpack_from("<136xQI", body, at)
+                at += 152 + -(-length // 8) * 8
+        guest.lookup("top")  # goes to the server, after all that was prefetched
+
+    for name in "abcdef":
+        (export / "top" / name).mkdir(parents=True)
+    hand_over(export)
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    guest = guestless(server=relay)
+    visit("top")
+    for _ in range(2):
+        relay.round_trips()
+        for name in "abcdef":
+            visit("top", name)
+        assert sum(kinds.count("Treaddirplus") for kinds in relay.round_trips()) == 6
+        visit("top")
+
+
 def test_directories_that_the_host_turns_inside_out(guestless, export):
     (export / "outer/inner").mkdir(parents=True)
     hand_over(export)
