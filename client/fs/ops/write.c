@@ -54,13 +54,14 @@ static void defer_if_room(struct writing *writing)
 {
     struct request *request = &writing->request;
     struct fs *fs = request->fs;
-    size_t charge = MAX(writing->size, LEAST_CHARGE);
+    struct scatter *pages = writing->pages.scatter;
+    size_t charge = MAX(pages ? pages->size : writing->size, LEAST_CHARGE);
 
     if (!writing->may_defer || !request->token || request->interrupted || fs->stopping ||
         fs->deferred_bytes + charge > DEFERRED_LIMIT || !fid_is_current(request->handle->fid) ||
         is_likely_to_fail(request))
         return;
-    if (writing->pages.scatter && !scatter_detach(writing->pages.scatter, &fs->buffers))
+    if (pages && !scatter_detach(pages, &fs->buffers))
         return;
     writing->charge = charge;
     fs->deferred_bytes += charge;

@@ -300,6 +300,20 @@ def test_the_pages_of_an_acknowledged_write_are_the_guests_again(guestless, serv
     assert path.read_bytes() == REVERSED[:4 * MIB] + DATA[4 * MIB:]
 
 
+def test_a_deferred_write_is_charged_for_all_that_is_copied(guestless, server):
+    guest = guestless(server=server)
+    file = guest.open("file")
+    with stopped(server):
+        requests = [guest.lay_out("WRITE", file.node, file.handle, offset, 1, data=bytes(MIB))
+                    for offset in range(10)]
+        for request in requests:
+            request.header.size -= MIB - 1
+            request.post()
+        guest.settle()
+        assert sum(request.is_done() for request in requests) == 5
+    assert all(request.wait() == (None, struct.pack("<I4x", 1)) for request in requests)
+
+
 def test_a_name_is_copied_when_it_is_checked(guestless, server, export):
     guest = guestless(server=server)
     with stopped(server):
