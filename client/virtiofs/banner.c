@@ -90,7 +90,8 @@ void banner_print(const struct options *options, const char *directory)
     log_line("listening on %s, for a QEMU that runs %s", path,
              options->socket_group == OPTIONS_NO_GROUP ? "as this user (see --socket-group)"
                                                        : "as this user or in the socket's group");
-    print_qemu_options(path, device->tag);
-    print_libvirt_elements(path, device->tag);
-    print_mount_command(device->tag);
+    const char *tag = device->tag ? device->tag : OPTIONS_DEFAULT_TAG;
+    print_qemu_options(path, tag);
+    print_libvirt_elements(path, tag);
+    print_mount_command(tag);
 }

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_TAG "share"
-
 static const char help[] =
     "Usage: ninepin-virtiofsd --socket-path PATH --shared-dir DIR [OPTIONS]\n"
     "       ninepin-virtiofsd --socket-path PATH --server ADDR [--aname EXPORT] [OPTIONS]\n"
@@ -21,7 +19,7 @@ static const char help[] =
     "  --shared-dir DIR             serve this directory, through a private ninepind\n"
     "  --server ADDR                or serve what a 9P2000.L server exports\n"
     "  --aname EXPORT               that export's name or path (default: the only one)\n"
-    "  --tag TAG                    the name that the guest mounts (" DEFAULT_TAG ")\n"
+    "  --tag TAG                    the name that the guest mounts (" OPTIONS_DEFAULT_TAG ")\n"
     "  --cache auto|never|always    the guest keeps data while a file is unchanged (auto),\n"
     "                               keeps nothing, or keeps it without asking\n"
     "  --readonly                   refuse every change\n"
@@ -223,7 +221,6 @@ static bool describe_server(struct options *options)
 int command_line_parse(struct options *options, int argc, char *argv[])
 {
     *options = (struct options){.device = {.reconnect_timeout = 60 * SECOND,
-                                           .tag = DEFAULT_TAG,
                                            .cache = CACHE_AUTO,
                                            .xattrs = true,
                                            .posix_locks = true,

@@ -117,9 +117,10 @@ static void fail(struct device *device, const char *action, int error)
 static void on_acceptable(evutil_socket_t listener, short what, void *context)
 {
     struct device *device = context;
-    struct backend_options options = {{&device->config, sizeof device->config},
-                                      {serve_queues, on_reset, device},
-                                      on_connection_ended};
+    struct backend_options options = {
+        {&device->config, device->guest.settings->tag ? sizeof device->config : 0},
+        {serve_queues, on_reset, device},
+        on_connection_ended};
     int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
     (void)what;
@@ -200,7 +201,9 @@ struct device *device_open(const struct device_settings *settings)
     device->listener = -1;
     device->fs_settings = fs_settings_of(settings);
     device->config.num_request_queues = htole32(BACKEND_QUEUES - REQUEST_QUEUE);
-    memcpy(device->config.tag, settings->tag, strnlen(settings->tag, sizeof device->config.tag));
+    if (settings->tag)
+        memcpy(device->config.tag, settings->tag,
+               strnlen(settings->tag, sizeof device->config.tag));
     guest_init(&device->guest, &device->fs, settings);
     if (fs_open(&device->fs, &device->fs_settings, &device->guest.frontend) == 0) {
         if (nodes_open(&device->guest) == 0)

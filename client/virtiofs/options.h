@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #define OPTIONS_NO_GROUP ((gid_t)-1)
+#define OPTIONS_DEFAULT_TAG "share" /* only for the lines to paste */
 
 /* Points into argv. */
 struct options {

@@ -20,8 +20,6 @@
 #define PROTOCOL_REPLY_ACK BIT(3)
 #define PROTOCOL_BACKEND_REQ BIT(5) /* User-Mode Linux gets its interrupt line only with this */
 #define PROTOCOL_CONFIG BIT(9)
-#define PROTOCOL_FEATURES                                                                          \
-    (PROTOCOL_MQ | PROTOCOL_REPLY_ACK | PROTOCOL_BACKEND_REQ | PROTOCOL_CONFIG)
 
 /* In the body of SET_VRING_KICK, SET_VRING_CALL and SET_VRING_ERR. */
 #define QUEUE_MASK UINT64_C(0xff)
@@ -71,7 +69,10 @@ static const char *set_features(struct backend *backend, struct virtqueue *queue
 static const char *get_protocol_features(struct backend *backend, struct virtqueue *queue)
 {
     (void)queue;
-    backend->message.body.number = PROTOCOL_FEATURES;
+    backend->message.body.number = PROTOCOL_MQ | PROTOCOL_REPLY_ACK | PROTOCOL_BACKEND_REQ;
+    /* QEMU has a configuration space of its own, and warns if it is offered ours. */
+    if (backend->options.config.iov_len > 0)
+        backend->message.body.number |= PROTOCOL_CONFIG;
     return NULL;
 }
 

@@ -12,7 +12,7 @@ enum {
 };
 
 struct backend_options {
-    struct iovec config; /* the device's configuration space; borrowed */
+    struct iovec config; /* the device's configuration space, which may be empty; borrowed */
     struct virtqueue_hooks hooks;
     /* The connection has ended; if by a fault, that has been logged. Gets the hooks' context. */
     void (*ended)(void *context, bool by_fault);

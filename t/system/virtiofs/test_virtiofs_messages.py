@@ -35,6 +35,10 @@ def assert_fails(guest, line):
     guest.daemon.kill()
 
 
+def test_without_a_tag_it_offers_no_configuration_space(guestless):
+    assert guestless(boot=False).ask(GET_PROTOCOL_FEATURES) == numbers(1 << 0 | 1 << 3 | 1 << 5)
+
+
 def test_what_it_offers(guestless):
     guest = guestless("--tag", "x" * 36, boot=False)
     assert guest.ask(GET_FEATURES) == numbers(1 << 28 | 1 << 29 | 1 << 30 | 1 << 32)
