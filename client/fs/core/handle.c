@@ -28,6 +28,10 @@ static bool bypasses_pages(const struct fs *fs, int flags)
     /* A guest's pages cannot be dropped. Before Linux 6.6 this costs it its shared mappings. */
     if (fs->kernel.is_guest && !fs_caches(fs))
         return true;
+    /* Such a kernel also keeps its cached pages over a direct_io write, and its readers would take
+     * the zeros at the end of the last page for what was appended. */
+    if (fs->kernel.is_guest && !fs->kernel.can_map_direct)
+        return false;
     if (!fs->kernel.can_map_direct)
         return write_only && flags & O_APPEND;
     return write_only || flags & O_APPEND || !fs_caches(fs);

@@ -137,6 +137,22 @@ def test_a_file_that_the_host_has_just_made_is_found_and_listed(vm, tag):
         "first\ntext\nfirst opened\nfirst listed opened\n"
 
 
+FOLLOWER = """import os
+writer = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+reader, seen = os.open("log", os.O_RDONLY), b""
+if os.fork() == 0:
+    for _ in range(300):
+        os.write(writer, b"x" * 10)
+    os._exit(0)
+while len(seen) < 3000:
+    seen += os.read(reader, 4096)
+print(seen.count(b"x"))"""
+
+
+def test_a_reader_that_follows_a_log_gets_what_is_appended(work):
+    assert work.run(f"python3 -ISc {shlex.quote(FOLLOWER)}") == "3000\n"
+
+
 def test_cache_never_shows_a_change_through_an_open_file(vm):
     work = vm.work("never")
     assert work.run(f"""
