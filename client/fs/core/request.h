@@ -113,7 +113,7 @@ struct request {
     TAILQ_ENTRY(request) write_link;
     TAILQ_ENTRY(request) deferred_link;
     uint64_t deferred_sequence;
-    bool has_flushed_mappings;
+    bool has_flushed_mappings, has_cleared_setid; /* see checks.h */
 
     bool is_first_open; /* after ESTALE, the caller's next open is sure to be its retry */
 
@@ -128,7 +128,7 @@ struct request {
     struct fid *fids[REQUEST_MAX_FIDS];
     unsigned fid_count;
     bool lacks_a_fid;  /* there was no memory for one, so the chain cannot be sent */
-    bool is_preparing; /* the chain only gets a fid, and so changes nothing */
+    bool is_preparing; /* the chain comes before the request's own, and can be repeated */
     struct inode *watching, *walking, *walking_from; /* held */
     uint64_t watch_token;
 

@@ -102,6 +102,9 @@ static int start_change(struct request *request)
         return status;
     if (!fs_has_dialect(request->fs))
         return -EOPNOTSUPP;
+    status = check_setid_cleared(request, fid);
+    if (status != READY)
+        return status;
     extent->step.fid = (source ? source : fid)->number;
     if (source)
         extent->step.copy.target = fid->number;

@@ -4,6 +4,7 @@
  * before the reply, while the bytes in flight stay within a bound. Shells ignore errors from close,
  * so a write that is at all likely to fail is not deferred. */
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
 #include "client/fs/services/late_error.h"
 #include "client/fs/services/lock_stamp.h"
 #include "client/fs/services/lost_lock.h"
@@ -117,6 +118,8 @@ static int start_write(struct request *request)
     int status = check_overlapping_writes(writing);
     if (status == READY)
         status = check_open_fid(request, request->handle, &fid);
+    if (status == READY && !writing->from_mapping)
+        status = check_setid_cleared(request, fid);
     if (status != READY)
         return status;
     bool is_tappend = writing->appends && fs_has_dialect(request->fs);
@@ -185,7 +188,8 @@ void op_write(const struct call *call, struct handle *handle, const struct write
                                              .ended = end_write,
                                              .lost = note_lost_write,
                                              .changes = true,
-                                             .only_once = true};
+                                             .only_once = true,
+                                             .by_handle = true};
     struct fs *fs = call->fs;
     int error = take_refusal(fs, handle, write);
 

@@ -1,5 +1,6 @@
 #include "client/fs/services/checks.h"
 
+#include "client/fs/core/steps.h"
 #include "client/fs/services/lost_lock.h"
 
 #include <errno.h>
@@ -76,4 +77,23 @@ int check_not_recovering(struct request *request)
             return request_wait(request, &request->inode->waiters);
     }
     return READY;
+}
+
+/* A server that refuses does not act as root, and so clears the bits along with the change. */
+static int finish_clearing_setid(struct request *request, int error)
+{
+    request->has_cleared_setid = true;
+    return error && error != -EPERM && error != -EACCES ? error : RESTART;
+}
+
+int check_setid_cleared(struct request *request, struct fid *fid)
+{
+    if (request->has_cleared_setid || request->caller.uid == 0 ||
+        request->handle->opener.uid != 0 ||
+        !(request->inode->attributes.mode & (S_ISUID | S_ISGID)))
+        return READY;
+    request->is_preparing = true;
+    /* That is chown(-1, -1). Unlike a new mode, it cannot undo a chmod that we have not seen. */
+    steps_add(request, P9_TSETATTR, fid)->setattr = (struct p9_tsetattr){.valid = P9_SETATTR_CTIME};
+    return steps_send(request, finish_clearing_setid);
 }

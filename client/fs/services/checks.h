@@ -19,3 +19,7 @@ MUST_USE int check_deferred_writes(struct request *request);
 MUST_USE int check_mappings(struct request *request);
 /* None of the handles of the request's inode is being opened again after a reconnection. */
 MUST_USE int check_not_recovering(struct request *request);
+/* For a by_handle request that changes data through `fid`. If the caller is an ordinary user and
+ * root has opened the file, its setuid and setgid bits have been cleared: the server would act as
+ * root, and keep them. */
+MUST_USE int check_setid_cleared(struct request *request, struct fid *fid);

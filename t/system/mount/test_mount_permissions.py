@@ -109,6 +109,21 @@ def test_setfacl_clears_setgid_unless_the_caller_is_in_the_group(root, groups, m
     assert [(side / "program").stat().st_mode & 0o7777 for side in (top, export)] == [mode] * 2
 
 
+@pytest.mark.parametrize("squash_root", [False, True])
+@pytest.mark.parametrize("change", ["write(1, b'text')", "posix_fallocate(1, 0, 4)",
+                                    "copy_file_range(0, 1, 4)"])
+def test_a_user_clears_setuid_through_a_descriptor_that_root_opened(root, serve, export, mount,
+                                                                    squash_root, change):
+    (export / "source").write_text("text")
+    (export / "program").touch()
+    (export / "program").chmod(0o6777)
+    top = mount(serve(squash_root=squash_root), "allow_other").path
+    run("sh", "-c", '"$@" <"$0/source" 1<>"$0/program"', top,
+        *python(f"import os; os.{change}", prefix=as_user(4001)))
+    assert (export / "program").stat().st_size == 4
+    assert (export / "program").stat().st_mode == (top / "program").stat().st_mode == 0o100777
+
+
 def test_a_setuid_bit_that_our_write_cleared_is_gone_at_once(serve, export, mount):
     (export / "program").touch()
     hand_over(export)

@@ -332,6 +332,14 @@ def test_an_ordinary_users_daemon_with_map_owners_keeps_the_guests_owners(vm):
     assert (work.host / "device").is_file()
 
 
+@pytest.mark.parametrize("tag", ["auto", "mapped"])
+def test_a_users_write_clears_setuid_even_if_root_opened_the_file(vm, tag):
+    assert vm.work(tag).run(f"""
+        touch by-root by-user; chmod 6755 *
+        echo text >>by-root; {AS_USER} sh -c 'echo text' >>by-user
+        stat -c %a by-root by-user""") == "6755\n755\n"
+
+
 def test_readonly_holds_even_if_the_guest_mounts_for_writing(vm):
     work = vm.work("readonly")
     (work.host / "f").write_text("text\n")
