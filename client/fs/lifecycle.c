@@ -140,6 +140,7 @@ int fs_open(struct fs *fs, const struct fs_settings *settings, struct frontend *
     TAILQ_INIT(&fs->runnable);
     TAILQ_INIT(&fs->offline);
     TAILQ_INIT(&fs->deferred_writes);
+    TAILQ_INIT(&fs->late_errors.inodes);
     TAILQ_INIT(&fs->interrupts.unanswered);
     TAILQ_INIT(&fs->path_fids.files);
     TAILQ_INIT(&fs->listers.handles);

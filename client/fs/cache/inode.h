@@ -48,6 +48,7 @@ struct inode {
     struct request_queue waiters;  /* woken whenever something of this file's finishes */
     unsigned inner_reads;          /* unfinished reads that began within the file */
     int late_error;                /* see late_error.h */
+    TAILQ_ENTRY(inode) late_error_link;
     bool unsynced, lost_writes;
     bool mode_is_lent; /* see recovery.c */
 };

@@ -76,6 +76,11 @@ struct fs {
     uint64_t write_refused_at;
     size_t readahead_bytes;
 
+    struct {
+        TAILQ_HEAD(, inode) inodes; /* that have one, oldest first; without the root */
+        size_t count;
+    } late_errors;
+
     struct statvfs last_statfs;
     struct statvfs root_statfs; /* for when the server is silent */
 

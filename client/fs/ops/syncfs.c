@@ -78,7 +78,7 @@ static int conclude(struct syncfs_request *syncing, int error)
     if (request->abandoned || error == -EINTR) {
         /* The host reports an error only once, so it is kept for the next SYNCFS. */
         if (error && error != -EINTR)
-            late_error_keep(root, error);
+            late_error_keep(request->fs, root, error);
         return error;
     }
     int earlier = root->late_error;

@@ -10,8 +10,8 @@
 
 /* Logs it too. The inode is held for as long as it has an error. */
 void late_error_record(struct fs *fs, struct inode *inode, int error);
-/* Only stores it in the inode. */
-void late_error_keep(struct inode *inode, int error);
+/* Only stores it in the inode. For a guest, that may push out the oldest of another inode. */
+void late_error_keep(struct fs *fs, struct inode *inode, int error);
 /* For fsync: the error to report, or 0. It counts as reported from then on. */
 int late_error_take(struct fs *fs, struct handle *handle);
 /* For a file that was emptied or removed. The caller holds the inode. */

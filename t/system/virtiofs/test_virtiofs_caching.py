@@ -7,7 +7,7 @@ import time
 import pytest
 
 import wire
-from guestless import DIRECT_IO, KEEP_CACHE, PAGE, ROOT, File, await_sleep, entry_of
+from guestless import DIRECT_IO, END, KEEP_CACHE, PAGE, ROOT, File, await_sleep, entry_of
 from machine import OWN_MOUNTS
 from processes import hand_over, wait_for
 from relay import Relay
@@ -175,6 +175,23 @@ def test_syncfs_reports_a_late_error_once(root, guestless, serve, scratch, expor
     guest.forget(file.node, 1)
     assert [guest.error("SYNCFS", ROOT) for _ in range(2)] == ["ENOSPC", None]
     await_log(guest.daemon, "failed after it was acknowledged: No space left on device")
+
+
+def test_late_errors_hold_only_so_many_inodes(guestless, path):
+    def fail_late(name):
+        file, from_mapping = create(guest, name), 1
+        too_far = struct.pack("<QQII16x", file.handle, END - 1, 1, from_mapping)
+        assert guest.error("WRITE", file.node, arguments=too_far, data=b"x") == "EFBIG"
+        guest.release(file)
+        guest.forget(file.node, 1)
+
+    def fsync(name):
+        return guest.error("FSYNC", *guest.open(name)[:2])
+
+    guest = guestless(prefix=["prlimit", f"--fsize={MIB}"])
+    for number in range(1025):
+        fail_late(str(number))
+    assert [fsync("0"), fsync("1"), guest.error("SYNCFS", ROOT)] == [None, "EFBIG", "EFBIG"]
 
 
 @pytest.mark.parametrize("flags, mark", [(["--announce-submounts"], 1), ([], 0)])
