@@ -86,7 +86,7 @@ static void trim_heap(struct fs *fs)
 static void freeing(void *context, struct inode *inode)
 {
     path_fid_drop_all(context, inode);
-    cookie_jar_free(inode->cookies);
+    cookie_jar_free(context, inode->cookies);
     free(inode->lock_stamp);
     free(inode->link_target);
     trim_heap(context);

@@ -184,6 +184,7 @@ static struct fs_settings fs_settings_of(const struct device_settings *settings)
                                 .reconnect_timeout = settings->reconnect_timeout,
                                 .uid = SETTINGS_NO_ID,
                                 .gid = SETTINGS_NO_ID,
+                                .max_cookies = 2 * (uint64_t)settings->max_inodes,
                                 .acls = settings->posix_acl,
                                 .reads_ahead = !settings->server_is_private,
                                 .shared = true,

@@ -34,8 +34,10 @@ static struct cookie *find(const struct cookie_jar *jar, uint32_t number)
     return entry ? CONTAINER_OF(entry, struct cookie, entry) : NULL;
 }
 
-static struct cookie *add(struct inode *directory, uint32_t number, uint64_t offset)
+static struct cookie *add(struct fs *fs, struct inode *directory, uint32_t number, uint64_t offset)
 {
+    if (fs->settings->max_cookies && fs->cookie_count >= fs->settings->max_cookies)
+        return NULL;
     if (!directory->cookies)
         directory->cookies = calloc(1, sizeof *directory->cookies);
     struct cookie *cookie = directory->cookies ? malloc(sizeof *cookie) : NULL;
@@ -46,10 +48,11 @@ static struct cookie *add(struct inode *directory, uint32_t number, uint64_t off
         free(cookie);
         return NULL;
     }
+    fs->cookie_count++;
     return cookie;
 }
 
-uint64_t cookie_from_offset(struct inode *directory, uint64_t offset)
+uint64_t cookie_from_offset(struct fs *fs, struct inode *directory, uint64_t offset)
 {
     if (offset < FIRST_COOKIE)
         return offset;
@@ -60,7 +63,7 @@ uint64_t cookie_from_offset(struct inode *directory, uint64_t offset)
         cookie = find(directory->cookies, number);
     }
     if (!cookie)
-        cookie = add(directory, number, offset);
+        cookie = add(fs, directory, number, offset);
     if (!cookie)
         return offset;
     cookie->given_at = clock_now();
@@ -79,7 +82,7 @@ int cookie_to_offset(const struct inode *directory, uint64_t cookie, uint64_t *o
     return 0;
 }
 
-static void remove_older(struct cookie_jar *jar, uint64_t time)
+static void remove_older(struct fs *fs, struct cookie_jar *jar, uint64_t time)
 {
     for (struct table_entry *next, *entry = table_first(&jar->cookies); entry; entry = next) {
         struct cookie *cookie = CONTAINER_OF(entry, struct cookie, entry);
@@ -87,24 +90,25 @@ static void remove_older(struct cookie_jar *jar, uint64_t time)
         if (cookie->given_at < time) {
             table_remove(&jar->cookies, entry);
             free(cookie);
+            fs->cookie_count--;
         }
     }
 }
 
-void cookie_prune(struct inode *directory)
+void cookie_prune(struct fs *fs, struct inode *directory)
 {
     struct cookie_jar *jar = directory->cookies;
 
     if (!jar || table_count(&jar->cookies) < 2 * jar->count_after_pruning + SLACK)
         return;
     uint64_t now = clock_now();
-    remove_older(jar, now - MIN(now, LIFETIME));
+    remove_older(fs, jar, now - MIN(now, LIFETIME));
     jar->count_after_pruning = table_count(&jar->cookies);
 }
 
-void cookie_jar_free(struct cookie_jar *jar)
+void cookie_jar_free(struct fs *fs, struct cookie_jar *jar)
 {
     if (jar)
-        remove_older(jar, UINT64_MAX);
+        remove_older(fs, jar, UINT64_MAX);
     free(jar);
 }

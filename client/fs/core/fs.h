@@ -69,6 +69,7 @@ struct fs {
     struct lock_list lost_locks;
 
     size_t lock_records; /* see lock_table.h */
+    size_t cookie_count; /* see cookie.h */
 
     /* Acknowledged to the kernel, but not yet by the server; in the order of that. */
     struct request_queue deferred_writes;

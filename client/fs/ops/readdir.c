@@ -97,7 +97,7 @@ static size_t add_entry(struct listing_request *listing, const struct p9_entry *
     char name[P9_NAME_MAX + 1];
     struct listed_entry listed = {
         .name = name,
-        .next_cookie = cookie_from_offset(request->inode, entry->offset),
+        .next_cookie = cookie_from_offset(request->fs, request->inode, entry->offset),
         .plus = listing->plus,
         .entry.attributes.status = {.st_ino = entry->qid.path, .st_mode = DTTOIF(entry->type)}};
 
@@ -172,7 +172,7 @@ void op_readdir(const struct call *call, struct inode *inode, struct handle *han
     reading->size = size;
     reading->listing.plus = plus;
     if (cookie == 0)
-        cookie_prune(inode);
+        cookie_prune(call->fs, inode);
     int error = cookie_to_offset(inode, cookie, &reading->listing.offset);
     if (error)
         request_refuse(&reading->listing.request, error);

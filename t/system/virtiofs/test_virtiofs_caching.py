@@ -194,6 +194,27 @@ def test_late_errors_hold_only_so_many_inodes(guestless, path):
     assert [fsync("0"), fsync("1"), guest.error("SYNCFS", ROOT)] == [None, "EFBIG", "EFBIG"]
 
 
+def test_only_so_many_positions_in_directories_are_kept(guestless, export):
+    def positions(name):
+        """Reads one entry at a time, so that each position is also used."""
+        node, found = guest.lookup(name).node, [0]
+        while entry := guest.call("READDIR", node, 0, found[-1], 32, room=32):
+            found.append(struct.unpack_from("<8xQ", entry)[0])
+        guest.forget(node, 1)
+        return found[1:]
+
+    for name in "ab":
+        for number in range(20):
+            (export / name / str(number)).mkdir(parents=True)
+    hand_over(export)
+    guest = guestless("--max-inodes", 4)
+    for name in "ab":
+        found = positions(name)
+        if max(found) < 1 << 30:
+            pytest.skip("needs a file system with 64-bit positions, such as ext4")
+        assert len(found) == 22 and sum(position < 1 << 31 for position in found) == 8
+
+
 @pytest.mark.parametrize("flags, mark", [(["--announce-submounts"], 1), ([], 0)])
 def test_a_mount_point_is_announced_if_that_was_asked_for(root, guestless, export, cleanup, flags,
                                                           mark):
