@@ -6,6 +6,7 @@
 
 enum {
     MAX_FILES = 2048,
+    MOST_GUEST_USERS = 256, /* for each inode: a guest can name any number of users */
 };
 
 struct path_fid {
@@ -77,6 +78,19 @@ void path_fid_drop_all(struct fs *fs, struct inode *inode)
     }
 }
 
+static void drop_oldest_if_too_many(struct inode *inode)
+{
+    struct path_fid **link = &inode->path_fids;
+
+    for (unsigned kept = 0; *link && kept < MOST_GUEST_USERS; kept++)
+        link = &(*link)->next;
+    if (!*link)
+        return;
+    fid_release((*link)->fid);
+    free(*link);
+    *link = NULL;
+}
+
 static struct path_fid *add(struct fs *fs, struct inode *inode, uint32_t user)
 {
     struct path_fid *path = malloc(sizeof *path);
@@ -91,6 +105,8 @@ static struct path_fid *add(struct fs *fs, struct inode *inode, uint32_t user)
     }
     *path = (struct path_fid){.next = inode->path_fids, .user = user};
     inode->path_fids = path;
+    if (fs->kernel.is_guest)
+        drop_oldest_if_too_many(inode);
     return path;
 }
 

@@ -244,6 +244,22 @@ def test_another_server(root, guestless, diod, path):
     assert guest.read(guest.open("file"), 0, PAGE) == b"changed"
 
 
+def test_only_so_many_users_stay_attached_to_another_server(root, guestless, diod, scratch,
+                                                            cleanup):
+    def attaches_for(*uids):
+        for uid in uids:
+            request = guest.lay_out("LOOKUP", ROOT, "absent")
+            guest.poke(request.table[0].address + 24, struct.pack("<I", uid))
+            assert request.post().wait().error == "ENOENT"
+        return sum(kinds.count("Tattach") for kinds in relay.round_trips())
+
+    relay = cleanup.enter_context(Relay(scratch, diod))
+    guest = guestless(server=relay)
+    relay.round_trips()
+    assert attaches_for(*range(70000, 70257)) == 257
+    assert [attaches_for(70001), attaches_for(70000)] == [0, 1]
+
+
 @pytest.mark.unsanitized
 def test_an_idle_daemon_and_its_server_never_wake(root, guestless, path):
     guest = guestless(prefix=OWN_MOUNTS)  # any mount on the host wakes ninepind
