@@ -87,6 +87,32 @@ static int check_overlapping_writes(struct writing *writing)
     return READY;
 }
 
+/* Before Linux 6.6 the kernel keeps its cached pages over a direct_io write. Once it had raised
+ * i_size, a reader would take the zeros at the end of the last page for what was appended. */
+static bool leaves_stale_pages(const struct writing *writing)
+{
+    const struct request *request = &writing->request;
+
+    return request->handle->is_direct && !writing->from_mapping &&
+           !request->fs->kernel.can_map_direct && fs_caches(request->fs);
+}
+
+static int finish_dropping_pages(struct request *request, int error)
+{
+    acknowledge((struct writing *)request, request->io.moved);
+    return error;
+}
+
+/* A read that waits for this write holds a page's lock, so the write must stand aside first. */
+static int drop_stale_pages(struct request *request)
+{
+    request->has_taken_effect = true;
+    request_leave_writes(request);
+    cache_note_write(&request->fs->cache, request->inode);
+    cache_drop_data(&request->fs->cache, request->inode);
+    return request_await_notices(request, false, finish_dropping_pages);
+}
+
 static int finish_write(struct request *request, int error)
 {
     struct writing *writing = (struct writing *)request;
@@ -99,6 +125,8 @@ static int finish_write(struct request *request, int error)
     }
     if (error && error != -EINTR)
         request->fs->write_refused_at = clock_now();
+    if (moved > 0 && leaves_stale_pages(writing))
+        return drop_stale_pages(request);
     /* The kernel does not continue a short write of a mapping's pages. */
     if (moved > 0 && (!error || !writing->from_mapping))
         acknowledge(writing, moved);
@@ -147,7 +175,8 @@ static void end_write(struct request *request, int error)
 
     buffer_release(writing->buffer);
     scatter_release(writing->pages.scatter);
-    request_leave_writes(request);
+    if (request->write_role != NOT_A_WRITE)
+        request_leave_writes(request);
     cache_note_write(&fs->cache, request->inode);
     /* No program is waiting for the result of a deferred write, or of a mapping's pages. */
     if (error && (writing->charge || writing->from_mapping))
@@ -216,7 +245,8 @@ void op_write(const struct call *call, struct handle *handle, const struct write
     if (write->from_mapping)
         request->caller.pid = 0;
     writing->may_defer = !writing->appends && !write->from_mapping &&
-                         !(write->flags & (O_DIRECT | O_DSYNC)) && fs_caches(fs);
+                         !(write->flags & (O_DIRECT | O_DSYNC)) && fs_caches(fs) &&
+                         !leaves_stale_pages(writing);
     if (!handle->is_direct || write->from_mapping)
         cache_tell_pages(request->inode);
     request_enter_writes(request);

@@ -153,6 +153,15 @@ def test_a_reader_that_follows_a_log_gets_what_is_appended(work):
     assert work.run(f"python3 -ISc {shlex.quote(FOLLOWER)}") == "3000\n"
 
 
+def test_such_a_reader_does_so_on_a_fuse_mount_too(vm):
+    """Here because the fault is one of kernels before 6.6, and this guest has one."""
+    assert vm.guest.run(f"""
+        top=$(mktemp -d); cd $top; mkdir export mount
+        ninepin-mount 'exec:ninepind --listen stdio --no-root-squash export' mount &>log </dev/null
+        (cd mount; python3 -ISc {shlex.quote(FOLLOWER)})
+        umount mount""") == "3000\n"
+
+
 def test_cache_never_shows_a_change_through_an_open_file(vm):
     work = vm.work("never")
     assert work.run(f"""
