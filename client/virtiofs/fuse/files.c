@@ -93,11 +93,13 @@ static int on_release(struct arguments *arguments)
 
 const struct opcode files_release = {on_release, .fixed_size = sizeof(struct fuse_release_in)};
 
-/* Only direct I/O for the kernel's own use can be larger, and that goes on after a short read. */
+/* A guest with pages of more than 4 KiB can ask for more than we read. Synchronous direct I/O,
+ * which has FUSE_READ_LOCKOWNER, goes on after a short count. Readahead would take that for the end
+ * of the file, but after an error falls back to single pages. */
 static int on_read(struct arguments *arguments)
 {
     const struct fuse_read_in *in = arguments->fixed;
-    size_t size = MIN(in->size, GUEST_LARGEST_IO);
+    size_t size = in->read_flags & FUSE_READ_LOCKOWNER ? MIN(in->size, GUEST_LARGEST_IO) : in->size;
 
     if (size > answer_room(arguments->token) || in->offset > INT64_MAX)
         return -EINVAL;

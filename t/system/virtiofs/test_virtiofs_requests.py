@@ -213,7 +213,9 @@ def test_a_batch_of_forgets(guest):
 def test_huge_sizes_and_offsets(guest):
     node, handle, _ = guest.open("file")
     assert guest.error("READ", node, handle, 0, 2**32 - 1, room=PAGE) == "EINVAL"
-    assert guest.call("READ", node, handle, 0, 2**32 - 1, room=MIB) == TEXT
+    assert guest.error("READ", node, handle, 0, 2 * MIB, room=MIB) == "EINVAL"
+    direct = struct.pack("<QQII16x", handle, 0, 2**32 - 1, 2)  # FUSE_READ_LOCKOWNER
+    assert guest.call("READ", node, arguments=direct, room=MIB) == TEXT
     assert guest.call("READ", node, handle, 0, 0) == b""
     assert guest.call("READ", node, handle, END - 1, PAGE, room=PAGE) == b""
     assert guest.error("READ", node, handle, END + 1, PAGE, room=PAGE) == "EINVAL"
