@@ -60,7 +60,10 @@ static int answer_open(struct opening *opening, const struct p9_message *first)
     handle->iounit = opening->iounit;
     handle->traits = opening->traits;
     /* If the file changes again, the page cache may yet make up zeros as far as the old size. */
-    if (cache_size_may_be_long(inode) && fs->kernel.can_map_direct)
+    bool would_read_zeros = cache_size_may_be_long(inode);
+    /* A guest's retry need not have looked the file up: it may have come through a bind mount. */
+    bool would_stop_early = fs->kernel.is_guest && cache_size_may_be_short(inode);
+    if ((would_read_zeros || would_stop_early) && fs->kernel.can_map_direct)
         handle->is_direct = true;
     if (first)
         readahead_keep_start(fs, handle, first->payload, opening->first_data);

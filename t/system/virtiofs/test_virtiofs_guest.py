@@ -137,6 +137,15 @@ def test_a_file_that_the_host_has_just_made_is_found_and_listed(vm, tag):
         "first\ntext\nfirst opened\nfirst listed opened\n"
 
 
+def test_an_open_through_a_bind_mount_of_one_file(vm, work):
+    # Linux 6.1 cannot be helped within its second.
+    pause = "sleep 1.1" if vm.guest.series == "6.1" else ":"
+    assert work.run(f"""
+        echo old >f; bound=$(mktemp); mount --bind f $bound; read -r _ <$bound
+        echo longer text >{on_host(work)}/f; {pause}; read -r line <$bound || :
+        umount $bound; echo $line""") == "longer text\n"
+
+
 FOLLOWER = """import os
 writer = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 reader, seen = os.open("log", os.O_RDONLY), b""
