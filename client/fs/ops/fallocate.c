@@ -26,6 +26,23 @@ static int finish_seek(struct request *request, int error)
     return DONE;
 }
 
+/* Answers as for a file without holes, whose size the steps have fetched. */
+static int finish_dense_seek(struct request *request, int error)
+{
+    const struct p9_tseek *seek = &((struct extent_request *)request)->step.seek;
+
+    if (error)
+        return error;
+    uint64_t size = steps_reply(request, P9_TGETATTR)->attributes.size;
+    if (size > INT64_MAX)
+        return -EIO;
+    if (seek->offset >= size)
+        return -ENXIO;
+    uint64_t offset = seek->whence == P9_SEEK_DATA ? seek->offset : size;
+    request_answer(request, &(struct answer){ANSWER_OFFSET, .offset = offset});
+    return DONE;
+}
+
 static int start_seek(struct request *request)
 {
     struct fid *fid = NULL;
@@ -42,6 +59,11 @@ static int start_seek(struct request *request)
         /* The kernel then sees no holes. The driver would turn this errno into another. */
         request_answer(request, &(struct answer){ANSWER_ERROR, .error = -ENOSYS});
         return DONE;
+    }
+    /* A guest cannot be made to write its dirty pages, so what is a hole here may be data there. */
+    if (request->fs->kernel.is_guest && handle_allows_dirty_pages(request->inode)) {
+        steps_add_getattr(request, fid);
+        return steps_send(request, finish_dense_seek);
     }
     steps_add(request, P9_TSEEK, fid)->seek = ((struct extent_request *)request)->step.seek;
     return steps_send(request, finish_seek);

@@ -101,6 +101,16 @@ os.link(str(file), "f", src_dir_fd=os.open("/proc/self/fd", os.O_RDONLY))'""")
     assert [path.read_text() for path in work.host.iterdir()] == ["text"]
 
 
+def test_pages_that_a_mapping_has_dirtied_are_no_hole(work):
+    assert work.run("""truncate -s 1M f hole; python3 -ISc 'import mmap, os
+file = os.open("f", os.O_RDWR)
+mapping = mmap.mmap(file, 0)
+mapping[:4] = b"text"
+print(os.lseek(file, 0, os.SEEK_DATA), os.lseek(file, 0, os.SEEK_HOLE) >= 4)
+print(os.lseek(os.open("hole", os.O_RDONLY), 0, os.SEEK_HOLE), flush=True)
+os.system("cp f /tmp/copy; head -c4 /tmp/copy")'""") == "0 True\n0\ntext"
+
+
 @pytest.mark.parametrize("tag", ["never", "always", "distant"])
 @pytest.mark.parametrize("workload", [workloads.git, workloads.verify])
 def test_workload_with_other_settings(vm, tag, workload):
