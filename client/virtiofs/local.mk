@@ -56,4 +56,5 @@ EXTRA_DIST += $(GUESTLESS_TESTS) t/support/guestless.py
 
 # With real kernels.
 TESTS += t/system/virtiofs/test_virtiofs_guest.py
-EXTRA_DIST += t/system/virtiofs/test_virtiofs_guest.py t/support/uml.py t/support/vm.py
+EXTRA_DIST += t/system/virtiofs/test_virtiofs_guest.py t/support/guest_locks.py \
+	t/support/uml.py t/support/vm.py

@@ -1,6 +1,7 @@
 """What real programs do on a share in a guest, checked there and on the host."""
 import os
 import pathlib
+import stat
 import tempfile
 
 from processes import program, run
@@ -88,6 +89,25 @@ def open_files_survive_renames_and_unlinks(work):
         echo new >&5; exec 5>&-; cat - b/g <&4""") == "old\nnew\n"
 
 
-# Those that need nothing but a Work, in which the guest's root may set owners.
-ALL = [tar_with_links_owners_and_xattrs, git, user_with_a_supplementary_group, verify,
-       open_files_survive_renames_and_unlinks]
+def overlayfs_with_its_upper_layer_on_the_share(work):
+    (work.host / "lower/d").mkdir(parents=True)
+    for name in ("kept", "changed", "removed", "moved", "d/hidden"):
+        (work.host / "lower" / name).write_text(f"{name}\n")
+    assert work.run("""
+        mkdir upper work both
+        mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work both
+        trap 'umount both' EXIT
+        (cd both; echo again >>changed; mv moved new; rm -r removed d; mkdir d
+         sleep 1.1  # so that the guest revalidates the dentries
+         ls -A d .; cat changed new)""") == \
+        ".:\nchanged\nd\nkept\nnew\n\nd:\nchanged\nagain\nmoved\n"
+    assert (work.host / "lower/changed").read_text() == "changed\n"
+    assert (work.host / "upper/changed").read_text() == "changed\nagain\n"
+    for name in ("removed", "moved"):
+        whiteout = (work.host / "upper" / name).lstat()
+        assert stat.S_ISCHR(whiteout.st_mode) and whiteout.st_rdev == 0
+
+
+# Those that work over both 9P and virtio-fs, where the guest's root may set owners.
+COMMON = [tar_with_links_owners_and_xattrs, git, user_with_a_supplementary_group, verify,
+          open_files_survive_renames_and_unlinks]

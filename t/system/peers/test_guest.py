@@ -52,7 +52,7 @@ def work(request, guest):
     return workloads.Work(guest, request.param, guest.top / "export", afterwards="sync")
 
 
-@pytest.mark.parametrize("workload", workloads.ALL)
+@pytest.mark.parametrize("workload", workloads.COMMON)
 def test_workload(work, workload):
     workload(work)
 

@@ -6,13 +6,13 @@ import os
 import re
 import shlex
 import signal
-import stat
 
 import pytest
 
 import qemu
 import uml
 import workloads
+from guest_locks import LOCKS, Locker, is_free
 from host_files import with_accounts
 from links import SlowLink
 from processes import BUILD, Server, program, run, tool, wait_for
@@ -53,6 +53,12 @@ def work(vm):
     return vm.work("auto")
 
 
+@pytest.fixture
+def file(work):
+    with open(work.host / "file", "w") as file:
+        yield file
+
+
 def on_host(work):
     """The same directory as a process of the host sees it, for a script in the guest."""
     return f"/host/{work.tag}/{work.host.name}"
@@ -66,26 +72,26 @@ def sqlite(work):
     workloads.sqlite(work, "wal")
 
 
-def overlayfs_with_its_upper_layer_on_the_share(work):
-    (work.host / "lower/d").mkdir(parents=True)
-    for name in ("kept", "changed", "removed", "moved", "d/hidden"):
-        (work.host / "lower" / name).write_text(f"{name}\n")
-    assert work.run("""
-        mkdir upper work both
-        mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work both
-        trap 'umount both' EXIT
-        (cd both; echo again >>changed; mv moved new; rm -r removed d; mkdir d
-         sleep 1.1  # so that the guest revalidates the dentries
-         ls -A d .; cat changed new)""") == \
-        ".:\nchanged\nd\nkept\nnew\n\nd:\nchanged\nagain\nmoved\n"
-    assert (work.host / "lower/changed").read_text() == "changed\n"
-    assert (work.host / "upper/changed").read_text() == "changed\nagain\n"
-    for name in ("removed", "moved"):
-        whiteout = (work.host / "upper" / name).lstat()
-        assert stat.S_ISCHR(whiteout.st_mode) and whiteout.st_rdev == 0
+WORKLOADS = [*workloads.COMMON, sqlite, workloads.overlayfs_with_its_upper_layer_on_the_share]
 
 
-WORKLOADS = [*workloads.ALL, sqlite, overlayfs_with_its_upper_layer_on_the_share]
+# This comes first: once a guest has run many programs, its next boot can stall for a minute
+# under emulation, even with no virtio-fs device.
+def test_a_reboot_frees_locks_and_drops_waits(vm, work, file):
+    contended = vm.work("auto")
+    with open(contended.host / "file", "w") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        assert Locker(contended, "lockf").said() == ["waiting"]
+        assert Locker(work, "flock").said() == ["granted"] and not is_free(file, "flock")
+        vm.guest.reset()
+        try:
+            wait_for(lambda: is_free(file, "flock"), "the lock to end, with nothing mounted")
+        finally:
+            vm.mount_all()
+    locker = Locker(contended, "lockf")
+    wait_for(lambda: "granted" in locker.said(), "the new guest to get the lock")
+    work.run(f"kill {locker.pid}")
+    workloads.verify(work)
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
@@ -112,7 +118,8 @@ os.system("cp f /tmp/copy; head -c4 /tmp/copy")'""") == "0 True\n0\ntext"
 
 
 @pytest.mark.parametrize("tag", ["never", "always", "distant"])
-@pytest.mark.parametrize("workload", [workloads.git, workloads.verify])
+@pytest.mark.parametrize("workload", [workloads.git, workloads.verify,
+                                      workloads.overlayfs_with_its_upper_layer_on_the_share])
 def test_workload_with_other_settings(vm, tag, workload):
     workload(vm.work(tag))
 
@@ -199,49 +206,6 @@ def test_cache_always_keeps_what_auto_gives_up_after_a_second(vm):
         {look}""").split() == ["4", "4", "9", "4"]
 
 
-LOCKS = {"flock": fcntl.flock, "lockf": fcntl.lockf}
-# Arguments: flock or lockf, and a file. It says what it is at, and holds the lock until killed.
-LOCKER = """import fcntl, signal, sys
-file = open(sys.argv[2], "r+")
-try:
-    getattr(fcntl, sys.argv[1])(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-except BlockingIOError:
-    print("waiting", flush=True)
-    getattr(fcntl, sys.argv[1])(file, fcntl.LOCK_EX)
-print("granted", flush=True)
-signal.pause()"""
-
-
-class Locker:
-    """A process of the guest that locks a file, and is waiting or has the lock on return."""
-
-    def __init__(self, work, kind):
-        self.report = work.guest.io / work.host.name
-        self.pid = work.run(f"""
-            report=/io/{work.host.name}; : >$report
-            python3 -ISc {shlex.quote(LOCKER)} {kind} file &>$report &
-            until [ -s $report ] && [[ $(</proc/$!/stat) == *') '[SD]* ]]; do sleep 0.1; done
-            echo $!""").strip()
-
-    def said(self):
-        return self.report.read_text().split()
-
-
-def is_free(file, kind):
-    try:
-        LOCKS[kind](file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    LOCKS[kind](file, fcntl.LOCK_UN)
-    return True
-
-
-@pytest.fixture
-def file(work):
-    with open(work.host / "file", "w") as file:
-        yield file
-
-
 @pytest.mark.parametrize("kind", LOCKS)
 def test_a_lock_of_the_guest_excludes_the_host(work, file, kind):
     locker = Locker(work, kind)
@@ -259,24 +223,6 @@ def test_a_lock_of_the_host_makes_the_guest_wait(work, file, kind):
     LOCKS[kind](file, fcntl.LOCK_UN)
     wait_for(lambda: locker.said() == ["waiting", "granted"], "the guest to get the lock")
     work.run(f"kill {locker.pid}")
-
-
-# This comes first, since a boot after a stop stalls for as long as the guest had run before it.
-def test_a_reboot_frees_locks_and_drops_waits(vm, work, file):
-    contended = vm.work("auto")
-    with open(contended.host / "file", "w") as held:
-        fcntl.lockf(held, fcntl.LOCK_EX)
-        assert Locker(contended, "lockf").said() == ["waiting"]
-        assert Locker(work, "flock").said() == ["granted"] and not is_free(file, "flock")
-        vm.guest.reset()
-        try:
-            wait_for(lambda: is_free(file, "flock"), "the lock to end, with nothing mounted")
-        finally:
-            vm.mount_all()
-    locker = Locker(contended, "lockf")
-    wait_for(lambda: "granted" in locker.said(), "the new guest to get the lock")
-    work.run(f"kill {locker.pid}")
-    workloads.verify(work)
 
 
 @pytest.mark.parametrize("granted", ["while stopped", "afterwards"])
