@@ -17,8 +17,10 @@
 #include <unistd.h>
 
 enum {
-    REQUEST_QUEUE = 1,      /* queue 0 is for FORGETs, which must not wait behind other requests */
-    ELEMENTS_PER_PASS = 64, /* from each queue, so that a busy guest does not starve the rest */
+    REQUEST_QUEUE = 1, /* queue 0 is for FORGETs, which must not wait behind other requests */
+    /* From each queue. A busy guest then does not starve the rest of the loop, and the server works
+     * on one batch while we decode the next. With 64, deep 4 KiB reads are 40% slower. */
+    ELEMENTS_PER_PASS = 16,
 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
