@@ -14,7 +14,7 @@ enum {
 };
 
 /* What Linux 6.1 offers in FUSE_INIT over virtio-fs. */
-#define DRIVER_INIT_FLAGS (~(uint32_t)(FUSE_FILE_OPS | FUSE_MAP_ALIGNMENT | FUSE_INIT_RESERVED))
+#define DRIVER_INIT_FLAGS ((uint32_t)INT32_MAX & ~(uint32_t)(FUSE_FILE_OPS | FUSE_MAP_ALIGNMENT))
 
 /* A slot's layout, before its pages. */
 struct driver_slot {
