@@ -1,8 +1,8 @@
 #include "client/cli/kmount.h"
 
 #include "client/cli/base/remote.h"
+#include "client/rpc/session.h"
 #include "common/base.h"
-#include "common/dial.h"
 #include "common/log.h"
 
 #include <errno.h>
@@ -12,7 +12,6 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#define DIAL_TIMEOUT (10 * SECOND)
 /* The kernel takes the last value of each option, so the user's follow these. */
 #define DEFAULTS "version=9p2000.L,msize=1048576,access=client,uname=root,cache=mmap,locktimeout=1"
 
@@ -177,15 +176,15 @@ int command_kmount(const struct arguments *arguments)
     const char *mount_point = arguments->operands[0];
     struct mount_request request;
     char data[DATA_SIZE];
-    const char *problem;
+    char problem[SESSION_PROBLEM_SIZE];
 
     if (!build_request(&request, arguments))
         return EXIT_USAGE;
     if (!check_mount_point(mount_point))
         return EXIT_FAILURE;
-    int fd = dial(address, DIAL_TIMEOUT, &problem);
+    int fd = session_dial(address, problem);
     if (fd < 0) {
-        log_line("cannot connect to %s: %s; %s", address->text, problem, dial_advice(address, fd));
+        log_line("cannot connect to %s: %s", address->text, problem);
         return EXIT_FAILURE;
     }
     snprintf(data, sizeof data, "trans=fd,rfdno=%d,wfdno=%d,%s", fd, fd, request.data);
