@@ -13,6 +13,7 @@ libverify_a_SOURCES = \
 	client/verify/config/job_finalize.c client/verify/config/job_finalize.h \
 	client/verify/config/job_option.c client/verify/config/job_option.h \
 	client/verify/config/jobfile.c client/verify/config/jobfile.h \
+	client/verify/config/option_table.c client/verify/config/option_table.h \
 	client/verify/config/rank.c client/verify/config/rank.h \
 	client/verify/engine/direction.h \
 	client/verify/engine/engine.c client/verify/engine/engine.h \

@@ -14,7 +14,7 @@
 #define DEFAULT_TIMEOUT (60 * SECOND)
 
 enum {
-    MAX_SPELLINGS = 256,
+    MAX_SPELLINGS = 512,
     NAME_SIZE = 32,
 };
 
@@ -29,6 +29,8 @@ enum flag {
     RANK_SHIFT,
     OUTPUT,
     OUTPUT_FORMAT,
+    STATUS_INTERVAL,
+    PLOT,
     MERGE,
     SHOW_HELP,
     SHOW_VERSION,
@@ -72,9 +74,10 @@ static void spell(struct spellings *spellings, const char *name, int has_arg, in
 
 static void spell_all(struct spellings *spellings)
 {
-    static const char *const names[] = {"server", "aname", "payload",    "timeout", "job",
-                                        "state",  "rank",  "rank_shift", "output",  "output_format",
-                                        "merge",  "help",  "version"};
+    static const char *const names[] = {
+        "server",          "aname", "payload",    "timeout", "job",
+        "state",           "rank",  "rank_shift", "output",  "output_format",
+        "status_interval", "plot",  "merge",      "help",    "version"};
     const char *name;
     bool needs_value;
 
@@ -142,6 +145,14 @@ static int take_flag(struct parser *parser, int flag, const char *value)
         if (command->format == COMMAND_JSON && strcasecmp(value, "json") != 0 &&
             strcasecmp(value, "json+") != 0)
             return REFUSE(&parser->problem, "--output-format %.80s: choose normal or json", value);
+        return 0;
+    case STATUS_INTERVAL:
+        if (units_parse_time(value, &command->status_interval) != 0)
+            return REFUSE(&parser->problem, "--status-interval %.80s: expected a time such as 5s",
+                          value);
+        return 0;
+    case PLOT:
+        command->plot_path = value;
         return 0;
     case MERGE:
         command->merge = true;

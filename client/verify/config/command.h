@@ -22,6 +22,8 @@ struct command {
     bool has_server;
     struct rank rank;
     const char *state_path, *output_path; /* either may be NULL */
+    const char *plot_path;                /* or NULL */
+    uint64_t status_interval;             /* in nanoseconds; 0 for none */
     enum command_format format;
     bool merge;
     char *const *operands;

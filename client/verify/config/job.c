@@ -11,5 +11,9 @@ struct job job_defaults(void)
                         .loops = 1,
                         .verify = 1,
                         .fallocate = 1,
-                        .do_verify = true};
+                        .do_verify = true,
+                        .batch_submit = 1,
+                        .batch_complete_min = 1,
+                        .invalidate = true,
+                        .logs.per_job = true};
 }

@@ -15,6 +15,7 @@
 enum {
     JOB_MAX_BLOCK = STAMP_MAX_INTERVAL,
     JOB_MAX_DEPTH = 32768,
+    JOB_MAX_OPTIONS = 160,
 };
 
 enum job_engine {
@@ -22,6 +23,19 @@ enum job_engine {
     JOB_LIBAIO,
     JOB_IO_URING,
     JOB_NULL,
+};
+
+enum job_workload {
+    JOB_BLOCKS,
+    JOB_FILES,
+    JOB_COHERENCE,
+};
+
+/* The flag with which files are opened. */
+enum job_sync {
+    JOB_SYNC_NONE,
+    JOB_SYNC_ALL,  /* O_SYNC */
+    JOB_SYNC_DATA, /* O_DSYNC */
 };
 
 /* The bits of job.rw. */
@@ -44,7 +58,23 @@ struct job_amount {
     bool percent;
 };
 
+struct job_range {
+    uint64_t least, most;
+};
+
+/* fio's logs over time. */
+struct job_logs {
+    /* How each file's name starts: NULL for no such log, and "" for the job's name. */
+    const char *bandwidth, *iops, *latency;
+    uint64_t window_ms; /* log_avg_msec; 0 for a line for each I/O */
+    bool maximum;       /* log_max_value */
+    bool offsets;       /* log_offset */
+    bool unix_epoch;
+    bool per_job;
+};
+
 struct job {
+    bool fio; /* --fio: fio's defaults and meanings hold where ours differ */
     const char *name;
     const char *directory;
     const char *filename; /* a list, in fio's syntax */
@@ -61,7 +91,20 @@ struct job {
     unsigned rw, engine, verify, tolerated, fallocate;
     bool time_based, direct, end_fsync, stonewall;
     bool do_verify, verify_only, dump, refill;
-    uint64_t given; /* private to job_option.c: a bit for each option that was set */
+
+    unsigned sync;                                                 /* enum job_sync */
+    uint64_t fdatasync;                                            /* in writes; 0 for never */
+    uint64_t batch_submit, batch_complete_min, batch_complete_max; /* iodepth_batch_* */
+    bool invalidate, readonly, unlink, refill_buffers, verify_fatal, state_sync;
+
+    struct job_range file_size;
+
+    unsigned workload; /* enum job_workload */
+    const char *peer;
+    struct job_logs logs;
+    bool group_reporting, new_group;
+
+    bool given[JOB_MAX_OPTIONS]; /* private to job_option.c: which options were set */
 };
 
 struct job job_defaults(void);

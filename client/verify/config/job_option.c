@@ -1,180 +1,17 @@
 #include "client/verify/config/job_option.h"
 
 #include "client/verify/base/units.h"
+#include "client/verify/config/option_table.h"
 #include "client/verify/format/pattern.h"
-#include "client/verify/format/stamp.h"
 #include "common/base.h"
 #include "common/value.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 enum {
     PAIR_SIZE = 64,
-};
-
-enum type {
-    TEXT,
-    PATTERN,
-    SWITCH,
-    WORD,
-    NUMBER,
-    TIME,
-    AMOUNT,
-    BLOCK,
-    BLOCKS,
-    RATE
-};
-
-struct word {
-    const char *text;
-    unsigned value;
-};
-
-static const struct word rw_words[] = {
-    {"write", JOB_WRITES},
-    {"read", JOB_READS},
-    {"randwrite", JOB_WRITES | JOB_RANDOM},
-    {"randread", JOB_READS | JOB_RANDOM},
-    {"rw", JOB_READS | JOB_WRITES},
-    {"readwrite", JOB_READS | JOB_WRITES},
-    {"randrw", JOB_READS | JOB_WRITES | JOB_RANDOM},
-    {NULL, 0},
-};
-static const struct word engine_words[] = {
-    {"psync", JOB_PSYNC},
-    {"libaio", JOB_LIBAIO},
-    {"io_uring", JOB_IO_URING},
-    {"null", JOB_NULL},
-    {NULL, 0},
-};
-static const struct word verify_words[] = {
-    {"crc32c", 1}, {"crc32c-intel", 1}, {"meta", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
-};
-static const struct word fallocate_words[] = {
-    {"native", 1}, {"keep", 1}, {"1", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
-};
-static const struct word error_words[] = {
-    {"none", 0},
-    {"read", JOB_READ_ERRORS},
-    {"write", JOB_WRITE_ERRORS},
-    {"io", JOB_READ_ERRORS | JOB_WRITE_ERRORS},
-    {"verify", JOB_BAD_DATA},
-    {"all", JOB_READ_ERRORS | JOB_WRITE_ERRORS | JOB_BAD_DATA},
-    {"0", 0},
-    {"1", JOB_READ_ERRORS | JOB_WRITE_ERRORS | JOB_BAD_DATA},
-    {NULL, 0},
-};
-
-#define FIELD(member) .field = offsetof(struct job, member)
-
-static const struct option {
-    const char *name;
-    enum type type;
-    size_t field;
-    uint64_t least, most;
-    const struct word *words;
-} options[] = {
-    {"name", TEXT, FIELD(name)},
-    {"filename", TEXT, FIELD(filename)},
-    {"directory", TEXT, FIELD(directory)},
-    {"rw", WORD, FIELD(rw), .words = rw_words},
-    {"rwmixread", NUMBER, FIELD(read_percent), 0, 100},
-    {"bs", BLOCK, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
-    {"bsrange", BLOCKS, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
-    {"size", AMOUNT, FIELD(size), 1, STAMP_MAX_EXTENT},
-    {"offset", AMOUNT, FIELD(offset), 0, STAMP_MAX_EXTENT},
-    {"ioengine", WORD, FIELD(engine), .words = engine_words},
-    {"iodepth", NUMBER, FIELD(depth), 1, JOB_MAX_DEPTH},
-    {"iodepth_low", NUMBER, FIELD(depth_low), 0, JOB_MAX_DEPTH},
-    {"numjobs", NUMBER, FIELD(clones), 1, 1024},
-    {"nrfiles", NUMBER, FIELD(files), 1, 16384},
-    {"loops", NUMBER, FIELD(loops), 1, UINT32_MAX},
-    {"runtime", TIME, FIELD(runtime)},
-    {"time_based", SWITCH, FIELD(time_based)},
-    {"stonewall", SWITCH, FIELD(stonewall)},
-    {"rate", RATE, FIELD(rate), 0, UINT64_MAX},
-    {"direct", SWITCH, FIELD(direct)},
-    {"fallocate", WORD, FIELD(fallocate), .words = fallocate_words},
-    {"fsync", NUMBER, FIELD(fsync), 0, UINT32_MAX},
-    {"end_fsync", SWITCH, FIELD(end_fsync)},
-    {"randseed", NUMBER, FIELD(seed), 0, UINT64_MAX},
-    {"do_verify", SWITCH, FIELD(do_verify)},
-    {"verify", WORD, FIELD(verify), .words = verify_words},
-    {"verify_only", SWITCH, FIELD(verify_only)},
-    {"verify_pattern", PATTERN, FIELD(pattern)},
-    {"verify_interval", NUMBER, FIELD(interval), STAMP_SECTOR, JOB_MAX_BLOCK},
-    {"verify_backlog", NUMBER, FIELD(backlog), 0, UINT64_MAX},
-    {"verify_dump", SWITCH, FIELD(dump)},
-    {"continue_on_error", WORD, FIELD(tolerated), .words = error_words},
-    {"refill", SWITCH, FIELD(refill)},
-};
-static_assert(ARRAY_LENGTH(options) <= 64, "job.given has a bit for each");
-
-static const struct {
-    const char *alias, *name;
-} aliases[] = {
-    {"readwrite", "rw"},
-    {"blocksize", "bs"},
-    {"blocksize_range", "bsrange"},
-    {"wait_for_previous", "stonewall"},
-};
-
-/* These tune fio's own reporting or threading, and change no I/O. The command line must know which
- * take a value, or it would take that for the file to write over. */
-static const struct {
-    const char *name;
-    bool needs_value;
-} ignored[] = {
-    {"thread", false},
-    {"group_reporting", false},
-    {"new_group", false},
-    {"description", true},
-    {"stats", false},
-    {"unified_rw_reporting", true},
-    {"bwavgtime", true},
-    {"iopsavgtime", true},
-    {"clat_percentiles", false},
-    {"lat_percentiles", false},
-    {"slat_percentiles", false},
-    {"percentile_list", true},
-    {"significant_figures", true},
-    {"unit_base", true},
-    {"disable_lat", false},
-    {"disable_clat", false},
-    {"disable_slat", false},
-    {"disable_bw", false},
-    {"disable_bw_measurement", false},
-    {"disk_util", false},
-    {"gtod_reduce", false},
-    {"gtod_cpu", true},
-    {"clocksource", true},
-    {"write_bw_log", true},
-    {"write_lat_log", true},
-    {"write_iops_log", true},
-    {"write_hist_log", true},
-    {"log_avg_msec", true},
-    {"log_hist_msec", true},
-    {"log_max_value", false},
-    {"log_offset", false},
-    {"log_unix_epoch", false},
-    {"per_job_logs", false},
-    {"cpus_allowed", true},
-    {"cpus_allowed_policy", true},
-    {"cpumask", true},
-    {"numa_cpu_nodes", true},
-    {"nice", true},
-    {"verify_async", true},
-    {"verify_async_cpus", true},
-    {"log_entries", true},
-    {"log_hist_coarseness", true},
-    {"log_compression", true},
-    {"log_compression_cpus", true},
-    {"log_store_compressed", false},
-    {"log_prio", false},
-    {"numa_mem_policy", true},
 };
 
 static bool same_name(const char *typed, const char *name)
@@ -186,46 +23,51 @@ static bool same_name(const char *typed, const char *name)
     return *typed == *name;
 }
 
-static const struct option *find_option(const char *name)
+static const struct option_row *find_option(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(aliases); i++) {
-        if (same_name(name, aliases[i].alias))
-            name = aliases[i].name;
+    for (size_t i = 0; i < option_alias_count; i++) {
+        if (same_name(name, option_aliases[i].alias))
+            name = option_aliases[i].name;
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
-        if (same_name(name, options[i].name))
-            return &options[i];
+    for (size_t i = 0; i < option_row_count; i++) {
+        if (same_name(name, option_rows[i].name))
+            return &option_rows[i];
     }
     return NULL;
 }
 
+static bool is_switch(const struct option_row *option)
+{
+    return option->type == OPTION_SWITCH || option->type == OPTION_NEGATION;
+}
+
 const char *job_option_name(size_t index, bool *needs_value)
 {
-    size_t known = ARRAY_LENGTH(options) + ARRAY_LENGTH(aliases);
+    size_t known = option_row_count + option_alias_count;
 
-    if (index >= known + ARRAY_LENGTH(ignored))
+    if (index >= known + option_ignored_count)
         return NULL;
     if (index >= known) {
-        *needs_value = ignored[index - known].needs_value;
-        return ignored[index - known].name;
+        *needs_value = option_ignored[index - known].needs_value;
+        return option_ignored[index - known].name;
     }
-    const char *name = index < ARRAY_LENGTH(options) ? options[index].name
-                                                     : aliases[index - ARRAY_LENGTH(options)].alias;
-    *needs_value = find_option(name)->type != SWITCH;
+    const char *name = index < option_row_count ? option_rows[index].name
+                                                : option_aliases[index - option_row_count].alias;
+    *needs_value = !is_switch(find_option(name));
     return name;
 }
 
 bool job_option_given(const struct job *job, const char *name)
 {
-    const struct option *option = find_option(name);
+    const struct option_row *option = find_option(name);
 
-    return option && job->given >> (option - options) & 1;
+    return option && job->given[option - option_rows];
 }
 
 bool job_option_is_ignored(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++) {
-        if (same_name(name, ignored[i].name))
+    for (size_t i = 0; i < option_ignored_count; i++) {
+        if (same_name(name, option_ignored[i].name))
             return true;
     }
     return false;
@@ -233,19 +75,19 @@ bool job_option_is_ignored(const char *name)
 
 const char *job_option_rw_name(const struct job *job)
 {
-    const struct word *word = rw_words;
+    const struct option_word *word = find_option("rw")->words;
 
     while (word->value != job->rw)
         word++;
     return word->text;
 }
 
-static int set_word(const struct option *option, const char *value, unsigned *field,
+static int set_word(const struct option_row *option, const char *value, unsigned *field,
                     struct problem *problem)
 {
     char choices[128] = "";
 
-    for (const struct word *word = option->words; word->text; word++) {
+    for (const struct option_word *word = option->words; word->text; word++) {
         if (strcasecmp(value, word->text) == 0) {
             *field = word->value;
             return 0;
@@ -256,7 +98,7 @@ static int set_word(const struct option *option, const char *value, unsigned *fi
     return REFUSE(problem, "%s=%.80s: choose from %s", option->name, value, choices);
 }
 
-static int set_number(const struct option *option, const char *value, uint64_t *field,
+static int set_number(const struct option_row *option, const char *value, uint64_t *field,
                       struct problem *problem)
 {
     int error = units_parse_size(value, field);
@@ -271,7 +113,7 @@ static int set_number(const struct option *option, const char *value, uint64_t *
 }
 
 /* Two numbers, or one that stands for both. An empty half is 0. */
-static int set_pair(const struct option *option, const char *value, const char *separators,
+static int set_pair(const struct option_row *option, const char *value, const char *separators,
                     uint64_t pair[2], struct problem *problem)
 {
     size_t cut = strcspn(value, separators);
@@ -289,7 +131,7 @@ static int set_pair(const struct option *option, const char *value, const char *
     return set_number(option, *second ? second : "0", &pair[1], problem);
 }
 
-static int set_blocks(struct job *job, const struct option *option, const char *value,
+static int set_blocks(struct job *job, const struct option_row *option, const char *value,
                       struct problem *problem)
 {
     uint64_t pair[2] = {0};
@@ -297,13 +139,23 @@ static int set_blocks(struct job *job, const struct option *option, const char *
     if (strpbrk(value, ",/"))
         return REFUSE(problem, "%s=%.80s: reads and writes share one size here; drop the list",
                       option->name, value);
-    int error = set_pair(option, value, option->type == BLOCKS ? "-:" : "", pair, problem);
+    int error = set_pair(option, value, option->type == OPTION_BLOCKS ? "-:" : "", pair, problem);
     job->block_min = MIN(pair[0], pair[1]);
     job->block_max = MAX(pair[0], pair[1]);
     return error;
 }
 
-static int set_amount(const struct option *option, const char *value, struct job_amount *field,
+static int set_range(const struct option_row *option, const char *value, struct job_range *field,
+                     struct problem *problem)
+{
+    uint64_t pair[2] = {0};
+    int error = set_pair(option, value, "-:", pair, problem);
+
+    *field = (struct job_range){MIN(pair[0], pair[1]), MAX(pair[0], pair[1])};
+    return error;
+}
+
+static int set_amount(const struct option_row *option, const char *value, struct job_amount *field,
                       struct problem *problem)
 {
     size_t digits = strspn(value, "0123456789");
@@ -318,32 +170,37 @@ static int set_amount(const struct option *option, const char *value, struct job
     return 0;
 }
 
-static int set_value(struct job *job, const struct option *option, const char *value,
+static int set_value(struct job *job, const struct option_row *option, const char *value,
                      struct problem *problem)
 {
     void *field = (char *)job + option->field;
 
     switch (option->type) {
-    case PATTERN:
-    case TEXT:
+    case OPTION_PATTERN:
+    case OPTION_PREFIX:
+    case OPTION_TEXT:
         *(const char **)field = value;
-        return option->type == PATTERN ? pattern_check(value, problem) : 0;
-    case SWITCH:
+        return option->type == OPTION_PATTERN ? pattern_check(value, problem) : 0;
+    case OPTION_SWITCH:
+    case OPTION_NEGATION:
         if (value_parse_switch(value, field) != 0)
             return REFUSE(problem, "%s=%.80s: choose 0 or 1", option->name, value);
+        *(bool *)field ^= option->type == OPTION_NEGATION;
         return 0;
-    case WORD:
+    case OPTION_WORD:
         return set_word(option, value, field, problem);
-    case NUMBER:
+    case OPTION_NUMBER:
         return set_number(option, value, field, problem);
-    case TIME:
+    case OPTION_TIME:
         if (units_parse_time(value, field) != 0)
             return REFUSE(problem, "%s: \"%.80s\" is not a time such as 30, 500ms, 10m or 2h",
                           option->name, value);
         return 0;
-    case AMOUNT:
+    case OPTION_AMOUNT:
         return set_amount(option, value, field, problem);
-    case RATE:
+    case OPTION_RANGE:
+        return set_range(option, value, field, problem);
+    case OPTION_RATE:
         return set_pair(option, value, ",", field, problem);
     default:
         return set_blocks(job, option, value, problem);
@@ -352,17 +209,17 @@ static int set_value(struct job *job, const struct option *option, const char *v
 
 int job_option_set(struct job *job, const char *name, const char *value, struct problem *problem)
 {
-    const struct option *option = find_option(name);
+    const struct option_row *option = find_option(name);
 
     if (job_option_is_ignored(name))
         return 0;
-    if (!option)
+    if (!option || option->unbuilt)
         return REFUSE(problem, "option \"%.80s\" is not supported; --help lists those that are",
                       name);
-    if (!value && option->type == SWITCH)
-        value = "1";
-    if (!value || !*value)
+    if (!value)
+        value = is_switch(option) ? "1" : "";
+    if (!*value && option->type != OPTION_PREFIX)
         return REFUSE(problem, "%s needs a value", option->name);
-    job->given |= UINT64_C(1) << (option - options);
+    job->given[option - option_rows] = true;
     return set_value(job, option, value, problem);
 }

@@ -1,0 +1,172 @@
+#include "client/verify/config/option_table.h"
+
+#include "common/base.h"
+
+#include <assert.h>
+
+static const struct option_word rw_words[] = {
+    {"write", JOB_WRITES},
+    {"read", JOB_READS},
+    {"randwrite", JOB_WRITES | JOB_RANDOM},
+    {"randread", JOB_READS | JOB_RANDOM},
+    {"rw", JOB_READS | JOB_WRITES},
+    {"readwrite", JOB_READS | JOB_WRITES},
+    {"randrw", JOB_READS | JOB_WRITES | JOB_RANDOM},
+    {NULL, 0},
+};
+static const struct option_word engine_words[] = {
+    {"psync", JOB_PSYNC},
+    {"libaio", JOB_LIBAIO},
+    {"io_uring", JOB_IO_URING},
+    {"null", JOB_NULL},
+    {NULL, 0},
+};
+static const struct option_word verify_words[] = {
+    {"crc32c", 1}, {"crc32c-intel", 1}, {"meta", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
+};
+static const struct option_word fallocate_words[] = {
+    {"native", 1}, {"keep", 1}, {"1", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
+};
+static const struct option_word error_words[] = {
+    {"none", 0},
+    {"read", JOB_READ_ERRORS},
+    {"write", JOB_WRITE_ERRORS},
+    {"io", JOB_READ_ERRORS | JOB_WRITE_ERRORS},
+    {"verify", JOB_BAD_DATA},
+    {"all", JOB_READ_ERRORS | JOB_WRITE_ERRORS | JOB_BAD_DATA},
+    {"0", 0},
+    {"1", JOB_READ_ERRORS | JOB_WRITE_ERRORS | JOB_BAD_DATA},
+    {NULL, 0},
+};
+static const struct option_word sync_words[] = {
+    {"none", JOB_SYNC_NONE}, {"sync", JOB_SYNC_ALL}, {"dsync", JOB_SYNC_DATA},
+    {"0", JOB_SYNC_NONE},    {"1", JOB_SYNC_ALL},    {NULL, 0},
+};
+static const struct option_word workload_words[] = {
+    {"blocks", JOB_BLOCKS},
+    {"files", JOB_FILES},
+    {"coherence", JOB_COHERENCE},
+    {NULL, 0},
+};
+
+#define FIELD(member) .field = offsetof(struct job, member)
+
+const struct option_row option_rows[] = {
+    {"name", OPTION_TEXT, FIELD(name)},
+    {"filename", OPTION_TEXT, FIELD(filename)},
+    {"directory", OPTION_TEXT, FIELD(directory)},
+    {"rw", OPTION_WORD, FIELD(rw), .words = rw_words},
+    {"rwmixread", OPTION_NUMBER, FIELD(read_percent), 0, 100},
+    {"bs", OPTION_BLOCK, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"bsrange", OPTION_BLOCKS, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"size", OPTION_AMOUNT, FIELD(size), 1, STAMP_MAX_EXTENT},
+    {"offset", OPTION_AMOUNT, FIELD(offset), 0, STAMP_MAX_EXTENT},
+    {"ioengine", OPTION_WORD, FIELD(engine), .words = engine_words},
+    {"iodepth", OPTION_NUMBER, FIELD(depth), 1, JOB_MAX_DEPTH},
+    {"iodepth_low", OPTION_NUMBER, FIELD(depth_low), 0, JOB_MAX_DEPTH},
+    {"numjobs", OPTION_NUMBER, FIELD(clones), 1, 1024},
+    {"nrfiles", OPTION_NUMBER, FIELD(files), 1, UINT32_MAX},
+    {"loops", OPTION_NUMBER, FIELD(loops), 1, UINT32_MAX},
+    {"runtime", OPTION_TIME, FIELD(runtime)},
+    {"time_based", OPTION_SWITCH, FIELD(time_based)},
+    {"stonewall", OPTION_SWITCH, FIELD(stonewall)},
+    {"rate", OPTION_RATE, FIELD(rate), 0, UINT64_MAX},
+    {"direct", OPTION_SWITCH, FIELD(direct)},
+    {"fallocate", OPTION_WORD, FIELD(fallocate), .words = fallocate_words},
+    {"fsync", OPTION_NUMBER, FIELD(fsync), 0, UINT32_MAX},
+    {"end_fsync", OPTION_SWITCH, FIELD(end_fsync)},
+    {"randseed", OPTION_NUMBER, FIELD(seed), 0, UINT64_MAX},
+    {"do_verify", OPTION_SWITCH, FIELD(do_verify)},
+    {"verify", OPTION_WORD, FIELD(verify), .words = verify_words},
+    {"verify_only", OPTION_SWITCH, FIELD(verify_only)},
+    {"verify_pattern", OPTION_PATTERN, FIELD(pattern)},
+    {"verify_interval", OPTION_NUMBER, FIELD(interval), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"verify_backlog", OPTION_NUMBER, FIELD(backlog), 0, UINT64_MAX},
+    {"verify_dump", OPTION_SWITCH, FIELD(dump)},
+    {"continue_on_error", OPTION_WORD, FIELD(tolerated), .words = error_words},
+    {"refill", OPTION_SWITCH, FIELD(refill)},
+
+    {"buffered", OPTION_NEGATION, FIELD(direct)},
+    {"sync", OPTION_WORD, FIELD(sync), .words = sync_words, .unbuilt = true},
+    {"fdatasync", OPTION_NUMBER, FIELD(fdatasync), 0, UINT32_MAX, .unbuilt = true},
+    {"invalidate", OPTION_SWITCH, FIELD(invalidate), .unbuilt = true},
+    {"readonly", OPTION_SWITCH, FIELD(readonly), .unbuilt = true},
+    {"unlink", OPTION_SWITCH, FIELD(unlink), .unbuilt = true},
+    {"refill_buffers", OPTION_SWITCH, FIELD(refill_buffers), .unbuilt = true},
+    {"verify_fatal", OPTION_SWITCH, FIELD(verify_fatal), .unbuilt = true},
+    {"state_sync", OPTION_SWITCH, FIELD(state_sync), .unbuilt = true},
+    {"iodepth_batch_submit", OPTION_NUMBER, FIELD(batch_submit), 0, INT32_MAX, .unbuilt = true},
+    {"iodepth_batch_complete_min", OPTION_NUMBER, FIELD(batch_complete_min), 0, INT32_MAX,
+     .unbuilt = true},
+    {"iodepth_batch_complete_max", OPTION_NUMBER, FIELD(batch_complete_max), 0, INT32_MAX,
+     .unbuilt = true},
+
+    {"filesize", OPTION_RANGE, FIELD(file_size), 0, STAMP_MAX_EXTENT},
+
+    {"workload", OPTION_WORD, FIELD(workload), .words = workload_words, .unbuilt = true},
+    {"peer", OPTION_TEXT, FIELD(peer), .unbuilt = true},
+    {"group_reporting", OPTION_SWITCH, FIELD(group_reporting)},
+    {"new_group", OPTION_SWITCH, FIELD(new_group)},
+    {"write_bw_log", OPTION_PREFIX, FIELD(logs.bandwidth)},
+    {"write_iops_log", OPTION_PREFIX, FIELD(logs.iops)},
+    {"write_lat_log", OPTION_PREFIX, FIELD(logs.latency)},
+    {"log_avg_msec", OPTION_NUMBER, FIELD(logs.window_ms), 0, UINT32_MAX},
+    {"log_max_value", OPTION_SWITCH, FIELD(logs.maximum)},
+    {"log_offset", OPTION_SWITCH, FIELD(logs.offsets)},
+    {"log_unix_epoch", OPTION_SWITCH, FIELD(logs.unix_epoch)},
+    {"per_job_logs", OPTION_SWITCH, FIELD(logs.per_job)},
+};
+static_assert(ARRAY_LENGTH(option_rows) <= JOB_MAX_OPTIONS, "job.given has a bit for each");
+
+const struct option_alias option_aliases[] = {
+    {"readwrite", "rw"},
+    {"blocksize", "bs"},
+    {"blocksize_range", "bsrange"},
+    {"wait_for_previous", "stonewall"},
+    {"iodepth_batch", "iodepth_batch_submit"},
+    {"iodepth_batch_complete", "iodepth_batch_complete_min"},
+};
+
+const struct option_ignored option_ignored[] = {
+    {"thread", false},
+    {"description", true},
+    {"stats", false},
+    {"unified_rw_reporting", true},
+    {"bwavgtime", true},
+    {"iopsavgtime", true},
+    {"clat_percentiles", false},
+    {"lat_percentiles", false},
+    {"slat_percentiles", false},
+    {"percentile_list", true},
+    {"significant_figures", true},
+    {"unit_base", true},
+    {"disable_lat", false},
+    {"disable_clat", false},
+    {"disable_slat", false},
+    {"disable_bw", false},
+    {"disable_bw_measurement", false},
+    {"disk_util", false},
+    {"gtod_reduce", false},
+    {"gtod_cpu", true},
+    {"clocksource", true},
+    {"write_hist_log", true},
+    {"log_hist_msec", true},
+    {"cpus_allowed", true},
+    {"cpus_allowed_policy", true},
+    {"cpumask", true},
+    {"numa_cpu_nodes", true},
+    {"nice", true},
+    {"verify_async", true},
+    {"verify_async_cpus", true},
+    {"log_entries", true},
+    {"log_hist_coarseness", true},
+    {"log_compression", true},
+    {"log_compression_cpus", true},
+    {"log_store_compressed", false},
+    {"log_prio", false},
+    {"numa_mem_policy", true},
+};
+
+const size_t option_row_count = ARRAY_LENGTH(option_rows);
+const size_t option_alias_count = ARRAY_LENGTH(option_aliases);
+const size_t option_ignored_count = ARRAY_LENGTH(option_ignored);
