@@ -29,6 +29,7 @@ libverify_a_SOURCES = \
 	client/verify/format/stamp.c client/verify/format/stamp.h \
 	client/verify/format/state.c client/verify/format/state.h \
 	client/verify/format/statefile.c client/verify/format/statefile.h \
+	client/verify/measure/stats.c client/verify/measure/stats.h \
 	client/verify/report/merge.c client/verify/report/merge.h \
 	client/verify/report/report.c client/verify/report/report.h \
 	client/verify/report/text.c client/verify/report/text.h \
@@ -36,7 +37,7 @@ libverify_a_SOURCES = \
 	client/verify/run/order.c client/verify/run/order.h \
 	client/verify/run/queue.c client/verify/run/queue.h \
 	client/verify/run/run.c client/verify/run/run.h \
-	client/verify/run/stats.c client/verify/run/stats.h \
+	client/verify/run/thread_group.c client/verify/run/thread_group.h \
 	client/verify/run/threads.c client/verify/run/threads.h \
 	client/verify/run/worker.h \
 	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \

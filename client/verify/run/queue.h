@@ -6,7 +6,7 @@
 
 #include "client/verify/check/target.h"
 #include "client/verify/engine/pool.h"
-#include "client/verify/run/stats.h"
+#include "client/verify/measure/stats.h"
 
 struct queue_block {
     struct target *target;

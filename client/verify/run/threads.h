@@ -1,6 +1,5 @@
-/* Runs workers side by side, a thread each. The calling thread, which must be the main one, takes
- * SIGINT and SIGTERM meanwhile and shows the progress on a terminal. The workers are borrowed until
- * all their threads have been joined. */
+/* Runs workers side by side, each on a thread of a thread group, and works out their progress. For
+ * the main thread. The workers are borrowed until all their threads have been joined. */
 #pragma once
 
 #include "client/verify/run/worker.h"

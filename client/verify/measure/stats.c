@@ -1,4 +1,4 @@
-#include "client/verify/run/stats.h"
+#include "client/verify/measure/stats.h"
 
 #include "common/base.h"
 #include "common/value.h"
