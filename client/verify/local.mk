@@ -5,6 +5,7 @@ libverify_a_SOURCES = \
 	client/verify/base/units.c client/verify/base/units.h \
 	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
 	client/verify/check/compare.c client/verify/check/compare.h \
+	client/verify/check/placement.c client/verify/check/placement.h \
 	client/verify/check/target.c client/verify/check/target.h \
 	client/verify/check/verifier.c client/verify/check/verifier.h \
 	client/verify/config/command.c client/verify/config/command.h \
@@ -20,7 +21,8 @@ libverify_a_SOURCES = \
 	client/verify/engine/engine_9p.c \
 	client/verify/engine/engine_aio.c \
 	client/verify/engine/engine_null.c \
-	client/verify/engine/engine_psync.c \
+	client/verify/engine/engine_posixaio.c \
+	client/verify/engine/engine_sync.c \
 	client/verify/engine/engine_uring.c \
 	client/verify/engine/local_file.c client/verify/engine/local_file.h \
 	client/verify/engine/pool.c client/verify/engine/pool.h \
@@ -34,15 +36,17 @@ libverify_a_SOURCES = \
 	client/verify/report/report.c client/verify/report/report.h \
 	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
+	client/verify/run/layout.c client/verify/run/layout.h \
 	client/verify/run/order.c client/verify/run/order.h \
 	client/verify/run/queue.c client/verify/run/queue.h \
+	client/verify/run/readback.c client/verify/run/readback.h \
 	client/verify/run/run.c client/verify/run/run.h \
 	client/verify/run/thread_group.c client/verify/run/thread_group.h \
 	client/verify/run/threads.c client/verify/run/threads.h \
 	client/verify/run/worker.h \
 	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \
 	client/verify/run/workload.c client/verify/run/workload.h
-VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm
+VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm -lrt
 
 bin_PROGRAMS += ninepin-verify
 ninepin_verify_SOURCES = client/verify/main.c
@@ -56,8 +60,9 @@ t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 VERIFY_TESTS = \
 	t/system/verify/test_verify_damage.py \
 	t/system/verify/test_verify_faults.py \
+	t/system/verify/test_verify_io.py \
 	t/system/verify/test_verify_jobs.py \
 	t/system/verify/test_verify_ranks.py
 TESTS += t/unit/verify $(VERIFY_TESTS)
-EXTRA_DIST += $(VERIFY_TESTS) t/support/verifier.py t/bench/verify.py \
+EXTRA_DIST += $(VERIFY_TESTS) t/support/disk.py t/support/verifier.py t/bench/verify.py \
 	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt

@@ -20,7 +20,7 @@ _ninepin() {
     case $previous in
     --payload) _ninepin_offer 'auto inline separate' "$current" ;;
     --rw) _ninepin_offer 'write read randwrite randread rw randrw' "$current" ;;
-    --ioengine) _ninepin_offer 'psync libaio io_uring null' "$current" ;;
+    --ioengine) _ninepin_offer 'psync sync pvsync pvsync2 libaio io_uring posixaio null' "$current" ;;
     --output-format) _ninepin_offer 'normal json' "$current" ;;
     --cache) _ninepin_offer 'auto never always' "$current" ;;
     --socket-group) mapfile -t COMPREPLY < <(compgen -g -- "$current") ;;

@@ -4,6 +4,7 @@ import struct
 
 from processes import program, run
 
+ENGINES = ["psync", "sync", "pvsync", "pvsync2", "libaio", "io_uring", "posixaio"]
 SECTOR = 512
 MASK32, MASK64 = (1 << 32) - 1, (1 << 64) - 1
 GOLDEN = 0x9e3779b97f4a7c15
@@ -43,6 +44,11 @@ def total(report, part, field):
 
 def checked(report):
     return total(report, "verify", "checked_bytes")
+
+
+def read_back(report):
+    """The bytes that mixed jobs read only to check them."""
+    return sum(job["verify"]["read_back"]["io_bytes"] for job in report["jobs"])
 
 
 def patch(path, offset, data):

@@ -24,6 +24,11 @@ struct target {
     bool numbered; /* the name has a number that this program added */
     struct engine_file file;
     bool open;
+    bool dirty;      /* written since its last sync */
+    bool shared;     /* another job of the stage works on the same bytes, or on later ones */
+    bool outreached; /* by such a job, whose range ends later */
+    bool extended;   /* layout_reserve has moved the end of the file to the end of the range */
+    bool removed;
 
     enum target_basis basis;
     /* Of the first interval. With TARGET_STAMPS, `run` is 0 until a stamp has been seen, and
@@ -49,19 +54,12 @@ struct target_expectation {
     enum compare_rule rule;
 };
 
-/* How many files each clone of the job has. */
-size_t target_count(const struct job *job);
-/* Each of these three returns 0, -ENOMEM, or -EINVAL with a problem. */
-int target_name(struct target *target, const struct job *job, unsigned clone, size_t index,
-                const struct rank *rank);
+/* Returns 0 or -ENOMEM. */
 int target_find_records(struct target *target, struct state *state);
-/* Sets the range from the job's options, the records and the open file's size. */
-int target_place(struct target *target, const struct job *job, unsigned clone,
-                 struct problem *problem);
 void target_free(struct target *target);
 
-/* The record for the place where the job starts in the open file; NULL if it has no records. */
-const struct state_record *target_first_record(const struct target *target, const struct job *job);
+/* The newest of its records that holds an offset, or NULL. */
+const struct state_record *target_record_at(const struct target *target, uint64_t offset);
 /* False if the interval at `offset` cannot be checked. */
 bool target_expects(const struct target *target, uint64_t offset,
                     struct target_expectation *expectation);

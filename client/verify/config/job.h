@@ -23,6 +23,24 @@ enum job_engine {
     JOB_LIBAIO,
     JOB_IO_URING,
     JOB_NULL,
+    JOB_SYNC,
+    JOB_PVSYNC,
+    JOB_PVSYNC2,
+    JOB_POSIXAIO,
+};
+
+enum job_verify {
+    JOB_VERIFY_NONE,
+    JOB_VERIFY_FULL,
+    JOB_VERIFY_NULL, /* read back, but compare nothing */
+};
+
+enum job_fallocate {
+    JOB_FALLOCATE_NONE,
+    JOB_FALLOCATE_NATIVE,
+    JOB_FALLOCATE_KEEP,
+    JOB_FALLOCATE_POSIX,
+    JOB_FALLOCATE_TRUNCATE,
 };
 
 enum job_workload {
@@ -95,7 +113,7 @@ struct job {
     unsigned sync;                                                 /* enum job_sync */
     uint64_t fdatasync;                                            /* in writes; 0 for never */
     uint64_t batch_submit, batch_complete_min, batch_complete_max; /* iodepth_batch_* */
-    bool invalidate, readonly, unlink, refill_buffers, verify_fatal, state_sync;
+    bool invalidate, readonly, unlink, refill_buffers, verify_fatal, state_sync, fsync_on_close;
 
     struct job_range file_size;
 
@@ -123,5 +141,5 @@ static inline bool job_reads_back(const struct job *job)
 /* Whether what the job reads is checked. */
 static inline bool job_checks(const struct job *job)
 {
-    return job->verify_only || (job->verify && (job->do_verify || job->backlog));
+    return job->verify_only || (job->verify == JOB_VERIFY_FULL && (job->do_verify || job->backlog));
 }

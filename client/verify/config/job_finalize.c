@@ -44,10 +44,14 @@ int job_finalize(struct job *job, struct problem *problem)
 {
     if (job->time_based && !job->runtime)
         return REFUSE(problem, "time_based needs a runtime");
-    if (!job->verify && (job->verify_only || job->backlog))
-        return REFUSE(problem, "verify=none leaves nothing for %s to do: drop one of them",
+    if (job->verify != JOB_VERIFY_FULL && (job->verify_only || job->backlog))
+        return REFUSE(problem, "verify=%s leaves nothing for %s to do: drop one of them",
+                      job->verify ? "null" : "none",
                       job->verify_only ? "verify_only" : "verify_backlog");
-    if (job->engine == JOB_NULL) {
+    if (job->readonly && (job_writes(job) || job->unlink))
+        return REFUSE(problem, "readonly forbids %s",
+                      job->unlink ? "unlink" : "writing: give --rw=read or --verify_only");
+    if (job->engine == JOB_NULL && job->verify != JOB_VERIFY_NULL) {
         job->do_verify &= job_option_given(job, "do_verify");
         if (job_checks(job))
             return REFUSE(problem, "the null engine keeps no data, so nothing would be checked: "

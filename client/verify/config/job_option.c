@@ -85,7 +85,7 @@ const char *job_option_rw_name(const struct job *job)
 static int set_word(const struct option_row *option, const char *value, unsigned *field,
                     struct problem *problem)
 {
-    char choices[128] = "";
+    char choices[256] = "";
 
     for (const struct option_word *word = option->words; word->text; word++) {
         if (strcasecmp(value, word->text) == 0) {

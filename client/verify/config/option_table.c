@@ -15,17 +15,25 @@ static const struct option_word rw_words[] = {
     {NULL, 0},
 };
 static const struct option_word engine_words[] = {
-    {"psync", JOB_PSYNC},
-    {"libaio", JOB_LIBAIO},
-    {"io_uring", JOB_IO_URING},
-    {"null", JOB_NULL},
-    {NULL, 0},
+    {"psync", JOB_PSYNC},     {"libaio", JOB_LIBAIO},     {"io_uring", JOB_IO_URING},
+    {"null", JOB_NULL},       {"sync", JOB_SYNC},         {"pvsync", JOB_PVSYNC},
+    {"pvsync2", JOB_PVSYNC2}, {"posixaio", JOB_POSIXAIO}, {NULL, 0},
 };
+/* Whichever checksum is named, every byte is compared. */
 static const struct option_word verify_words[] = {
-    {"crc32c", 1}, {"crc32c-intel", 1}, {"meta", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
+    {"crc32c", JOB_VERIFY_FULL},   {"meta", JOB_VERIFY_FULL},     {"md5", JOB_VERIFY_FULL},
+    {"crc64", JOB_VERIFY_FULL},    {"crc32", JOB_VERIFY_FULL},    {"crc32c-intel", JOB_VERIFY_FULL},
+    {"crc16", JOB_VERIFY_FULL},    {"crc7", JOB_VERIFY_FULL},     {"sha1", JOB_VERIFY_FULL},
+    {"sha256", JOB_VERIFY_FULL},   {"sha512", JOB_VERIFY_FULL},   {"sha3-224", JOB_VERIFY_FULL},
+    {"sha3-256", JOB_VERIFY_FULL}, {"sha3-384", JOB_VERIFY_FULL}, {"sha3-512", JOB_VERIFY_FULL},
+    {"xxhash", JOB_VERIFY_FULL},   {"pattern", JOB_VERIFY_FULL},  {"null", JOB_VERIFY_NULL},
+    {"none", JOB_VERIFY_NONE},     {"0", JOB_VERIFY_NONE},        {NULL, 0},
 };
 static const struct option_word fallocate_words[] = {
-    {"native", 1}, {"keep", 1}, {"1", 1}, {"none", 0}, {"0", 0}, {NULL, 0},
+    {"native", JOB_FALLOCATE_NATIVE}, {"keep", JOB_FALLOCATE_KEEP},
+    {"posix", JOB_FALLOCATE_POSIX},   {"truncate", JOB_FALLOCATE_TRUNCATE},
+    {"none", JOB_FALLOCATE_NONE},     {"1", JOB_FALLOCATE_NATIVE},
+    {"0", JOB_FALLOCATE_NONE},        {NULL, 0},
 };
 static const struct option_word error_words[] = {
     {"none", 0},
@@ -87,19 +95,18 @@ const struct option_row option_rows[] = {
     {"refill", OPTION_SWITCH, FIELD(refill)},
 
     {"buffered", OPTION_NEGATION, FIELD(direct)},
-    {"sync", OPTION_WORD, FIELD(sync), .words = sync_words, .unbuilt = true},
-    {"fdatasync", OPTION_NUMBER, FIELD(fdatasync), 0, UINT32_MAX, .unbuilt = true},
-    {"invalidate", OPTION_SWITCH, FIELD(invalidate), .unbuilt = true},
-    {"readonly", OPTION_SWITCH, FIELD(readonly), .unbuilt = true},
-    {"unlink", OPTION_SWITCH, FIELD(unlink), .unbuilt = true},
-    {"refill_buffers", OPTION_SWITCH, FIELD(refill_buffers), .unbuilt = true},
-    {"verify_fatal", OPTION_SWITCH, FIELD(verify_fatal), .unbuilt = true},
+    {"sync", OPTION_WORD, FIELD(sync), .words = sync_words},
+    {"fdatasync", OPTION_NUMBER, FIELD(fdatasync), 0, UINT32_MAX},
+    {"fsync_on_close", OPTION_SWITCH, FIELD(fsync_on_close)},
+    {"invalidate", OPTION_SWITCH, FIELD(invalidate)},
+    {"readonly", OPTION_SWITCH, FIELD(readonly)},
+    {"unlink", OPTION_SWITCH, FIELD(unlink)},
+    {"refill_buffers", OPTION_SWITCH, FIELD(refill_buffers)},
+    {"verify_fatal", OPTION_SWITCH, FIELD(verify_fatal)},
     {"state_sync", OPTION_SWITCH, FIELD(state_sync), .unbuilt = true},
-    {"iodepth_batch_submit", OPTION_NUMBER, FIELD(batch_submit), 0, INT32_MAX, .unbuilt = true},
-    {"iodepth_batch_complete_min", OPTION_NUMBER, FIELD(batch_complete_min), 0, INT32_MAX,
-     .unbuilt = true},
-    {"iodepth_batch_complete_max", OPTION_NUMBER, FIELD(batch_complete_max), 0, INT32_MAX,
-     .unbuilt = true},
+    {"iodepth_batch_submit", OPTION_NUMBER, FIELD(batch_submit), 0, INT32_MAX},
+    {"iodepth_batch_complete_min", OPTION_NUMBER, FIELD(batch_complete_min), 0, INT32_MAX},
+    {"iodepth_batch_complete_max", OPTION_NUMBER, FIELD(batch_complete_max), 0, INT32_MAX},
 
     {"filesize", OPTION_RANGE, FIELD(file_size), 0, STAMP_MAX_EXTENT},
 

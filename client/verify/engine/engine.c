@@ -3,6 +3,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 void *engine_allocate(size_t size, const struct engine_ops *ops, unsigned depth)
@@ -10,10 +11,26 @@ void *engine_allocate(size_t size, const struct engine_ops *ops, unsigned depth)
     struct engine *engine = calloc(1, size);
 
     if (engine)
-        *engine = (struct engine){.ops = ops, .depth = depth};
+        *engine = (struct engine){.ops = ops, .depth = depth, .most_polled = depth};
     else
         log_line("cannot start the %s engine: %s", ops->name, strerror(ENOMEM));
     return engine;
+}
+
+int engine_parent(const char *path, char parent[PATH_MAX])
+{
+    if (strlen(path) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    snprintf(parent, PATH_MAX, "%.*s", (int)(basename(path) - path), path);
+    return 0;
+}
+
+int engine_directory_result(int error)
+{
+    bool unsupported = error == -EINVAL || error == -EOPNOTSUPP || error == -ENOSYS ||
+                       error == -EBADF || error == -EISDIR;
+
+    return unsupported ? 0 : error;
 }
 
 void engine_complete(struct engine *engine, struct engine_io *io, int64_t result)

@@ -76,7 +76,7 @@ static int clunk(struct client *client, uint32_t fid)
 static int open_name(struct client *client, uint32_t *fid, const char *name, int flags,
                      struct p9_message *reply)
 {
-    uint32_t access = p9_open_flags_from_host(flags & O_ACCMODE);
+    uint32_t access = p9_open_flags_from_host(flags & (O_ACCMODE | O_SYNC | O_DSYNC));
     uint32_t existing;
     int error = walk_name(&client->session, *fid, name, &existing);
 
@@ -118,21 +118,24 @@ static int describe(struct client *client, uint32_t fid, uint32_t iounit, struct
     return 0;
 }
 
+static int walk_to_parent(struct client *client, const char *path, uint32_t *fid)
+{
+    char parent[PATH_MAX];
+    int error = engine_parent(path, parent);
+
+    return error ? error : walk_path(&client->session, parent, WALK_LITERAL, NULL, fid);
+}
+
 static int open_file(struct engine *engine, const char *path, int flags, struct engine_file *file)
 {
     struct client *client = client_of(engine);
-    const char *name = basename(path);
-    char directory[PATH_MAX];
     struct p9_message reply;
     uint32_t fid;
 
-    if (strlen(path) >= PATH_MAX)
-        return -ENAMETOOLONG;
-    snprintf(directory, sizeof directory, "%.*s", (int)(name - path), path);
-    int error = walk_path(&client->session, directory, WALK_LITERAL, NULL, &fid);
+    int error = walk_to_parent(client, path, &fid);
     if (error)
         return error;
-    error = open_name(client, &fid, name, flags, &reply);
+    error = open_name(client, &fid, basename(path), flags, &reply);
     if (!error)
         error = describe(client, fid, reply.opened.iounit, file);
     if (error)
@@ -145,14 +148,47 @@ static int close_file(struct engine *engine, const struct engine_file *file)
     return clunk(client_of(engine), (uint32_t)file->handle);
 }
 
-static int sync_file(struct engine *engine, const struct engine_file *file)
+static int sync_fid(struct client *client, uint32_t fid, bool data_only)
+{
+    client->syncing = true;
+    int error = call(
+        client, (struct p9_message){.type = P9_TFSYNC, .fid = fid, .datasync = data_only}, NULL);
+    client->syncing = false;
+    return error;
+}
+
+static int sync_file(struct engine *engine, const struct engine_file *file, bool data_only)
+{
+    return sync_fid(client_of(engine), (uint32_t)file->handle, data_only);
+}
+
+static int sync_directory(struct engine *engine, const char *path)
 {
     struct client *client = client_of(engine);
+    uint32_t fid, flags = p9_open_flags_from_host(O_RDONLY | O_DIRECTORY);
+    int error = walk_to_parent(client, path, &fid);
 
-    client->syncing = true;
-    int error =
-        call(client, (struct p9_message){.type = P9_TFSYNC, .fid = (uint32_t)file->handle}, NULL);
-    client->syncing = false;
+    if (error)
+        return error;
+    error =
+        call(client, (struct p9_message){.type = P9_TLOPEN, .fid = fid, .open_flags = flags}, NULL);
+    if (!error)
+        error = sync_fid(client, fid, false);
+    clunk(client, fid);
+    return engine_directory_result(error);
+}
+
+/* By Tremove, since diod has no Tunlinkat. It frees the fid even if it fails. */
+static int remove_file(struct engine *engine, const char *path)
+{
+    struct client *client = client_of(engine);
+    uint32_t fid;
+    int error = walk_path(&client->session, path, WALK_LITERAL, NULL, &fid);
+
+    if (error)
+        return error;
+    error = call(client, (struct p9_message){.type = P9_TREMOVE, .fid = fid}, NULL);
+    session_return_fid(&client->session, fid);
     return error;
 }
 
@@ -185,6 +221,11 @@ static void poll_server(struct engine *engine, bool wait)
     event_base_loop(client_of(engine)->base, EVLOOP_ONCE | (wait ? 0 : EVLOOP_NONBLOCK));
 }
 
+static void start(struct engine *engine)
+{
+    poll_server(engine, false);
+}
+
 static const char *failure(const struct engine *engine)
 {
     return rpc_failure(client_of(unconst(engine))->session.rpc);
@@ -212,7 +253,10 @@ struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                                           .open = open_file,
                                           .close = close_file,
                                           .sync = sync_file,
+                                          .sync_directory = sync_directory,
+                                          .remove = remove_file,
                                           .submit = submit,
+                                          .start = start,
                                           .poll = poll_server,
                                           .failure = failure,
                                           .destroy = destroy};

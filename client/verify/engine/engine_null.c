@@ -17,9 +17,15 @@ static int null_open(struct engine *engine, const char *path, int flags, struct 
     return 0;
 }
 
-static int null_succeed(struct engine *engine, const struct engine_file *file)
+static int null_close(struct engine *engine, const struct engine_file *file)
 {
     (void)engine, (void)file;
+    return 0;
+}
+
+static int null_sync(struct engine *engine, const struct engine_file *file, bool data_only)
+{
+    (void)engine, (void)file, (void)data_only;
     return 0;
 }
 
@@ -32,8 +38,8 @@ struct engine *engine_null_new(unsigned depth)
 {
     static const struct engine_ops ops = {"null",
                                           .open = null_open,
-                                          .close = null_succeed,
-                                          .sync = null_succeed,
+                                          .close = null_close,
+                                          .sync = null_sync,
                                           .submit = null_submit,
                                           .destroy = destroy};
 

@@ -32,11 +32,8 @@ static void submit(struct engine *engine, struct engine_io *io)
     io_uring_sqe_set_data(entry, io);
 }
 
-static void poll_ring(struct engine *engine, bool wait)
+static void enter(struct io_uring *ring, bool wait)
 {
-    struct io_uring *ring = ring_of(engine);
-    struct io_uring_cqe *completion;
-
     /* After a transient failure the entries stay in the ring, and engine_reap polls again. */
     int error = io_uring_submit_and_wait(ring, wait);
     if (error < 0 && error != -EINTR && error != -EAGAIN && error != -EBUSY) {
@@ -44,7 +41,21 @@ static void poll_ring(struct engine *engine, bool wait)
         log_line("io_uring failed: %s", strerror(-error));
         _Exit(EXIT_IO_ERROR);
     }
-    while (io_uring_peek_cqe(ring, &completion) == 0) {
+}
+
+static void start(struct engine *engine)
+{
+    enter(ring_of(engine), false);
+}
+
+static void poll_ring(struct engine *engine, bool wait)
+{
+    struct io_uring *ring = ring_of(engine);
+    struct io_uring_cqe *completion;
+
+    enter(ring, wait);
+    for (unsigned i = 0; i < engine->most_polled && io_uring_peek_cqe(ring, &completion) == 0;
+         i++) {
         engine_complete(engine, io_uring_cqe_get_data(completion), completion->res);
         io_uring_cqe_seen(ring, completion);
     }
@@ -58,8 +69,8 @@ static void destroy(struct engine *engine)
 
 struct engine *engine_uring_new(unsigned depth)
 {
-    static const struct engine_ops ops = {"io_uring", LOCAL_FILE_OPS, .submit = submit,
-                                          .poll = poll_ring, .destroy = destroy};
+    static const struct engine_ops ops = {"io_uring",     LOCAL_FILE_OPS,    .submit = submit,
+                                          .start = start, .poll = poll_ring, .destroy = destroy};
     struct uring_engine *uring = engine_allocate(sizeof *uring, &ops, depth);
 
     if (!uring)

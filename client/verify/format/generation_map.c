@@ -69,6 +69,13 @@ void generation_map_note_write(struct generation_map *map, struct interval_span 
         map->unsynced[map->unsynced_count++] = span;
 }
 
+void generation_map_note_synced_write(struct generation_map *map, struct interval_span span,
+                                      uint64_t generation)
+{
+    map->newest = MAX(map->newest, generation);
+    set(map, span, (uint16_t)(1 + generation % MODULUS));
+}
+
 void generation_map_note_failure(struct generation_map *map, struct interval_span span)
 {
     set(map, span, UNKNOWN);

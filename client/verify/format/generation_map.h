@@ -43,6 +43,9 @@ void generation_map_free(struct generation_map *map);
 
 void generation_map_note_write(struct generation_map *map, struct interval_span span,
                                uint64_t generation);
+/* For a write that was durable when it ended, as with O_DSYNC. */
+void generation_map_note_synced_write(struct generation_map *map, struct interval_span span,
+                                      uint64_t generation);
 void generation_map_note_failure(struct generation_map *map, struct interval_span span);
 /* The unsynced entries become synced or, after a failure, unknown: fsync(2) reports an error only
  * once, so a later success says nothing about them. */

@@ -47,6 +47,17 @@ struct state_record *state_add(struct state *state, const char *path, const char
     return record;
 }
 
+void state_forget(struct state *state, const char *path)
+{
+    for (struct state_record *record = TAILQ_FIRST(&state->records), *next; record; record = next) {
+        next = TAILQ_NEXT(record, link);
+        if (strcmp(record->path, path) == 0) {
+            TAILQ_REMOVE(&state->records, record, link);
+            free_record(record);
+        }
+    }
+}
+
 int state_append_range(struct state_record *record, struct state_range range)
 {
     struct state_range *last =

@@ -37,12 +37,19 @@ struct state {
     pthread_mutex_t lock;
 };
 
+static inline uint64_t state_record_end(const struct state_record *record)
+{
+    return record->stamp.offset + record->length;
+}
+
 void state_init(struct state *state);
 void state_free(struct state *state);
 
 /* Copies the strings. Returns NULL if out of memory. */
 struct state_record *state_add(struct state *state, const char *path, const char *pattern,
                                const struct stamp *stamp, uint64_t length);
+/* Frees the records of a path. */
+void state_forget(struct state *state, const char *path);
 /* Brings a record up to date with the generation map of its range. Returns 0 or -ENOMEM. */
 int state_update(struct state *state, struct state_record *record,
                  const struct generation_map *map);

@@ -123,10 +123,11 @@ static json_t *verify_to_json(struct path_finder *finder, const struct worker *w
                 unlisted += range->length;
         }
     }
-    return json_pack("{sb sI sI sI sb so}", "enabled", job_checks(&worker->job), "checked_bytes",
+    return json_pack("{sb sI sI sI sb so so}", "enabled", job_checks(&worker->job), "checked_bytes",
                      (json_int_t)worker->verifier.checked_bytes, "unchecked_bytes",
                      (json_int_t)worker->verifier.unchecked_bytes, "unlisted_bytes",
-                     (json_int_t)unlisted, "bad_memory", worker->bad_memory, "errors", errors);
+                     (json_int_t)unlisted, "bad_memory", worker->bad_memory, "errors", errors,
+                     "read_back", stats_to_json(&worker->read_back_stats));
 }
 
 /* Strings, as in fio. */

@@ -35,6 +35,12 @@ static void fail_io(struct worker *worker, const char *what, const struct target
     worker->reading_ended |= direction == DIRECTION_READ;
 }
 
+void completion_fail_write(struct worker *worker, const char *what, const struct target *target,
+                           int error)
+{
+    fail_io(worker, what, target, DIRECTION_WRITE, error);
+}
+
 static void fail_block(struct worker *worker, const struct queue_block *block, int error)
 {
     char what[96];
@@ -49,8 +55,12 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
     struct target *target = block->target;
     struct interval_span span = target_span(target, block->offset, block->length);
 
-    /* A write that was cut off is like one that was never synced: old or new, sector by sector. */
-    if (!error || error == -ENOTCONN) {
+    target->dirty |= !error;
+    if (!error && worker->job.sync) {
+        generation_map_note_synced_write(&target->generations, span, block->generation);
+    } else if (!error || error == -ENOTCONN) {
+        /* A write that was cut off is like one that was never synced: old or new, sector by
+         * sector. */
         generation_map_note_write(&target->generations, span, block->generation);
     } else {
         generation_map_note_failure(&target->generations, span);
@@ -62,10 +72,11 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
 
 static void end_workload_on_bad_data(struct worker *worker, const struct target *target)
 {
+    if (!bad_ranges_any(&target->bad_ranges) || (worker->job.tolerated & JOB_BAD_DATA))
+        return;
     /* A job that only reads is itself the check, and goes on to list all the damage. */
-    if (bad_ranges_any(&target->bad_ranges) && !(worker->job.tolerated & JOB_BAD_DATA) &&
-        job_writes(&worker->job))
-        worker->workload_ended = true;
+    worker->workload_ended |= job_writes(&worker->job);
+    worker->reading_ended |= worker->job.verify_fatal;
 }
 
 static void finish_read(struct worker *worker, const struct queue_block *block, const uint8_t *data,
@@ -153,20 +164,24 @@ static void confirm_pending_ranges(struct worker *worker)
     worker->has_pending_ranges = false;
 }
 
-void completion_sync(struct worker *worker)
+/* Adds the latency of each sync to `stats`, unless that is NULL. */
+static void sync_targets(struct worker *worker, bool data_only, struct stats *stats)
 {
     struct engine *engine = worker->queue.engine;
 
     queue_drain(&worker->queue);
-    worker->writes_since_sync = 0;
     for (size_t i = 0; i < worker->target_count && !worker->storage_lost; i++) {
         struct target *target = &worker->targets[i];
-        if (target->basis != TARGET_OWN_WRITES || target->generations.unsynced_count == 0)
+        if (!target->dirty)
             continue;
-        int error = engine->ops->sync(engine, &target->file);
+        target->dirty = false;
+        uint64_t started = clock_now();
+        int error = engine->ops->sync(engine, &target->file, data_only);
+        if (!error && stats)
+            stats_add(stats, 0, clock_now() - started);
         note_sync_result(worker, target, error);
         if (error)
-            fail_io(worker, "sync", target, DIRECTION_WRITE, error);
+            completion_fail_write(worker, "sync", target, error);
         worker->syncs += !error;
     }
     if (worker->has_pending_ranges)
@@ -176,6 +191,25 @@ void completion_sync(struct worker *worker)
     bool save = worker->context->state_path && clock_now() >= worker->next_save;
     if (save || worker->recorded_unsynced)
         completion_update_state(worker, save);
+}
+
+void completion_sync(struct worker *worker)
+{
+    worker->writes_since_fsync = worker->writes_since_fdatasync = 0;
+    sync_targets(worker, false, NULL);
+}
+
+void completion_count_write(struct worker *worker)
+{
+    bool full = ++worker->writes_since_fsync == worker->job.fsync;
+    bool data = ++worker->writes_since_fdatasync == worker->job.fdatasync;
+
+    if (full)
+        worker->writes_since_fsync = 0;
+    if (data)
+        worker->writes_since_fdatasync = 0;
+    if (full || data)
+        sync_targets(worker, !full, &worker->sync_stats);
 }
 
 void completion_close(struct worker *worker)

@@ -58,7 +58,9 @@ static void advance(struct queue *queue, struct queue_request *request, uint64_t
             error = -EIO;
     }
     uint64_t moved = request->block.length - io->range.length;
-    if (!error && queue->stats)
+    if (!error && queue->read_back_stats)
+        stats_add(queue->read_back_stats, moved, now - request->started);
+    else if (!error && queue->stats)
         stats_add(&queue->stats[io->direction], moved, now - request->started);
     queue->done(queue->context, &request->block, request->buffer->data, moved, error);
     pool_give_back(queue->pool, request->buffer);
@@ -71,6 +73,7 @@ static void reap(struct queue *queue, bool wait)
     uint64_t now = io ? clock_now() : 0;
 
     queue->unpolled_bytes = 0;
+    queue->unstarted = 0;
     for (struct engine_io *next; io; io = next) {
         next = io->next;
         advance(queue, CONTAINER_OF(io, struct queue_request, io), now);
@@ -106,13 +109,23 @@ static bool await_time(struct queue *queue, uint64_t due, uint64_t deadline)
     return true;
 }
 
+static bool is_time_to_poll(const struct queue *queue)
+{
+    /* Polling would start a batch before it is full. */
+    if (queue->batch && queue->unstarted > 0)
+        return false;
+    return queue->unpolled_bytes >= POLL_BYTES || queue->job->batch_complete_min == 0;
+}
+
 bool queue_await_room(struct queue *queue, enum direction direction, uint64_t deadline)
 {
     if (queue->in_flight == queue->engine->depth) {
+        unsigned depth = queue->engine->depth;
+        uint64_t least = MIN(MAX(queue->job->batch_complete_min, 1), depth);
         do
-            reap(queue, true);
-        while (queue->in_flight > MIN(queue->job->depth_low, queue->engine->depth - 1));
-    } else if (queue->unpolled_bytes >= POLL_BYTES) {
+            reap(queue, queue->job->batch_complete_min > 0);
+        while (queue->in_flight > MIN(queue->job->depth_low, depth - least));
+    } else if (is_time_to_poll(queue)) {
         reap(queue, false);
     }
     if (!queue->stats || !queue->job->rate[direction])
@@ -144,4 +157,8 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
     queue->unpolled_bytes += block->length;
     request->started = queue->now = clock_now();
     queue->engine->ops->submit(queue->engine, io);
+    if (queue->engine->ops->start && ++queue->unstarted == queue->batch) {
+        queue->engine->ops->start(queue->engine);
+        queue->unstarted = 0;
+    }
 }

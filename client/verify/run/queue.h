@@ -30,12 +30,15 @@ struct queue {
     queue_done_fn *done;
     void *context;
     struct stats *stats; /* for each direction; NULL for I/O that is neither counted nor paced */
+    struct stats *read_back_stats; /* unless NULL, I/O is counted here instead, and still paced */
+    uint64_t batch; /* start so many submissions at a time; 0 for when next polling */
 
     uint64_t now; /* as of the last submission */
 
     /* Private. */
     struct queue_request *requests, **idle;
     unsigned in_flight;
+    unsigned unstarted; /* submissions that the engine may still be holding back */
     uint64_t unpolled_bytes;
     uint64_t due[DIRECTIONS]; /* when the rate allows the next block */
 };

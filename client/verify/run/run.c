@@ -1,5 +1,6 @@
 #include "client/verify/run/run.h"
 
+#include "client/verify/check/placement.h"
 #include "client/verify/format/statefile.h"
 #include "client/verify/run/threads.h"
 #include "client/verify/run/worker_setup.h"
@@ -113,6 +114,20 @@ static int refuse_overlaps(struct target_cursor cursor)
         }
     }
     return EXIT_SUCCESS;
+}
+
+static void mark_shared(const struct target_cursor all)
+{
+    for (struct target_cursor cursor = all; next_target(&cursor);) {
+        struct target *target = cursor.target;
+        for (struct target_cursor others = all; next_target(&others);) {
+            const struct target *other = others.target;
+            if (other == target || !same_file(target, other))
+                continue;
+            target->shared |= target_end(other) > target->stamp.offset;
+            target->outreached |= target_end(other) > target_end(target);
+        }
+    }
 }
 
 /* Whether a reader's range goes beyond what another job is about to put into an empty file. */
@@ -279,6 +294,15 @@ static void conclude_stage(const struct target_cursor all)
     }
 }
 
+/* A later stage may make a file of the same name. */
+static void forget_removed(struct worker_context *context, struct target_cursor cursor)
+{
+    while (next_target(&cursor)) {
+        if (cursor.target->removed)
+            state_forget(&context->state, cursor.target->path);
+    }
+}
+
 static int run_stage(struct run *run, struct worker *first, struct worker *end)
 {
     struct target_cursor cursor = {.worker = first, .end = end};
@@ -296,12 +320,14 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
         status = start_records(&run->context, cursor);
     if (status)
         return status;
+    mark_shared(cursor);
     int error = threads_run(first, (size_t)(end - first));
     if (error) {
         log_line("cannot start a thread for each job: %s", strerror(-error));
         return EXIT_IO_ERROR;
     }
     conclude_stage(cursor);
+    forget_removed(&run->context, cursor);
     run->finished += (size_t)(end - first);
     return EXIT_SUCCESS;
 }

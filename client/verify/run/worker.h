@@ -41,7 +41,8 @@ struct worker {
     uint64_t pass, generation;
     uint64_t deadline;  /* by clock_now(): when the runtime is up */
     uint64_t next_save; /* the state file is not saved after a sync before this time */
-    uint64_t writes_since_sync;
+    uint64_t read_back_began;
+    uint64_t writes_since_fsync, writes_since_fdatasync;
     bool failures_unrecorded; /* a write or sync has failed since the last save */
     bool recorded_unsynced;   /* the records hold writes whose sync is still to come */
     bool has_pending_ranges;  /* some target has pending_ranges */
@@ -51,6 +52,8 @@ struct worker {
     bool storage_lost;        /* an I/O gave ENOTCONN */
 
     struct stats stats[DIRECTIONS];
+    struct stats sync_stats;      /* of the syncs that fsync and fdatasync ask for */
+    struct stats read_back_stats; /* of a mixed job, where reading back is no part of `stats` */
     uint64_t syncs, laid_out_bytes;
     uint64_t error_count;
     int first_error; /* a positive errno */
@@ -62,6 +65,17 @@ struct worker {
     double planned_bytes;
     _Atomic uint64_t moved_bytes;
 };
+
+static inline bool worker_may_read(const struct worker *worker)
+{
+    return !worker->reading_ended && !worker->context->interrupted;
+}
+
+static inline bool worker_may_work(const struct worker *worker)
+{
+    return !worker->workload_ended && worker_may_read(worker) &&
+           worker->queue.now < worker->deadline;
+}
 
 static inline bool worker_has_bad_ranges(const struct worker *worker)
 {

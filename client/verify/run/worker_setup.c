@@ -1,5 +1,6 @@
 #include "client/verify/run/worker_setup.h"
 
+#include "client/verify/check/placement.h"
 #include "client/verify/config/job_finalize.h"
 #include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
@@ -29,6 +30,14 @@ static struct engine *new_engine(struct worker *worker)
         return engine_uring_new(depth);
     case JOB_NULL:
         return engine_null_new(depth);
+    case JOB_POSIXAIO:
+        return engine_posixaio_new(depth);
+    case JOB_SYNC:
+        return engine_sync_new();
+    case JOB_PVSYNC:
+        return engine_pvsync_new();
+    case JOB_PVSYNC2:
+        return engine_pvsync2_new();
     default:
         return engine_psync_new();
     }
@@ -85,23 +94,24 @@ static int open_target(struct worker *worker, struct target *target)
 {
     const struct job *job = &worker->job;
     struct engine *engine = worker->queue.engine;
-    int direct = job->direct ? O_DIRECT : 0;
+    static const int sync_flags[] = {[JOB_SYNC_ALL] = O_SYNC, [JOB_SYNC_DATA] = O_DSYNC};
+    int modes = (job->direct ? O_DIRECT : 0) | sync_flags[job->sync];
     int flags = job_writes(job) ? O_RDWR | O_CREAT : O_RDONLY;
-    int error = engine->ops->open(engine, target->path, flags | direct, &target->file);
+    int error = engine->ops->open(engine, target->path, flags | modes, &target->file);
 
     /* As fio does, a job that reads makes its own file if there is none. */
-    if (error == -ENOENT && target->basis == TARGET_STAMPS && !job->verify_only &&
+    if (error == -ENOENT && target->basis == TARGET_STAMPS && !job->verify_only && !job->readonly &&
         job_option_given(job, "size")) {
         target->basis = TARGET_OWN_WRITES;
-        error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | direct, &target->file);
+        error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | modes, &target->file);
     }
     target->open = !error;
     /* A recorded file that no longer exists is not an I/O error: the check reports its data as
      * missing. */
     if (!error || (error == -ENOENT && target->record_count > 0 && job->verify_only))
         return EXIT_SUCCESS;
-    completion_fail(worker, error == -EINVAL && direct ? "use direct=1 on" : "open", target->path,
-                    error);
+    completion_fail(worker, error == -EINVAL && job->direct ? "use direct=1 on" : "open",
+                    target->path, error);
     return EXIT_IO_ERROR;
 }
 
@@ -178,6 +188,11 @@ static int start_queue(struct worker *worker)
 
     queue->pool = &worker->pool;
     queue->job = job;
+    if (job->fio || job_option_given(job, "iodepth_batch_submit"))
+        queue->batch = job->batch_submit ? job->batch_submit : job->depth;
+    if (job_option_given(job, "iodepth_batch_complete_max"))
+        queue->engine->most_polled =
+            (unsigned)MAX(1, MAX(job->batch_complete_min, job->batch_complete_max));
     queue->interrupted = &worker->context->interrupted;
     int error =
         pool_init(&worker->pool, &worker->pattern, queue->engine->depth, (size_t)job->block_max);
@@ -185,7 +200,7 @@ static int start_queue(struct worker *worker)
         error = queue_init(queue);
     if (error)
         return out_of_memory(worker, "its buffers: lower bs or iodepth");
-    worker->pool.refill = job->refill;
+    worker->pool.refill = job->refill || job->refill_buffers;
     worker->engine_name = queue->engine->ops->name;
     worker->depth = queue->engine->depth;
     estimate_bytes(worker);
@@ -211,6 +226,45 @@ int worker_prepare(struct worker *worker)
     for (size_t i = 0; i < count && !status; i++)
         status = prepare_target(worker, &worker->targets[i]);
     return status ? status : start_queue(worker);
+}
+
+static void audit_memory(struct worker *worker)
+{
+    bool pattern_corrupt = !pattern_is_intact(&worker->pattern);
+
+    pool_audit(&worker->pool);
+    worker->bad_memory = pattern_corrupt || worker->pool.corrupt_count > 0;
+    for (size_t i = 0; i < worker->target_count; i++)
+        verifier_blame_memory(&worker->targets[i], &worker->pool, pattern_corrupt);
+}
+
+/* Clones that share a file all remove it, so it may be gone already. */
+static void remove_files(struct worker *worker)
+{
+    struct engine *engine = worker->queue.engine;
+
+    for (size_t i = 0; i < worker->target_count && !worker->storage_lost; i++) {
+        struct target *target = &worker->targets[i];
+        if (target->file.is_device || !engine->ops->remove)
+            continue;
+        int error = engine->ops->remove(engine, target->path);
+        target->removed = !error;
+        if (error && error != -ENOENT)
+            completion_fail(worker, "remove", target->path, error);
+    }
+}
+
+void worker_finish(struct worker *worker)
+{
+    /* Save before closing, which may hang. */
+    completion_update_state(worker, true);
+    completion_close(worker);
+    if (worker->failures_unrecorded)
+        completion_update_state(worker, true);
+    audit_memory(worker);
+    if (worker->job.unlink)
+        remove_files(worker);
+    worker_release(worker);
 }
 
 void worker_release(struct worker *worker)

@@ -10,5 +10,5 @@
 /* Reserves space, and writes once whatever the job is going to read. All workers of a stage finish
  * this before any of them runs. */
 void workload_lay_out(struct worker *worker);
-/* Runs the passes and their checks, saves the state, and ends with worker_release. */
+/* Runs the passes and their checks, and ends with worker_finish. */
 void workload_run(struct worker *worker);

@@ -10,37 +10,10 @@ import subprocess
 import pytest
 import verifier
 import wire
-from liar import Liar
+from disk import BLOCK, SIZE, Disk
 from processes import run, wait_for
 from verifier import (checked, command, damage, errors, flip, patch, ranges, refusal, total,
                       verify)
-
-BLOCK, SIZE = 4096, 64 * 4096
-
-
-class Disk(Liar):
-    """Keeps what is written to its one file, "f". A write that gets an error leaves rubbish."""
-
-    def __init__(self, path, **lies):
-        self.data = bytearray()
-        super().__init__(path, {"f": self.data}, **lies)
-
-    def on_read(self, request):
-        return {"data": bytes(self.data[request.offset:request.offset + request.count])}
-
-    def on_write(self, request):
-        return {"count": self.store(request.offset, request.data)}
-
-    def store(self, offset, data):
-        self.data.extend(bytes(max(0, offset + len(data) - len(self.data))))
-        self.data[offset:offset + len(data)] = data
-        return len(data)
-
-    def count(self, kind):
-        return self.kinds().count(kind)
-
-    def verify(self, *words, **options):
-        return verify("--server", self.address, f"--size={SIZE}", *words, "f", **options)
 
 
 @pytest.fixture

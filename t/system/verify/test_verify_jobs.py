@@ -10,7 +10,7 @@ import pytest
 import verifier
 from processes import SOURCE, hand_over, run, tool
 from terminal import on_terminal
-from verifier import checked, command, damage, errors, flip, refusal, total, verify
+from verifier import checked, command, damage, errors, flip, read_back, refusal, total, verify
 
 KIB, MIB = 1 << 10, 1 << 20
 MODES = ["write", "randwrite", "rw", "randrw", "read", "randread"]
@@ -30,7 +30,8 @@ def clean_matrix(where, directory, prefix, seed):
                         f"--fsync={rng.choice([0, 40])}",
                         f"--verify_backlog={rng.choice([0, 1, 9])}", prefix + mode)
         assert errors(report) == [] and report["log"] == "" and len(report["jobs"]) == clones
-        assert checked(report) == total(report, "read", "io_bytes") >= clones * loops * 200 * KIB
+        assert checked(report) == total(report, "read", "io_bytes") + read_back(report) >= \
+            clones * loops * 200 * KIB
         assert total(report, "verify", "unchecked_bytes") == 0
         if "write" in mode:
             assert total(report, "write", "io_bytes") == clones * loops * 200 * KIB
@@ -39,7 +40,7 @@ def clean_matrix(where, directory, prefix, seed):
                 clones * 200 * KIB
 
 
-@pytest.mark.parametrize("engine", ["psync", "libaio", "io_uring"])
+@pytest.mark.parametrize("engine", verifier.ENGINES)
 def test_clean_runs_on_each_engine(scratch, engine):
     clean_matrix([f"--ioengine={engine}"], scratch, f"{scratch}/", engine)
 
@@ -257,7 +258,7 @@ def test_a_bad_job_file_is_named_with_its_line(scratch, text, cause):
     ("--bs=4k --verify_interval=8k f", "multiple of verify_interval"),
     ("--offset=512 f", "multiple of verify_interval"), ("--size=100 f", "less than one interval"),
     ("--size=99999999p f", "out of range"), ("--iodepth=0 f", "out of range"),
-    ("--runtime=soon f", "not a time"), ("--verify=md5 f", "choose from crc32c"),
+    ("--runtime=soon f", "not a time"), ("--verify=md6 f", "choose from crc32c"),
     ("--verify_pattern=0xfg f", "expected hex"), ("--verify_pattern=%o f", "%o"),
     ("--verify=none --verify_only f", "drop one"), ("--ioengine=null --do_verify=1", "no data"),
     ("--aname=x f", "needs --server"), ("--server=nowhere f", "HOST:PORT"),
