@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libverify.a
 libverify_a_SOURCES = \
+	client/verify/base/arithmetic.c client/verify/base/arithmetic.h \
 	client/verify/base/mix.h \
 	client/verify/base/problem.h \
 	client/verify/base/units.c client/verify/base/units.h \
@@ -12,10 +13,13 @@ libverify_a_SOURCES = \
 	client/verify/config/help.c client/verify/config/help.h \
 	client/verify/config/job.c client/verify/config/job.h \
 	client/verify/config/job_finalize.c client/verify/config/job_finalize.h \
+	client/verify/config/job_list.c client/verify/config/job_list.h \
 	client/verify/config/job_option.c client/verify/config/job_option.h \
 	client/verify/config/jobfile.c client/verify/config/jobfile.h \
 	client/verify/config/option_table.c client/verify/config/option_table.h \
 	client/verify/config/rank.c client/verify/config/rank.h \
+	client/verify/config/spelling.c client/verify/config/spelling.h \
+	client/verify/config/variables.c client/verify/config/variables.h \
 	client/verify/engine/direction.h \
 	client/verify/engine/engine.c client/verify/engine/engine.h \
 	client/verify/engine/engine_9p.c \
@@ -61,6 +65,7 @@ VERIFY_TESTS = \
 	t/system/verify/test_verify_damage.py \
 	t/system/verify/test_verify_faults.py \
 	t/system/verify/test_verify_io.py \
+	t/system/verify/test_verify_job_files.py \
 	t/system/verify/test_verify_jobs.py \
 	t/system/verify/test_verify_ranks.py
 TESTS += t/unit/verify $(VERIFY_TESTS)

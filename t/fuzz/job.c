@@ -25,9 +25,11 @@ static void check_placement(const struct job *job)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct jobfile file;
+    struct jobfile file = {0};
+    /* The size chooses the defaults, so that every sample is a plain job file. */
+    struct jobfile_rules rules = {size % 2 ? job_fio_defaults() : job_defaults()};
     struct problem problem = {0};
-    int error = jobfile_parse(&file, (const char *)data, size, &(struct job){0}, &problem);
+    int error = jobfile_parse(&file, (const char *)data, size, &rules, &problem);
 
     FUZZ_REQUIRE(error ? problem.text[0] != '\0' : file.count > 0);
     for (size_t i = 0; !error && i < file.count; i++) {

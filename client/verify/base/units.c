@@ -1,5 +1,6 @@
 #include "client/verify/base/units.h"
 
+#include "client/verify/base/arithmetic.h"
 #include "common/base.h"
 
 #include <ctype.h>
@@ -20,7 +21,7 @@ static int parse_integer(const char *text, uint64_t *number, const char **suffix
     return errno ? -ERANGE : 0;
 }
 
-int units_parse_size(const char *text, uint64_t *bytes)
+static int parse_plain_size(const char *text, uint64_t *bytes)
 {
     static const char prefixes[] = "kmgtp";
     const char *suffix;
@@ -38,6 +39,13 @@ int units_parse_size(const char *text, uint64_t *bytes)
         }
     }
     return !*suffix || strcasecmp(suffix, "b") == 0 ? 0 : -EINVAL;
+}
+
+int units_parse_size(const char *text, uint64_t *bytes)
+{
+    if (*text == '(')
+        return arithmetic_evaluate(text, parse_plain_size, bytes);
+    return parse_plain_size(text, bytes);
 }
 
 int units_parse_time(const char *text, uint64_t *nanoseconds)

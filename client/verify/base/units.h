@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+/* Also takes a sum in parentheses: see arithmetic.h. */
 int units_parse_size(const char *text, uint64_t *bytes);
 /* Seconds, unless a suffix says otherwise. */
 int units_parse_time(const char *text, uint64_t *nanoseconds);

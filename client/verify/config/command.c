@@ -2,21 +2,16 @@
 
 #include "client/verify/base/units.h"
 #include "client/verify/config/help.h"
-#include "client/verify/config/job_finalize.h"
+#include "client/verify/config/job_list.h"
 #include "client/verify/config/job_option.h"
+#include "client/verify/config/spelling.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"
 
-#include <getopt.h>
 #include <stdlib.h>
 
 #define DEFAULT_TIMEOUT (60 * SECOND)
-
-enum {
-    MAX_SPELLINGS = 512,
-    NAME_SIZE = 32,
-};
 
 enum flag {
     SERVER = 0x100,
@@ -31,62 +26,68 @@ enum flag {
     OUTPUT_FORMAT,
     STATUS_INTERVAL,
     PLOT,
+    SECTION,
+    IGNORED,
+    FIO,
+    PARSE_ONLY,
     MERGE,
     SHOW_HELP,
     SHOW_VERSION,
     JOB_OPTION, /* plus its index */
 };
 
-/* The option table for getopt_long, which has each name both with _ and with -. */
-struct spellings {
-    struct option options[MAX_SPELLINGS + 1];
-    char dashed[MAX_SPELLINGS][NAME_SIZE];
-    size_t count;
-};
-
-struct setting {
-    const char *name, *value;
+static const struct option flags[] = {
+    {"server", required_argument, NULL, SERVER},
+    {"aname", required_argument, NULL, ANAME},
+    {"payload", required_argument, NULL, PAYLOAD},
+    {"timeout", required_argument, NULL, TIMEOUT},
+    {"job", required_argument, NULL, JOB},
+    {"section", required_argument, NULL, SECTION},
+    {"state", required_argument, NULL, STATE},
+    {"rank", required_argument, NULL, RANK},
+    {"rank_shift", required_argument, NULL, RANK_SHIFT},
+    {"output", required_argument, NULL, OUTPUT},
+    {"output_format", required_argument, NULL, OUTPUT_FORMAT},
+    {"status_interval", required_argument, NULL, STATUS_INTERVAL},
+    {"plot", required_argument, NULL, PLOT},
+    {"fio", no_argument, NULL, FIO},
+    {"parse_only", no_argument, NULL, PARSE_ONLY},
+    {"merge", no_argument, NULL, MERGE},
+    {"help", no_argument, NULL, SHOW_HELP},
+    {"version", no_argument, NULL, SHOW_VERSION},
+    /* These tune fio's own progress line and memory. */
+    {"eta", required_argument, NULL, IGNORED},
+    {"eta_interval", required_argument, NULL, IGNORED},
+    {"eta_newline", required_argument, NULL, IGNORED},
+    {"alloc_size", required_argument, NULL, IGNORED},
+    {"max_jobs", required_argument, NULL, IGNORED},
 };
 
 struct parser {
     struct command *command;
-    struct setting *settings;
-    size_t setting_count;
-    struct job given; /* a job with only the options of the command line */
-    const char *job_path;
+    struct job_request request;
+    struct job given;         /* a job with only the options of the command line */
     const char *needs_server; /* an option that was given and needs --server */
     uint64_t rank_shift;
+    bool parse_only;
     struct problem problem;
 };
 
-static void spell(struct spellings *spellings, const char *name, int has_arg, int flag)
+static void spell_all(struct spellings *spellings, bool fio, char *const argv[])
 {
-    char *dashed = spellings->dashed[spellings->count];
-
-    spellings->options[spellings->count++] = (struct option){name, has_arg, NULL, flag};
-    if (!strchr(name, '_'))
-        return;
-    snprintf(dashed, NAME_SIZE, "%s", name);
-    for (char *at = dashed; (at = strchr(at, '_'));)
-        *at = '-';
-    spellings->options[spellings->count++] = (struct option){dashed, has_arg, NULL, flag};
-}
-
-static void spell_all(struct spellings *spellings)
-{
-    static const char *const names[] = {
-        "server",          "aname", "payload",    "timeout", "job",
-        "state",           "rank",  "rank_shift", "output",  "output_format",
-        "status_interval", "plot",  "merge",      "help",    "version"};
     const char *name;
     bool needs_value;
 
-    for (int flag = SERVER; flag < JOB_OPTION; flag++)
-        spell(spellings, names[flag - SERVER], flag < MERGE ? required_argument : no_argument,
-              flag);
+    for (size_t i = 0; i < ARRAY_LENGTH(flags); i++) {
+        /* fio's --timeout is the job option, another name for runtime. */
+        if (!fio || flags[i].val != TIMEOUT)
+            spelling_add(spellings, flags[i].name, flags[i].has_arg, flags[i].val);
+    }
     for (size_t i = 0; (name = job_option_name(i, &needs_value)); i++)
-        spell(spellings, name, needs_value ? required_argument : optional_argument,
-              JOB_OPTION + (int)i);
+        spelling_add(spellings, name, needs_value ? required_argument : optional_argument,
+                     JOB_OPTION + (int)i);
+    if (!fio)
+        spelling_add_abbreviations(spellings, argv);
 }
 
 static int take_server_flag(struct parser *parser, int flag, const char *value)
@@ -117,26 +118,11 @@ static int take_server_flag(struct parser *parser, int flag, const char *value)
     }
 }
 
-static int take_flag(struct parser *parser, int flag, const char *value)
+static int take_output_flag(struct parser *parser, int flag, const char *value)
 {
     struct command *command = parser->command;
 
     switch (flag) {
-    case JOB:
-        if (parser->job_path)
-            return REFUSE(&parser->problem, "--job takes one file, which may hold many jobs");
-        parser->job_path = value;
-        return 0;
-    case STATE:
-        command->state_path = value;
-        return 0;
-    case RANK:
-    case RANK_SHIFT:
-        command->rank.present |= flag == RANK;
-        if (value_parse_number(value, RANK_MAX,
-                               flag == RANK ? &command->rank.own : &parser->rank_shift))
-            return REFUSE(&parser->problem, "\"%.80s\" is not a rank: expected a number", value);
-        return 0;
     case OUTPUT:
         command->output_path = value;
         return 0;
@@ -151,9 +137,47 @@ static int take_flag(struct parser *parser, int flag, const char *value)
             return REFUSE(&parser->problem, "--status-interval %.80s: expected a time such as 5s",
                           value);
         return 0;
-    case PLOT:
+    default:
         command->plot_path = value;
         return 0;
+    }
+}
+
+static int take_flag(struct parser *parser, int flag, const char *value)
+{
+    struct command *command = parser->command;
+    struct job_request *request = &parser->request;
+
+    switch (flag) {
+    case JOB:
+        if (request->path_count > 0 && !request->fio)
+            return REFUSE(&parser->problem, "--job takes one file, which may hold many jobs");
+        request->paths[request->path_count++] = value;
+        return 0;
+    case SECTION:
+        request->sections[request->section_count++] = value;
+        return 0;
+    case PARSE_ONLY:
+        parser->parse_only = true;
+        return 0;
+    case FIO: /* has_fio_flag has seen it */
+    case IGNORED:
+        return 0;
+    case STATE:
+        command->state_path = value;
+        return 0;
+    case RANK:
+    case RANK_SHIFT:
+        command->rank.present |= flag == RANK;
+        if (value_parse_number(value, RANK_MAX,
+                               flag == RANK ? &command->rank.own : &parser->rank_shift))
+            return REFUSE(&parser->problem, "\"%.80s\" is not a rank: expected a number", value);
+        return 0;
+    case OUTPUT:
+    case OUTPUT_FORMAT:
+    case STATUS_INTERVAL:
+    case PLOT:
+        return take_output_flag(parser, flag, value);
     case MERGE:
         command->merge = true;
         return 0;
@@ -165,25 +189,47 @@ static int take_flag(struct parser *parser, int flag, const char *value)
 static int take_job_option(struct parser *parser, int flag, char *const argv[])
 {
     bool needs_value;
-    struct setting setting = {job_option_name((size_t)(flag - JOB_OPTION), &needs_value), optarg};
+    struct job_request *request = &parser->request;
+    struct job_setting setting = {job_option_name((size_t)(flag - JOB_OPTION), &needs_value),
+                                  optarg};
     const char *next = argv[optind];
 
-    if (strcmp(setting.name, "name") == 0 && job_option_given(&parser->given, "name"))
+    if (!request->fio && strcmp(setting.name, "name") == 0 &&
+        job_option_given(&parser->given, "name"))
         return REFUSE(&parser->problem, "a second --name starts no second job here: put the jobs "
-                                        "in a file, and use --job");
+                                        "in a file and use --job, or add --fio");
     /* "--direct 0" means what it says, and not a file named 0. */
     if (!setting.value && next && (strcmp(next, "0") == 0 || strcmp(next, "1") == 0))
         setting.value = argv[optind++];
-    parser->settings[parser->setting_count++] = setting;
+    request->settings[request->setting_count++] = setting;
     return job_option_set(&parser->given, setting.name, setting.value, &parser->problem);
+}
+
+/* It changes how the other words are read, so it is looked for first. */
+static bool has_fio_flag(char *const argv[])
+{
+    for (argv++; *argv && strcmp(*argv, "--") != 0; argv++) {
+        if (strcmp(*argv, "--fio") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* fio also takes long options with one dash, and vendors publish lines that rely on it. */
+static int next_flag(bool fio, int argc, char *argv[], const struct spellings *spellings)
+{
+    if (fio)
+        return getopt_long_only(argc, argv, ":", spellings->options, NULL);
+    return getopt_long(argc, argv, ":h", spellings->options, NULL);
 }
 
 static int read_flags(struct parser *parser, int argc, char *argv[])
 {
     struct spellings spellings = {0};
+    bool fio = parser->request.fio;
 
-    spell_all(&spellings);
-    for (int flag; (flag = getopt_long(argc, argv, ":h", spellings.options, NULL)) != -1;) {
+    spell_all(&spellings, fio, argv);
+    for (int flag; (flag = next_flag(fio, argc, argv, &spellings)) != -1;) {
         if (flag == SHOW_HELP || flag == 'h') {
             help_print();
             return EXIT_SUCCESS;
@@ -208,55 +254,19 @@ static int read_flags(struct parser *parser, int argc, char *argv[])
     return COMMAND_READY;
 }
 
-static int finalize_job(struct parser *parser, struct job *job)
-{
-    const struct command *command = parser->command;
-    struct problem *problem = &parser->problem;
-
-    for (size_t i = 0; i < parser->setting_count; i++)
-        job_option_set(job, parser->settings[i].name, parser->settings[i].value, problem);
-    job->operand = command->operands[0];
-    if (!parser->job_path && !job->operand && !job->filename && !job->directory &&
-        !job_option_given(job, "name") && job->engine != JOB_NULL)
-        return REFUSE(problem, "name a FILE to work on; see --help");
-    if (job->engine == JOB_NULL && (command->has_server || command->state_path))
-        return REFUSE(problem, "the null engine keeps no data, so %s has no use",
-                      command->has_server ? "--server" : "--state");
-    if (parser->rank_shift && job_writes(job))
-        return REFUSE(problem,
-                      "--rank_shift is for checking another rank's files: add --verify_only");
-    /* Without a sync, the state file would record nothing as durable, and a later check could find
-     * no loss. */
-    if (command->state_path && !job_option_given(job, "end_fsync"))
-        job->end_fsync = true;
-    return job_finalize(job, problem);
-}
-
-/* fio's operand is a job file, which must not be written over out of habit. */
-static bool names_job_file(const char *operand)
-{
-    const char *ending = operand ? strrchr(operand, '.') : NULL;
-
-    return ending && (strcasecmp(ending, ".fio") == 0 || strcasecmp(ending, ".job") == 0);
-}
-
 static int check_flags(struct parser *parser)
 {
     struct command *command = parser->command;
+    const struct job_request *request = &parser->request;
     struct rank *rank = &command->rank;
     struct problem *problem = &parser->problem;
 
-    if (command->merge && (parser->setting_count || parser->job_path || command->has_server ||
+    if (command->merge && (request->setting_count || request->path_count || command->has_server ||
                            command->state_path || !command->operand_count))
         return REFUSE(problem, "--merge takes the reports to join, and no job; see --help");
-    if (!command->merge && command->operand_count > 1)
+    if (!command->merge && !request->fio && command->operand_count > 1)
         return REFUSE(problem, "one FILE only, but \"%.200s\" is a second; see --help",
                       command->operands[1]);
-    if (!command->merge && names_job_file(command->operands[0]))
-        return REFUSE(
-            problem,
-            "%.200s looks like a job file: use --job to run it, or --filename to use it for data",
-            command->operands[0]);
     if (parser->needs_server && !command->has_server)
         return REFUSE(problem, "%s needs --server", parser->needs_server);
     if (parser->rank_shift && !rank->count)
@@ -269,50 +279,42 @@ static int check_flags(struct parser *parser)
 
 static int make_jobs(struct parser *parser)
 {
-    struct jobfile *file = &parser->command->jobs;
-    struct problem *problem = &parser->problem;
+    struct command *command = parser->command;
+    struct job_request *request = &parser->request;
 
-    if (parser->job_path) {
-        int error = jobfile_load(file, parser->job_path, &parser->given, problem);
-        if (error && problem->line)
-            log_line("%s:%u: %s", parser->job_path, problem->line, problem->text);
-        else if (error)
-            log_line("job file %s: %s", parser->job_path, problem->text);
-        if (error)
-            return EXIT_USAGE;
-    } else {
-        file->jobs = malloc(sizeof *file->jobs);
-        if (!file->jobs)
-            return EXIT_IO_ERROR;
-        file->jobs[file->count++] = job_defaults();
-    }
-    for (size_t i = 0; i < file->count; i++) {
-        if (finalize_job(parser, &file->jobs[i]) == 0)
-            continue;
-        if (parser->job_path)
-            log_line("%s: job %s: %s", parser->job_path, file->jobs[i].name, problem->text);
-        else
-            log_line("%s", problem->text);
+    for (size_t i = 0; request->fio && i < command->operand_count; i++)
+        request->paths[request->path_count++] = command->operands[i];
+    request->operand = request->fio ? NULL : command->operands[0];
+    request->has_server = command->has_server;
+    request->has_state = command->state_path != NULL;
+    request->shifts_rank = parser->rank_shift > 0;
+    if (job_list_make(&command->jobs, request) != 0)
         return EXIT_USAGE;
-    }
-    return COMMAND_READY;
+    return parser->parse_only ? EXIT_SUCCESS : COMMAND_READY;
 }
 
 int command_parse(struct command *command, int argc, char *argv[])
 {
-    struct parser parser = {command, .settings = calloc((size_t)argc, sizeof *parser.settings)};
+    struct parser parser = {command, .request.fio = has_fio_flag(argv)};
+    struct job_request *request = &parser.request;
+    int status = EXIT_IO_ERROR;
 
     *command = (struct command){.server = {{.aname = "", .plain = true}, DEFAULT_TIMEOUT},
                                 .rank = rank_from_environment()};
-    int status = parser.settings ? read_flags(&parser, argc, argv) : EXIT_IO_ERROR;
-    int error = status == COMMAND_READY ? check_flags(&parser) : 0;
-    if (error) {
+    request->settings = calloc((size_t)argc, sizeof *request->settings);
+    request->paths = calloc((size_t)argc, sizeof *request->paths);
+    request->sections = calloc((size_t)argc, sizeof *request->sections);
+    if (request->settings && request->paths && request->sections)
+        status = read_flags(&parser, argc, argv);
+    if (status == COMMAND_READY && check_flags(&parser) != 0) {
         log_line("%s", parser.problem.text);
         status = EXIT_USAGE;
     }
     if (status == COMMAND_READY && !command->merge)
         status = make_jobs(&parser);
-    free(parser.settings);
+    free(request->settings);
+    free(request->paths);
+    free(request->sections);
     return status;
 }
 

@@ -17,3 +17,13 @@ struct job job_defaults(void)
                         .invalidate = true,
                         .logs.per_job = true};
 }
+
+struct job job_fio_defaults(void)
+{
+    struct job job = job_defaults();
+
+    job.fio = true;
+    job.rw = JOB_READS;
+    job.verify = 0;
+    return job;
+}

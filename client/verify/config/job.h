@@ -92,8 +92,10 @@ struct job_logs {
 };
 
 struct job {
-    bool fio; /* --fio: fio's defaults and meanings hold where ours differ */
+    bool fio;       /* --fio: fio's defaults and meanings hold where ours differ */
+    bool has_state; /* --state was given */
     const char *name;
+    const char *section; /* of the job file that it is from, or NULL */
     const char *directory;
     const char *filename; /* a list, in fio's syntax */
     const char *operand;  /* one name, taken as it is; wins over filename */
@@ -126,6 +128,7 @@ struct job {
 };
 
 struct job job_defaults(void);
+struct job job_fio_defaults(void);
 
 static inline bool job_writes(const struct job *job)
 {

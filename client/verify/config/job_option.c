@@ -64,6 +64,11 @@ bool job_option_given(const struct job *job, const char *name)
     return option && job->given[option - option_rows];
 }
 
+bool job_option_exists(const char *name)
+{
+    return find_option(name) != NULL;
+}
+
 bool job_option_is_ignored(const char *name)
 {
     for (size_t i = 0; i < option_ignored_count; i++) {

@@ -10,6 +10,7 @@
 int job_option_set(struct job *job, const char *name, const char *value, struct problem *problem);
 /* Whether job_option_set has set this option, so that the job does not just have its default. */
 bool job_option_given(const struct job *job, const char *name);
+bool job_option_exists(const char *name);
 /* Whether an option is one of fio's that is accepted but has no effect here. */
 bool job_option_is_ignored(const char *name);
 /* Every name that job_option_set takes, by index; NULL past the last. */

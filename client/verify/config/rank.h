@@ -16,6 +16,7 @@ struct rank {
     uint64_t files; /* the rank whose files this process works on */
 };
 
+/* The rank that the innermost launcher gave. A batch script has none. */
 struct rank rank_from_environment(void);
 
 /* `path`, with ".rankN" if there are ranks. The caller frees it. NULL if out of memory. */

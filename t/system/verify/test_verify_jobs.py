@@ -238,7 +238,7 @@ def test_every_check_reads_from_the_storage(cleanup):
     (b"[a]\r\n\r\nzonemode=zbd", 'jobs:3: option "zonemode" is not supported'),
     (b"size=1m\n[a]", "jobs:1: \"size=1m\" comes before"), (b"[a\n", "jobs:1: a section's name"),
     (b"[a]\nsize", "jobs:2: size needs a value"), (b"[a]\nsize=1.5g", "not one whole number"),
-    (b"[a]\ndirectory=${HOME}", "variables"), (b'[a]\nfilename="f"', "without quotes"),
+    (b"[a]\ndirectory=$HOME", "variables"), (b'[a]\nfilename="f"', "without quotes"),
     (b"[global]\nsize=1m", "holds no job"), ("[a]".encode("utf-16"), "UTF-8"),
     (b"[a]\n" * 1025, "more than 1024"), (b"\n" * (MIB + 1), "1 MiB"),
     (b"[a]\ntime_based", "job a: time_based needs a runtime"),

@@ -1,6 +1,7 @@
 """ninepin-verify under a launcher, and the joining of reports."""
 import json
 import os
+import shutil
 
 import pytest
 from processes import run, tool
@@ -38,13 +39,40 @@ def test_ranks_write_their_own_files_and_check_each_others(root, scratch):
 def test_other_launchers(scratch, rank, count):
     def launch(number, *words, **options):
         return verify("--size=8k", *words, "f", cwd=scratch,
-                      env={**os.environ, rank: str(number), count: "2"}, **options)
+                      env={**os.environ, rank: str(number), count: "2", "SLURM_STEP_ID": "0"},
+                      **options)
     launch(0), launch(1)
     assert checked(verify("--verify_only", "--rank=1", "f", cwd=scratch)) == 8192
     (scratch / "f.rank0").write_bytes((scratch / "f.rank1").read_bytes())
     [error] = errors(launch(1, "--verify_only", "--rank_shift=1", status=1))
     assert (error["file"], error["kind"], error["meant_file"]) == \
         ("f.rank0", "misplaced", "f.rank1")
+
+
+SRUN = ["SLURM_PROCID=1", "SLURM_NTASKS=2", "SLURM_STEP_ID=0"]
+HYDRA = ["PMI_RANK=2", "PMI_SIZE=4"]
+OPEN_MPI = ["OMPI_COMM_WORLD_RANK=3", "OMPI_COMM_WORLD_SIZE=8", "PMIX_RANK=3"]
+SBATCH = ["SLURM_PROCID=0", "SLURM_NTASKS=8", "SLURM_JOB_ID=7"]
+
+
+@pytest.mark.parametrize("launches, name", [
+    ([SBATCH], "f"), ([[*SBATCH, "SLURM_STEP_ID=4294967290"]], "f"), ([SBATCH, SRUN], "f.rank1"),
+    ([SBATCH, HYDRA], "f.rank2"), ([SRUN + HYDRA, OPEN_MPI], "f.rank3"),
+    ([OPEN_MPI, HYDRA], "f.rank2"), ([HYDRA, OPEN_MPI, []], "f.rank3"), ([HYDRA, SRUN], "f.rank1"),
+    ([HYDRA, SBATCH], "f")],
+    ids=["sbatch", "salloc", "srun", "mpirun in sbatch", "Open MPI in srun", "Hydra in Open MPI",
+         "script in Open MPI in Hydra", "srun in Hydra", "sbatch from Hydra"])
+def test_the_rank_is_that_of_the_innermost_real_launch(scratch, launches, name):
+    """Each launcher is a shell that adds its variables and stays as the parent. For Slurm it has
+    the name of Slurm's own."""
+    shutil.copy("/bin/sh", scratch / "slurmstepd")
+    (scratch / "data").mkdir()
+    words = []
+    for variables in launches:
+        shell = scratch / "slurmstepd" if "SLURM" in "".join(variables) else "sh"
+        words += [shell, "-c", 'env "$@"; exit $?', "launcher", *variables]
+    run(*words, *command("--size=4k", "f"), cwd=scratch / "data")
+    assert os.listdir(scratch / "data") == [name]
 
 
 def test_percentiles_come_from_the_merged_histograms(scratch):
