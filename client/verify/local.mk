@@ -32,6 +32,7 @@ libverify_a_SOURCES = \
 	client/verify/engine/pool.c client/verify/engine/pool.h \
 	client/verify/format/generation_map.c client/verify/format/generation_map.h \
 	client/verify/format/pattern.c client/verify/format/pattern.h \
+	client/verify/format/sealed_file.c client/verify/format/sealed_file.h \
 	client/verify/format/stamp.c client/verify/format/stamp.h \
 	client/verify/format/state.c client/verify/format/state.h \
 	client/verify/format/statefile.c client/verify/format/statefile.h \

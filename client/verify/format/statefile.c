@@ -1,6 +1,7 @@
 #include "client/verify/format/statefile.h"
 
 #include "client/verify/format/pattern.h"
+#include "client/verify/format/sealed_file.h"
 #include "common/base.h"
 #include "common/value.h"
 
@@ -15,11 +16,6 @@
 
 #define MAGIC "ninepin-verify state "
 #define HEADER MAGIC "1\n"
-#define TRAILER "end %08" PRIx32 "\n"
-
-enum {
-    TRAILER_SIZE = 13
-};
 
 /* Writes a space, a % and any byte that is not printable ASCII as %XX. */
 static void print_word(FILE *output, const char *text)
@@ -55,46 +51,6 @@ static void print_record(FILE *output, const struct state_record *record)
     }
 }
 
-static int write_durably(const char *path, const char *text, size_t length)
-{
-    if (unlink(path) != 0 && errno != ENOENT)
-        return -errno;
-    FILE *output = fopen(path, "wxe");
-    if (!output)
-        return -errno;
-    fwrite(text, 1, length, output);
-    fprintf(output, TRAILER, stamp_crc(text, length));
-    int error = fflush(output) != 0 || ferror(output) ? -errno : 0;
-    if (!error)
-        error = fsync(fileno(output)) != 0 ? -errno : 0;
-    if (fclose(output) != 0 && !error)
-        error = -errno;
-    return error;
-}
-
-static int replace(const char *path, const char *text, size_t length)
-{
-    char other[PATH_MAX];
-
-    if ((size_t)snprintf(other, sizeof other, "%s.new", path) >= sizeof other)
-        return -ENAMETOOLONG;
-    int error = write_durably(other, text, length);
-    if (!error)
-        error = rename(other, path) != 0 ? -errno : 0;
-    if (error) {
-        unlink(other);
-        return error;
-    }
-    snprintf(other, sizeof other, "%.*s.", (int)(basename(path) - path), path);
-    int directory = open(other, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return -errno;
-    /* EINVAL: this file system cannot sync a directory. */
-    error = fsync(directory) != 0 && errno != EINVAL ? -errno : 0;
-    close(directory);
-    return error;
-}
-
 int statefile_save(struct state *state, const char *path)
 {
     const struct state_record *record;
@@ -109,7 +65,7 @@ int statefile_save(struct state *state, const char *path)
     TAILQ_FOREACH (record, &state->records, link)
         print_record(output, record);
     bool failed = ferror(output);
-    int error = fclose(output) != 0 || failed ? -ENOMEM : replace(path, text, length);
+    int error = fclose(output) != 0 || failed ? -ENOMEM : sealed_file_replace(path, text, length);
     pthread_mutex_unlock(&state->lock);
     free(text);
     return error;
@@ -233,28 +189,17 @@ static bool starts_with(const char *bytes, size_t length, const char *prefix)
     return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-static bool has_valid_checksum(const char *bytes, size_t length)
-{
-    char trailer[TRAILER_SIZE + 1];
-
-    if (length < strlen(HEADER) + TRAILER_SIZE)
-        return false;
-    length -= TRAILER_SIZE;
-    snprintf(trailer, sizeof trailer, TRAILER, stamp_crc(bytes, length));
-    return memcmp(bytes + length, trailer, TRAILER_SIZE) == 0 && bytes[length - 1] == '\n' &&
-           !memchr(bytes, '\0', length);
-}
-
 int statefile_parse(struct state *state, const char *bytes, size_t length, struct problem *problem)
 {
     problem->line = 0;
     if (!starts_with(bytes, length, MAGIC))
         return REFUSE(problem, "not a state file");
-    if (!has_valid_checksum(bytes, length) && starts_with(bytes, length, MAGIC "1"))
+    if (!sealed_file_is_intact(bytes, length) && starts_with(bytes, length, MAGIC "1"))
         return REFUSE(problem, "damaged or edited: its checksum does not match");
     if (!starts_with(bytes, length, HEADER))
         return REFUSE(problem, "not in version 1 of the format: use the release that wrote it");
-    char *text = strndup(bytes + strlen(HEADER), length - strlen(HEADER) - TRAILER_SIZE);
+    char *text =
+        strndup(bytes + strlen(HEADER), length - strlen(HEADER) - SEALED_FILE_TRAILER_SIZE);
     int error = text ? 0 : -ENOMEM;
     problem->line = 1;
     for (char *rest = text; !error && *rest; problem->line++)

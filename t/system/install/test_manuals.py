@@ -67,7 +67,8 @@ def test_completion_of_commands_and_values():
     assert complete("ninepin-virtiofsd", "--cache", "a") == ["auto", "always"]
     for flag in ("--payload", "--rw", "--ioengine", "--output-format"):
         line = re.search(f"^  {flag} .*", usage("ninepin-verify"), re.MULTILINE)[0]
-        words = re.findall(r"[a-z_][a-z_0-9]*", re.sub(r"\(.*?\)| or ", " ", line.partition(f"{flag} ")[2]))
+        choices = re.sub(r"\(.*?\)| or ", " ", line.partition(f"{flag} ")[2])
+        words = re.findall(r"[a-z_][a-z_0-9]*", choices)
         assert complete("ninepin-verify", flag, "") == words
 
 
