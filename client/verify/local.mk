@@ -1,7 +1,9 @@
 noinst_LIBRARIES += libverify.a
 libverify_a_SOURCES = \
 	client/verify/base/arithmetic.c client/verify/base/arithmetic.h \
+	client/verify/base/date.h \
 	client/verify/base/mix.h \
+	client/verify/base/percentiles.c client/verify/base/percentiles.h \
 	client/verify/base/problem.h \
 	client/verify/base/units.c client/verify/base/units.h \
 	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
@@ -36,9 +38,22 @@ libverify_a_SOURCES = \
 	client/verify/format/stamp.c client/verify/format/stamp.h \
 	client/verify/format/state.c client/verify/format/state.h \
 	client/verify/format/statefile.c client/verify/format/statefile.h \
+	client/verify/measure/history.c client/verify/measure/history.h \
+	client/verify/measure/iolog.c client/verify/measure/iolog.h \
 	client/verify/measure/stats.c client/verify/measure/stats.h \
+	client/verify/measure/timeline.c client/verify/measure/timeline.h \
+	client/verify/measure/window.c client/verify/measure/window.h \
+	client/verify/report/chart.c client/verify/report/chart.h \
+	client/verify/report/fields.c client/verify/report/fields.h \
+	client/verify/report/fio_fields.c client/verify/report/fio_fields.h \
+	client/verify/report/job_sum.c client/verify/report/job_sum.h \
 	client/verify/report/merge.c client/verify/report/merge.h \
+	client/verify/report/observers.c client/verify/report/observers.h \
+	client/verify/report/output.c client/verify/report/output.h \
+	client/verify/report/plot.c client/verify/report/plot.h \
 	client/verify/report/report.c client/verify/report/report.h \
+	client/verify/report/stats_json.c client/verify/report/stats_json.h \
+	client/verify/report/status.c client/verify/report/status.h \
 	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
 	client/verify/run/layout.c client/verify/run/layout.h \
@@ -50,6 +65,7 @@ libverify_a_SOURCES = \
 	client/verify/run/threads.c client/verify/run/threads.h \
 	client/verify/run/worker.h \
 	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \
+	client/verify/run/worker_timeline.c client/verify/run/worker_timeline.h \
 	client/verify/run/workload.c client/verify/run/workload.h
 VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm -lrt
 

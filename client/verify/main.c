@@ -1,8 +1,10 @@
 /* ninepin-verify: a load generator and data checker for any file system or 9P2000.L server. */
 #include "client/verify/config/command.h"
+#include "client/verify/report/fields.h"
 #include "client/verify/report/merge.h"
+#include "client/verify/report/observers.h"
+#include "client/verify/report/output.h"
 #include "client/verify/report/report.h"
-#include "client/verify/report/text.h"
 #include "common/base.h"
 
 #include <signal.h>
@@ -12,58 +14,64 @@
 /* Takes the report, which may be NULL for want of memory. */
 static int emit(FILE *output, json_t *report, bool as_json)
 {
-    int status = report ? (int)report_integer(report, "exit_status") : EXIT_IO_ERROR;
-
     if (!report) {
         log_line("no memory for the report");
-    } else if (as_json) {
-        json_dumpf(report, output, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-        fputc('\n', output);
-    } else {
-        text_print_report(output, report);
+        return EXIT_IO_ERROR;
     }
+    int status = (int)field_integer(report, "exit_status");
+    output_report(output, report, as_json);
     json_decref(report);
     return status;
+}
+
+static struct outcome run_blocks(const struct command *command, struct timeline_set *timelines,
+                                 const char *state_path)
+{
+    struct run run = {.context = {command->has_server ? &command->server : NULL, command->rank,
+                                  .timelines = timelines}};
+
+    run_jobs(&run, command->jobs.jobs, command->jobs.count, state_path);
+    struct outcome outcome = {run_status(&run), run.finished > 0,
+                              run.finished ? report_of_run(&run) : NULL};
+    run_free(&run);
+    return outcome;
 }
 
 static int run_and_report(const struct command *command, FILE *output)
 {
     const struct rank *rank = &command->rank;
-    struct run run = {.context = {command->has_server ? &command->server : NULL, *rank}};
     char *state_path =
         command->state_path ? rank_path(rank, rank->files, command->state_path) : NULL;
+    struct observers observers;
 
     if (command->state_path && !state_path)
         return emit(output, NULL, false);
-    run_jobs(&run, command->jobs.jobs, command->jobs.count, state_path);
-    int status = run.finished ? emit(output, report_of_run(&run), command->format == COMMAND_JSON)
-                              : run_status(&run);
-    run_free(&run);
+    int status = observers_start(&observers, command, output);
+    if (status == EXIT_SUCCESS) {
+        struct outcome outcome = run_blocks(command, &observers.timelines, state_path);
+        status = observers_finish(&observers, outcome.exit_status);
+        if (outcome.started)
+            status = emit(output, output_new_report(outcome.jobs, status, rank),
+                          command->format == COMMAND_JSON);
+    }
     free(state_path);
     return status;
 }
 
-/* Opened before the run, so that a long one cannot end with nowhere to report. */
-static FILE *open_output(const struct command *command)
-{
-    if (!command->output_path)
-        return stdout;
-    char *path = rank_path(&command->rank, command->rank.own, command->output_path);
-    FILE *output = path ? fopen(path, "we") : NULL;
-    if (!output)
-        log_line("cannot write %s: %s", command->output_path, strerror(errno));
-    free(path);
-    return output;
-}
-
 static int execute(const struct command *command)
 {
+    if (command->merge && (command->plot_path || command->status_interval)) {
+        log_line("--plot and --status-interval watch a run, and --merge makes none");
+        return EXIT_USAGE;
+    }
     json_t *merged =
         command->merge ? merge_reports(command->operands, command->operand_count) : NULL;
 
     if (command->merge && !merged)
         return EXIT_USAGE;
-    FILE *output = open_output(command);
+    /* Opened before the run, so that a long one cannot end with nowhere to report. */
+    FILE *output =
+        command->output_path ? output_open(command->output_path, &command->rank) : stdout;
     if (!output) {
         json_decref(merged);
         return EXIT_IO_ERROR;

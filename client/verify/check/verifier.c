@@ -183,7 +183,10 @@ void verifier_check(struct verifier *verifier, struct target *target, uint64_t o
 
     for (uint64_t at = 0; at < length; at += interval) {
         const uint8_t *whole = at + interval <= present ? data + at : NULL;
-        if (check_interval(verifier, target, offset + at, whole) == COMPARE_OLD)
+        enum compare_result result = check_interval(verifier, target, offset + at, whole);
+        if (result == COMPARE_BAD)
+            timeline_mark(verifier->timeline, TIMELINE_BAD_DATA);
+        if (result == COMPARE_OLD)
             verifier->unchecked_bytes += interval;
         else
             verifier->checked_bytes += interval;

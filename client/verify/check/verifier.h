@@ -10,9 +10,11 @@
 
 #include "client/verify/check/target.h"
 #include "client/verify/engine/pool.h"
+#include "client/verify/measure/timeline.h"
 
 struct verifier {
     struct comparator comparator;
+    struct timeline *timeline; /* borrowed, or NULL; gets a mark for each bad interval */
     bool dump;
     unsigned dumps;
     uint64_t checked_bytes;

@@ -122,6 +122,8 @@ struct job {
     unsigned workload; /* enum job_workload */
     const char *peer;
     struct job_logs logs;
+    const char *percentiles; /* percentile_list, or NULL */
+    uint64_t files_per_directory;
     bool group_reporting, new_group;
 
     bool given[JOB_MAX_OPTIONS]; /* private to job_option.c: which options were set */

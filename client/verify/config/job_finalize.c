@@ -1,5 +1,6 @@
 #include "client/verify/config/job_finalize.h"
 
+#include "client/verify/base/percentiles.h"
 #include "client/verify/config/job_option.h"
 #include "common/base.h"
 
@@ -42,6 +43,11 @@ static int finalize_sizes(struct job *job, struct problem *problem)
 
 int job_finalize(struct job *job, struct problem *problem)
 {
+    if (percentiles_parse(&(struct percentiles){0}, job->percentiles) != 0)
+        return REFUSE(problem,
+                      "percentile_list=%.80s: expected up to %d numbers above 0 and up to 100, "
+                      "such as 99:99.999",
+                      job->percentiles, PERCENTILES_MAX);
     if (job->time_based && !job->runtime)
         return REFUSE(problem, "time_based needs a runtime");
     if (job->verify != JOB_VERIFY_FULL && (job->verify_only || job->backlog))

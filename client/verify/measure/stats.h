@@ -1,9 +1,8 @@
-/* Counts and latencies of one direction of a job, and their form in JSON, which is fio's. Starts
- * zeroed; belongs to one thread. */
+/* Counts and latencies of one kind of operation, such as a job's writes. Each type starts zeroed,
+ * and belongs to one thread at a time. Times are in nanoseconds. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -11,18 +10,28 @@ enum {
     STATS_BINS = (64 - STATS_STEP_BITS) << STATS_STEP_BITS,
 };
 
-/* Times are in nanoseconds. */
 struct stats {
     uint64_t bytes, count;
-    uint64_t elapsed; /* in passes that moved data this way */
+    uint64_t short_count; /* transfers that moved a part, and were continued */
+    uint64_t elapsed;     /* in passes that moved data this way */
     uint64_t fastest, slowest;
     double sum, sum_of_squares;
     uint64_t bins[STATS_BINS];
 };
 
-void stats_add(struct stats *stats, uint64_t bytes, uint64_t latency);
+/* How a rate varied from one stretch of time to the next. */
+struct rate_samples {
+    uint64_t count;
+    double least, most;
+    double sum, sum_of_squares;
+};
 
-/* A new reference, or NULL if out of memory. */
-json_t *stats_to_json(const struct stats *stats);
-/* Adds what stats_to_json made of a job that ran at the same time. Returns whether it is that. */
-bool stats_merge_json(struct stats *stats, json_t *json);
+void stats_add(struct stats *stats, uint64_t bytes, uint64_t latency);
+/* The latency that `share` percent of the operations did not exceed. There must be some. */
+uint64_t stats_percentile(const struct stats *stats, double share);
+
+/* The histogram's bin for a latency below 2^63, and the latency in the middle of a bin. */
+size_t stats_bin_of(uint64_t latency);
+uint64_t stats_middle_of(size_t bin);
+
+void rate_samples_add(struct rate_samples *samples, double rate);

@@ -1,76 +1,35 @@
 #include "client/verify/report/merge.h"
 
-#include "client/verify/report/report.h"
+#include "client/verify/report/fields.h"
+#include "client/verify/report/job_sum.h"
+#include "client/verify/report/output.h"
+#include "client/verify/run/run.h"
 #include "common/base.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-static bool add_integers(json_t *into, const json_t *from, const char *const keys[])
+static bool has_objects(const json_t *job, const char *one, const char *other)
 {
-    for (; *keys; keys++) {
-        json_int_t sum;
-        if (!json_is_integer(json_object_get(from, *keys)))
-            return false;
-        if (__builtin_add_overflow(report_integer(into, *keys), report_integer(from, *keys), &sum))
-            return false;
-        if (json_object_set_new(into, *keys, json_integer(sum)) != 0)
-            return false;
-    }
-    return true;
+    return json_is_object(json_object_get(job, one)) && json_is_object(json_object_get(job, other));
 }
 
-static bool merge_stats(json_t *into, const json_t *from, const char *direction)
-{
-    struct stats *stats = calloc(1, sizeof *stats);
-
-    if (!stats)
-        return false;
-    bool merged = stats_merge_json(stats, json_object_get(into, direction));
-    if (merged)
-        merged = stats_merge_json(stats, json_object_get(from, direction));
-    if (merged)
-        merged = json_object_set_new(into, direction, stats_to_json(stats)) == 0;
-    free(stats);
-    return merged;
-}
-
-static bool merge_verify(json_t *into, const json_t *from)
-{
-    static const char *const sums[] = {"checked_bytes", "unchecked_bytes", "unlisted_bytes", NULL};
-    static const char *const flags[] = {"enabled", "bad_memory"};
-
-    for (size_t i = 0; i < ARRAY_LENGTH(flags); i++) {
-        if (json_is_true(json_object_get(from, flags[i])))
-            json_object_set_new(into, flags[i], json_true());
-    }
-    if (!add_integers(into, from, sums))
-        return false;
-    return json_array_extend(json_object_get(into, "errors"), json_object_get(from, "errors")) == 0;
-}
-
+/* Clones of one job in one report are joined too. */
 static bool merge_job(json_t *jobs, json_t *job)
 {
-    static const char *const sums[] = {"total_err", "laid_out_bytes", "syncs", NULL};
+    const json_t *verify = json_object_get(job, "verify");
     json_t *into;
     size_t index;
 
-    json_array_foreach (jobs, index, into) {
-        if (!json_equal(json_object_get(into, "jobname"), json_object_get(job, "jobname")) ||
-            report_integer(into, "groupid") != report_integer(job, "groupid"))
-            continue;
-        if (report_integer(into, "total_err") == 0 && report_integer(job, "error") != 0)
-            json_object_set(into, "error", json_object_get(job, "error"));
-        if (!add_integers(into, job, sums))
-            return false;
-        if (!merge_stats(into, job, "read"))
-            return false;
-        if (!merge_stats(into, job, "write"))
-            return false;
-        return merge_verify(json_object_get(into, "verify"), json_object_get(job, "verify"));
-    }
-    if (!json_is_object(json_object_get(job, "verify")))
+    if (!json_is_array(json_object_get(verify, "errors")) ||
+        !json_is_integer(json_object_get(job, "total_err")) ||
+        !(has_objects(job, "read", "write") || has_objects(job, "phases", "job options")))
         return false;
+    json_array_foreach (jobs, index, into) {
+        if (json_equal(json_object_get(into, "jobname"), json_object_get(job, "jobname")) &&
+            field_integer(into, "groupid") == field_integer(job, "groupid"))
+            return job_sum_add(into, job);
+    }
     return json_array_append(jobs, job) == 0;
 }
 
@@ -88,9 +47,9 @@ static bool merge_report(json_t *merged, json_t *report)
     if (json_array_extend(json_object_get(merged, "ranks"), ranks) != 0)
         return false;
     json_integer_set(json_object_get(merged, "exit_status"),
-                     run_worse_status((int)report_integer(merged, "exit_status"), status));
+                     run_worse_status((int)field_integer(merged, "exit_status"), status));
     json_integer_set(json_object_get(merged, "rank_count"),
-                     MAX(rank_count, report_integer(merged, "rank_count")));
+                     MAX(rank_count, field_integer(merged, "rank_count")));
     json_array_foreach (jobs, index, job) {
         if (!merge_job(json_object_get(merged, "jobs"), job))
             return false;
@@ -110,14 +69,17 @@ static bool has_more(FILE *input)
     return ungetc(next, input) != EOF;
 }
 
-/* A file may hold many reports, one after the other. */
+/* A file may hold many reports, one after the other. Those of --status-interval are passed over. */
 static bool merge_stream(json_t *merged, FILE *input, const char *path)
 {
+    bool interim;
+
     do {
         json_error_t error;
         json_t *report = json_loadf(input, JSON_DISABLE_EOF_CHECK, &error);
         bool parsed = report != NULL;
-        bool joined = parsed ? merge_report(merged, report) : false;
+        interim = json_is_true(json_object_get(report, "interim"));
+        bool joined = parsed && !interim ? merge_report(merged, report) : interim;
         json_decref(report);
         if (!joined) {
             log_line("%s is not a report of ninepin-verify --output-format=json%s%s", path,
@@ -125,6 +87,10 @@ static bool merge_stream(json_t *merged, FILE *input, const char *path)
             return false;
         }
     } while (has_more(input));
+    if (interim) {
+        log_line("%s ends without a final report: its run has not finished", path);
+        json_integer_set(json_object_get(merged, "exit_status"), EXIT_IO_ERROR);
+    }
     return true;
 }
 
@@ -147,7 +113,7 @@ static bool merge_file(json_t *merged, const char *path)
 static void check_ranks(json_t *merged)
 {
     json_t *seen = json_object(), *rank;
-    json_int_t count = report_integer(merged, "rank_count");
+    json_int_t count = field_integer(merged, "rank_count");
     size_t index;
 
     json_array_foreach (json_object_get(merged, "ranks"), index, rank) {
@@ -164,8 +130,7 @@ static void check_ranks(json_t *merged)
 
 json_t *merge_reports(char *const paths[], size_t count)
 {
-    json_t *merged = json_pack("{si ss si s[] si s[]}", "format", REPORT_FORMAT, "version",
-                               PACKAGE_VERSION, "exit_status", 0, "ranks", "rank_count", 0, "jobs");
+    json_t *merged = output_new_report(json_array(), EXIT_SUCCESS, &(struct rank){0});
 
     for (size_t i = 0; i < count; i++) {
         if (!merge_file(merged, paths[i])) {

@@ -1,6 +1,5 @@
-/* --merge: joins the reports of jobs that ran at the same time. Jobs of one name become one: their
- * counts add up, their time is the longest, and their percentiles come from the sum of their
- * histograms.
+/* --merge: joins the reports of runs that took place at the same time. Jobs of one name become one,
+ * as job_sum.h describes.
  *
  * For the main thread. The paths are borrowed. */
 #pragma once

@@ -1,6 +1,9 @@
 #include "client/verify/report/report.h"
 
 #include "client/verify/config/job_option.h"
+#include "client/verify/report/fields.h"
+#include "client/verify/report/job_sum.h"
+#include "client/verify/report/stats_json.h"
 #include "common/base.h"
 
 #include <dirent.h>
@@ -15,18 +18,6 @@ struct path_finder {
     const struct target *found_in;
     char path[PATH_MAX];
 };
-
-/* JSON has no way to hold bytes that are not UTF-8. */
-static json_t *text_to_json(const char *text)
-{
-    char escaped[LOG_ESCAPED_SIZE(PATH_MAX)];
-    json_t *json = json_string(text);
-
-    if (json)
-        return json;
-    log_escape(escaped, sizeof escaped, text, strlen(text));
-    return json_string(escaped);
-}
 
 static bool is_named(const char *path, uint32_t name)
 {
@@ -93,7 +84,7 @@ static json_t *details_to_json(struct path_finder *finder, const struct target *
 {
     if (range->kind == DAMAGE_MISPLACED)
         return json_pack("{so sI}", "meant_file",
-                         text_to_json(path_of(finder, range->meant_file, target)), "meant_offset",
+                         field_text(path_of(finder, range->meant_file, target)), "meant_offset",
                          (json_int_t)range->meant_offset);
     if (range->bits)
         return json_pack("{sI si si}", "bits", (json_int_t)range->bits, "expected_byte",
@@ -104,7 +95,8 @@ static json_t *details_to_json(struct path_finder *finder, const struct target *
     return json_object();
 }
 
-static json_t *verify_to_json(struct path_finder *finder, const struct worker *worker)
+static json_t *verify_to_json(struct path_finder *finder, const struct worker *worker,
+                              const struct percentiles *extra)
 {
     json_t *errors = json_array();
     uint64_t unlisted = 0;
@@ -115,7 +107,7 @@ static json_t *verify_to_json(struct path_finder *finder, const struct worker *w
         for (size_t j = 0; j < target->bad_ranges.count; j++) {
             const struct bad_range *range = &target->bad_ranges.items[j];
             json_t *error =
-                json_pack("{so sI sI ss sI}", "file", text_to_json(target->path), "offset",
+                json_pack("{so sI sI ss sI}", "file", field_text(target->path), "offset",
                           (json_int_t)range->offset, "length", (json_int_t)range->length, "kind",
                           damage_kind_name(range->kind), "first_bad", (json_int_t)range->first_bad);
             json_object_update_new(error, details_to_json(finder, target, range));
@@ -127,7 +119,14 @@ static json_t *verify_to_json(struct path_finder *finder, const struct worker *w
                      (json_int_t)worker->verifier.checked_bytes, "unchecked_bytes",
                      (json_int_t)worker->verifier.unchecked_bytes, "unlisted_bytes",
                      (json_int_t)unlisted, "bad_memory", worker->bad_memory, "errors", errors,
-                     "read_back", stats_to_json(&worker->read_back_stats));
+                     "read_back",
+                     stats_to_json(&worker->read_back_stats,
+                                   &worker->queue.timeline->series[SERIES_READ_BACK], extra));
+}
+
+static json_t *optional_text(const char *text)
+{
+    return text ? field_text(text) : NULL;
 }
 
 /* Strings, as in fio. */
@@ -138,9 +137,24 @@ static json_t *options_to_json(const struct worker *worker)
                         ? json_sprintf("%" PRIu64, job->block_max)
                         : json_sprintf("%" PRIu64 "-%" PRIu64, job->block_min, job->block_max);
 
-    return json_pack("{ss so ss so}", "rw",
-                     job->verify_only ? "verify_only" : job_option_rw_name(job), "bs", block,
-                     "ioengine", worker->engine_name, "iodepth", json_sprintf("%u", worker->depth));
+    json_t *options = json_pack(
+        "{so ss so ss so so ss so* so* so*}", "name", field_text(job->name), "rw",
+        job->verify_only ? "verify_only" : job_option_rw_name(job), "bs", block, "ioengine",
+        worker->engine_name, "iodepth", json_sprintf("%u", worker->depth), "numjobs",
+        json_sprintf("%" PRIu64, job->clones), "direct", job->direct ? "1" : "0", "filename",
+        optional_text(job->operand ? job->operand : job->filename), "directory",
+        optional_text(job->directory), "percentile_list", optional_text(job->percentiles));
+    uint64_t size = 0;
+
+    for (size_t i = 0; i < worker->target_count; i++)
+        size += worker->targets[i].length;
+    json_object_set_new(options, "size", json_sprintf("%" PRIu64, size));
+    if (job->runtime)
+        json_object_set_new(options, "runtime",
+                            json_sprintf("%.12g", (double)job->runtime / SECOND));
+    if ((job->rw & JOB_READS) && (job->rw & JOB_WRITES))
+        json_object_set_new(options, "rwmixread", json_sprintf("%" PRIu64, job->read_percent));
+    return options;
 }
 
 /* Scripts that were written for fio take 0 for a job that passed. */
@@ -158,31 +172,77 @@ static int error_of(const struct worker *worker)
     }
 }
 
+/* The share of the submissions that brought so many requests in flight, or up to twice that. */
+static json_t *depths_to_json(const struct queue *queue)
+{
+    static const char *const keys[QUEUE_DEPTH_LEVELS] = {"1", "2", "4", "8", "16", "32", ">=64"};
+    json_t *levels = json_object();
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < QUEUE_DEPTH_LEVELS; i++)
+        total += queue->depth_counts[i];
+    for (size_t i = 0; i < QUEUE_DEPTH_LEVELS; i++)
+        field_set_real(levels, keys[i],
+                       100 * (double)queue->depth_counts[i] / (double)MAX(total, 1));
+    return levels;
+}
+
+static double percent_of(struct timeval before, struct timeval after, uint64_t elapsed)
+{
+    struct timeval used;
+
+    timersub(&after, &before, &used);
+    return 100 * ((double)used.tv_sec * SECOND + (double)used.tv_usec * MICROSECOND) /
+           (double)MAX(elapsed, 1);
+}
+
+/* The time and the resources of the job's thread. */
+static json_t *usage_to_json(const struct timeline *timeline)
+{
+    const struct rusage *before = &timeline->usage_before, *after = &timeline->usage_after;
+    uint64_t elapsed = timeline->ended - timeline->began;
+    long switches = after->ru_nvcsw + after->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
+
+    return json_pack(
+        "{sI sI sI sf sf sI sI sI}", "job_start", (json_int_t)timeline->began_since_1970, "elapsed",
+        (json_int_t)howmany(elapsed, SECOND), "job_runtime", (json_int_t)(elapsed / MILLISECOND),
+        "usr_cpu", percent_of(before->ru_utime, after->ru_utime, elapsed), "sys_cpu",
+        percent_of(before->ru_stime, after->ru_stime, elapsed), "ctx", (json_int_t)switches, "majf",
+        (json_int_t)(after->ru_majflt - before->ru_majflt), "minf",
+        (json_int_t)(after->ru_minflt - before->ru_minflt));
+}
+
 static json_t *worker_to_json(struct path_finder *finder, const struct worker *worker)
 {
-    return json_pack(
-        "{so si so si sI sI sI so so so}", "jobname", text_to_json(worker->job.name), "groupid",
-        (int)worker->stage, "job options", options_to_json(worker), "error", error_of(worker),
+    const struct timeline *timeline = worker->queue.timeline;
+    struct percentiles extra;
+
+    percentiles_parse(&extra, worker->job.percentiles);
+    json_t *job = json_pack(
+        "{so si so si sI sI sI so so so so so}", "jobname", field_text(worker->job.name), "groupid",
+        (int)worker->group, "job options", options_to_json(worker), "error", error_of(worker),
         "total_err", (json_int_t)worker->error_count, "laid_out_bytes",
         (json_int_t)worker->laid_out_bytes, "syncs", (json_int_t)worker->syncs, "read",
-        stats_to_json(&worker->stats[DIRECTION_READ]), "write",
-        stats_to_json(&worker->stats[DIRECTION_WRITE]), "verify", verify_to_json(finder, worker));
+        stats_to_json(&worker->stats[DIRECTION_READ], &timeline->series[DIRECTION_READ], &extra),
+        "write",
+        stats_to_json(&worker->stats[DIRECTION_WRITE], &timeline->series[DIRECTION_WRITE], &extra),
+        "sync", sync_stats_to_json(&worker->sync_stats, &extra), "verify",
+        verify_to_json(finder, worker, &extra), "iodepth_level", depths_to_json(&worker->queue));
+    json_object_update_new(job, usage_to_json(timeline));
+    return job;
 }
 
 json_t *report_of_run(const struct run *run)
 {
-    const struct rank *rank = &run->context.rank;
     struct path_finder finder = {.run = run};
     json_t *jobs = json_array();
 
     for (size_t i = 0; i < run->finished; i++) {
-        if (json_array_append_new(jobs, worker_to_json(&finder, &run->workers[i])) != 0) {
+        const struct worker *worker = &run->workers[i];
+        if (!job_sum_append(jobs, worker_to_json(&finder, worker), worker->job.group_reporting)) {
             json_decref(jobs);
             return NULL;
         }
     }
-    return json_pack("{si ss si so sI so}", "format", REPORT_FORMAT, "version", PACKAGE_VERSION,
-                     "exit_status", run_status(run), "ranks",
-                     rank->present ? json_pack("[I]", (json_int_t)rank->own) : json_array(),
-                     "rank_count", (json_int_t)rank->count, "jobs", jobs);
+    return jobs;
 }

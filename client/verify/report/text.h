@@ -8,3 +8,5 @@
 #include <stdio.h>
 
 void text_print_report(FILE *output, json_t *report);
+/* The report's last line, such as "ok". */
+const char *text_of_status(int exit_status);

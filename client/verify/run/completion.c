@@ -19,6 +19,7 @@ void completion_fail(struct worker *worker, const char *what, const char *path, 
     if (!worker->storage_lost || error != -ENOTCONN)
         log_limited(&worker->log_limit, "cannot %s %s: %s", what, path,
                     cause ? cause : strerror(-error));
+    timeline_mark(worker->queue.timeline, TIMELINE_IO_ERROR);
     if (worker->error_count++ == 0)
         worker->first_error = -error;
     if (error == -ENOTCONN)
@@ -177,8 +178,11 @@ static void sync_targets(struct worker *worker, bool data_only, struct stats *st
         target->dirty = false;
         uint64_t started = clock_now();
         int error = engine->ops->sync(engine, &target->file, data_only);
-        if (!error && stats)
-            stats_add(stats, 0, clock_now() - started);
+        if (!error && stats) {
+            uint64_t now = clock_now();
+            stats_add(stats, 0, now - started);
+            timeline_add(worker->queue.timeline, SERIES_SYNC, now, 0, 0, now - started);
+        }
         note_sync_result(worker, target, error);
         if (error)
             completion_fail_write(worker, "sync", target, error);

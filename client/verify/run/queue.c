@@ -15,6 +15,7 @@ struct queue_request {
     struct queue_block block;
     struct pool_buffer *buffer;
     uint64_t started;
+    bool was_short;
 };
 
 int queue_init(struct queue *queue)
@@ -40,6 +41,30 @@ void queue_free(struct queue *queue)
     queue->idle = NULL;
 }
 
+static void count_io(struct queue *queue, const struct queue_request *request, uint64_t moved,
+                     uint64_t now)
+{
+    struct stats *stats = queue->read_back_stats;
+    size_t series = stats ? SERIES_READ_BACK : request->io.direction;
+    uint64_t latency = now - request->started;
+
+    if (!stats && !queue->stats)
+        return;
+    if (!stats)
+        stats = &queue->stats[request->io.direction];
+    stats_add(stats, moved, latency);
+    stats->short_count += request->was_short;
+    timeline_add(queue->timeline, series, now, request->block.offset, moved, latency);
+}
+
+static void count_depth(struct queue *queue)
+{
+    unsigned level = 31 - (unsigned)__builtin_clz(queue->in_flight);
+
+    if (queue->stats && !queue->read_back_stats)
+        queue->depth_counts[MIN(level, QUEUE_DEPTH_LEVELS - 1)]++;
+}
+
 static void advance(struct queue *queue, struct queue_request *request, uint64_t now)
 {
     struct engine_io *io = &request->io;
@@ -51,6 +76,7 @@ static void advance(struct queue *queue, struct queue_request *request, uint64_t
         enum io_progress progress =
             io_range_advance(&io->range, (size_t)io->result, io->direction == DIRECTION_WRITE);
         if (progress == IO_SHORT) {
+            request->was_short = true;
             queue->engine->ops->submit(queue->engine, io);
             return;
         }
@@ -58,10 +84,8 @@ static void advance(struct queue *queue, struct queue_request *request, uint64_t
             error = -EIO;
     }
     uint64_t moved = request->block.length - io->range.length;
-    if (!error && queue->read_back_stats)
-        stats_add(queue->read_back_stats, moved, now - request->started);
-    else if (!error && queue->stats)
-        stats_add(&queue->stats[io->direction], moved, now - request->started);
+    if (!error)
+        count_io(queue, request, moved, now);
     queue->done(queue->context, &request->block, request->buffer->data, moved, error);
     pool_give_back(queue->pool, request->buffer);
     queue->idle[--queue->in_flight] = request;
@@ -140,6 +164,8 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
     uint64_t rate = queue->stats ? queue->job->rate[block->direction] : 0;
 
     request->block = *block;
+    request->was_short = false;
+    count_depth(queue);
     if (block->direction == DIRECTION_WRITE) {
         struct stamp stamp = block->target->stamp;
         stamp.offset = block->offset;

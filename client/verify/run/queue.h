@@ -6,7 +6,17 @@
 
 #include "client/verify/check/target.h"
 #include "client/verify/engine/pool.h"
-#include "client/verify/measure/stats.h"
+#include "client/verify/measure/timeline.h"
+
+/* The series of a worker's timeline, beside the directions. */
+enum {
+    SERIES_SYNC = DIRECTIONS,
+    SERIES_READ_BACK,
+};
+
+enum {
+    QUEUE_DEPTH_LEVELS = 7
+};
 
 struct queue_block {
     struct target *target;
@@ -30,10 +40,13 @@ struct queue {
     queue_done_fn *done;
     void *context;
     struct stats *stats; /* for each direction; NULL for I/O that is neither counted nor paced */
+    struct timeline *timeline;     /* hears of all I/O that is counted */
     struct stats *read_back_stats; /* unless NULL, I/O is counted here instead, and still paced */
     uint64_t batch; /* start so many submissions at a time; 0 for when next polling */
 
     uint64_t now; /* as of the last submission */
+    /* Counted submissions by the depth that they made: 1, 2 to 3, 4 to 7 and so on. */
+    uint64_t depth_counts[QUEUE_DEPTH_LEVELS];
 
     /* Private. */
     struct queue_request *requests, **idle;

@@ -4,6 +4,7 @@
 #include "client/verify/format/statefile.h"
 #include "client/verify/run/threads.h"
 #include "client/verify/run/worker_setup.h"
+#include "client/verify/run/worker_timeline.h"
 #include "common/base.h"
 
 #include <inttypes.h>
@@ -37,7 +38,7 @@ static bool next_target(struct target_cursor *cursor)
 static int create_workers(struct run *run, const struct job *jobs, size_t count)
 {
     uint64_t workers = 0, targets = 0;
-    unsigned stage = 0;
+    unsigned stage = 0, group = 0;
 
     for (size_t i = 0; i < count; i++) {
         workers += jobs[i].clones;
@@ -55,6 +56,7 @@ static int create_workers(struct run *run, const struct job *jobs, size_t count)
     }
     for (size_t i = 0; i < count; i++) {
         stage += i > 0 && jobs[i].stonewall;
+        group += i > 0 && (jobs[i].stonewall || jobs[i].new_group);
         for (unsigned clone = 0; clone < jobs[i].clones; clone++) {
             struct worker *worker = &run->workers[run->worker_count++];
             worker->context = &run->context;
@@ -62,6 +64,7 @@ static int create_workers(struct run *run, const struct job *jobs, size_t count)
             worker->section = i;
             worker->clone = clone;
             worker->stage = stage;
+            worker->group = group;
         }
     }
     run->context.keeps_records = stage > 0;
@@ -316,6 +319,8 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
         status = refuse_overlaps(cursor);
     if (!status)
         status = refuse_gaps(cursor);
+    for (struct worker *worker = first; worker < end && !status; worker++)
+        status = worker_timeline_open(worker, (size_t)(worker - run->workers) + 1);
     if (!status && run->context.keeps_records)
         status = start_records(&run->context, cursor);
     if (status)

@@ -2,6 +2,7 @@
 
 #include "client/verify/base/units.h"
 #include "client/verify/run/thread_group.h"
+#include "client/verify/run/worker_timeline.h"
 #include "client/verify/run/workload.h"
 #include "common/base.h"
 
@@ -57,8 +58,11 @@ static void lay_out(void *context, size_t index)
 static void run_workload(void *context, size_t index)
 {
     const struct threads *threads = context;
+    struct worker *worker = &threads->workers[index];
 
-    workload_run(&threads->workers[index]);
+    timeline_begin(worker->queue.timeline);
+    workload_run(worker);
+    worker_timeline_close(worker);
 }
 
 int threads_run(struct worker *workers, size_t count)

@@ -13,6 +13,7 @@
 struct worker_context {
     const struct engine_server *server; /* NULL for local files */
     struct rank rank;
+    struct timeline_set *timelines;
     struct state state;
     const char *state_path;  /* to save to, or NULL */
     const char *loaded_from; /* the state file that was read, or NULL */
@@ -28,6 +29,7 @@ struct worker {
     size_t section; /* which job it is a clone of */
     unsigned clone;
     unsigned stage; /* each stonewall starts a new one */
+    unsigned group; /* for reporting; so does each new_group */
 
     struct target *targets;
     size_t target_count;

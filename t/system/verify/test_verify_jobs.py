@@ -147,7 +147,7 @@ JOBS = """; two writers, then a reader
 [global]
 size=64k
 verify_pattern="a;b"
-group_reporting
+thread
 
 [one]
 rw=write
@@ -181,8 +181,8 @@ def test_fios_own_job_runs_and_the_command_line_wins(scratch):
     job = ["--size=8m", "--job", SOURCE / "t/data/pattern-write.fio"]
     [result] = verify(*job, cwd=scratch)["jobs"]
     assert (result["write"]["io_bytes"], result["read"]["io_bytes"]) == (8 * MIB, 0)
-    assert result["job options"] == {"rw": "write", "bs": "65536", "ioengine": "libaio",
-                                     "iodepth": "1024"}
+    assert result["job options"].items() >= {
+        "rw": "write", "bs": "65536", "ioengine": "libaio", "iodepth": "1024"}.items()
     flip(scratch / "datafile.tmp", MIB)
     assert damage(verify(*job, "--verify-only", cwd=scratch, status=1)) == [(MIB, 4096, "corrupt")]
 
