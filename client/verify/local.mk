@@ -8,6 +8,7 @@ libverify_a_SOURCES = \
 	client/verify/base/units.c client/verify/base/units.h \
 	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
 	client/verify/check/compare.c client/verify/check/compare.h \
+	client/verify/check/namesake.c client/verify/check/namesake.h \
 	client/verify/check/placement.c client/verify/check/placement.h \
 	client/verify/check/target.c client/verify/check/target.h \
 	client/verify/check/verifier.c client/verify/check/verifier.h \
@@ -32,6 +33,10 @@ libverify_a_SOURCES = \
 	client/verify/engine/engine_uring.c \
 	client/verify/engine/local_file.c client/verify/engine/local_file.h \
 	client/verify/engine/pool.c client/verify/engine/pool.h \
+	client/verify/engine/probe.c client/verify/engine/probe.h \
+	client/verify/format/contents.c client/verify/format/contents.h \
+	client/verify/format/format1.c client/verify/format/format1.h \
+	client/verify/format/format2.c client/verify/format/format2.h \
 	client/verify/format/generation_map.c client/verify/format/generation_map.h \
 	client/verify/format/pattern.c client/verify/format/pattern.h \
 	client/verify/format/sealed_file.c client/verify/format/sealed_file.h \
@@ -56,11 +61,15 @@ libverify_a_SOURCES = \
 	client/verify/report/status.c client/verify/report/status.h \
 	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
+	client/verify/run/crosscheck.c client/verify/run/crosscheck.h \
+	client/verify/run/guard.c client/verify/run/guard.h \
 	client/verify/run/layout.c client/verify/run/layout.h \
 	client/verify/run/order.c client/verify/run/order.h \
 	client/verify/run/queue.c client/verify/run/queue.h \
 	client/verify/run/readback.c client/verify/run/readback.h \
+	client/verify/run/records.c client/verify/run/records.h \
 	client/verify/run/run.c client/verify/run/run.h \
+	client/verify/run/target_cursor.h \
 	client/verify/run/thread_group.c client/verify/run/thread_group.h \
 	client/verify/run/threads.c client/verify/run/threads.h \
 	client/verify/run/worker.h \
@@ -73,18 +82,22 @@ bin_PROGRAMS += ninepin-verify
 ninepin_verify_SOURCES = client/verify/main.c
 ninepin_verify_LDADD = $(VERIFY_LIBS)
 
-dist_man_MANS += man/ninepin-verify.1
+dist_man_MANS += man/ninepin-verify-formats.7 man/ninepin-verify.1
 
 check_PROGRAMS += t/unit/verify
 t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 
 VERIFY_TESTS = \
+	t/system/verify/test_verify_contents.py \
 	t/system/verify/test_verify_damage.py \
 	t/system/verify/test_verify_faults.py \
+	t/system/verify/test_verify_guards.py \
 	t/system/verify/test_verify_io.py \
 	t/system/verify/test_verify_job_files.py \
 	t/system/verify/test_verify_jobs.py \
-	t/system/verify/test_verify_ranks.py
+	t/system/verify/test_verify_ranks.py \
+	t/system/verify/test_verify_state.py
 TESTS += t/unit/verify $(VERIFY_TESTS)
 EXTRA_DIST += $(VERIFY_TESTS) t/support/disk.py t/support/verifier.py t/bench/verify.py \
-	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt
+	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt \
+	t/data/stamps-v1-default.dat t/data/state-v1-default.txt t/data/stamps-v2.dat t/data/state-v2.txt

@@ -2,6 +2,8 @@
  *
  * While the directory has a symbolic link such as ".write" -> "122 4096", that operation fails with
  * errno 122 wherever it reaches past offset 4096. The operations are read, write, fsync and flush.
+ * With ".skip" -> "100 200", writes silently leave out the bytes from offset 100 up to 200. With
+ * ".stale", reads give what lies 4096 bytes earlier there, like a buffer that was not refilled.
  * Nothing is cached between opens, so stopping the process hangs every request. */
 #define FUSE_USE_VERSION 31
 
@@ -10,8 +12,10 @@
 #include <fuse.h>
 #include <fuse_lowlevel.h>
 #include <linux/fuse.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* FUSE_STATX, which the headers of Linux 6.5 and earlier lack. */
@@ -26,6 +30,21 @@ static int fault(const char *link, off_t end)
         return 0;
     int error = (int)strtol(text, &rest, 10);
     return end > strtol(rest, NULL, 10) ? -error : 0;
+}
+
+/* The part of a request that the link covers, counted from the request's start. */
+static bool is_covered(const char *link, off_t offset, size_t size, off_t *from, off_t *to)
+{
+    char text[64] = "";
+    char *rest;
+
+    if (readlink(link, text, sizeof text - 1) < 0)
+        return false;
+    *from = strtol(text, &rest, 10) - offset;
+    *to = strtol(rest, NULL, 10) - offset;
+    *from = MAX(*from, 0);
+    *to = MIN(*to, (off_t)size);
+    return *from < *to;
 }
 
 static int result_of(ssize_t result)
@@ -60,18 +79,30 @@ static int on_read(const char *path, char *data, size_t size, off_t offset,
                    struct fuse_file_info *file)
 {
     int error = fault(".read", offset + (off_t)size);
+    int fd = (int)file->fh, result = error ? error : result_of(pread(fd, data, size, offset));
+    off_t from, to;
 
     (void)path;
-    return error ? error : result_of(pread((int)file->fh, data, size, offset));
+    if (is_covered(".stale", offset, size, &from, &to) &&
+        pread(fd, data + from, (size_t)(to - from), offset + from - 4096) < 0)
+        return -errno;
+    return result;
 }
 
 static int on_write(const char *path, const char *data, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
     int error = fault(".write", offset + (off_t)size);
+    int fd = (int)file->fh;
+    off_t from, to;
 
     (void)path;
-    return error ? error : result_of(pwrite((int)file->fh, data, size, offset));
+    if (error || !is_covered(".skip", offset, size, &from, &to))
+        return error ? error : result_of(pwrite(fd, data, size, offset));
+    if (pwrite(fd, data, (size_t)from, offset) < 0 ||
+        pwrite(fd, data + to, size - (size_t)to, offset + to) < 0)
+        return -errno;
+    return (int)size;
 }
 
 static int on_fsync(const char *path, int data_only, struct fuse_file_info *file)

@@ -72,35 +72,62 @@ def crc32c(data):
     return crc ^ MASK32
 
 
-def default_pattern(length):
-    words = []
-    for index in range(1, length // 8 + 1):
-        value = index * GOLDEN & MASK64
-        value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9 & MASK64
-        value = (value ^ value >> 27) * 0x94d049bb133111eb & MASK64
-        words.append(struct.pack("<Q", value ^ value >> 31))
-    return b"".join(words)
+def mix(seed, index):
+    value = seed + (index + 1) * GOLDEN & MASK64
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9 & MASK64
+    value = (value ^ value >> 27) * 0x94d049bb133111eb & MASK64
+    return value ^ value >> 31
+
+
+TABLE = [mix(0, index) for index in range(2048 + 128)]
+
+
+def stamp_word(data, offset, index):
+    words = struct.unpack_from("<6Q", data, offset)
+    return words[index - 1] if data.startswith(MAGIC, offset) else \
+        words[index] ^ mix(words[1], index)
 
 
 def run_of(data):
-    return struct.unpack_from("<Q", data, 8)[0]
+    return stamp_word(data, 0, 2)
 
 
 def generation_of(data, offset=0):
-    return struct.unpack_from("<Q", data, offset + 32)[0]
+    return stamp_word(data, offset, 5)
 
 
-def interval(path, run_number, offset, generation, pattern=default_pattern(4096)):
-    """What a run writes at an offset. `pattern` is one interval long."""
+def identity(path, run_number):
+    """The CRCs of the path and of the name, and the writer."""
     whole, name = crc32c(str(path).encode()), crc32c(str(path).rpartition("/")[2].encode())
+    return whole, name, whole ^ (run_number * GOLDEN & MASK64) >> 32
+
+
+def interval(path, run_number, offset, generation, length=4096):
+    """What a run writes at an offset in format 2."""
+    whole, name, writer = identity(path, run_number)
+    starts = range(0, max(1, length - SECTOR + 1), SECTOR)
+    data = b""
+    for at, end in zip(starts, [*starts[1:], length]):
+        fields = [name << 32 | writer] if at else [run_number, name << 32 | whole]
+        seal = mix(mix(fields[0] if at else mix(mix(*fields), length), offset + at), generation)
+        words = [seal] if at else [length << 32 | 0x0256504e, seal]
+        for field in *fields, offset + at, generation:
+            words.append(field ^ mix(seal, len(words)))
+        words += [TABLE[(seal >> 53) + index] ^ seal for index in range(len(words), 128)]
+        data += struct.pack("<128Q", *words)[:end - at]
+    return data
+
+
+def patterned_interval(path, run_number, offset, generation, pattern):
+    """The same in format 1. `pattern` is one interval long."""
+    whole, name, writer = identity(path, run_number)
     stamp = MAGIC + struct.pack("<IQIIQQI", len(pattern), run_number, whole, name, offset,
                                 generation, crc32c(pattern))
     data = bytearray(pattern)
     data[:48] = stamp + struct.pack("<I", crc32c(stamp))
     factors = 0x9e3779b1, 0x85ebca77, 0xc2b2ae3d, 0x27d4eb2f, 0x165667b1
-    for at in range(SECTOR, len(pattern), SECTOR):
-        tag = struct.pack("<QIII", offset + at, whole ^ (run_number * GOLDEN & MASK64) >> 32, name,
-                          generation & MASK32)
+    for at in range(SECTOR, len(pattern) - SECTOR + 1, SECTOR):
+        tag = struct.pack("<QIII", offset + at, writer, name, generation & MASK32)
         check = 0x0156504e + sum(a * b for a, b in zip(struct.unpack("<5I", tag), factors))
         data[at:at + 24] = tag + struct.pack("<I", check & MASK32)
     return bytes(data)

@@ -1,5 +1,7 @@
 /* The parts of ninepin-verify whose work cannot be seen from outside. */
 #include "client/verify/config/job_option.h"
+#include "client/verify/format/contents.h"
+#include "client/verify/format/statefile.h"
 #include "client/verify/run/completion.h"
 #include "client/verify/run/order.h"
 #include "client/verify/run/worker_setup.h"
@@ -8,6 +10,7 @@
 #include "t/unit/unit.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     INTERVAL = 1024
@@ -17,13 +20,13 @@ enum {
 static uint64_t write_with(struct pool *pool, size_t length)
 {
     uint64_t before = pool->bytes_filled;
-    struct pool_buffer *buffer = pool_take_for_write(pool, length);
+    struct pool_buffer *buffer = pool_take_for_write(
+        pool, &(struct stamp){.interval = INTERVAL, .format = STAMP_FORMAT_1}, length);
 
     for (size_t at = 0; at < length; at += INTERVAL) {
         ck_assert_mem_eq(buffer->data + at + STAMP_SIZE, pool->pattern->bytes + STAMP_SIZE,
                          STAMP_SECTOR - STAMP_SIZE);
     }
-    stamp_apply(buffer->data, length, &(struct stamp){.interval = INTERVAL});
     pool_give_back(pool, buffer);
     return pool->bytes_filled - before;
 }
@@ -38,12 +41,13 @@ static void read_with(struct pool *pool, size_t length)
 
 START_TEST(the_pool_refills_after_a_read_and_for_a_longer_write_only)
 {
-    struct pattern pattern;
+    struct pattern *pattern = NULL;
     struct pool pool;
     uint64_t random = 1, filled = 0;
 
-    ck_assert_int_eq(pattern_make(&pattern, "0x55aa01", INTERVAL), 0);
-    ck_assert_int_eq(pool_init(&pool, &pattern, 1, 16 * KIB), 0);
+    ck_assert_ptr_nonnull(pattern_get(&pattern, "0x55aa01", INTERVAL));
+    ck_assert_int_eq(pool_init(&pool, pattern, 1, 16 * KIB), 0);
+    pool.checked = true;
     for (int i = 0; i < 2000; i++) {
         size_t length = (1 + unit_random(&random) % 16) * INTERVAL;
         if (unit_random(&random) % 8 == 0) {
@@ -60,12 +64,12 @@ START_TEST(the_pool_refills_after_a_read_and_for_a_longer_write_only)
     pool_free(&pool);
 
     /* With a buffer to spare, reads leave the filled one alone. */
-    ck_assert_int_eq(pool_init(&pool, &pattern, 2, 16 * KIB), 0);
+    ck_assert_int_eq(pool_init(&pool, pattern, 2, 16 * KIB), 0);
     ck_assert_uint_eq(write_with(&pool, 8 * KIB), 8 * KIB);
     read_with(&pool, 8 * KIB);
     ck_assert_uint_eq(write_with(&pool, 8 * KIB), 0);
     pool_free(&pool);
-    pattern_free(&pattern);
+    pattern_free_all(&pattern);
 }
 END_TEST
 
@@ -127,6 +131,7 @@ START_TEST(a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due)
     worker->context = &context;
     worker->job = job_defaults();
     worker->job.engine = JOB_NULL;
+    ck_assert_int_eq(worker_open(worker), EXIT_SUCCESS);
     ck_assert_int_eq(worker_prepare(worker), EXIT_SUCCESS);
     struct target *target = worker->targets;
     target->record = state_add(&context.state, "f", NULL, &target->stamp, target->length);
@@ -155,8 +160,8 @@ struct fake {
         HONEST,
         CORRUPTS_BUFFER,
         CORRUPTS_FILE,
-        STORES_NOTHING
     } fault;
+    size_t omitted; /* from the end of each read */
 };
 
 static void fake_submit(struct engine *engine, struct engine_io *io)
@@ -165,8 +170,7 @@ static void fake_submit(struct engine *engine, struct engine_io *io)
     uint8_t *place = fake->file + io->range.offset;
 
     if (io->direction == DIRECTION_READ) {
-        if (fake->fault != STORES_NOTHING)
-            memcpy(io->range.data, place, io->range.length);
+        memcpy(io->range.data, place, io->range.length - fake->omitted);
     } else {
         io->range.data[700] ^= fake->fault == CORRUPTS_BUFFER && io->range.offset == 2 * INTERVAL;
         memcpy(place, io->range.data, io->range.length);
@@ -194,6 +198,7 @@ static struct worker *run_on(struct fake *fake, const char *const options[])
     for (; *options; options += 2)
         ck_assert_int_eq(job_option_set(&worker->job, options[0], options[1], &problem), 0);
     worker->job.engine = JOB_NULL;
+    ck_assert_int_eq(worker_open(worker), EXIT_SUCCESS);
     ck_assert_int_eq(worker_prepare(worker), EXIT_SUCCESS);
     struct engine_ops ops = *worker->queue.engine->ops;
     ops.destroy(worker->queue.engine);
@@ -202,7 +207,7 @@ static struct worker *run_on(struct fake *fake, const char *const options[])
     fake->engine = (struct engine){&ops, .depth = 1};
     worker->queue.engine = &fake->engine;
     worker->job.engine = JOB_PSYNC;
-    worker->job.do_verify = true;
+    worker->job.do_verify = worker->pool.checked = true;
     workload_lay_out(worker);
     workload_run(worker);
     fake->engine.ops = NULL;
@@ -226,8 +231,12 @@ static void assert_bad_range(struct worker *worker, enum damage_kind kind, uint6
 
 START_TEST(a_corrupt_buffer_is_blamed_on_memory_and_a_corrupt_file_is_not)
 {
-    const char *const job[] = {"size", "4k", "bs", "1k", NULL};
+    const char *const job[] = {"size", "4k", "bs", "1k", "verify_pattern", "0x55", NULL};
+    /* Format 2 refills its buffers, so only a fault that is still there at the end is found. */
+    const char *const random_job[] = {"size", "3k", "bs", "1k", NULL};
 
+    assert_bad_range(run_on(&(struct fake){.fault = CORRUPTS_BUFFER}, random_job), DAMAGE_MEMORY,
+                     2048, 1024);
     assert_bad_range(run_on(&(struct fake){.fault = CORRUPTS_BUFFER}, job), DAMAGE_MEMORY, 2048,
                      2048);
     assert_bad_range(run_on(&(struct fake){.fault = CORRUPTS_FILE}, job), DAMAGE_CORRUPT, 2048,
@@ -235,11 +244,14 @@ START_TEST(a_corrupt_buffer_is_blamed_on_memory_and_a_corrupt_file_is_not)
 }
 END_TEST
 
-START_TEST(a_read_that_stores_nothing_does_not_pass_on_what_was_written)
+START_TEST(a_read_that_stores_too_little_does_not_pass_on_what_was_written)
 {
-    const char *const job[] = {"size", "1k", "bs", "1k", NULL};
+    static const char *const patterns[] = {NULL, "0x55aa", "0xff", "0x00"};
+    const char *const job[] = {"size",       "1k", "bs", "1k", _i ? "verify_pattern" : NULL,
+                               patterns[_i], NULL};
 
-    assert_bad_range(run_on(&(struct fake){.fault = STORES_NOTHING}, job), DAMAGE_CORRUPT, 0, 1024);
+    for (size_t omitted = 16; omitted <= INTERVAL; omitted += 16)
+        assert_bad_range(run_on(&(struct fake){.omitted = omitted}, job), DAMAGE_CORRUPT, 0, 1024);
 }
 END_TEST
 
@@ -258,54 +270,166 @@ START_TEST(generations_outgrow_the_map_without_a_false_alarm)
 }
 END_TEST
 
+/* The caller frees the pattern. */
+static struct expectation expectation_of(struct pattern **pattern, const char *text,
+                                         uint32_t interval)
+{
+    *pattern = NULL;
+    ck_assert_ptr_nonnull(pattern_get(pattern, text, interval));
+    return (struct expectation){
+        *pattern,
+        {77, 88, UINT64_C(8) * interval, 3, (*pattern)->id, interval, pattern_format(*pattern)},
+        COMPARE_EXACT};
+}
+
 START_TEST(a_generation_with_the_same_low_bits_is_stale)
 {
     static const uint64_t gaps[] = {32766, 65536, UINT64_C(1) << 32};
     uint8_t data[INTERVAL];
-    struct pattern pattern;
+    struct pattern *pattern;
+    struct expectation expected = expectation_of(&pattern, _i % 2 ? "0x55" : NULL, INTERVAL);
     struct comparator comparator;
     struct bad_range range;
 
-    ck_assert_int_eq(pattern_make(&pattern, NULL, INTERVAL), 0);
-    ck_assert_int_eq(comparator_init(&comparator, &pattern), 0);
-    struct stamp stamp = {1, 2, 0, 5, pattern.id, INTERVAL};
-    memcpy(data, pattern.bytes, INTERVAL);
-    stamp_apply(data, INTERVAL, &stamp);
-    stamp.generation += gaps[_i];
-    ck_assert(!compare_quickly(&comparator, data, &stamp, COMPARE_EXACT));
-    ck_assert_int_eq(compare_sectors(&comparator, data, &stamp, COMPARE_EXACT, &range),
-                     COMPARE_BAD);
-    ck_assert_uint_eq(range.found_generation, 5);
+    ck_assert_int_eq(comparator_init(&comparator, INTERVAL), 0);
+    contents_fill(pattern, &expected.stamp, 0, data, INTERVAL);
+    expected.stamp.generation += gaps[_i / 2];
+    ck_assert(!compare_quickly(&comparator, data, &expected));
+    ck_assert_int_eq(compare_sectors(&comparator, data, &expected, 1, &range), COMPARE_BAD);
+    ck_assert_uint_eq(range.found_generation, 3);
     comparator_free(&comparator);
-    pattern_free(&pattern);
+    pattern_free_all(&pattern);
 }
 END_TEST
 
-START_TEST(every_single_bit_is_found_under_every_rule)
+static void flip_every_bit(const char *text, uint32_t interval, enum compare_rule rule)
 {
-    uint8_t data[INTERVAL];
-    struct pattern pattern;
+    uint8_t data[2 * INTERVAL];
+    struct pattern *pattern;
+    struct expectation expected = expectation_of(&pattern, text, interval);
     struct comparator comparator;
     struct bad_range range;
-    enum compare_rule rule = (enum compare_rule)_i;
 
-    ck_assert_int_eq(pattern_make(&pattern, "0x00", INTERVAL), 0);
-    ck_assert_int_eq(comparator_init(&comparator, &pattern), 0);
-    struct stamp stamp = {77, 88, 8 * INTERVAL, 3, pattern.id, INTERVAL};
-    memcpy(data, pattern.bytes, INTERVAL);
-    stamp_apply(data, INTERVAL, &stamp);
-    stamp.generation = rule == COMPARE_EXACT ? 3 : rule != COMPARE_OPTIONAL;
-    ck_assert(compare_quickly(&comparator, data, &stamp, rule));
-    for (size_t bit = 0; bit < 8 * sizeof data; bit++) {
+    ck_assert_int_eq(comparator_init(&comparator, interval), 0);
+    contents_fill(pattern, &expected.stamp, 0, data, interval);
+    expected.rule = rule;
+    expected.stamp.generation = rule == COMPARE_EXACT ? 3 : rule != COMPARE_OPTIONAL;
+    ck_assert(compare_quickly(&comparator, data, &expected));
+    for (size_t bit = 0; bit < 8 * (size_t)interval; bit++) {
         data[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        ck_assert(!compare_quickly(&comparator, data, &stamp, rule) &&
-                  compare_sectors(&comparator, data, &stamp, rule, &range) == COMPARE_BAD &&
+        ck_assert(!compare_quickly(&comparator, data, &expected) &&
+                  compare_sectors(&comparator, data, &expected, 1, &range) == COMPARE_BAD &&
                   range.kind == DAMAGE_CORRUPT && range.bits == 1 &&
-                  range.first_bad == stamp.offset + bit / 8);
+                  range.first_bad == expected.stamp.offset + bit / 8);
         data[bit / 8] ^= (uint8_t)(1 << bit % 8);
     }
     comparator_free(&comparator);
-    pattern_free(&pattern);
+    pattern_free_all(&pattern);
+}
+
+START_TEST(every_single_bit_is_found_under_every_rule)
+{
+    enum compare_rule rule = (enum compare_rule)_i;
+
+    flip_every_bit("0x00", INTERVAL, rule);
+    flip_every_bit(NULL, INTERVAL, rule);
+    flip_every_bit(NULL, STAMP_SECTOR, rule);
+    /* In an odd interval that was never synced, any piece may be old. */
+    if (rule != COMPARE_OPTIONAL) {
+        flip_every_bit("0x00", 1100, rule);
+        flip_every_bit(NULL, 1100, rule);
+    }
+}
+END_TEST
+
+START_TEST(any_16_bytes_of_format_2_depend_on_run_file_offset_and_generation)
+{
+    uint8_t data[INTERVAL], other[INTERVAL];
+    struct pattern *pattern;
+    struct stamp stamp = expectation_of(&pattern, NULL, INTERVAL).stamp;
+    uint64_t *const fields[] = {&stamp.run, &stamp.file, &stamp.offset, &stamp.generation};
+    uint64_t random = 3;
+
+    for (size_t round = 0; round < 400; round++) {
+        size_t equal = 0;
+        contents_fill(pattern, &stamp, 0, data, INTERVAL);
+        *fields[round % ARRAY_LENGTH(fields)] ^= UINT64_C(1) << unit_random(&random) % 60;
+        contents_fill(pattern, &stamp, 0, other, INTERVAL);
+        for (size_t at = 0; at + 16 <= INTERVAL; at++)
+            equal += memcmp(data + at, other + at, 16) == 0;
+        ck_assert_uint_eq(equal, 0);
+    }
+    pattern_free_all(&pattern);
+}
+END_TEST
+
+START_TEST(marking_ranges_durable_agrees_with_an_array)
+{
+    uint64_t random = 4, model[40] = {0};
+    struct state state;
+
+    state_init(&state);
+    struct state_record *record =
+        state_add(&state, "f", NULL, &(struct stamp){.interval = 1}, ARRAY_LENGTH(model));
+    for (int round = 0; round < 2000; round++) {
+        uint64_t offset = unit_random(&random) % ARRAY_LENGTH(model);
+        uint64_t length = MIN(1 + (uint64_t)round % 5, ARRAY_LENGTH(model) - offset);
+        uint64_t generation = 1 + unit_random(&random) % 3;
+        size_t runs = 0;
+        ck_assert_int_eq(state_mark_durable(record, offset, length, generation), 0);
+        for (uint64_t at = offset; at < offset + length; at++)
+            model[at] = generation;
+        for (uint64_t at = 0; at < ARRAY_LENGTH(model); at++) {
+            ck_assert_uint_eq(state_range_at(record, at).durable, model[at]);
+            runs += model[at] && (at == 0 || model[at] != model[at - 1]);
+        }
+        ck_assert_uint_eq(record->range_count, runs);
+    }
+    state_free(&state);
+}
+END_TEST
+
+static void assert_durable(const char *path, uint64_t first, uint64_t second)
+{
+    struct problem problem;
+    struct state state;
+
+    state_init(&state);
+    ck_assert_int_eq(statefile_load(&state, path, &problem), 0);
+    const struct state_record *record = TAILQ_LAST(&state.records, state_records);
+    ck_assert_uint_eq(state_range_at(record, 0).durable, first);
+    ck_assert_uint_eq(state_range_at(record, INTERVAL).durable, second);
+    state_free(&state);
+}
+
+START_TEST(the_journal_survives_a_save_by_another_worker)
+{
+    struct stamp stamp = {.interval = INTERVAL, .format = STAMP_FORMAT_2};
+    char path[] = "/tmp/ninepin-XXXXXX";
+    struct generation_map map;
+    struct state state;
+
+    ck_assert_int_eq(close(mkstemp(path)), 0);
+    state_init(&state);
+    ck_assert_ptr_nonnull(state_add(&state, "other", NULL, &stamp, INTERVAL));
+    struct state_record *record = state_add(&state, "f", NULL, &stamp, 2 * INTERVAL);
+    ck_assert_int_eq(generation_map_init(&map, 2), 0);
+    ck_assert_int_eq(statefile_save(&state, path), 0);
+    generation_map_note_write(&map, (struct interval_span){0, 1}, 5);
+    generation_map_note_write(&map, (struct interval_span){1, 2}, 6);
+    ck_assert_int_eq(statefile_append(&state, path, record, &map, map.unsynced, 1), 0);
+    assert_durable(path, 5, 6);
+    ck_assert_int_eq(statefile_save(&state, path), 0);
+    assert_durable(path, 5, 6);
+
+    /* If the line cannot be appended, the whole state is saved. */
+    unlink(path);
+    generation_map_note_write(&map, (struct interval_span){0, 1}, 7);
+    ck_assert_int_eq(statefile_append(&state, path, record, &map, map.unsynced, 1), 0);
+    assert_durable(path, 7, 6);
+    unlink(path);
+    generation_map_free(&map);
+    state_free(&state);
 }
 END_TEST
 
@@ -329,9 +453,13 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, a_sync_covers_more_writes_than_the_generation_map_lists);
     tcase_add_test(tests, a_sync_counts_for_an_earlier_pass_even_if_no_save_is_due);
     tcase_add_test(tests, a_corrupt_buffer_is_blamed_on_memory_and_a_corrupt_file_is_not);
-    tcase_add_test(tests, a_read_that_stores_nothing_does_not_pass_on_what_was_written);
+    tcase_add_loop_test(tests, a_read_that_stores_too_little_does_not_pass_on_what_was_written, 0,
+                        4);
     tcase_add_loop_test(tests, generations_outgrow_the_map_without_a_false_alarm, 0, 4);
-    tcase_add_loop_test(tests, a_generation_with_the_same_low_bits_is_stale, 0, 3);
+    tcase_add_loop_test(tests, a_generation_with_the_same_low_bits_is_stale, 0, 6);
     tcase_add_loop_test(tests, every_single_bit_is_found_under_every_rule, 0, COMPARE_OPTIONAL + 1);
+    tcase_add_test(tests, any_16_bytes_of_format_2_depend_on_run_file_offset_and_generation);
+    tcase_add_test(tests, marking_ranges_durable_agrees_with_an_array);
+    tcase_add_test(tests, the_journal_survives_a_save_by_another_worker);
     tcase_add_test(tests, damage_past_the_limit_is_still_counted);
 }

@@ -1,13 +1,28 @@
 #include "client/verify/check/verifier.h"
 
+#include "client/verify/format/contents.h"
 #include "common/base.h"
 #include "common/log.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum {
     MAX_DUMPS = 16
 };
+
+int verifier_init(struct verifier *verifier, size_t interval, size_t most_records)
+{
+    verifier->expectations = calloc(most_records + 1, sizeof *verifier->expectations);
+    return verifier->expectations ? comparator_init(&verifier->comparator, interval) : -ENOMEM;
+}
+
+void verifier_free(struct verifier *verifier)
+{
+    comparator_free(&verifier->comparator);
+    free(verifier->expectations);
+    verifier->expectations = NULL;
+}
 
 void verifier_revoke_passed(struct target *target, enum damage_kind kind)
 {
@@ -53,7 +68,7 @@ static bool adopt_stamp(struct target *target, uint64_t offset, const uint8_t *d
 {
     struct stamp found, *current = &target->stamp;
 
-    if (!stamp_decode(&found, data) || found.offset != offset || !found.run ||
+    if (!contents_decode_stamp(&found, data) || found.offset != offset || !found.run ||
         !is_better_stamp(&found, current, stamp_file_id(target->path)))
         return false;
     bool elsewhere =
@@ -62,17 +77,21 @@ static bool adopt_stamp(struct target *target, uint64_t offset, const uint8_t *d
     current->run = found.run;
     current->file = found.file;
     target->found_generation = 0;
-    target->found_pattern = found.pattern;
     target->found_interval = found.interval;
+    target->mismatched = !pattern_matches(target->pattern, &found);
+    if (!target->mismatched)
+        current->format = found.format;
     return true;
 }
 
 void verifier_identify(struct target *target, uint64_t offset, const uint8_t *data, uint64_t length)
 {
-    for (uint64_t at = 0; at + STAMP_SECTOR <= length; at += STAMP_SECTOR) {
+    uint64_t step = target->stamp.interval % STAMP_SECTOR ? target->stamp.interval : STAMP_SECTOR;
+
+    for (uint64_t at = 0; at + STAMP_SIZE <= length; at += step) {
         struct stamp found;
         adopt_stamp(target, offset + at, data + at);
-        if (stamp_decode(&found, data + at) && found.run == target->stamp.run)
+        if (contents_decode_stamp(&found, data + at) && found.run == target->stamp.run)
             target->found_generation = MAX(target->found_generation, found.generation);
     }
 }
@@ -86,13 +105,6 @@ void verifier_expect_loops(struct target *target, uint64_t loops)
                  " loops; taking it that the writer was cut short, "
                  "which only --state could tell",
                  target->path, target->found_generation, loops);
-}
-
-bool verifier_is_mismatched(const struct target *target)
-{
-    return target->basis == TARGET_STAMPS && target->stamp.run &&
-           (target->found_pattern != target->stamp.pattern ||
-            target->found_interval != target->stamp.interval);
 }
 
 static void dump(const struct target *target, uint64_t offset, const char *what,
@@ -124,20 +136,20 @@ static void add_bad_range(struct target *target, const struct bad_range *range)
 }
 
 /* For an interval that failed compare_quickly. */
-static enum compare_result diagnose(struct verifier *verifier, struct target *target,
-                                    struct target_expectation *expected, const uint8_t *data)
+static enum compare_result diagnose(struct verifier *verifier, struct target *target, size_t count,
+                                    const uint8_t *data)
 {
-    uint64_t offset = expected->stamp.offset;
+    uint64_t offset = verifier->expectations->stamp.offset;
     struct bad_range range;
 
     if (target->basis == TARGET_STAMPS) {
         if (adopt_stamp(target, offset, data))
-            target_expects(target, offset, expected);
-        if (verifier_is_mismatched(target))
+            target_expectations(target, offset, verifier->expectations);
+        if (target->mismatched)
             return COMPARE_OLD;
     }
     enum compare_result result =
-        compare_sectors(&verifier->comparator, data, &expected->stamp, expected->rule, &range);
+        compare_sectors(&verifier->comparator, data, verifier->expectations, count, &range);
     if (result != COMPARE_BAD)
         return result;
     if (!target->stamp.run && target->basis == TARGET_STAMPS)
@@ -155,9 +167,10 @@ static enum compare_result diagnose(struct verifier *verifier, struct target *ta
 static enum compare_result check_interval(struct verifier *verifier, struct target *target,
                                           uint64_t offset, const uint8_t *data)
 {
-    struct target_expectation expected;
+    const struct expectation *expectations = verifier->expectations;
+    size_t count = target_expectations(target, offset, verifier->expectations);
 
-    if (!target_expects(target, offset, &expected) || (!data && expected.rule == COMPARE_OPTIONAL))
+    if (count == 0 || (!data && expectations[count - 1].rule == COMPARE_OPTIONAL))
         return COMPARE_OLD;
     if (!data) {
         add_bad_range(target, &(struct bad_range){.offset = offset,
@@ -166,10 +179,11 @@ static enum compare_result check_interval(struct verifier *verifier, struct targ
                                                   .first_bad = offset});
         return COMPARE_BAD;
     }
-    enum compare_result result =
-        compare_quickly(&verifier->comparator, data, &expected.stamp, expected.rule)
-            ? COMPARE_GOOD
-            : diagnose(verifier, target, &expected, data);
+    /* The last expectation is what was durable, and so the likeliest. */
+    size_t left = count;
+    while (left > 0 && !compare_quickly(&verifier->comparator, data, &expectations[left - 1]))
+        left--;
+    enum compare_result result = left > 0 ? COMPARE_GOOD : diagnose(verifier, target, count, data);
     if (target->basis == TARGET_STAMPS && result != COMPARE_BAD)
         generation_map_note_write(&target->generations,
                                   target_span(target, offset, target->stamp.interval), 1);

@@ -15,11 +15,17 @@
 struct verifier {
     struct comparator comparator;
     struct timeline *timeline; /* borrowed, or NULL; gets a mark for each bad interval */
+    struct expectation *expectations; /* of the interval that is being checked */
     bool dump;
     unsigned dumps;
     uint64_t checked_bytes;
     uint64_t unchecked_bytes; /* unknown, never written, or old and allowed to be */
 };
+
+/* For targets with at most `most_records` each. Returns 0 or -ENOMEM. Call verifier_free either
+ * way; it leaves the counts. */
+int verifier_init(struct verifier *verifier, size_t interval, size_t most_records);
+void verifier_free(struct verifier *verifier);
 
 /* For TARGET_STAMPS: learns the run from a block's stamps, without checking the block. */
 void verifier_identify(struct target *target, uint64_t offset, const uint8_t *data,
@@ -32,8 +38,6 @@ void verifier_expect_loops(struct target *target, uint64_t loops);
 void verifier_check(struct verifier *verifier, struct target *target, uint64_t offset,
                     uint64_t length, const uint8_t *data, uint64_t present);
 
-/* Whether the file was written with another pattern or interval, so that nothing can be checked. */
-bool verifier_is_mismatched(const struct target *target);
 /* Turns all intervals that have passed so far into bad ranges of this kind. */
 void verifier_revoke_passed(struct target *target, enum damage_kind kind);
 /* Damage in unsynced writes waits in target.pending_ranges for the next sync. If that succeeds,

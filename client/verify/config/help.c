@@ -58,6 +58,7 @@ void help_print(void)
     fputs("Checking:\n"
           "  --verify_only           write nothing; check what an earlier run wrote\n"
           "  --state FILE            record what is durable, or check against that record\n"
+          "  --state_sync            record each sync before the next write\n"
           "  --do_verify=0           write without reading back\n"
           "  --verify TYPE           any checksum of fio's (all compare every byte), or none\n"
           "  --verify_fatal          stop at the first damage\n"

@@ -105,6 +105,8 @@ static int finalize_job(struct job *job, const struct job_request *request, stru
     if (request->shifts_rank && job_writes(job))
         return REFUSE(problem,
                       "--rank_shift is for checking another rank's files: add --verify_only");
+    if (job->state_sync && !request->has_state)
+        return REFUSE(problem, "state_sync needs --state");
     /* Without a sync, the state file would record nothing as durable, and a later check could find
      * no loss. */
     if (request->has_state && !job_option_given(job, "end_fsync"))

@@ -103,7 +103,7 @@ const struct option_row option_rows[] = {
     {"unlink", OPTION_SWITCH, FIELD(unlink)},
     {"refill_buffers", OPTION_SWITCH, FIELD(refill_buffers)},
     {"verify_fatal", OPTION_SWITCH, FIELD(verify_fatal)},
-    {"state_sync", OPTION_SWITCH, FIELD(state_sync), .unbuilt = true},
+    {"state_sync", OPTION_SWITCH, FIELD(state_sync)},
     {"iodepth_batch_submit", OPTION_NUMBER, FIELD(batch_submit), 0, INT32_MAX},
     {"iodepth_batch_complete_min", OPTION_NUMBER, FIELD(batch_complete_min), 0, INT32_MAX},
     {"iodepth_batch_complete_max", OPTION_NUMBER, FIELD(batch_complete_max), 0, INT32_MAX},

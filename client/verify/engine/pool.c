@@ -1,6 +1,6 @@
 #include "client/verify/engine/pool.h"
 
-#include "client/verify/format/stamp.h"
+#include "client/verify/format/contents.h"
 #include "common/base.h"
 
 #include <stdlib.h>
@@ -47,26 +47,37 @@ bool pool_is_corrupt_at(const struct pool *pool, uint32_t place)
     return false;
 }
 
-static void audit_interval(struct pool *pool, const uint8_t *data)
+/* Compares bodies only: beyond the last write, a buffer in format 1 has the stamps of older ones.
+ */
+static void audit_interval(struct pool *pool, const uint8_t *data, struct stamp stamp)
 {
-    const uint8_t *pattern = pool->pattern->bytes;
+    uint8_t expected[STAMP_MAX_SECTOR];
 
-    for (size_t sector = 0; sector < pool->pattern->interval; sector += STAMP_SECTOR) {
-        size_t at = sector + stamp_size_at(sector);
-        if (memcmp(data + at, pattern + at, sector + STAMP_SECTOR - at) == 0)
+    for (size_t sector = 0, length; sector < stamp.interval; sector += length) {
+        size_t at = contents_header_size(stamp.format, sector);
+        length = stamp_sector_length(stamp.interval, sector);
+        contents_fill(pool->pattern, &stamp, sector, expected, length);
+        stamp.offset += length;
+        if (at >= length || memcmp(data + sector + at, expected + at, length - at) == 0)
             continue;
-        while (data[at] == pattern[at])
+        while (data[sector + at] == expected[at])
             at++;
-        if (pool->corrupt_count < POOL_MAX_CORRUPT && !pool_is_corrupt_at(pool, (uint32_t)at))
-            pool->corrupt_offsets[pool->corrupt_count++] = (uint32_t)at;
+        uint32_t place = (uint32_t)(sector + at);
+        if (pool->corrupt_count < POOL_MAX_CORRUPT && !pool_is_corrupt_at(pool, place))
+            pool->corrupt_offsets[pool->corrupt_count++] = place;
         return;
     }
 }
 
 static void audit_buffer(struct pool *pool, const struct pool_buffer *buffer)
 {
-    for (size_t at = 0; at < buffer->filled; at += pool->pattern->interval)
-        audit_interval(pool, buffer->data + at);
+    struct stamp stamp = buffer->stamp;
+
+    for (size_t at = 0; buffer->filled && at + stamp.interval <= buffer->filled;
+         at += stamp.interval) {
+        audit_interval(pool, buffer->data + at, stamp);
+        stamp.offset += stamp.interval;
+    }
 }
 
 void pool_audit(struct pool *pool)
@@ -84,16 +95,21 @@ static struct pool_buffer *take(struct pool_buffer **preferred, struct pool_buff
     return buffer;
 }
 
-struct pool_buffer *pool_take_for_write(struct pool *pool, size_t length)
+struct pool_buffer *pool_take_for_write(struct pool *pool, const struct stamp *first, size_t length)
 {
     struct pool_buffer *buffer = take(&pool->filled, &pool->blank);
-    size_t interval = pool->pattern->interval;
 
-    if (pool->refill)
+    if (pool->refill || first->format != STAMP_FORMAT_1)
         buffer->filled = 0;
-    for (; buffer->filled < length; buffer->filled += interval) {
-        memcpy(buffer->data + buffer->filled, pool->pattern->bytes, interval);
-        pool->bytes_filled += interval;
+    size_t kept = MIN(buffer->filled, length);
+    contents_refresh(pool->pattern, first, 0, buffer->data, kept);
+    buffer->stamp = *first;
+    if (kept < length) {
+        struct stamp rest = *first;
+        rest.offset += kept;
+        contents_fill(pool->pattern, &rest, 0, buffer->data + kept, length - kept);
+        pool->bytes_filled += length - kept;
+        buffer->filled = length;
     }
     return buffer;
 }
@@ -101,15 +117,17 @@ struct pool_buffer *pool_take_for_write(struct pool *pool, size_t length)
 struct pool_buffer *pool_take_for_read(struct pool *pool, size_t length)
 {
     struct pool_buffer *buffer = take(&pool->blank, &pool->filled);
+    const struct pattern *pattern = pool->pattern;
 
-    /* The read will overwrite the pattern, so this is the last chance to see that it was
-     * corrupted. */
-    audit_buffer(pool, buffer);
+    if (pool->checked) {
+        /* The read will overwrite the contents, so this is the last chance to see that they were
+         * corrupted. */
+        audit_buffer(pool, buffer);
+        /* Otherwise a read that reports more bytes than it stored could pass the check with what
+         * the buffer held before. */
+        memset(buffer->data, pattern->bytes[pattern->interval - 1] == 0xff ? 0xfe : 0xff, length);
+    }
     buffer->filled = 0;
-    /* Damage each sector. Otherwise a read that reports success but stores nothing could pass the
-     * check with what the buffer held before. */
-    for (size_t at = 0; at < length; at += STAMP_SECTOR)
-        buffer->data[at] = 0xff;
     return buffer;
 }
 

@@ -1,7 +1,7 @@
 #include "client/verify/format/pattern.h"
 
 #include "client/verify/base/mix.h"
-#include "client/verify/format/stamp.h"
+#include "client/verify/format/format2.h"
 #include "common/base.h"
 
 #include <ctype.h>
@@ -98,33 +98,75 @@ int pattern_check(const char *text, struct problem *problem)
     return parse(&(struct sink){0}, text, problem);
 }
 
-int pattern_make(struct pattern *pattern, const char *text, uint32_t interval)
+static int make(struct pattern *pattern)
 {
-    struct sink sink = {calloc(1, interval), interval, 0};
+    struct sink sink = {calloc(1, pattern->interval), pattern->interval, 0};
     struct problem unused;
 
-    *pattern = (struct pattern){sink.bytes, interval, 0};
+    pattern->bytes = sink.bytes;
     if (!sink.bytes)
         return -ENOMEM;
-    int error = text ? parse(&sink, text, &unused) : -ENOENT;
-    if (!error) {
-        for (size_t at = sink.length; at < interval; at++)
+    if (pattern->text) {
+        parse(&sink, pattern->text, &unused);
+        for (size_t at = sink.length; at < sink.capacity; at++)
             sink.bytes[at] = sink.bytes[at - sink.length];
     } else {
-        for (size_t at = 0; at < interval; at++)
+        for (size_t at = 0; at < sink.capacity; at++)
             sink.bytes[at] = (uint8_t)(mix(0, at / 8) >> at % 8 * 8);
+        pattern->table = malloc(FORMAT2_TABLE_SIZE);
+        if (!pattern->table)
+            return -ENOMEM;
+        format2_make_table(pattern->table);
+        pattern->table_crc = stamp_crc(pattern->table, FORMAT2_TABLE_SIZE);
     }
-    pattern->id = stamp_crc(sink.bytes, interval);
+    pattern->id = stamp_crc(sink.bytes, sink.capacity);
     return 0;
 }
 
-void pattern_free(struct pattern *pattern)
+static bool same_text(const char *one, const char *other)
 {
-    free(pattern->bytes);
-    pattern->bytes = NULL;
+    return one && other ? strcmp(one, other) == 0 : one == other;
 }
 
-bool pattern_is_intact(const struct pattern *pattern)
+const struct pattern *pattern_get(struct pattern **list, const char *text, uint32_t interval)
 {
-    return stamp_crc(pattern->bytes, pattern->interval) == pattern->id;
+    for (; *list; list = &(*list)->next) {
+        if ((*list)->interval == interval && same_text((*list)->text, text))
+            return *list;
+    }
+    *list = malloc(sizeof **list);
+    if (!*list)
+        return NULL;
+    **list = (struct pattern){.text = text, .interval = interval};
+    if (make(*list) != 0)
+        pattern_free_all(list);
+    return *list;
+}
+
+void pattern_free_all(struct pattern **list)
+{
+    while (*list) {
+        struct pattern *pattern = *list;
+        *list = pattern->next;
+        free(pattern->bytes);
+        free(pattern->table);
+        free(pattern);
+    }
+}
+
+bool pattern_all_intact(const struct pattern *list)
+{
+    for (; list; list = list->next) {
+        if (stamp_crc(list->bytes, list->interval) != list->id ||
+            (list->table && stamp_crc(list->table, FORMAT2_TABLE_SIZE) != list->table_crc))
+            return false;
+    }
+    return true;
+}
+
+bool pattern_matches(const struct pattern *pattern, const struct stamp *stamp)
+{
+    if (stamp->interval != pattern->interval)
+        return false;
+    return stamp->format == STAMP_FORMAT_1 ? stamp->pattern == pattern->id : !pattern->text;
 }

@@ -63,3 +63,24 @@ bool sealed_file_is_intact(const char *bytes, size_t length)
     return memcmp(bytes + length, trailer, SEALED_FILE_TRAILER_SIZE) == 0 &&
            bytes[length - 1] == '\n' && !memchr(bytes, '\0', length);
 }
+
+int sealed_file_append(const char *path, const char *text, size_t length)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_DSYNC | O_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    ssize_t written = write(fd, text, length);
+    int error = written < 0 ? -errno : 0;
+    if (close(fd) != 0 && !error)
+        error = -errno;
+    return !error && (size_t)written < length ? -ENOSPC : error;
+}
+
+size_t sealed_file_length(const char *bytes, size_t length)
+{
+    const char *newline = memmem(bytes, length, "\nend ", strlen("\nend "));
+    size_t end = newline ? (size_t)(newline + 1 - bytes) + SEALED_FILE_TRAILER_SIZE : 0;
+
+    return end <= length ? end : 0;
+}

@@ -16,3 +16,8 @@ enum {
 int sealed_file_replace(const char *path, const char *text, size_t length);
 /* Whether the bytes are at least one line of text, and then the right trailer. */
 bool sealed_file_is_intact(const char *bytes, size_t length);
+
+/* For a file that has a journal after its trailer: adds to that durably, and finds where it starts.
+ * Without a trailer, the length is 0. */
+int sealed_file_append(const char *path, const char *text, size_t length);
+size_t sealed_file_length(const char *bytes, size_t length);

@@ -1,13 +1,16 @@
-/* The headers in the data that say where and when it was written. A file is cut into intervals
- * (--verify_interval) of 512-byte sectors. Each interval starts with a stamp, and each further
- * sector with a shorter tag. ninepin-verify(1) specifies their bytes.
+/* What the headers in the data say: where and when it was written. A file is cut into intervals
+ * (--verify_interval), and those into sectors. Each interval starts with a stamp, and each further
+ * sector with a shorter tag. contents.h writes and reads them, and ninepin-verify-formats(7)
+ * specifies their bytes.
  *
  * Any thread; the data is borrowed for a call. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The limits of the formats, which jobs and state files share: where the last interval may end, and
  * how long one may be. */
@@ -16,8 +19,14 @@
 
 enum {
     STAMP_SECTOR = 512,
+    STAMP_MAX_SECTOR = 2 * STAMP_SECTOR - 1, /* see stamp_sector_length */
     STAMP_SIZE = 48,
-    STAMP_TAG_SIZE = 24,
+    STAMP_MIN_INTERVAL = 64, /* that can be checked */
+};
+
+enum stamp_format {
+    STAMP_FORMAT_1 = 1, /* one pattern everywhere: for --verify_pattern */
+    STAMP_FORMAT_2,     /* other bytes in every sector */
 };
 
 struct stamp {
@@ -25,8 +34,9 @@ struct stamp {
     uint64_t file; /* from stamp_file_id */
     uint64_t offset;
     uint64_t generation; /* the pass that wrote it, from 1 */
-    uint32_t pattern;    /* pattern.id */
+    uint32_t pattern;    /* pattern.id; format 2 has no use for it */
     uint32_t interval;   /* its length in bytes */
+    enum stamp_format format;
 };
 
 /* What a tag keeps of a stamp, with the offset of its own sector. */
@@ -34,7 +44,8 @@ struct stamp_tag {
     uint64_t offset;
     uint32_t writer; /* a digest of the run and the path */
     uint32_t name;
-    uint32_t generation;
+    uint64_t generation; /* a tag of format 1 stores only the low half */
+    enum stamp_format format;
 };
 
 /* CRC32C. */
@@ -52,18 +63,30 @@ static inline uint32_t stamp_name(uint64_t file)
 
 struct stamp_tag stamp_tag_of(const struct stamp *stamp);
 
-/* Stamps and tags whole intervals, the first of which is `first`. Leaves the other bytes alone. */
-void stamp_apply(uint8_t *data, size_t length, const struct stamp *first);
-
-/* Each returns whether the sector starts with an undamaged stamp or tag. */
-bool stamp_decode(struct stamp *stamp, const uint8_t *sector);
-bool stamp_decode_tag(struct stamp_tag *tag, const uint8_t *sector);
-
-/* The generation that an interval claims, without a look at its checksum. */
-uint64_t stamp_peek_generation(const uint8_t *interval);
-
-/* The size of the stamp or tag in the sector that starts `at` bytes into an interval. */
-static inline size_t stamp_size_at(size_t at)
+/* The length of the sector that starts `at` bytes into an interval. If the interval is no multiple
+ * of 512, its last sector takes the odd bytes too, so that each has room for a tag. */
+static inline size_t stamp_sector_length(size_t interval, size_t at)
 {
-    return at ? STAMP_TAG_SIZE : STAMP_SIZE;
+    return interval - at <= STAMP_MAX_SECTOR ? interval - at : STAMP_SECTOR;
+}
+
+/* For the formats, whose stamps and tags are arrays of little-endian 64-bit words. */
+
+static inline void stamp_store(uint8_t *sector, size_t word, uint64_t value)
+{
+    value = htole64(value);
+    memcpy(sector + 8 * word, &value, sizeof value);
+}
+
+static inline uint64_t stamp_load(const uint8_t *sector, size_t word)
+{
+    uint64_t value;
+
+    memcpy(&value, sector + 8 * word, sizeof value);
+    return le64toh(value);
+}
+
+static inline uint64_t stamp_join(uint32_t low, uint32_t high)
+{
+    return (uint64_t)high << 32 | low;
 }

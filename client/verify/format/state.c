@@ -8,6 +8,7 @@
 void state_init(struct state *state)
 {
     TAILQ_INIT(&state->records);
+    state->may_append = false;
     pthread_mutex_init(&state->lock, NULL);
 }
 
@@ -47,44 +48,94 @@ struct state_record *state_add(struct state *state, const char *path, const char
     return record;
 }
 
+void state_remove(struct state *state, struct state_record *record)
+{
+    TAILQ_REMOVE(&state->records, record, link);
+    free_record(record);
+}
+
 void state_forget(struct state *state, const char *path)
 {
     for (struct state_record *record = TAILQ_FIRST(&state->records), *next; record; record = next) {
         next = TAILQ_NEXT(record, link);
-        if (strcmp(record->path, path) == 0) {
-            TAILQ_REMOVE(&state->records, record, link);
-            free_record(record);
-        }
+        if (strcmp(record->path, path) == 0)
+            state_remove(state, record);
     }
+}
+
+bool state_hides(const struct state_record *later, const struct state_record *earlier)
+{
+    uint64_t offset = earlier->stamp.offset, end = state_record_end(earlier);
+
+    if (offset < later->stamp.offset || end > state_record_end(later))
+        return false;
+    while (offset < end) {
+        struct state_range range = state_range_at(later, offset);
+        if (!range.durable && !range.unknown)
+            return false;
+        offset = range.offset + range.length;
+    }
+    return true;
+}
+
+static bool is_hidden(const struct state_record *record)
+{
+    for (const struct state_record *later = record; (later = TAILQ_NEXT(later, link));) {
+        if (stamp_name(later->stamp.file) == stamp_name(record->stamp.file) &&
+            strcmp(later->path, record->path) == 0 && state_hides(later, record))
+            return true;
+    }
+    return false;
+}
+
+void state_prune(struct state *state)
+{
+    for (struct state_record *record = TAILQ_FIRST(&state->records), *next; record; record = next) {
+        next = TAILQ_NEXT(record, link);
+        if (record->kept && is_hidden(record))
+            state_remove(state, record);
+    }
+}
+
+static int reserve_ranges(struct state_record *record, size_t count)
+{
+    if (count <= record->range_capacity)
+        return 0;
+    size_t capacity = MAX(count + 3, 2 * record->range_capacity);
+    struct state_range *grown = reallocarray(record->ranges, capacity, sizeof *grown);
+    if (!grown)
+        return -ENOMEM;
+    record->ranges = grown;
+    record->range_capacity = capacity;
+    return 0;
+}
+
+/* Adds a range to a list that has room for it, or else extends the last one. */
+static void append(struct state_range list[], size_t *count, struct state_range range)
+{
+    struct state_range *last = *count ? &list[*count - 1] : NULL;
+
+    if (last && last->offset + last->length == range.offset && last->written == range.written &&
+        last->durable == range.durable && last->unknown == range.unknown)
+        last->length += range.length;
+    else
+        list[(*count)++] = range;
 }
 
 int state_append_range(struct state_record *record, struct state_range range)
 {
-    struct state_range *last =
-        record->range_count ? &record->ranges[record->range_count - 1] : NULL;
+    int error = reserve_ranges(record, record->range_count + 1);
 
-    if (last && last->offset + last->length == range.offset && last->written == range.written &&
-        last->durable == range.durable && last->unknown == range.unknown) {
-        last->length += range.length;
-        return 0;
-    }
-    if (record->range_count == record->range_capacity) {
-        size_t capacity = MAX(4, 2 * record->range_capacity);
-        struct state_range *grown = reallocarray(record->ranges, capacity, sizeof *grown);
-        if (!grown)
-            return -ENOMEM;
-        record->ranges = grown;
-        record->range_capacity = capacity;
-    }
-    record->ranges[record->range_count++] = range;
-    return 0;
+    if (!error)
+        append(record->ranges, &record->range_count, range);
+    return error;
 }
 
-struct state_range state_range_at(const struct state_record *record, uint64_t offset)
+/* The index of the first range that ends past the offset, or the count. */
+static size_t find_range(const struct state_record *record, uint64_t offset)
 {
     size_t low = 0, high = record->range_count;
 
-    /* Finds the first range that ends past the offset. */
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         if (record->ranges[middle].offset + record->ranges[middle].length <= offset)
@@ -92,13 +143,47 @@ struct state_range state_range_at(const struct state_record *record, uint64_t of
         else
             high = middle;
     }
-    if (low == record->range_count)
-        return (struct state_range){.offset = offset,
-                                    .length = record->stamp.offset + record->length - offset};
-    if (record->ranges[low].offset > offset)
-        return (struct state_range){.offset = offset,
-                                    .length = record->ranges[low].offset - offset};
-    return record->ranges[low];
+    return low;
+}
+
+struct state_range state_range_at(const struct state_record *record, uint64_t offset)
+{
+    size_t index = find_range(record, offset);
+    uint64_t next =
+        index < record->range_count ? record->ranges[index].offset : state_record_end(record);
+
+    if (next > offset)
+        return (struct state_range){.offset = offset, .length = next - offset};
+    return record->ranges[index];
+}
+
+int state_mark_durable(struct state_record *record, uint64_t offset, uint64_t length,
+                       uint64_t generation)
+{
+    uint64_t end = offset + length;
+    /* The ranges from `first` up to `after` overlap or touch the new one, and are replaced. */
+    size_t first = offset ? find_range(record, offset - 1) : 0, after = find_range(record, end);
+    struct state_range pieces[3];
+    size_t count = 0;
+
+    if (reserve_ranges(record, record->range_count + 2) != 0)
+        return -ENOMEM;
+    struct state_range *ranges = record->ranges;
+    if (first < record->range_count && ranges[first].offset < offset) {
+        pieces[count] = ranges[first];
+        pieces[count++].length = offset - ranges[first].offset;
+    }
+    append(pieces, &count, (struct state_range){offset, length, generation, generation, false});
+    if (after < record->range_count && ranges[after].offset <= end) {
+        struct state_range rest = ranges[after++];
+        rest.length -= end - rest.offset;
+        rest.offset = end;
+        append(pieces, &count, rest);
+    }
+    memmove(ranges + first + count, ranges + after, (record->range_count - after) * sizeof *ranges);
+    memcpy(ranges + first, pieces, count * sizeof *ranges);
+    record->range_count = record->range_count - (after - first) + count;
+    return 0;
 }
 
 /* The longest range that starts at interval `index` and has the same values throughout. */

@@ -15,7 +15,13 @@
 #include <unistd.h>
 
 #define MAGIC "ninepin-verify state "
-#define HEADER MAGIC "1\n"
+#define HEADER_1 MAGIC "1\n"
+#define HEADER MAGIC "2\n"
+#define LINE_CHECK " %08" PRIx32 "\n"
+
+enum {
+    LINE_CHECK_SIZE = 10
+};
 
 /* Writes a space, a % and any byte that is not printable ASCII as %XX. */
 static void print_word(FILE *output, const char *text)
@@ -32,9 +38,10 @@ static void print_record(FILE *output, const struct state_record *record)
 {
     const struct stamp *stamp = &record->stamp;
 
-    fprintf(output, "file %" PRIu64 " %" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIu64 " %" PRIu64 " ",
-            stamp->run, stamp->file, stamp->pattern, stamp->interval, stamp->offset,
-            record->length);
+    fprintf(output, "%s %d ", record->kept ? "kept" : "file", stamp->format);
+    fprintf(output, "%" PRIu64 " %" PRIu64 " %" PRIu32 " %" PRIu32 " %" PRIu64 " %" PRIu64 " ",
+            stamp->run, stamp->file, stamp->format == STAMP_FORMAT_1 ? stamp->pattern : 0,
+            stamp->interval, stamp->offset, record->length);
     print_word(output, record->path);
     if (record->pattern) {
         fputc(' ', output);
@@ -53,22 +60,74 @@ static void print_record(FILE *output, const struct state_record *record)
 
 int statefile_save(struct state *state, const char *path)
 {
-    const struct state_record *record;
+    struct state_record *record;
     char *text = NULL;
-    size_t length = 0;
+    size_t length = 0, number = 0;
     FILE *output = open_memstream(&text, &length);
 
     if (!output)
         return -ENOMEM;
     pthread_mutex_lock(&state->lock);
     fputs(HEADER, output);
-    TAILQ_FOREACH (record, &state->records, link)
+    TAILQ_FOREACH (record, &state->records, link) {
+        record->number = number++;
         print_record(output, record);
+    }
     bool failed = ferror(output);
     int error = fclose(output) != 0 || failed ? -ENOMEM : sealed_file_replace(path, text, length);
+    state->may_append = !error;
     pthread_mutex_unlock(&state->lock);
     free(text);
     return error;
+}
+
+/* Marks the spans in the record too, since another worker's statefile_save discards the journal. */
+static int print_synced(FILE *output, struct state_record *record, const struct generation_map *map,
+                        const struct interval_span spans[], size_t count)
+{
+    uint64_t interval = record->stamp.interval;
+
+    fprintf(output, "synced %zu", record->number);
+    for (size_t i = 0; i < count; i++) {
+        for (uint64_t first = spans[i].first, end; first < spans[i].end; first = end) {
+            end = generation_map_run_end(map, first, spans[i].end);
+            uint64_t offset = record->stamp.offset + first * interval,
+                     length = (end - first) * interval;
+            uint64_t generation = generation_map_get(map, first).generation;
+            if (generation == 0)
+                continue;
+            if (state_mark_durable(record, offset, length, generation) != 0)
+                return -ENOMEM;
+            fprintf(output, " %" PRIu64 " %" PRIu64 " %" PRIu64, offset, length, generation);
+        }
+    }
+    return fflush(output) != 0 ? -ENOMEM : 0;
+}
+
+int statefile_append(struct state *state, const char *path, struct state_record *record,
+                     const struct generation_map *map, const struct interval_span spans[],
+                     size_t count)
+{
+    char *line = NULL;
+    size_t length = 0;
+    FILE *output = open_memstream(&line, &length);
+
+    if (!output)
+        return -ENOMEM;
+    pthread_mutex_lock(&state->lock);
+    int error = print_synced(output, record, map, spans, count);
+    if (!error)
+        fprintf(output, LINE_CHECK, stamp_crc(line, length));
+    bool failed = ferror(output);
+    if (fclose(output) != 0 || failed)
+        error = -ENOMEM;
+    if (!error && state->may_append)
+        state->may_append = sealed_file_append(path, line, length) == 0;
+    bool appended = state->may_append;
+    pthread_mutex_unlock(&state->lock);
+    free(line);
+    /* Nothing may follow a line that was cut short, so after a failure write the file anew. */
+    return error || appended ? error : statefile_save(state, path);
 }
 
 static bool take_numbers(char **line, uint64_t numbers[], size_t count)
@@ -113,9 +172,10 @@ static bool fits(uint64_t offset, uint64_t length, uint64_t interval, uint64_t s
            offset % interval == 0 && length % interval == 0;
 }
 
-static int parse_record(struct state *state, char *line)
+static int parse_record(struct state *state, char *line, unsigned version, bool kept)
 {
     enum {
+        FORMAT,
         RUN,
         FILE_ID,
         PATTERN,
@@ -124,24 +184,35 @@ static int parse_record(struct state *state, char *line)
         LENGTH,
         FIELDS
     };
-    uint64_t field[FIELDS];
+    uint64_t field[FIELDS] = {[FORMAT] = STAMP_FORMAT_1};
+    size_t first = version == 1 ? RUN : FORMAT;
     struct problem unused;
 
-    if (!take_numbers(&line, field, FIELDS) || field[PATTERN] > UINT32_MAX || !field[INTERVAL] ||
-        field[INTERVAL] % STAMP_SECTOR || field[INTERVAL] > STAMP_MAX_INTERVAL ||
+    if (!take_numbers(&line, field + first, FIELDS - first) || field[FORMAT] < STAMP_FORMAT_1 ||
+        field[FORMAT] > STAMP_FORMAT_2 || field[PATTERN] > UINT32_MAX || !field[INTERVAL] ||
+        field[INTERVAL] > STAMP_MAX_INTERVAL ||
         !fits(field[OFFSET], field[LENGTH], field[INTERVAL], 0, STAMP_MAX_EXTENT))
         return -EINVAL;
     const char *path = take_word(&line), *pattern = NULL;
     if (line) {
         pattern = take_word(&line);
-        if (!pattern || line || pattern_check(pattern, &unused) != 0)
+        if (!pattern || line || field[FORMAT] != STAMP_FORMAT_1 ||
+            pattern_check(pattern, &unused) != 0)
             return -EINVAL;
     }
     if (!path)
         return -EINVAL;
-    struct stamp stamp = {field[RUN], field[FILE_ID],           field[OFFSET],
-                          0,          (uint32_t)field[PATTERN], (uint32_t)field[INTERVAL]};
-    return state_add(state, path, pattern, &stamp, field[LENGTH]) ? 0 : -ENOMEM;
+    struct stamp stamp = {.run = field[RUN],
+                          .file = field[FILE_ID],
+                          .offset = field[OFFSET],
+                          .pattern = (uint32_t)field[PATTERN],
+                          .interval = (uint32_t)field[INTERVAL],
+                          .format = (enum stamp_format)field[FORMAT]};
+    struct state_record *record = state_add(state, path, pattern, &stamp, field[LENGTH]);
+    if (!record)
+        return -ENOMEM;
+    record->kept = kept;
+    return 0;
 }
 
 static int parse_range(struct state_record *record, char *line, bool unknown)
@@ -172,13 +243,13 @@ static int parse_range(struct state_record *record, char *line, bool unknown)
                                                    field[DURABLE], unknown});
 }
 
-static int parse_line(struct state *state, char *line)
+static int parse_line(struct state *state, char *line, unsigned version)
 {
     const char *kind = strsep(&line, " ");
-    bool unknown = strcmp(kind, "unknown") == 0;
+    bool unknown = strcmp(kind, "unknown") == 0, kept = strcmp(kind, "kept") == 0;
 
-    if (strcmp(kind, "file") == 0)
-        return parse_record(state, line);
+    if (kept || strcmp(kind, "file") == 0)
+        return parse_record(state, line, version, kept);
     if (unknown || strcmp(kind, "range") == 0)
         return parse_range(TAILQ_LAST(&state->records, state_records), line, unknown);
     return -EINVAL;
@@ -189,22 +260,97 @@ static bool starts_with(const char *bytes, size_t length, const char *prefix)
     return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
+static int parse_journal_line(struct state *state, char *line)
+{
+    enum {
+        OFFSET,
+        LENGTH,
+        GENERATION,
+        FIELDS
+    };
+    struct state_record *record = TAILQ_FIRST(&state->records);
+    uint64_t number, field[FIELDS];
+    int error = 0;
+
+    if (strcmp(strsep(&line, " "), "synced") != 0 || !take_numbers(&line, &number, 1))
+        return -EINVAL;
+    for (; record && number > 0; number--)
+        record = TAILQ_NEXT(record, link);
+    while (line && !error) {
+        if (!record || !take_numbers(&line, field, FIELDS) || field[GENERATION] > INT64_MAX ||
+            !fits(field[OFFSET], field[LENGTH], record->stamp.interval, record->stamp.offset,
+                  state_record_end(record)))
+            return -EINVAL;
+        error = state_mark_durable(record, field[OFFSET], field[LENGTH], field[GENERATION]);
+    }
+    return error;
+}
+
+static bool has_valid_check(const char *line, size_t length)
+{
+    char check[LINE_CHECK_SIZE + 1];
+
+    if (length < LINE_CHECK_SIZE)
+        return false;
+    length -= LINE_CHECK_SIZE;
+    snprintf(check, sizeof check, LINE_CHECK, stamp_crc(line, length));
+    return memcmp(line + length, check, LINE_CHECK_SIZE) == 0;
+}
+
+/* A crash may leave anything in place of the last line. That line's sync had not been recorded yet,
+ * so it is ignored; but a sound line after it means that the file has been damaged since. */
+static int parse_journal(struct state *state, const char *bytes, size_t length,
+                         unsigned *line_number)
+{
+    bool ended = false;
+
+    for (const char *end; (end = memchr(bytes, '\n', length));) {
+        size_t size = (size_t)(end + 1 - bytes);
+        if (!has_valid_check(bytes, size)) {
+            *line_number += !ended;
+            ended = true;
+        } else if (ended) {
+            return -EINVAL;
+        } else {
+            char *line = strndup(bytes, size - LINE_CHECK_SIZE);
+            int error = line ? parse_journal_line(state, line) : -ENOMEM;
+            free(line);
+            ++*line_number;
+            if (error)
+                return error;
+        }
+        bytes += size;
+        length -= size;
+    }
+    return 0;
+}
+
 int statefile_parse(struct state *state, const char *bytes, size_t length, struct problem *problem)
 {
+    unsigned version = starts_with(bytes, length, HEADER_1) ? 1 : 2;
+    size_t sealed = version == 1 ? length : sealed_file_length(bytes, length);
+    bool known = version == 1 || starts_with(bytes, length, HEADER);
+
     problem->line = 0;
     if (!starts_with(bytes, length, MAGIC))
         return REFUSE(problem, "not a state file");
-    if (!sealed_file_is_intact(bytes, length) && starts_with(bytes, length, MAGIC "1"))
+    if (!known && !starts_with(bytes, length, MAGIC "1\r") &&
+        !starts_with(bytes, length, MAGIC "2\r"))
+        return REFUSE(problem,
+                      "not in version 1 or 2 of the format: use the release that wrote it");
+    if (!known || !sealed_file_is_intact(bytes, sealed))
         return REFUSE(problem, "damaged or edited: its checksum does not match");
-    if (!starts_with(bytes, length, HEADER))
-        return REFUSE(problem, "not in version 1 of the format: use the release that wrote it");
     char *text =
-        strndup(bytes + strlen(HEADER), length - strlen(HEADER) - SEALED_FILE_TRAILER_SIZE);
+        strndup(bytes + strlen(HEADER), sealed - strlen(HEADER) - SEALED_FILE_TRAILER_SIZE);
     int error = text ? 0 : -ENOMEM;
     problem->line = 1;
     for (char *rest = text; !error && *rest; problem->line++)
-        error = parse_line(state, strsep(&rest, "\n"));
+        error = parse_line(state, strsep(&rest, "\n"), version);
     free(text);
+    if (!error) {
+        problem->line++; /* the trailer */
+        error = parse_journal(state, bytes + sealed, length - sealed, &problem->line);
+    }
     return error == -EINVAL ? REFUSE(problem, "this line is not valid") : error;
 }
 

@@ -49,6 +49,9 @@ static const char *search_run(const struct path_finder *finder)
     uint32_t name = stamp_name(finder->file);
     const char *namesake = is_named(finder->found_in->path, name) ? finder->found_in->path : NULL;
 
+    if (finder->found_in->swapped_with &&
+        stamp_file_id(finder->found_in->swapped_with) == finder->file)
+        return finder->found_in->swapped_with;
     for (size_t i = 0; i < finder->run->finished; i++) {
         const struct worker *worker = &finder->run->workers[i];
         for (size_t j = 0; j < worker->target_count; j++) {

@@ -51,6 +51,33 @@ static void fail_block(struct worker *worker, const struct queue_block *block, i
     fail_io(worker, what, block->target, block->direction, error);
 }
 
+/* For --state_sync: puts writes that have just become durable into the state file. */
+static void append_to_state(struct worker *worker, struct target *target,
+                            const struct interval_span spans[], size_t count)
+{
+    struct worker_context *context = worker->context;
+    int error = statefile_append(&context->state, context->state_path, target->record,
+                                 &target->generations, spans, count);
+
+    if (error) {
+        completion_fail(worker, "save", context->state_path, error);
+        worker->workload_ended = true;
+    }
+}
+
+static bool is_journaled(const struct worker *worker, const struct target *target)
+{
+    return worker->job.state_sync && worker->context->state_path && target->record;
+}
+
+/* Saving the whole state is slow, so it is done only now and then. With --state_sync a failure
+ * cannot wait: the journal has no line that takes a range back. */
+static bool is_save_due(const struct worker *worker)
+{
+    return worker->context->state_path && (clock_now() >= worker->next_save ||
+                                           (worker->job.state_sync && worker->failures_unrecorded));
+}
+
 static void finish_write(struct worker *worker, const struct queue_block *block, int error)
 {
     struct target *target = block->target;
@@ -59,6 +86,10 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
     target->dirty |= !error;
     if (!error && worker->job.sync) {
         generation_map_note_synced_write(&target->generations, span, block->generation);
+        if (is_save_due(worker))
+            completion_update_state(worker, true);
+        else if (is_journaled(worker, target))
+            append_to_state(worker, target, &span, 1);
     } else if (!error || error == -ENOTCONN) {
         /* A write that was cut off is like one that was never synced: old or new, sector by
          * sector. */
@@ -165,6 +196,16 @@ static void confirm_pending_ranges(struct worker *worker)
     worker->has_pending_ranges = false;
 }
 
+static void journal_sync(struct worker *worker, struct target *target)
+{
+    const struct generation_map *map = &target->generations;
+
+    if (map->unsynced_count > GENERATION_MAP_MAX_SPANS)
+        worker->next_save = 0;
+    else if (map->unsynced_count > 0 && !is_save_due(worker))
+        append_to_state(worker, target, map->unsynced, map->unsynced_count);
+}
+
 /* Adds the latency of each sync to `stats`, unless that is NULL. */
 static void sync_targets(struct worker *worker, bool data_only, struct stats *stats)
 {
@@ -183,6 +224,8 @@ static void sync_targets(struct worker *worker, bool data_only, struct stats *st
             stats_add(stats, 0, now - started);
             timeline_add(worker->queue.timeline, SERIES_SYNC, now, 0, 0, now - started);
         }
+        if (!error && is_journaled(worker, target))
+            journal_sync(worker, target);
         note_sync_result(worker, target, error);
         if (error)
             completion_fail_write(worker, "sync", target, error);
@@ -192,7 +235,7 @@ static void sync_targets(struct worker *worker, bool data_only, struct stats *st
         confirm_pending_ranges(worker);
     /* If the records hold unsynced writes, record this sync now. Otherwise the next pass would
      * overwrite their entries in the generation map, and their being durable would be lost. */
-    bool save = worker->context->state_path && clock_now() >= worker->next_save;
+    bool save = is_save_due(worker);
     if (save || worker->recorded_unsynced)
         completion_update_state(worker, save);
 }

@@ -22,6 +22,5 @@ void completion_sync(struct worker *worker);
 void completion_count_write(struct worker *worker);
 /* Closes the files that are open. Nothing may be in flight. */
 void completion_close(struct worker *worker);
-/* Brings the state records up to date and, with `save`, writes the state file if there is one.
- * Nothing may be in flight. */
+/* Brings the state records up to date and, with `save`, writes the state file if there is one. */
 void completion_update_state(struct worker *worker, bool save);

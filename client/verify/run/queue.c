@@ -54,7 +54,8 @@ static void count_io(struct queue *queue, const struct queue_request *request, u
         stats = &queue->stats[request->io.direction];
     stats_add(stats, moved, latency);
     stats->short_count += request->was_short;
-    timeline_add(queue->timeline, series, now, request->block.offset, moved, latency);
+    if (queue->timeline)
+        timeline_add(queue->timeline, series, now, request->block.offset, moved, latency);
 }
 
 static void count_depth(struct queue *queue)
@@ -170,8 +171,7 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
         struct stamp stamp = block->target->stamp;
         stamp.offset = block->offset;
         stamp.generation = block->generation;
-        request->buffer = pool_take_for_write(queue->pool, (size_t)block->length);
-        stamp_apply(request->buffer->data, (size_t)block->length, &stamp);
+        request->buffer = pool_take_for_write(queue->pool, &stamp, (size_t)block->length);
     } else {
         request->buffer = pool_take_for_read(queue->pool, (size_t)block->length);
     }
@@ -182,7 +182,11 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
         queue->due[block->direction] += block->length * SECOND / rate;
     queue->unpolled_bytes += block->length;
     request->started = queue->now = clock_now();
-    queue->engine->ops->submit(queue->engine, io);
+    /* A file that has vanished reads as empty. */
+    if (block->target->open)
+        queue->engine->ops->submit(queue->engine, io);
+    else
+        engine_complete(queue->engine, io, 0);
     if (queue->engine->ops->start && ++queue->unstarted == queue->batch) {
         queue->engine->ops->start(queue->engine);
         queue->unstarted = 0;

@@ -51,11 +51,10 @@ static void read_target(struct worker *worker, struct target *target)
 {
     struct queue_block block = {target, DIRECTION_READ, .offset = target->stamp.offset};
     uint64_t interval = target->stamp.interval, end = target_end(target);
-    struct target_expectation unused;
 
     for (; block.offset < end && worker_may_read(worker); block.offset += block.length) {
         for (block.length = 0; block.length < MIN(worker->job.block_max, end - block.offset) &&
-                               target_expects(target, block.offset + block.length, &unused);)
+                               target_can_check(target, block.offset + block.length);)
             block.length += interval;
         if (block.length == 0) {
             block.length = interval;

@@ -1,7 +1,9 @@
 #include "client/verify/run/run.h"
 
 #include "client/verify/check/placement.h"
-#include "client/verify/format/statefile.h"
+#include "client/verify/run/crosscheck.h"
+#include "client/verify/run/guard.h"
+#include "client/verify/run/records.h"
 #include "client/verify/run/threads.h"
 #include "client/verify/run/worker_setup.h"
 #include "client/verify/run/worker_timeline.h"
@@ -9,31 +11,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum {
     MAX_WORKERS = 4096,
     MAX_TARGETS = 16384,
 };
-
-/* Iterates over the targets of some workers. Starts with `worker` and `end` set; a copy goes on
- * from the same place. */
-struct target_cursor {
-    struct worker *worker, *end;
-    size_t next;
-    struct target *target;
-};
-
-static bool next_target(struct target_cursor *cursor)
-{
-    for (; cursor->worker < cursor->end; cursor->worker++, cursor->next = 0) {
-        if (cursor->next < cursor->worker->target_count) {
-            cursor->target = &cursor->worker->targets[cursor->next++];
-            return true;
-        }
-    }
-    return false;
-}
 
 static int create_workers(struct run *run, const struct job *jobs, size_t count)
 {
@@ -69,32 +51,6 @@ static int create_workers(struct run *run, const struct job *jobs, size_t count)
     }
     run->context.keeps_records = stage > 0;
     return EXIT_SUCCESS;
-}
-
-static int open_state(struct run *run, const char *path)
-{
-    struct worker_context *context = &run->context;
-    struct problem problem = {0};
-    bool writes = false;
-
-    for (size_t i = 0; i < run->worker_count; i++)
-        writes |= job_writes(&run->workers[i].job);
-    *(writes ? &context->state_path : &context->loaded_from) = path;
-    context->keeps_records |= writes;
-    int error = writes ? statefile_may_replace(path, &problem)
-                       : statefile_load(&context->state, path, &problem);
-    if (error == -EINVAL && problem.line)
-        log_line("%s:%u: %s", path, problem.line, problem.text);
-    else if (error)
-        log_line("state file %s: %s", path, error == -EINVAL ? problem.text : strerror(-error));
-    if (!error)
-        return EXIT_SUCCESS;
-    return error == -EINVAL ? EXIT_USAGE : EXIT_IO_ERROR;
-}
-
-static bool same_file(const struct target *one, const struct target *other)
-{
-    return one->file.inode == other->file.inode && one->file.device == other->file.device;
 }
 
 /* Two jobs on the same bytes would each take the other's work for damage. */
@@ -167,101 +123,6 @@ static int refuse_gaps(const struct target_cursor all)
     return EXIT_SUCCESS;
 }
 
-static bool is_state_file(const struct worker_context *context, const struct target *target)
-{
-    struct stat status;
-
-    return context->state_path && !context->server && stat(context->state_path, &status) == 0 &&
-           status.st_dev == target->file.device && status.st_ino == target->file.inode;
-}
-
-/* Adds a record for each target that will be written. The state file is saved before the first
- * write, or after a crash an older one would be taken for this run's. */
-static int start_records(struct worker_context *context, struct target_cursor cursor)
-{
-    int error = 0;
-
-    while (next_target(&cursor)) {
-        struct target *target = cursor.target;
-        if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL)
-            continue;
-        if (is_state_file(context, target)) {
-            log_line("%s cannot hold both the data and the state", target->path);
-            return EXIT_USAGE;
-        }
-        target->record = state_add(&context->state, target->path, cursor.worker->job.pattern,
-                                   &target->stamp, target->length);
-        if (!target->record) {
-            error = -ENOMEM;
-            break;
-        }
-    }
-    if (!error && context->state_path)
-        error = statefile_save(&context->state, context->state_path);
-    if (error)
-        log_line("cannot save %s: %s", context->state_path ? context->state_path : "the state",
-                 strerror(-error));
-    return error ? EXIT_IO_ERROR : EXIT_SUCCESS;
-}
-
-/* Stamps with another file name may only mean that the file was copied or renamed. They are
- * misplaced data if this program numbered the name, or if the other file is part of this run
- * too. */
-static void check_stamped_name(struct target *target, struct target_cursor others)
-{
-    uint32_t name = stamp_name(target->stamp.file);
-    bool misplaced = target->numbered;
-
-    if (name == stamp_name(stamp_file_id(target->path)))
-        return;
-    while (next_target(&others))
-        misplaced |= name == stamp_name(stamp_file_id(others.target->path));
-    if (misplaced)
-        verifier_revoke_passed(target, DAMAGE_MISPLACED);
-    else
-        log_line("%s was written under another name; taking it for a copy", target->path);
-}
-
-/* The slices and numbered files of one job were written by one run, so a target is stale if one of
- * the others is from a newer run. */
-static void check_stamped_run(const struct worker *worker, struct target *target,
-                              struct target_cursor others)
-{
-    if (!worker->job.verify_only)
-        return;
-    while (next_target(&others)) {
-        const struct target *other = others.target;
-        if (others.worker->section == worker->section && other->basis == TARGET_STAMPS &&
-            other->stamp.run > target->stamp.run &&
-            (target->numbered || same_file(target, other)) &&
-            stamp_name(other->stamp.file) == stamp_name(stamp_file_id(other->path))) {
-            verifier_revoke_passed(target, DAMAGE_STALE);
-            return;
-        }
-    }
-}
-
-static void check_stamps(struct worker *worker, struct target *target, struct target_cursor all)
-{
-    if (!target->stamp.run) {
-        if (bad_ranges_any(&target->bad_ranges) && target->file.size > 0)
-            log_line("found no stamp in %s: was it written by ninepin-verify?", target->path);
-    } else if (verifier_is_mismatched(target)) {
-        if (target->found_interval != target->stamp.interval)
-            log_line("%s was written with verify_interval=%" PRIu32 ", not %" PRIu32
-                     ": check it with that",
-                     target->path, target->found_interval, target->stamp.interval);
-        else
-            log_line("%s was written with another verify_pattern: check it with the same one",
-                     target->path);
-        bad_ranges_free(&target->bad_ranges);
-        worker->mismatched = true;
-    } else {
-        check_stamped_name(target, all);
-        check_stamped_run(worker, target, all);
-    }
-}
-
 /* A crash may come before one job has synced anything, and that is no fault while others have. */
 static bool checked_nothing(const struct worker *worker)
 {
@@ -278,7 +139,7 @@ static void conclude_stage(const struct target_cursor all)
         struct bad_ranges *bad_ranges = &cursor.target->bad_ranges;
         cursor.worker->context->checked_any |= cursor.worker->verifier.checked_bytes > 0;
         if (cursor.target->basis == TARGET_STAMPS)
-            check_stamps(cursor.worker, cursor.target, all);
+            crosscheck_stamps(cursor.worker, cursor.target, all);
         bad_ranges_sort(bad_ranges);
         if (bad_ranges->count > 0)
             log_line("bad data in %s, first at offset %" PRIu64 " (%s)", cursor.target->path,
@@ -297,13 +158,31 @@ static void conclude_stage(const struct target_cursor all)
     }
 }
 
-/* A later stage may make a file of the same name. */
-static void forget_removed(struct worker_context *context, struct target_cursor cursor)
+/* Whether any file of a job was there, with data in it, before this stage made any. */
+static bool finds_data(struct target_cursor cursor, size_t section)
 {
     while (next_target(&cursor)) {
-        if (cursor.target->removed)
-            state_forget(&context->state, cursor.target->path);
+        if (cursor.worker->section == section && cursor.target->file.size > 0)
+            return true;
     }
+    return false;
+}
+
+static int prepare_workers(const struct target_cursor all)
+{
+    int status = EXIT_SUCCESS;
+
+    for (struct worker *worker = all.worker; worker < all.end && !status; worker++) {
+        status = worker_open(worker);
+        if (worker->clone + 1 < worker->job.clones)
+            continue;
+        bool found = finds_data(all, worker->section);
+        for (struct worker *clone = worker - worker->clone; clone <= worker; clone++)
+            clone->job_found_data = found;
+    }
+    for (struct worker *worker = all.worker; worker < all.end && !status; worker++)
+        status = worker_prepare(worker);
+    return status;
 }
 
 static int run_stage(struct run *run, struct worker *first, struct worker *end)
@@ -313,16 +192,19 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
 
     /* Generations start again in each stage, so only the run tells their writes apart. */
     run->context.run = stamp_new_run();
-    for (struct worker *worker = first; worker < end && !status; worker++)
-        status = worker_prepare(worker);
+    status = prepare_workers(cursor);
     if (!status)
         status = refuse_overlaps(cursor);
     if (!status)
         status = refuse_gaps(cursor);
+    if (!status)
+        status = guard_claim_devices(cursor);
+    if (!status)
+        status = guard_ask_before_overwriting(cursor);
     for (struct worker *worker = first; worker < end && !status; worker++)
         status = worker_timeline_open(worker, (size_t)(worker - run->workers) + 1);
     if (!status && run->context.keeps_records)
-        status = start_records(&run->context, cursor);
+        status = records_begin_stage(&run->context, cursor);
     if (status)
         return status;
     mark_shared(cursor);
@@ -332,23 +214,17 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
         return EXIT_IO_ERROR;
     }
     conclude_stage(cursor);
-    forget_removed(&run->context, cursor);
     run->finished += (size_t)(end - first);
-    return EXIT_SUCCESS;
+    return records_end_stage(&run->context, cursor);
 }
 
-static void mention_unused_records(const struct worker_context *context)
+static bool any_writes(const struct run *run)
 {
-    const struct state_record *record;
-    struct log_limit limit = {0};
-
-    TAILQ_FOREACH (record, &context->state.records, link) {
-        if (!record->used)
-            log_limited(&limit,
-                        "not checked: %s also records %" PRIu64 " bytes at offset %" PRIu64
-                        " of %s",
-                        context->loaded_from, record->length, record->stamp.offset, record->path);
+    for (size_t i = 0; i < run->worker_count; i++) {
+        if (job_writes(&run->workers[i].job))
+            return true;
     }
+    return false;
 }
 
 void run_jobs(struct run *run, const struct job *jobs, size_t count, const char *state_path)
@@ -358,18 +234,19 @@ void run_jobs(struct run *run, const struct job *jobs, size_t count, const char 
     state_init(&run->context.state);
     run->status = create_workers(run, jobs, count);
     if (!run->status && state_path)
-        run->status = open_state(run, state_path);
+        run->status = records_open(&run->context, state_path, any_writes(run));
     while (!run->status && run->finished < run->worker_count && !run->context.interrupted &&
            !lost) {
         struct worker *first = &run->workers[run->finished], *end = first;
         while (end < run->workers + run->worker_count && end->stage == first->stage)
             end++;
         run->status = run_stage(run, first, end);
+        guard_release_devices((struct target_cursor){.worker = first, .end = end});
         for (const struct worker *worker = first; worker < end; worker++)
             lost |= worker->storage_lost;
     }
     if (!run->status && run->context.loaded_from)
-        mention_unused_records(&run->context);
+        records_mention_unused(&run->context);
 }
 
 void run_free(struct run *run)

@@ -33,7 +33,8 @@ struct worker {
 
     struct target *targets;
     size_t target_count;
-    struct pattern pattern;
+    bool job_found_data;      /* some file of this clone or another existed, and was not empty */
+    struct pattern *patterns; /* a list: the job's own, then those of records */
     struct pool pool;
     struct queue queue;
     struct verifier verifier;

@@ -4,6 +4,7 @@
 #include "client/verify/config/job_finalize.h"
 #include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
+#include "client/verify/run/records.h"
 #include "common/base.h"
 
 #include <fcntl.h>
@@ -43,14 +44,29 @@ static struct engine *new_engine(struct worker *worker)
     }
 }
 
-static int name_target(struct worker *worker, struct target *target, size_t index)
+/* Returns 0 or a negative errno. */
+static int try_open(struct worker *worker, struct target *target, int flags)
+{
+    static const int sync_flags[] = {[JOB_SYNC_ALL] = O_SYNC, [JOB_SYNC_DATA] = O_DSYNC};
+    struct engine *engine = worker->queue.engine;
+    int modes = (worker->job.direct ? O_DIRECT : 0) | sync_flags[worker->job.sync];
+    int error = engine->ops->open(engine, target->path, flags | modes, &target->file);
+
+    target->open = !error;
+    return error;
+}
+
+static int fail_to_open(struct worker *worker, const struct target *target, int error)
+{
+    completion_fail(worker, error == -EINVAL && worker->job.direct ? "use direct=1 on" : "open",
+                    target->path, error);
+    return EXIT_IO_ERROR;
+}
+
+static int find_records(struct worker *worker, struct target *target)
 {
     struct worker_context *context = worker->context;
 
-    if (target_name(target, &worker->job, worker->clone, index, &context->rank) != 0)
-        return out_of_memory(worker, "its names");
-    if (job_writes(&worker->job))
-        return EXIT_SUCCESS;
     target->basis = context->loaded_from ? TARGET_DURABLE : TARGET_WRITTEN;
     if (target_find_records(target, &context->state) != 0)
         return out_of_memory(worker, "its state");
@@ -64,79 +80,128 @@ static int name_target(struct worker *worker, struct target *target, size_t inde
     return EXIT_USAGE;
 }
 
-/* A job that does not name its pattern or interval takes the recorded one. */
-static int make_pattern(struct worker *worker)
+static int open_existing(struct worker *worker, struct target *target, size_t index)
+{
+    const struct job *job = &worker->job;
+
+    if (target_name(target, job, worker->clone, index, &worker->context->rank) != 0)
+        return out_of_memory(worker, "its names");
+    int error = try_open(worker, target, job_writes(job) ? O_RDWR : O_RDONLY);
+    if (error && error != -ENOENT)
+        return fail_to_open(worker, target, error);
+    int status = worker->context->state_path ? records_confirm(worker, target) : EXIT_SUCCESS;
+    return status || job_writes(job) ? status : find_records(worker, target);
+}
+
+int worker_open(struct worker *worker)
+{
+    size_t count = target_count(&worker->job);
+    int status = EXIT_SUCCESS;
+
+    worker->targets = calloc(count, sizeof *worker->targets);
+    if (!worker->targets)
+        return out_of_memory(worker, "its files");
+    worker->target_count = count;
+    worker->queue.engine = new_engine(worker);
+    if (!worker->queue.engine)
+        return EXIT_IO_ERROR;
+    for (size_t i = 0; i < count && !status; i++)
+        status = open_existing(worker, &worker->targets[i], i);
+    return status;
+}
+
+/* For a file that worker_open did not find. Another job may have made it since. */
+static int open_missing(struct worker *worker, struct target *target)
+{
+    const struct job *job = &worker->job;
+    bool may_lay_out =
+        target->basis == TARGET_STAMPS && !job->verify_only && job_option_given(job, "size");
+    int error = try_open(worker, target, job_writes(job) ? O_RDWR | O_CREAT : O_RDONLY);
+
+    /* A file that was recorded, or that has vanished from its set, is not an I/O error: the check
+     * reports its data as missing. */
+    if (error == -ENOENT && ((target->record_count > 0 && job->verify_only) ||
+                             (may_lay_out && worker->job_found_data && job_checks(job))))
+        return EXIT_SUCCESS;
+    /* As fio does, a job that reads makes its own files if there are none. */
+    if (error == -ENOENT && may_lay_out && !job->readonly) {
+        target->basis = TARGET_OWN_WRITES;
+        error = try_open(worker, target, O_RDWR | O_CREAT);
+    }
+    return error ? fail_to_open(worker, target, error) : EXIT_SUCCESS;
+}
+
+/* A job that checks against records takes its interval from them. */
+static int adopt_interval(struct worker *worker)
 {
     struct job *job = &worker->job;
-    const struct state_record *record = target_first_record(&worker->targets[0], job);
-    struct problem problem;
+    const struct target *target = &worker->targets[0];
+    const struct state_record *record = target_first_record(target, job);
 
-    if (record) {
-        if (!job->pattern)
-            job->pattern = record->pattern;
-        if (!job_option_given(job, "verify_interval") && job_checks(job))
-            job->interval = record->stamp.interval;
+    if (!record || !job_checks(job))
+        return EXIT_SUCCESS;
+    if (job_option_given(job, "verify_interval") && !target_has_interval(target, job->interval)) {
+        log_line("%s was written with verify_interval=%" PRIu32 ", not %" PRIu64, target->path,
+                 record->stamp.interval, job->interval);
+        return EXIT_USAGE;
     }
+    job->interval = target_common_interval(target, record, !job_option_given(job, "size"));
+    return EXIT_SUCCESS;
+}
+
+static int make_verifier(struct worker *worker)
+{
+    struct job *job = &worker->job;
+    struct problem problem;
+    size_t most_records = 0;
+
     if (job_finalize(job, &problem) != 0) {
         log_line("job %s: %s", job->name, problem.text);
         return EXIT_USAGE;
     }
-    int error = pattern_make(&worker->pattern, job->pattern, (uint32_t)job->interval);
-    if (!error)
-        error = comparator_init(&worker->verifier.comparator, &worker->pattern);
-    if (error)
-        return out_of_memory(worker, "its pattern");
+    for (size_t i = 0; i < worker->target_count; i++)
+        most_records = MAX(most_records, worker->targets[i].record_count);
     worker->verifier.dump = job->dump;
+    if (!pattern_get(&worker->patterns, job->pattern, (uint32_t)job->interval) ||
+        verifier_init(&worker->verifier, (size_t)job->interval, most_records) != 0)
+        return out_of_memory(worker, "its pattern");
     return EXIT_SUCCESS;
 }
 
-static int open_target(struct worker *worker, struct target *target)
-{
-    const struct job *job = &worker->job;
-    struct engine *engine = worker->queue.engine;
-    static const int sync_flags[] = {[JOB_SYNC_ALL] = O_SYNC, [JOB_SYNC_DATA] = O_DSYNC};
-    int modes = (job->direct ? O_DIRECT : 0) | sync_flags[job->sync];
-    int flags = job_writes(job) ? O_RDWR | O_CREAT : O_RDONLY;
-    int error = engine->ops->open(engine, target->path, flags | modes, &target->file);
-
-    /* As fio does, a job that reads makes its own file if there is none. */
-    if (error == -ENOENT && target->basis == TARGET_STAMPS && !job->verify_only && !job->readonly &&
-        job_option_given(job, "size")) {
-        target->basis = TARGET_OWN_WRITES;
-        error = engine->ops->open(engine, target->path, O_RDWR | O_CREAT | modes, &target->file);
-    }
-    target->open = !error;
-    /* A recorded file that no longer exists is not an I/O error: the check reports its data as
-     * missing. */
-    if (!error || (error == -ENOENT && target->record_count > 0 && job->verify_only))
-        return EXIT_SUCCESS;
-    completion_fail(worker, error == -EINVAL && job->direct ? "use direct=1 on" : "open",
-                    target->path, error);
-    return EXIT_IO_ERROR;
-}
-
+/* Each record brings its own pattern. One that the job names must be among them. */
 static int match_records(struct worker *worker, struct target *target)
 {
+    const char *given = worker->job.pattern;
+    const struct state_record *other = NULL;
+    bool matched = !given;
+
     for (size_t i = 0; i < target->record_count; i++) {
         struct state_record *record = target->records[i];
+        uint32_t interval = record->stamp.interval;
         if (record->stamp.offset >= target_end(target) ||
-            record->stamp.offset + record->length <= target->stamp.offset)
+            state_record_end(record) <= target->stamp.offset)
             continue;
         record->used = true;
         if (!job_checks(&worker->job))
             continue;
-        if (record->stamp.interval != target->stamp.interval) {
-            log_line("%s was written with verify_interval=%" PRIu32 ", not %" PRIu32, target->path,
-                     record->stamp.interval, target->stamp.interval);
-            return EXIT_USAGE;
+        if (!target_can_compare(target, record)) {
+            log_line("not checked: what was written to %s with verify_interval=%" PRIu32
+                     "; give its offset and size to check that part",
+                     target->path, interval);
+            continue;
         }
-        if (record->stamp.pattern != target->stamp.pattern) {
-            log_line("%s was written with another verify_pattern: %.80s", target->path,
-                     record->pattern ? record->pattern : "the default");
-            return EXIT_USAGE;
-        }
+        const struct pattern *named = pattern_get(&worker->patterns, given, interval);
+        target->record_patterns[i] = pattern_get(&worker->patterns, record->pattern, interval);
+        if (!named || !target->record_patterns[i])
+            return out_of_memory(worker, "its patterns");
+        matched |= pattern_matches(named, &record->stamp);
+        other = record;
     }
-    return EXIT_SUCCESS;
+    if (matched || !other)
+        return EXIT_SUCCESS;
+    log_line("%s was written with another verify_pattern: %.80s", target->path,
+             other->pattern ? other->pattern : "the default");
+    return EXIT_USAGE;
 }
 
 static int prepare_target(struct worker *worker, struct target *target)
@@ -144,16 +209,13 @@ static int prepare_target(struct worker *worker, struct target *target)
     struct worker_context *context = worker->context;
     const struct job *job = &worker->job;
     struct problem problem;
-    int status = open_target(worker, target);
 
-    if (!status && target == worker->targets)
-        status = make_pattern(worker);
-    if (status)
-        return status;
+    target->pattern = worker->patterns;
     target->stamp = (struct stamp){.run = target->basis == TARGET_OWN_WRITES ? context->run : 0,
                                    .file = stamp_file_id(target->path),
-                                   .pattern = worker->pattern.id,
-                                   .interval = worker->pattern.interval};
+                                   .pattern = target->pattern->id,
+                                   .interval = target->pattern->interval,
+                                   .format = pattern_format(target->pattern)};
     if (target->basis == TARGET_STAMPS)
         target->stamp.generation = 1;
     if (target_place(target, job, worker->clone, &problem) != 0) {
@@ -195,11 +257,12 @@ static int start_queue(struct worker *worker)
             (unsigned)MAX(1, MAX(job->batch_complete_min, job->batch_complete_max));
     queue->interrupted = &worker->context->interrupted;
     int error =
-        pool_init(&worker->pool, &worker->pattern, queue->engine->depth, (size_t)job->block_max);
+        pool_init(&worker->pool, worker->patterns, queue->engine->depth, (size_t)job->block_max);
     if (!error)
         error = queue_init(queue);
     if (error)
         return out_of_memory(worker, "its buffers: lower bs or iodepth");
+    worker->pool.checked = job_checks(job);
     worker->pool.refill = job->refill || job->refill_buffers;
     worker->engine_name = queue->engine->ops->name;
     worker->depth = queue->engine->depth;
@@ -209,28 +272,24 @@ static int start_queue(struct worker *worker)
 
 int worker_prepare(struct worker *worker)
 {
-    size_t count = target_count(&worker->job);
     int status = EXIT_SUCCESS;
 
-    worker->targets = calloc(count, sizeof *worker->targets);
-    if (!worker->targets)
-        return out_of_memory(worker, "its files");
-    worker->target_count = count;
-    for (size_t i = 0; i < count && !status; i++)
-        status = name_target(worker, &worker->targets[i], i);
-    if (status)
-        return status;
-    worker->queue.engine = new_engine(worker);
-    if (!worker->queue.engine)
-        return EXIT_IO_ERROR;
-    for (size_t i = 0; i < count && !status; i++)
+    for (size_t i = 0; i < worker->target_count && !status; i++) {
+        if (!worker->targets[i].open)
+            status = open_missing(worker, &worker->targets[i]);
+    }
+    if (!status)
+        status = adopt_interval(worker);
+    if (!status)
+        status = make_verifier(worker);
+    for (size_t i = 0; i < worker->target_count && !status; i++)
         status = prepare_target(worker, &worker->targets[i]);
     return status ? status : start_queue(worker);
 }
 
 static void audit_memory(struct worker *worker)
 {
-    bool pattern_corrupt = !pattern_is_intact(&worker->pattern);
+    bool pattern_corrupt = !pattern_all_intact(worker->patterns);
 
     pool_audit(&worker->pool);
     worker->bad_memory = pattern_corrupt || worker->pool.corrupt_count > 0;
@@ -281,8 +340,8 @@ void worker_release(struct worker *worker)
     worker->queue.engine = NULL;
     queue_free(&worker->queue);
     pool_free(&worker->pool);
-    comparator_free(&worker->verifier.comparator);
-    pattern_free(&worker->pattern);
+    verifier_free(&worker->verifier);
+    pattern_free_all(&worker->patterns);
 }
 
 void worker_free(struct worker *worker)

@@ -6,8 +6,10 @@
 
 #include "client/verify/run/worker.h"
 
-/* Opens the files. The worker's context, job, section, clone and stage are set, and the rest is
- * zeroed. Returns an exit code, and logs a failure. Call worker_free either way. */
+/* Opens the files that exist. The worker's context, job, section, clone and stage are set, and the
+ * rest is zeroed. Returns an exit code, and logs a failure. Call worker_free either way. */
+int worker_open(struct worker *worker);
+/* Then, once `job_found_data` is set: creates the others, and does the rest. Returns likewise. */
 int worker_prepare(struct worker *worker);
 /* After the workload: saves the state, closes the files, looks for bad memory, removes the files if
  * the job says so, and calls worker_release. */

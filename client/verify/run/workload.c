@@ -50,7 +50,7 @@ static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
     for (uint64_t position = from; position < to && worker_may_read(worker); position++) {
         struct queue_block block = block_at(worker, position);
         if (block.length == 0 || block.direction != DIRECTION_WRITE ||
-            !target_expects(block.target, block.offset, &(struct target_expectation){0}))
+            !target_can_check(block.target, block.offset))
             continue;
         block.direction = DIRECTION_READ;
         readback_block(worker, &block);

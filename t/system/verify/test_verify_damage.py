@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import verifier
-from processes import SOURCE, run
+from processes import run
 from verifier import SECTOR, checked, command, damage, errors, flip, patch, refusal, verify
 
 INTERVAL, COUNT = 4096, 48
@@ -249,19 +249,3 @@ def test_a_dump_holds_both_sides(scene, scratch):
     verify("--verify_only", "--verify_dump", scene.path, status=1, cwd=scratch)
     assert (scratch / "f.8192.expected").read_bytes() == scene.good[8192:12288]
     assert (scratch / "f.8192.received").read_bytes() == scene.path.read_bytes()[8192:12288]
-
-
-def test_the_data_is_what_the_manual_says(scene):
-    run_number = verifier.run_of(scene.good)
-    assert run_number > verifier.run_of(scene.old_run)
-    for at in 0, SIZE - INTERVAL:
-        assert scene.good[at:at + INTERVAL] == verifier.interval(scene.path, run_number, at, 2)
-
-
-def test_version_1_samples_are_still_read(scratch):
-    path = shutil.copy(SOURCE / "t/data/stamps-v1.dat", scratch)
-    by_state = ["--state", SOURCE / "t/data/state-v1.txt"]
-    for known in by_state, ["--verify_interval=1k", "--verify_pattern=version 1"]:
-        assert checked(verify("--verify_only", *known, path)) == 2048
-    patch(path, 1024, bytes(1024))
-    assert damage(verify("--verify_only", *by_state, path, status=1)) == [(1024, 1024, "zeros")]

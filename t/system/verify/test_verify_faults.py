@@ -300,7 +300,7 @@ def test_a_state_that_does_not_fit_is_refused(scratch, state):
     assert "has no record of" in refusal(*check, scratch / "g")
     text = state.read_text()
     for changed, cause in [(text.replace(" 1 1\n", " 1 0\n"), "damaged"), (text[:-20], "damaged"),
-                           (text.replace("state 1", "state 2"), "version"), ("", "not a state")]:
+                           (text.replace("state 2", "state 3"), "version"), ("", "not a state")]:
         state.write_text(changed)
         assert cause in refusal(*check, scratch / "f")
     state.write_text("precious")

@@ -123,8 +123,8 @@ def test_patterns(scratch, text, unit):
     path = scratch / "f"
     verify("--size=8k", "--verify_pattern", text, path)
     data = path.read_bytes()
-    assert data[4096:] == verifier.interval(path, verifier.run_of(data), 4096, 1,
-                                            (unit * 4096)[:4096])
+    assert data[4096:] == verifier.patterned_interval(path, verifier.run_of(data), 4096, 1,
+                                                      (unit * 4096)[:4096])
 
 
 @pytest.mark.parametrize("size, length", [
