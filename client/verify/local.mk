@@ -1,10 +1,14 @@
 noinst_LIBRARIES += libverify.a
 libverify_a_SOURCES = \
+	client/verify/access/distribution.c client/verify/access/distribution.h \
+	client/verify/access/order.c client/verify/access/order.h \
+	client/verify/access/pass.c client/verify/access/pass.h \
 	client/verify/base/arithmetic.c client/verify/base/arithmetic.h \
 	client/verify/base/date.h \
 	client/verify/base/mix.h \
 	client/verify/base/percentiles.c client/verify/base/percentiles.h \
 	client/verify/base/problem.h \
+	client/verify/base/text.h \
 	client/verify/base/units.c client/verify/base/units.h \
 	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
 	client/verify/check/compare.c client/verify/check/compare.h \
@@ -15,11 +19,15 @@ libverify_a_SOURCES = \
 	client/verify/config/command.c client/verify/config/command.h \
 	client/verify/config/help.c client/verify/config/help.h \
 	client/verify/config/job.c client/verify/config/job.h \
+	client/verify/config/job_blocks.c client/verify/config/job_blocks.h \
 	client/verify/config/job_finalize.c client/verify/config/job_finalize.h \
 	client/verify/config/job_list.c client/verify/config/job_list.h \
 	client/verify/config/job_option.c client/verify/config/job_option.h \
+	client/verify/config/job_parts.h \
 	client/verify/config/jobfile.c client/verify/config/jobfile.h \
+	client/verify/config/option_list.c client/verify/config/option_list.h \
 	client/verify/config/option_table.c client/verify/config/option_table.h \
+	client/verify/config/option_value.c client/verify/config/option_value.h \
 	client/verify/config/rank.c client/verify/config/rank.h \
 	client/verify/config/spelling.c client/verify/config/spelling.h \
 	client/verify/config/variables.c client/verify/config/variables.h \
@@ -60,11 +68,15 @@ libverify_a_SOURCES = \
 	client/verify/report/stats_json.c client/verify/report/stats_json.h \
 	client/verify/report/status.c client/verify/report/status.h \
 	client/verify/report/text.c client/verify/report/text.h \
+	client/verify/run/backlog.c client/verify/run/backlog.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
 	client/verify/run/crosscheck.c client/verify/run/crosscheck.h \
 	client/verify/run/guard.c client/verify/run/guard.h \
+	client/verify/run/issuer.c client/verify/run/issuer.h \
 	client/verify/run/layout.c client/verify/run/layout.h \
-	client/verify/run/order.c client/verify/run/order.h \
+	client/verify/run/pace.c client/verify/run/pace.h \
+	client/verify/run/peers.c client/verify/run/peers.h \
+	client/verify/run/prefill.c client/verify/run/prefill.h \
 	client/verify/run/queue.c client/verify/run/queue.h \
 	client/verify/run/readback.c client/verify/run/readback.h \
 	client/verify/run/records.c client/verify/run/records.h \
@@ -72,6 +84,7 @@ libverify_a_SOURCES = \
 	client/verify/run/target_cursor.h \
 	client/verify/run/thread_group.c client/verify/run/thread_group.h \
 	client/verify/run/threads.c client/verify/run/threads.h \
+	client/verify/run/trace.c client/verify/run/trace.h \
 	client/verify/run/worker.h \
 	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \
 	client/verify/run/worker_timeline.c client/verify/run/worker_timeline.h \
@@ -88,13 +101,16 @@ check_PROGRAMS += t/unit/verify
 t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 
 VERIFY_TESTS = \
+	t/system/verify/test_verify_access.py \
 	t/system/verify/test_verify_contents.py \
 	t/system/verify/test_verify_damage.py \
 	t/system/verify/test_verify_faults.py \
+	t/system/verify/test_verify_fio.py \
 	t/system/verify/test_verify_guards.py \
 	t/system/verify/test_verify_io.py \
 	t/system/verify/test_verify_job_files.py \
 	t/system/verify/test_verify_jobs.py \
+	t/system/verify/test_verify_pace.py \
 	t/system/verify/test_verify_ranks.py \
 	t/system/verify/test_verify_state.py
 TESTS += t/unit/verify $(VERIFY_TESTS)

@@ -1,8 +1,8 @@
 /* Any bytes as a job file: either a problem is named, or the jobs can be run. */
+#include "client/verify/access/order.h"
 #include "client/verify/check/target.h"
 #include "client/verify/config/job_finalize.h"
 #include "client/verify/config/jobfile.h"
-#include "client/verify/run/order.h"
 #include "t/fuzz/fuzz.h"
 
 static void check_placement(const struct job *job)
@@ -13,7 +13,7 @@ static void check_placement(const struct job *job)
 
     FUZZ_REQUIRE(target_name(&target, job, clone, target_count(job) - 1, &(struct rank){0}) == 0);
     if (target_place(&target, job, clone, &problem) == 0 && target.length > 0) {
-        struct order order = {target.length, job->block_min, job->block_max, job->seed, true};
+        struct order order = {target.length, job->block_min, job->block_max, job->seed, true, NULL};
         struct order_block block = order_block_at(&order, order_count(&order) - 1);
         FUZZ_REQUIRE(target_end(&target) <= STAMP_MAX_EXTENT);
         FUZZ_REQUIRE(target.stamp.offset % job->interval == 0);

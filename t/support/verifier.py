@@ -137,3 +137,15 @@ def ranges(state):
     """The lines of a state file that describe ranges, as tuples."""
     lines = [line.split() for line in state.read_text().splitlines()] if state.exists() else []
     return [(kind, *map(int, rest)) for kind, *rest in lines if kind in ("range", "unknown")]
+
+
+def moved(report):
+    """Each job's name, and the bytes that it read and wrote. It also takes fio's report."""
+    return [(job["jobname"], job["read"]["io_bytes"], job["write"]["io_bytes"])
+            for job in report["jobs"]]
+
+
+def trace(path):
+    """The I/O in a write_iolog, as (microseconds, file, action, offset, length)."""
+    lines = [line.split() for line in path.read_text().splitlines()[1:]]
+    return [(int(words[0]), *words[1:3], *map(int, words[3:])) for words in lines if len(words) == 5]

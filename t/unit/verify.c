@@ -1,9 +1,9 @@
 /* The parts of ninepin-verify whose work cannot be seen from outside. */
+#include "client/verify/access/order.h"
 #include "client/verify/config/job_option.h"
 #include "client/verify/format/contents.h"
 #include "client/verify/format/statefile.h"
 #include "client/verify/run/completion.h"
-#include "client/verify/run/order.h"
 #include "client/verify/run/worker_setup.h"
 #include "client/verify/run/workload.h"
 #include "common/base.h"
@@ -80,9 +80,12 @@ START_TEST(a_pass_covers_its_range_once_in_blocks_of_every_size)
     for (int round = 0; round < 300; round++) {
         uint8_t seen[3000] = {0};
         uint64_t least = 1 + unit_random(&random) % 4, sizes = 0, follows = 0, end = 0;
-        struct order order = {1 + unit_random(&random) % sizeof seen, least,
-                              least * (1 + unit_random(&random) % 4), unit_random(&random),
-                              round % 2};
+        struct order order = {1 + unit_random(&random) % sizeof seen,
+                              least,
+                              least * (1 + unit_random(&random) % 4),
+                              unit_random(&random),
+                              round % 2,
+                              NULL};
         for (uint64_t position = 0; position < order_count(&order); position++) {
             struct order_block block = order_block_at(&order, position);
             follows += block.offset == end;

@@ -12,3 +12,9 @@ static inline uint64_t mix(uint64_t seed, uint64_t index)
     value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
     return value ^ value >> 31;
 }
+
+/* A number from 0 up to but not including 1, from 64 random bits. */
+static inline double mix_fraction(uint64_t random)
+{
+    return (double)(random >> 11) * 0x1p-53;
+}

@@ -48,13 +48,13 @@ int units_parse_size(const char *text, uint64_t *bytes)
     return parse_plain_size(text, bytes);
 }
 
-int units_parse_time(const char *text, uint64_t *nanoseconds)
+int units_parse_time_in(const char *text, uint64_t unit, uint64_t *nanoseconds)
 {
-    static const struct {
+    const struct {
         const char *suffix;
         uint64_t length;
     } units[] = {
-        {"", SECOND},         {"s", SECOND},         {"sec", SECOND},     {"m", 60 * SECOND},
+        {"", unit},           {"s", SECOND},         {"sec", SECOND},     {"m", 60 * SECOND},
         {"h", 3600 * SECOND}, {"d", 86400 * SECOND}, {"ms", MILLISECOND}, {"msec", MILLISECOND},
         {"us", MICROSECOND},  {"usec", MICROSECOND},
     };
@@ -73,6 +73,11 @@ int units_parse_time(const char *text, uint64_t *nanoseconds)
         return 0;
     }
     return -EINVAL;
+}
+
+int units_parse_time(const char *text, uint64_t *nanoseconds)
+{
+    return units_parse_time_in(text, SECOND, nanoseconds);
 }
 
 static struct units_text scaled(double value, double step, const char *const names[])

@@ -8,6 +8,8 @@
 int units_parse_size(const char *text, uint64_t *bytes);
 /* Seconds, unless a suffix says otherwise. */
 int units_parse_time(const char *text, uint64_t *nanoseconds);
+/* The same, with another length in nanoseconds for a number without a suffix. */
+int units_parse_time_in(const char *text, uint64_t unit, uint64_t *nanoseconds);
 
 /* For people. Returned by value, so that several fit in one call of printf. */
 struct units_text {

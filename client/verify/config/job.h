@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/verify/base/problem.h"
+#include "client/verify/config/job_parts.h"
 #include "client/verify/engine/direction.h"
 #include "client/verify/format/stamp.h"
 
@@ -70,16 +71,6 @@ enum {
     JOB_BAD_DATA = 4,
 };
 
-/* Bytes, or a share of the file's size. */
-struct job_amount {
-    uint64_t value;
-    bool percent;
-};
-
-struct job_range {
-    uint64_t least, most;
-};
-
 /* fio's logs over time. */
 struct job_logs {
     /* How each file's name starts: NULL for no such log, and "" for the job's name. */
@@ -92,8 +83,8 @@ struct job_logs {
 };
 
 struct job {
-    bool fio;       /* --fio: fio's defaults and meanings hold where ours differ */
-    bool has_state; /* --state was given */
+    bool fio;                   /* --fio: fio's defaults and meanings hold where ours differ */
+    bool has_server, has_state; /* --server or --state was given */
     const char *name;
     const char *section; /* of the job file that it is from, or NULL */
     const char *directory;
@@ -101,7 +92,9 @@ struct job {
     const char *operand;  /* one name, taken as it is; wins over filename */
     const char *pattern;  /* NULL for the default */
     struct job_amount size, offset;
-    uint64_t block_min, block_max, interval;
+    struct job_blocks blocks[DIRECTIONS];
+    uint64_t block_min, block_max; /* of both directions */
+    uint64_t interval;
     uint64_t depth, depth_low;
     uint64_t clones, files, loops; /* numjobs, nrfiles, loops */
     uint64_t read_percent, seed;
@@ -118,6 +111,23 @@ struct job {
     bool invalidate, readonly, unlink, refill_buffers, verify_fatal, state_sync, fsync_on_close;
 
     struct job_range file_size;
+    const char *filename_format;
+    struct job_amount offset_increment;
+    unsigned advice; /* enum job_advice */
+    bool overwrite, create_only, may_create;
+
+    int64_t skip;               /* bytes from the end of one sequential block to the next */
+    uint64_t align[DIRECTIONS]; /* of random offsets; 0 for the smallest block size */
+    struct job_amount io_size;  /* for each loop, or 0 */
+    uint64_t io_count;          /* number_ios for each loop, or 0 */
+    struct job_distribution distribution;
+    unsigned generator;  /* enum job_generator */
+    unsigned file_order; /* enum job_file_order */
+    bool repeatable, no_random_map, serialize_overlap;
+    const char *iolog;
+
+    struct job_pace pace;
+    struct job_peers peers;
 
     unsigned workload; /* enum job_workload */
     const char *peer;
@@ -132,15 +142,47 @@ struct job {
 struct job job_defaults(void);
 struct job job_fio_defaults(void);
 
+/* These are about a finalized job. */
+
+/* Whether each offset is drawn by itself, so that a pass repeats some blocks and misses others. */
+bool job_draws_offsets(const struct job *job);
+/* Whether reads and writes each go their own way through the range. */
+bool job_parts_directions(const struct job *job);
+/* Whether a pass visits each byte of the range exactly once. */
+bool job_tiles(const struct job *job);
+/* The bytes to move in each loop, where an option limits them, and else 0. `length` is that of all
+ * the ranges of a clone. */
+uint64_t job_byte_limit(const struct job *job, uint64_t length);
+/* Whether, left to finish, it may still leave some of its range unwritten. */
+bool job_leaves_gaps(const struct job *job);
+
 static inline bool job_writes(const struct job *job)
 {
     return (job->rw & JOB_WRITES) && !job->verify_only;
+}
+
+static inline bool job_mixes(const struct job *job)
+{
+    return (job->rw & JOB_READS) && (job->rw & JOB_WRITES);
+}
+
+/* Whether it is noted which generation each interval holds. Without that, blocks may start
+ * anywhere, and jobs may write the same bytes. */
+static inline bool job_is_tracked(const struct job *job)
+{
+    return !job->fio || job->verify || job->has_state;
 }
 
 /* Whether each pass is read back. */
 static inline bool job_reads_back(const struct job *job)
 {
     return job_writes(job) && job->verify && job->do_verify;
+}
+
+/* Whether that is done all at once at its end. fio does not read again what a backlog has read. */
+static inline bool job_checks_whole_passes(const struct job *job)
+{
+    return job_reads_back(job) && !(job->fio && job->backlog);
 }
 
 /* Whether what the job reads is checked. */

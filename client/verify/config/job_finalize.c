@@ -1,43 +1,63 @@
 #include "client/verify/config/job_finalize.h"
 
 #include "client/verify/base/percentiles.h"
+#include "client/verify/config/job_blocks.h"
 #include "client/verify/config/job_option.h"
-#include "common/base.h"
+#include "common/log.h"
 
-#include <inttypes.h>
+#include <string.h>
+#include <sys/random.h>
 
-enum {
-    DEFAULT_BLOCK = 4096,
-    DEFAULT_INTERVAL = 4096,
-};
-
-static int finalize_sizes(struct job *job, struct problem *problem)
+/* What fio makes of options that are at odds, where we would refuse them. */
+static void follow_fio(struct job *job)
 {
-    if (!job->block_min)
-        job->block_min = job->block_max =
-            job->interval && DEFAULT_BLOCK % job->interval ? job->interval : DEFAULT_BLOCK;
-    if (job->block_min % STAMP_SECTOR || job->interval % STAMP_SECTOR)
-        return REFUSE(problem,
-                      "%s is %" PRIu64 " bytes, which is no multiple of 512 (as in fio, "
-                      "4k is 4096 and 4KiB is 4000)",
-                      job->interval % STAMP_SECTOR ? "verify_interval" : "bs",
-                      job->interval % STAMP_SECTOR ? job->interval : job->block_min);
-    if (!job->interval) {
-        job->interval = DEFAULT_INTERVAL;
-        while (job->block_min % job->interval)
-            job->interval /= 2;
+    if (job->time_based && !job->runtime) {
+        log_line("job %s: time_based has no effect without a runtime", job->name);
+        job->time_based = false;
     }
-    if (job->block_min % job->interval && !job->verify_only &&
-        (job_option_given(job, "bs") || job_option_given(job, "bsrange")))
+    if (!job_option_given(job, "verify") && (job->pattern || job->verify_only))
+        job->verify = JOB_VERIFY_FULL;
+    if (job->verify == JOB_VERIFY_NONE)
+        job->backlog = 0;
+    if (job->depth_low == 0)
+        job->depth_low = job->depth;
+}
+
+static int finalize_pace(struct job *job, struct problem *problem)
+{
+    bool is_synchronous = job->engine == JOB_PSYNC || job->engine == JOB_SYNC ||
+                          job->engine == JOB_PVSYNC || job->engine == JOB_PVSYNC2;
+
+    for (size_t i = 0; i < DIRECTIONS; i++) {
+        /* As in fio, it is counted in the smallest blocks. */
+        uint64_t rate = job->pace.iops[i] * job->blocks[i].range.least;
+        if (rate && job->rate[i])
+            return REFUSE(problem, "give rate or rate_iops, not both");
+        job->rate[i] += rate;
+        job->pace.iops[i] = 0;
+        if (job->rate[i] && job->rate[i] < job->pace.least_rate[i])
+            return REFUSE(problem, "rate_min is above the rate");
+    }
+    if (job->pace.submission == JOB_OFFLOAD && job->depth > 1 && is_synchronous && !job->has_server)
+        return REFUSE(problem, "io_submit_mode=offload starts no threads here: for an iodepth, "
+                               "choose libaio, io_uring or posixaio");
+    return 0;
+}
+
+static int finalize_order(struct job *job, struct problem *problem)
+{
+    bool seeded = job->repeatable || job_option_given(job, "randseed");
+
+    if (!seeded && getrandom(&job->seed, sizeof job->seed, 0) < 0)
+        return REFUSE(problem, "randrepeat=0: %s", strerror(errno));
+    if (job->verify_only && job_leaves_gaps(job) && !job->has_state && (!seeded || job->time_based))
         return REFUSE(problem,
-                      "bs (%" PRIu64 ") must be a multiple of verify_interval (%" PRIu64 ")",
-                      job->block_min, job->interval);
-    job->block_min = roundup(job->block_min, job->interval);
-    job->block_max = MAX(job->block_min, job->block_max - job->block_max % job->block_min);
-    if (!job->offset.percent && job->offset.value % job->interval)
-        return REFUSE(problem,
-                      "offset (%" PRIu64 ") must be a multiple of verify_interval (%" PRIu64 ")",
-                      job->offset.value, job->interval);
+                      "this job leaves gaps, and with %s only --state can tell verify_only where",
+                      seeded ? "time_based" : "randrepeat=0");
+    if (job->iolog && job->clones > 1)
+        return REFUSE(problem, "write_iolog takes the I/O of one job: drop numjobs");
+    if (job->filename_format && job->files > 1 && !strstr(job->filename_format, "$filenum"))
+        return REFUSE(problem, "filename_format needs $filenum when there are several files");
     return 0;
 }
 
@@ -48,6 +68,12 @@ int job_finalize(struct job *job, struct problem *problem)
                       "percentile_list=%.80s: expected up to %d numbers above 0 and up to 100, "
                       "such as 99:99.999",
                       job->percentiles, PERCENTILES_MAX);
+    if (job->fio)
+        follow_fio(job);
+    if (job->create_only) {
+        job->do_verify = false;
+        job->backlog = 0;
+    }
     if (job->time_based && !job->runtime)
         return REFUSE(problem, "time_based needs a runtime");
     if (job->verify != JOB_VERIFY_FULL && (job->verify_only || job->backlog))
@@ -69,5 +95,8 @@ int job_finalize(struct job *job, struct problem *problem)
         job->read_percent = 0;
     else if (!(job->rw & JOB_WRITES))
         job->read_percent = 100;
-    return finalize_sizes(job, problem);
+    int error = job_blocks_finalize(job, problem);
+    if (!error)
+        error = finalize_pace(job, problem);
+    return error ? error : finalize_order(job, problem);
 }

@@ -88,6 +88,7 @@ static int finalize_job(struct job *job, const struct job_request *request, stru
     if (!request->fio)
         apply_settings(job, request);
     job->operand = request->operand;
+    job->has_server = request->has_server;
     job->has_state = request->has_state;
     /* fio's operand is a job file, which must not be written over out of habit. */
     if (job->operand && is_job_file(job->directory, job->operand))
@@ -114,6 +115,17 @@ static int finalize_job(struct job *job, const struct job_request *request, stru
     return job_finalize(job, problem);
 }
 
+static int check_wait_for(const struct job *first, const struct job *job, struct problem *problem)
+{
+    if (!job->peers.wait_for)
+        return 0;
+    for (const struct job *earlier = first; earlier < job; earlier++) {
+        if (strcmp(earlier->name, job->peers.wait_for) == 0)
+            return 0;
+    }
+    return REFUSE(problem, "wait_for=%.200s: no job above has that name", job->peers.wait_for);
+}
+
 static int finalize_jobs(struct jobfile *list, const struct job_request *request)
 {
     struct job given = {0};
@@ -123,7 +135,8 @@ static int finalize_jobs(struct jobfile *list, const struct job_request *request
     for (struct job *job = list->jobs; job < list->jobs + list->count; job++) {
         /* --readonly guards every job, wherever it stands. */
         job->readonly |= given.readonly;
-        if (finalize_job(job, request, &problem) == 0)
+        if (finalize_job(job, request, &problem) == 0 &&
+            check_wait_for(list->jobs, job, &problem) == 0)
             continue;
         if (request->path_count == 1 && job->section)
             log_line("%s: job %s: %s", request->paths[0], job->name, problem.text);

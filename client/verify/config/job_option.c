@@ -1,18 +1,13 @@
 #include "client/verify/config/job_option.h"
 
-#include "client/verify/base/units.h"
-#include "client/verify/config/option_table.h"
+#include "client/verify/config/option_list.h"
+#include "client/verify/config/option_value.h"
 #include "client/verify/format/pattern.h"
 #include "common/base.h"
 #include "common/value.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <string.h>
-
-enum {
-    PAIR_SIZE = 64,
-};
 
 static bool same_name(const char *typed, const char *name)
 {
@@ -87,92 +82,13 @@ const char *job_option_rw_name(const struct job *job)
     return word->text;
 }
 
-static int set_word(const struct option_row *option, const char *value, unsigned *field,
-                    struct problem *problem)
+static int set_complement(const struct option_row *option, const char *value, uint64_t *field,
+                          struct problem *problem)
 {
-    char choices[256] = "";
+    int error = option_value_number(option, value, field, problem);
 
-    for (const struct option_word *word = option->words; word->text; word++) {
-        if (strcasecmp(value, word->text) == 0) {
-            *field = word->value;
-            return 0;
-        }
-        size_t used = strlen(choices);
-        snprintf(choices + used, sizeof choices - used, "%s%s", used ? ", " : "", word->text);
-    }
-    return REFUSE(problem, "%s=%.80s: choose from %s", option->name, value, choices);
-}
-
-static int set_number(const struct option_row *option, const char *value, uint64_t *field,
-                      struct problem *problem)
-{
-    int error = units_parse_size(value, field);
-
-    if (error == -EINVAL)
-        return REFUSE(problem, "%s: \"%.80s\" is not one whole number, such as 16, 64k or 2g",
-                      option->name, value);
-    if (error || *field < option->least || *field > option->most)
-        return REFUSE(problem, "%s: %.80s is out of range (%" PRIu64 " to %" PRIu64 ")",
-                      option->name, value, option->least, option->most);
-    return 0;
-}
-
-/* Two numbers, or one that stands for both. An empty half is 0. */
-static int set_pair(const struct option_row *option, const char *value, const char *separators,
-                    uint64_t pair[2], struct problem *problem)
-{
-    size_t cut = strcspn(value, separators);
-    const char *second = value[cut] ? value + cut + 1 + strspn(value + cut + 1, " ") : value;
-    char first[PAIR_SIZE];
-
-    if (cut >= sizeof first)
-        return set_number(option, value, pair, problem);
-    while (cut > 0 && value[cut - 1] == ' ')
-        cut--;
-    snprintf(first, sizeof first, "%.*s", (int)cut, value);
-    int error = set_number(option, *first ? first : "0", &pair[0], problem);
-    if (error)
-        return error;
-    return set_number(option, *second ? second : "0", &pair[1], problem);
-}
-
-static int set_blocks(struct job *job, const struct option_row *option, const char *value,
-                      struct problem *problem)
-{
-    uint64_t pair[2] = {0};
-
-    if (strpbrk(value, ",/"))
-        return REFUSE(problem, "%s=%.80s: reads and writes share one size here; drop the list",
-                      option->name, value);
-    int error = set_pair(option, value, option->type == OPTION_BLOCKS ? "-:" : "", pair, problem);
-    job->block_min = MIN(pair[0], pair[1]);
-    job->block_max = MAX(pair[0], pair[1]);
+    *field = option->most - *field;
     return error;
-}
-
-static int set_range(const struct option_row *option, const char *value, struct job_range *field,
-                     struct problem *problem)
-{
-    uint64_t pair[2] = {0};
-    int error = set_pair(option, value, "-:", pair, problem);
-
-    *field = (struct job_range){MIN(pair[0], pair[1]), MAX(pair[0], pair[1])};
-    return error;
-}
-
-static int set_amount(const struct option_row *option, const char *value, struct job_amount *field,
-                      struct problem *problem)
-{
-    size_t digits = strspn(value, "0123456789");
-    char share[PAIR_SIZE];
-
-    field->percent = strcmp(value + digits, "%") == 0;
-    if (!field->percent)
-        return set_number(option, value, &field->value, problem);
-    snprintf(share, sizeof share, "%.*s", (int)digits, value);
-    if (value_parse_number(share, 100, &field->value) != 0 || field->value < option->least)
-        return REFUSE(problem, "%s=%.80s: a share goes up to 100%%", option->name, value);
-    return 0;
 }
 
 static int set_value(struct job *job, const struct option_row *option, const char *value,
@@ -193,22 +109,25 @@ static int set_value(struct job *job, const struct option_row *option, const cha
         *(bool *)field ^= option->type == OPTION_NEGATION;
         return 0;
     case OPTION_WORD:
-        return set_word(option, value, field, problem);
+        return option_value_word(option, value, field, problem);
     case OPTION_NUMBER:
-        return set_number(option, value, field, problem);
+        return option_value_number(option, value, field, problem);
+    case OPTION_COMPLEMENT:
+        return set_complement(option, value, field, problem);
     case OPTION_TIME:
-        if (units_parse_time(value, field) != 0)
-            return REFUSE(problem, "%s: \"%.80s\" is not a time such as 30, 500ms, 10m or 2h",
-                          option->name, value);
-        return 0;
+        return option_value_time(option, value, SECOND, field, problem);
+    case OPTION_SHORT_TIME:
+        return option_value_time(option, value, MICROSECOND, field, problem);
     case OPTION_AMOUNT:
-        return set_amount(option, value, field, problem);
+        return option_value_amount(option, value, field, problem);
     case OPTION_RANGE:
-        return set_range(option, value, field, problem);
-    case OPTION_RATE:
-        return set_pair(option, value, ",", field, problem);
+        return option_value_range(option, value, field, problem);
+    case OPTION_RW:
+        return option_list_rw(job, option, value, problem);
+    case OPTION_DISTRIBUTION:
+        return option_list_distribution(job, option, value, problem);
     default:
-        return set_blocks(job, option, value, problem);
+        return option_list_directions(job, option, value, problem);
     }
 }
 

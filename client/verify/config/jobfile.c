@@ -140,9 +140,7 @@ static int start_section(struct parser *parser, char *line)
     if (error)
         return error;
     parser->section = &file->jobs[file->count - 1];
-    parser->section->section = name;
-    if (!parser->section->fio || !job_option_given(parser->section, "name"))
-        parser->section->name = name;
+    parser->section->name = parser->section->section = name;
     return 0;
 }
 

@@ -56,6 +56,50 @@ static const struct option_word workload_words[] = {
     {"coherence", JOB_COHERENCE},
     {NULL, 0},
 };
+static const struct option_word advice_words[] = {
+    {"0", JOB_ADVISE_NOTHING},
+    {"1", JOB_ADVISE_BY_RW},
+    {"random", JOB_ADVISE_RANDOM},
+    {"sequential", JOB_ADVISE_SEQUENTIAL},
+    {NULL, 0},
+};
+static const struct option_word generator_words[] = {
+    {"tausworthe", JOB_MAY_REPEAT},
+    {"tausworthe64", JOB_MAY_REPEAT},
+    {"lfsr", JOB_NEVER_REPEATS},
+    {NULL, 0},
+};
+static const struct option_word distribution_words[] = {
+    {"random", JOB_UNIFORM},
+    {"zipf", JOB_ZIPF},
+    {"pareto", JOB_PARETO},
+    {"normal", JOB_NORMAL},
+    {"zoned", JOB_ZONED},
+    {"zoned_abs", JOB_ZONED_ABSOLUTE},
+    {NULL, 0},
+};
+static const struct option_word file_order_words[] = {
+    {"roundrobin", JOB_FILES_IN_TURN},
+    {"sequential", JOB_FILES_ONE_BY_ONE},
+    {"random", JOB_FILES_AT_RANDOM},
+    {NULL, 0},
+};
+static const struct option_word process_words[] = {
+    {"linear", JOB_EVENLY},
+    {"poisson", JOB_POISSON},
+    {NULL, 0},
+};
+static const struct option_word submission_words[] = {
+    {"inline", JOB_INLINE},
+    {"offload", JOB_OFFLOAD},
+    {NULL, 0},
+};
+static const struct option_word exit_words[] = {
+    {"group", JOB_EXIT_GROUP},
+    {"stonewall", JOB_EXIT_STAGE},
+    {"all", JOB_EXIT_ALL},
+    {NULL, 0},
+};
 
 #define FIELD(member) .field = offsetof(struct job, member)
 
@@ -63,10 +107,10 @@ const struct option_row option_rows[] = {
     {"name", OPTION_TEXT, FIELD(name)},
     {"filename", OPTION_TEXT, FIELD(filename)},
     {"directory", OPTION_TEXT, FIELD(directory)},
-    {"rw", OPTION_WORD, FIELD(rw), .words = rw_words},
+    {"rw", OPTION_RW, FIELD(rw), 0, STAMP_MAX_EXTENT, rw_words},
     {"rwmixread", OPTION_NUMBER, FIELD(read_percent), 0, 100},
-    {"bs", OPTION_BLOCK, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
-    {"bsrange", OPTION_BLOCKS, FIELD(block_min), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"bs", OPTION_BLOCK_SIZE, FIELD(blocks), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"bsrange", OPTION_BLOCK_RANGE, FIELD(blocks), STAMP_SECTOR, JOB_MAX_BLOCK},
     {"size", OPTION_AMOUNT, FIELD(size), 1, STAMP_MAX_EXTENT},
     {"offset", OPTION_AMOUNT, FIELD(offset), 0, STAMP_MAX_EXTENT},
     {"ioengine", OPTION_WORD, FIELD(engine), .words = engine_words},
@@ -78,7 +122,7 @@ const struct option_row option_rows[] = {
     {"runtime", OPTION_TIME, FIELD(runtime)},
     {"time_based", OPTION_SWITCH, FIELD(time_based)},
     {"stonewall", OPTION_SWITCH, FIELD(stonewall)},
-    {"rate", OPTION_RATE, FIELD(rate), 0, UINT64_MAX},
+    {"rate", OPTION_NUMBERS, FIELD(rate), 0, UINT64_MAX},
     {"direct", OPTION_SWITCH, FIELD(direct)},
     {"fallocate", OPTION_WORD, FIELD(fallocate), .words = fallocate_words},
     {"fsync", OPTION_NUMBER, FIELD(fsync), 0, UINT32_MAX},
@@ -109,6 +153,45 @@ const struct option_row option_rows[] = {
     {"iodepth_batch_complete_max", OPTION_NUMBER, FIELD(batch_complete_max), 0, INT32_MAX},
 
     {"filesize", OPTION_RANGE, FIELD(file_size), 0, STAMP_MAX_EXTENT},
+    {"filename_format", OPTION_TEXT, FIELD(filename_format)},
+    {"offset_increment", OPTION_AMOUNT, FIELD(offset_increment), 0, STAMP_MAX_EXTENT},
+    {"overwrite", OPTION_SWITCH, FIELD(overwrite)},
+    {"create_only", OPTION_SWITCH, FIELD(create_only)},
+    {"allow_file_create", OPTION_SWITCH, FIELD(may_create)},
+    {"fadvise_hint", OPTION_WORD, FIELD(advice), .words = advice_words},
+
+    {"rwmixwrite", OPTION_COMPLEMENT, FIELD(read_percent), 0, 100},
+    {"bssplit", OPTION_BLOCK_SPLIT, FIELD(blocks), STAMP_SECTOR, JOB_MAX_BLOCK},
+    {"blockalign", OPTION_NUMBERS, FIELD(align), 1, STAMP_MAX_EXTENT},
+    {"io_size", OPTION_AMOUNT, FIELD(io_size), 0, STAMP_MAX_EXTENT},
+    {"number_ios", OPTION_NUMBER, FIELD(io_count), 0, UINT64_MAX},
+    {"randrepeat", OPTION_SWITCH, FIELD(repeatable)},
+    {"norandommap", OPTION_SWITCH, FIELD(no_random_map)},
+    {"random_generator", OPTION_WORD, FIELD(generator), .words = generator_words},
+    {"random_distribution", OPTION_DISTRIBUTION, FIELD(distribution), 1, STAMP_MAX_EXTENT,
+     distribution_words},
+    {"file_service_type", OPTION_WORD, FIELD(file_order), .words = file_order_words},
+    {"serialize_overlap", OPTION_SWITCH, FIELD(serialize_overlap)},
+    {"write_iolog", OPTION_TEXT, FIELD(iolog)},
+
+    {"ramp_time", OPTION_TIME, FIELD(pace.ramp)},
+    {"rate_iops", OPTION_NUMBERS, FIELD(pace.iops), 0, UINT32_MAX},
+    {"rate_min", OPTION_NUMBERS, FIELD(pace.least_rate), 0, UINT64_MAX},
+    {"rate_iops_min", OPTION_NUMBERS, FIELD(pace.least_iops), 0, UINT32_MAX},
+    {"rate_cycle", OPTION_NUMBER, FIELD(pace.cycle_ms), 1, UINT32_MAX},
+    {"rate_process", OPTION_WORD, FIELD(pace.process), .words = process_words},
+    {"io_submit_mode", OPTION_WORD, FIELD(pace.submission), .words = submission_words},
+    {"thinktime", OPTION_SHORT_TIME, FIELD(pace.think)},
+    {"thinktime_blocks", OPTION_NUMBER, FIELD(pace.think_blocks), 1, UINT32_MAX},
+
+    {"startdelay", OPTION_TIME, FIELD(peers.delay)},
+    {"wait_for", OPTION_TEXT, FIELD(peers.wait_for)},
+    {"exitall", OPTION_SWITCH, FIELD(peers.exit_all)},
+    {"exitall_on_error", OPTION_SWITCH, FIELD(peers.exit_all_on_error)},
+    {"exit_what", OPTION_WORD, FIELD(peers.exit_scope), .words = exit_words},
+    {"flow", OPTION_NUMBER, FIELD(peers.flow), 0, UINT32_MAX},
+    {"flow_id", OPTION_NUMBER, FIELD(peers.flow_id), 0, UINT32_MAX},
+    {"flow_sleep", OPTION_SHORT_TIME, FIELD(peers.flow_sleep)},
 
     {"workload", OPTION_WORD, FIELD(workload), .words = workload_words, .unbuilt = true},
     {"files_per_directory", OPTION_NUMBER, FIELD(files_per_directory), 1, UINT32_MAX,
@@ -133,12 +216,20 @@ const struct option_alias option_aliases[] = {
     {"blocksize", "bs"},
     {"blocksize_range", "bsrange"},
     {"wait_for_previous", "stonewall"},
+    {"timeout", "runtime"},
+    {"io_limit", "io_size"},
+    {"fileoffset", "offset"},
+    {"nr_files", "nrfiles"},
+    {"ba", "blockalign"},
+    {"ratemin", "rate_min"},
+    {"ratecycle", "rate_cycle"},
     {"iodepth_batch", "iodepth_batch_submit"},
     {"iodepth_batch_complete", "iodepth_batch_complete_min"},
 };
 
 const struct option_ignored option_ignored[] = {
     {"thread", false},
+    {"threads", false},
     {"description", true},
     {"stats", false},
     {"unified_rw_reporting", true},
@@ -174,6 +265,12 @@ const struct option_ignored option_ignored[] = {
     {"log_store_compressed", false},
     {"log_prio", false},
     {"numa_mem_policy", true},
+    {"allrandrepeat", false},
+    {"create_serialize", false},
+    {"error_dump", false},
+    {"experimental_verify", false},
+    {"softrandommap", false},
+    {"verify_state_save", false},
 };
 
 const size_t option_row_count = ARRAY_LENGTH(option_rows);

@@ -5,19 +5,24 @@
 #include "client/verify/config/job.h"
 
 enum option_type {
-    OPTION_TEXT,     /* const char * */
-    OPTION_PREFIX,   /* const char *, which is "" if the option has no value */
-    OPTION_PATTERN,  /* const char * */
-    OPTION_SWITCH,   /* bool */
-    OPTION_NEGATION, /* bool, which gets the opposite */
-    OPTION_WORD,     /* unsigned */
-    OPTION_NUMBER,   /* uint64_t */
-    OPTION_TIME,     /* uint64_t, in nanoseconds */
-    OPTION_AMOUNT,   /* struct job_amount */
-    OPTION_RANGE,    /* struct job_range */
-    OPTION_BLOCK,    /* block_min and block_max, from one size */
-    OPTION_BLOCKS,   /* the same, from a range */
-    OPTION_RATE,     /* uint64_t for each direction */
+    OPTION_TEXT,       /* const char * */
+    OPTION_PREFIX,     /* const char *, which is "" if the option has no value */
+    OPTION_PATTERN,    /* const char * */
+    OPTION_SWITCH,     /* bool */
+    OPTION_NEGATION,   /* bool, which gets the opposite */
+    OPTION_WORD,       /* unsigned */
+    OPTION_NUMBER,     /* uint64_t */
+    OPTION_COMPLEMENT, /* uint64_t, which gets what is left of `most` */
+    OPTION_TIME,       /* uint64_t, in nanoseconds */
+    OPTION_SHORT_TIME, /* the same, from microseconds unless there is a suffix */
+    OPTION_AMOUNT,     /* struct job_amount */
+    OPTION_RANGE,      /* struct job_range */
+    OPTION_NUMBERS,    /* uint64_t for each direction */
+    OPTION_BLOCK_SIZE, /* this and the next two: a part of job.blocks for each direction */
+    OPTION_BLOCK_RANGE,
+    OPTION_BLOCK_SPLIT,
+    OPTION_RW, /* job.rw and job.skip */
+    OPTION_DISTRIBUTION,
 };
 
 struct option_word {

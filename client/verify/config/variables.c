@@ -1,5 +1,6 @@
 #include "client/verify/config/variables.h"
 
+#include "client/verify/base/text.h"
 #include "common/base.h"
 
 #include <stdbool.h>
@@ -10,14 +11,6 @@
 enum {
     MAX_EXPANDED = 64 * 1024,
 };
-
-static bool skip_word(const char **text, const char *word)
-{
-    if (strncmp(*text, word, strlen(word)) != 0)
-        return false;
-    *text += strlen(word);
-    return true;
-}
 
 /* Each of these prints the variable at `*text`, and moves past it. */
 
@@ -42,11 +35,11 @@ static int print_keyword(FILE *output, const char **text, struct problem *proble
 {
     long page = sysconf(_SC_PAGESIZE);
 
-    if (skip_word(text, "$pagesize"))
+    if (text_skip(text, "$pagesize"))
         fprintf(output, "%ld", page);
-    else if (skip_word(text, "$mb_memory"))
+    else if (text_skip(text, "$mb_memory"))
         fprintf(output, "%ld", sysconf(_SC_PHYS_PAGES) / ((long)MIB / page));
-    else if (skip_word(text, "$ncpus"))
+    else if (text_skip(text, "$ncpus"))
         fprintf(output, "%ld", sysconf(_SC_NPROCESSORS_ONLN));
     else
         return REFUSE(
@@ -58,8 +51,8 @@ static int print_keyword(FILE *output, const char **text, struct problem *proble
 /* These are for filename_format, and get their values when the files are named. */
 static bool is_part_of_a_name(const char *text)
 {
-    return skip_word(&text, "$jobname") || skip_word(&text, "$jobnum") ||
-           skip_word(&text, "$filenum");
+    return text_skip(&text, "$jobname") || text_skip(&text, "$jobnum") ||
+           text_skip(&text, "$filenum");
 }
 
 static int print_expanded(FILE *output, const char *text, bool *has_keyword,

@@ -84,7 +84,9 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
     struct interval_span span = target_span(target, block->offset, block->length);
 
     target->dirty |= !error;
-    if (!error && worker->job.sync) {
+    if (!job_is_tracked(&worker->job)) {
+        /* There is no generation map. */
+    } else if (!error && worker->job.sync) {
         generation_map_note_synced_write(&target->generations, span, block->generation);
         if (is_save_due(worker))
             completion_update_state(worker, true);
@@ -222,7 +224,8 @@ static void sync_targets(struct worker *worker, bool data_only, struct stats *st
         if (!error && stats) {
             uint64_t now = clock_now();
             stats_add(stats, 0, now - started);
-            timeline_add(worker->queue.timeline, SERIES_SYNC, now, 0, 0, now - started);
+            if (!worker->queue.in_ramp)
+                timeline_add(worker->queue.timeline, SERIES_SYNC, now, 0, 0, now - started);
         }
         if (!error && is_journaled(worker, target))
             journal_sync(worker, target);

@@ -1,8 +1,10 @@
 #include "client/verify/run/queue.h"
 
+#include "client/verify/base/mix.h"
 #include "common/base.h"
 #include "common/io_range.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* After submitting this much, collect finished I/O even if the queue is not full. If I/O ends
@@ -13,7 +15,7 @@
 struct queue_request {
     struct engine_io io;
     struct queue_block block;
-    struct pool_buffer *buffer;
+    struct pool_buffer *buffer; /* NULL unless it is in flight */
     uint64_t started;
     bool was_short;
 };
@@ -54,7 +56,7 @@ static void count_io(struct queue *queue, const struct queue_request *request, u
         stats = &queue->stats[request->io.direction];
     stats_add(stats, moved, latency);
     stats->short_count += request->was_short;
-    if (queue->timeline)
+    if (queue->timeline && !queue->in_ramp)
         timeline_add(queue->timeline, series, now, request->block.offset, moved, latency);
 }
 
@@ -89,6 +91,7 @@ static void advance(struct queue *queue, struct queue_request *request, uint64_t
         count_io(queue, request, moved, now);
     queue->done(queue->context, &request->block, request->buffer->data, moved, error);
     pool_give_back(queue->pool, request->buffer);
+    request->buffer = NULL;
     queue->idle[--queue->in_flight] = request;
 }
 
@@ -125,7 +128,7 @@ static bool await_time(struct queue *queue, uint64_t due, uint64_t deadline)
             return false;
         /* Sleeping with I/O in flight would add to its measured latency. */
         if (queue->in_flight > 0) {
-            reap(queue, true);
+            reap(queue, queue->job->pace.submission == JOB_INLINE);
         } else {
             long duration = (long)MIN(MIN(due, deadline) - queue->now, LONGEST_SLEEP);
             nanosleep(&(struct timespec){.tv_nsec = duration}, NULL);
@@ -158,6 +161,41 @@ bool queue_await_room(struct queue *queue, enum direction direction, uint64_t de
     return await_time(queue, queue->due[direction], deadline);
 }
 
+static bool overlaps(const struct queue_block *one, const struct queue_block *other)
+{
+    return one->target == other->target && one->offset < other->offset + other->length &&
+           other->offset < one->offset + one->length;
+}
+
+void queue_await_clear(struct queue *queue, const struct queue_block *block)
+{
+    for (unsigned slot = 0; slot < queue->engine->depth; slot++) {
+        const struct queue_request *request = &queue->requests[slot];
+        while (request->buffer && overlaps(&request->block, block))
+            reap(queue, true);
+    }
+}
+
+enum direction queue_last_due(const struct queue *queue)
+{
+    enum direction last =
+        queue->due[DIRECTION_READ] > queue->due[DIRECTION_WRITE] ? DIRECTION_READ : DIRECTION_WRITE;
+
+    return queue->due[last] > queue->now ? last : DIRECTIONS;
+}
+
+/* The time that a block takes at a rate. In a Poisson process that is only the mean, and the times
+ * have an exponential distribution. */
+static uint64_t spacing(struct queue *queue, uint64_t length, uint64_t rate)
+{
+    uint64_t mean = length * SECOND / rate;
+
+    if (queue->job->pace.process == JOB_EVENLY)
+        return mean;
+    queue->random = mix(queue->random, 0);
+    return (uint64_t)fmin(-log1p(-mix_fraction(queue->random)) * (double)mean, 0x1p62);
+}
+
 void queue_submit(struct queue *queue, const struct queue_block *block)
 {
     struct queue_request *request = queue->idle[queue->in_flight++];
@@ -179,7 +217,7 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
     io->direction = block->direction;
     io->range = (struct io_range){block->offset, request->buffer->data, (size_t)block->length};
     if (rate)
-        queue->due[block->direction] += block->length * SECOND / rate;
+        queue->due[block->direction] += spacing(queue, block->length, rate);
     queue->unpolled_bytes += block->length;
     request->started = queue->now = clock_now();
     /* A file that has vanished reads as empty. */

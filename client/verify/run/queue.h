@@ -41,8 +41,11 @@ struct queue {
     void *context;
     struct stats *stats; /* for each direction; NULL for I/O that is neither counted nor paced */
     struct timeline *timeline;     /* hears of all I/O that is counted */
+    bool in_ramp;                  /* the timeline hears of nothing yet */
     struct stats *read_back_stats; /* unless NULL, I/O is counted here instead, and still paced */
     uint64_t batch; /* start so many submissions at a time; 0 for when next polling */
+
+    uint64_t random; /* the state of the random numbers for rate_process=poisson */
 
     uint64_t now; /* as of the last submission */
     /* Counted submissions by the depth that they made: 1, 2 to 3, 4 to 7 and so on. */
@@ -65,5 +68,9 @@ void queue_resume(struct queue *queue);
 /* Waits until the depth and the rate allow another block, but for the rate no longer than until
  * `deadline` or an interrupt. Returns whether they do. */
 bool queue_await_room(struct queue *queue, enum direction direction, uint64_t deadline);
+/* Waits until no I/O in flight overlaps the block. */
+void queue_await_clear(struct queue *queue, const struct queue_block *block);
+/* The direction that the rates hold back for longest, or DIRECTIONS if they hold back neither. */
+enum direction queue_last_due(const struct queue *queue);
 void queue_submit(struct queue *queue, const struct queue_block *block);
 void queue_drain(struct queue *queue);

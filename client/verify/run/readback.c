@@ -91,7 +91,7 @@ static void identify(struct worker *worker, struct target *target)
     }
     queue_drain(&worker->queue);
     worker->identifying = false;
-    if (!(worker->job.rw & JOB_READS) && !worker->job.runtime)
+    if (!(worker->job.rw & JOB_READS) && !worker->job.runtime && !job_leaves_gaps(&worker->job))
         verifier_expect_loops(target, worker->job.loops);
 }
 

@@ -195,7 +195,8 @@ int records_begin_stage(struct worker_context *context, struct target_cursor cur
 {
     while (next_target(&cursor)) {
         struct target *target = cursor.target;
-        if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL)
+        if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL ||
+            !job_is_tracked(&cursor.worker->job))
             continue;
         if (is_state_file(context, target)) {
             log_line("%s cannot hold both the data and the state", target->path);

@@ -54,6 +54,11 @@ static int create_workers(struct run *run, const struct job *jobs, size_t count)
 }
 
 /* Two jobs on the same bytes would each take the other's work for damage. */
+static bool would_clash(const struct job *one, const struct job *other)
+{
+    return (job_writes(one) || job_writes(other)) && (job_is_tracked(one) || job_is_tracked(other));
+}
+
 static int refuse_overlaps(struct target_cursor cursor)
 {
     while (next_target(&cursor)) {
@@ -64,9 +69,10 @@ static int refuse_overlaps(struct target_cursor cursor)
             const struct target *other = rest.target;
             if (!same_file(one, other) || one->stamp.offset >= target_end(other) ||
                 other->stamp.offset >= target_end(one) ||
-                !(job_writes(&cursor.worker->job) || job_writes(&rest.worker->job)))
+                !would_clash(&cursor.worker->job, &rest.worker->job))
                 continue;
-            log_line("jobs %s and %s overlap in %s: give each its own filename or offset, or put "
+            log_line("jobs %s and %s overlap in %s: give each its own filename or offset (clones: "
+                     "offset_increment), or put "
                      "stonewall in the second",
                      cursor.worker->job.name, rest.worker->job.name, one->path);
             return EXIT_USAGE;
@@ -236,7 +242,7 @@ void run_jobs(struct run *run, const struct job *jobs, size_t count, const char 
     if (!run->status && state_path)
         run->status = records_open(&run->context, state_path, any_writes(run));
     while (!run->status && run->finished < run->worker_count && !run->context.interrupted &&
-           !lost) {
+           !run->context.last_stage && !lost) {
         struct worker *first = &run->workers[run->finished], *end = first;
         while (end < run->workers + run->worker_count && end->stage == first->stage)
             end++;

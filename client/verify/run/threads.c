@@ -1,6 +1,7 @@
 #include "client/verify/run/threads.h"
 
 #include "client/verify/base/units.h"
+#include "client/verify/run/peers.h"
 #include "client/verify/run/thread_group.h"
 #include "client/verify/run/worker_timeline.h"
 #include "client/verify/run/workload.h"
@@ -16,6 +17,11 @@ struct threads {
     uint64_t drawn_at, drawn_bytes;
 };
 
+static uint64_t planned_time(const struct job *job)
+{
+    return job->peers.delay + job->pace.ramp + job->runtime;
+}
+
 /* A job ends with its bytes or with its runtime, whichever comes first. */
 static double seconds_left(const struct threads *threads, const struct worker *worker, uint64_t now)
 {
@@ -25,7 +31,7 @@ static double seconds_left(const struct threads *threads, const struct worker *w
     if (moved > 0 && (!worker->job.time_based || worker->job.verify_only))
         left = (worker->planned_bytes - moved) / moved * (double)(now - threads->began);
     if (worker->job.runtime && !worker->job.verify_only)
-        left = fmin(left, (double)worker->job.runtime - (double)spent);
+        left = fmin(left, (double)planned_time(&worker->job) - (double)spent);
     return fmax(left, 0) / SECOND;
 }
 
@@ -60,9 +66,11 @@ static void run_workload(void *context, size_t index)
     const struct threads *threads = context;
     struct worker *worker = &threads->workers[index];
 
+    peers_await_start(worker);
     timeline_begin(worker->queue.timeline);
     workload_run(worker);
     worker_timeline_close(worker);
+    peers_finish(worker);
 }
 
 int threads_run(struct worker *workers, size_t count)
@@ -73,6 +81,10 @@ int threads_run(struct worker *workers, size_t count)
                                  .interrupted = &workers->context->interrupted,
                                  .print_progress = print_progress};
 
+    for (size_t i = 0; i < count; i++) {
+        workers[i].peers = workers;
+        workers[i].peer_count = count;
+    }
     threads.began = threads.drawn_at = clock_now();
     thread_group_begin(&group);
     int error = thread_group_run(&group, lay_out);

@@ -1,4 +1,4 @@
-/* The state of one clone of a job. worker_setup.c fills it in, workload.c issues its I/O,
+/* The state of one clone of a job. worker_setup.c fills it in, workload.c runs its passes,
  * completion.c takes the results, and report/ reads what is left.
  *
  * A worker belongs to one thread at a time, but any thread may read its atomic fields. It borrows
@@ -9,7 +9,7 @@
 #include "client/verify/run/queue.h"
 #include "common/log.h"
 
-/* What all workers share. While workers run, only `state` and `interrupted` change. */
+/* What all workers share. While workers run, only `state` and the atomic fields change. */
 struct worker_context {
     const struct engine_server *server; /* NULL for local files */
     struct rank rank;
@@ -21,6 +21,13 @@ struct worker_context {
     bool checked_any;        /* by a job that has ended */
     uint64_t run;            /* for the stamps of this stage */
     atomic_int interrupted;  /* the number of the signal, or 0 */
+    atomic_bool last_stage;  /* a job has ended with exit_what=all */
+};
+
+enum worker_phase {
+    WORKER_RUNNING,
+    WORKER_WAITING, /* for startdelay or wait_for */
+    WORKER_FINISHED,
 };
 
 struct worker {
@@ -64,6 +71,13 @@ struct worker {
     bool mismatched; /* the pattern or the interval is not the file's */
     struct log_limit log_limit;
 
+    /* For peers.h. */
+    struct worker *peers; /* all of its stage, itself among them */
+    size_t peer_count;
+    _Atomic enum worker_phase phase;
+    _Atomic uint64_t flow_blocks;
+    atomic_bool dismissed; /* by another job's exitall */
+
     /* For the progress line. */
     double planned_bytes;
     _Atomic uint64_t moved_bytes;
@@ -76,7 +90,7 @@ static inline bool worker_may_read(const struct worker *worker)
 
 static inline bool worker_may_work(const struct worker *worker)
 {
-    return !worker->workload_ended && worker_may_read(worker) &&
+    return !worker->workload_ended && !worker->dismissed && worker_may_read(worker) &&
            worker->queue.now < worker->deadline;
 }
 

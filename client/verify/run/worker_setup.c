@@ -4,6 +4,7 @@
 #include "client/verify/config/job_finalize.h"
 #include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
+#include "client/verify/run/prefill.h"
 #include "client/verify/run/records.h"
 #include "common/base.h"
 
@@ -224,7 +225,8 @@ static int prepare_target(struct worker *worker, struct target *target)
     }
     if (target->record_count > 0)
         return match_records(worker, target);
-    if (generation_map_init(&target->generations, target->length / target->stamp.interval) != 0)
+    if (job_is_tracked(job) &&
+        generation_map_init(&target->generations, target->length / target->stamp.interval) != 0)
         return out_of_memory(worker, "two bytes an interval: raise verify_interval or lower size");
     return EXIT_SUCCESS;
 }
@@ -232,15 +234,19 @@ static int prepare_target(struct worker *worker, struct target *target)
 static void estimate_bytes(struct worker *worker)
 {
     const struct job *job = &worker->job;
-    uint64_t sweeps = 1;
+    uint64_t sweeps = 1, length = 0;
 
     if (!job->verify_only)
         sweeps = job->loops * (1U + job_reads_back(job) + (job->backlog && job_writes(job)));
     for (size_t i = 0; i < worker->target_count; i++) {
         const struct target *target = &worker->targets[i];
-        bool laid_out = target->basis == TARGET_OWN_WRITES && (job->rw & JOB_READS);
+        bool laid_out = target->basis == TARGET_OWN_WRITES && (job->rw & JOB_READS) && !job->fio;
         worker->planned_bytes += (double)target->length * (double)(sweeps + laid_out);
+        length += target->length;
     }
+    if (job_byte_limit(job, length) && !job->verify_only)
+        worker->planned_bytes +=
+            ((double)job_byte_limit(job, length) - (double)length) * (double)sweeps;
 }
 
 static int start_queue(struct worker *worker)
@@ -275,7 +281,8 @@ int worker_prepare(struct worker *worker)
     int status = EXIT_SUCCESS;
 
     for (size_t i = 0; i < worker->target_count && !status; i++) {
-        if (!worker->targets[i].open)
+        status = prefill_target(worker, &worker->targets[i]);
+        if (!status && !worker->targets[i].open)
             status = open_missing(worker, &worker->targets[i]);
     }
     if (!status)

@@ -1,136 +1,25 @@
 #include "client/verify/run/workload.h"
 
-#include "client/verify/base/mix.h"
 #include "client/verify/config/job_option.h"
 #include "client/verify/run/completion.h"
+#include "client/verify/run/issuer.h"
 #include "client/verify/run/layout.h"
-#include "client/verify/run/order.h"
 #include "client/verify/run/readback.h"
 #include "client/verify/run/worker_setup.h"
 #include "common/base.h"
 
-/* The block at a position of a pass, which goes round the files in turn. It may be empty. */
-static struct queue_block block_at(const struct worker *worker, uint64_t position)
-{
-    const struct job *job = &worker->job;
-    size_t file = (size_t)(position % worker->target_count);
-    struct target *target = &worker->targets[file];
-    uint64_t key = mix(mix(job->seed + worker->clone, worker->pass), file);
-    struct order order = {target->length, job->block_min, job->block_max, key,
-                          job->rw & JOB_RANDOM};
-    struct queue_block block = {target, DIRECTION_WRITE, .generation = worker->generation};
-
-    position /= worker->target_count;
-    if (position >= order_count(&order))
-        return block;
-    struct order_block place = order_block_at(&order, position);
-    block.offset = target->stamp.offset + place.offset;
-    block.length = place.length;
-    /* Now and then a pass writes everything: see generation_map.h. */
-    bool refreshes = worker->generation % GENERATION_MAP_REFRESH == 0;
-    if (job->read_percent == 100 ||
-        (!refreshes && mix(key + 1, position) % 100 < job->read_percent))
-        block.direction = DIRECTION_READ;
-    return block;
-}
-
-static uint64_t pass_length(const struct worker *worker)
-{
-    struct order longest = {0, worker->job.block_min, worker->job.block_max, 0, false};
-
-    for (size_t i = 0; i < worker->target_count; i++)
-        longest.length = MAX(longest.length, worker->targets[i].length);
-    return order_count(&longest) * worker->target_count;
-}
-
-/* Reads back what was written from one position of the pass up to another. */
-static void check_backlog(struct worker *worker, uint64_t from, uint64_t to)
-{
-    readback_begin(worker);
-    for (uint64_t position = from; position < to && worker_may_read(worker); position++) {
-        struct queue_block block = block_at(worker, position);
-        if (block.length == 0 || block.direction != DIRECTION_WRITE ||
-            !target_can_check(block.target, block.offset))
-            continue;
-        block.direction = DIRECTION_READ;
-        readback_block(worker, &block);
-    }
-    readback_end(worker);
-}
-
-/* On a file system that defers writes, only a sync tells a failed write from bad data. */
-static void resolve_pending_ranges(struct worker *worker)
-{
-    if (worker->has_pending_ranges)
-        completion_sync(worker);
-}
-
-static void run_pass(struct worker *worker)
-{
-    const struct job *job = &worker->job;
-    uint64_t length = pass_length(worker), position = 0, backlog = 0, backlog_start = 0;
-
-    /* This pass overwrites entries of the generation map, so first record whether they were durable
-     * or had failed. */
-    if (worker->generation > 0)
-        completion_update_state(worker, worker->failures_unrecorded);
-    worker->generation += job->read_percent < 100;
-    for (; position < length && worker_may_work(worker); position++) {
-        struct queue_block block = block_at(worker, position);
-        if (block.length == 0)
-            continue;
-        if (!queue_await_room(&worker->queue, block.direction, worker->deadline))
-            break;
-        resolve_pending_ranges(worker);
-        if (!worker_may_work(worker))
-            break;
-        queue_submit(&worker->queue, &block);
-        if (block.direction == DIRECTION_READ)
-            continue;
-        completion_count_write(worker);
-        if (++backlog == job->backlog) {
-            check_backlog(worker, backlog_start, position + 1);
-            backlog_start = position + 1;
-            backlog = 0;
-        }
-    }
-    if (job->backlog && backlog && !job->do_verify)
-        check_backlog(worker, backlog_start, position);
-    queue_drain(&worker->queue);
-    resolve_pending_ranges(worker);
-}
-
-static void end_sync(struct worker *worker)
-{
-    uint64_t started = clock_now();
-
-    completion_sync(worker);
-    worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
-}
-
-/* Runs a pass, and charges its time to each direction in which it moved data. */
-static void run_timed(struct worker *worker, void (*run)(struct worker *))
-{
-    uint64_t counts[] = {worker->stats[0].count, worker->stats[1].count};
-
-    queue_resume(&worker->queue);
-    uint64_t started = worker->queue.now, read_back = worker->read_back_stats.elapsed;
-    run(worker);
-    worker->queue.now = clock_now();
-    started += worker->read_back_stats.elapsed - read_back;
-    for (size_t i = 0; i < DIRECTIONS; i++) {
-        if (worker->stats[i].count != counts[i])
-            worker->stats[i].elapsed += worker->queue.now - started;
-    }
-}
+#include <fcntl.h>
 
 void workload_lay_out(struct worker *worker)
 {
+    const struct job *job = &worker->job;
+
     worker->queue.done = completion_of_block;
     worker->queue.context = worker;
     worker->deadline = UINT64_MAX;
     layout_reserve(worker);
-    if ((worker->job.rw & JOB_READS) && worker->job.engine != JOB_NULL)
+    /* With --fio, a mixed job writes only what it was told to, and prefill.h has done the rest. */
+    if ((job->rw & JOB_READS) && job->engine != JOB_NULL && !(job->fio && job_writes(job)))
         layout_write(worker);
 }
 
@@ -141,29 +30,120 @@ static bool invalidates(const struct job *job)
            ((job->rw & JOB_READS) || job->fio || job_option_given(job, "invalidate"));
 }
 
-static void run_passes(struct worker *worker)
+/* It is only a hint, so a refusal is no error. */
+static void advise(const struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    bool random =
+        job->advice == JOB_ADVISE_BY_RW ? job->rw & JOB_RANDOM : job->advice == JOB_ADVISE_RANDOM;
+
+    if (job->advice == JOB_ADVISE_NOTHING || job->engine == JOB_NULL || worker->context->server)
+        return;
+    for (size_t i = 0; i < worker->target_count; i++) {
+        if (worker->targets[i].open)
+            posix_fadvise(worker->targets[i].file.handle, 0, 0,
+                          random ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
+    }
+}
+
+/* The generation overwrites entries of the generation map, so first record whether they were
+ * durable or had failed. */
+static void begin_generation(struct worker *worker)
+{
+    if (worker->generation > 0)
+        completion_update_state(worker, worker->failures_unrecorded);
+    worker->generation++;
+}
+
+static void rewrite_target(struct worker *worker, struct target *target)
+{
+    struct queue_block block = {target, DIRECTION_WRITE, target->stamp.offset, 0,
+                                worker->generation};
+    uint64_t interval = target->stamp.interval, end = target_end(target);
+
+    for (; block.offset < end && worker_may_read(worker);
+         block.offset += MAX(block.length, interval)) {
+        for (block.length = 0; block.length < MIN(worker->job.block_max, end - block.offset) &&
+                               target_can_check(target, block.offset + block.length);)
+            block.length += interval;
+        if (block.length > 0 && queue_await_room(&worker->queue, DIRECTION_WRITE, UINT64_MAX))
+            queue_submit(&worker->queue, &block);
+        worker->laid_out_bytes += block.length;
+    }
+}
+
+/* If passes leave some intervals out, now and then an untimed generation rewrites all that has been
+ * written: see generation_map.h. */
+static void refresh_if_due(struct worker *worker)
 {
     const struct job *job = &worker->job;
 
-    if (job->runtime)
-        worker->deadline = clock_now() + job->runtime;
-    for (; (job->time_based || worker->pass < job->loops) && worker_may_work(worker);
-         worker->pass++) {
-        if (worker->pass > 0 && invalidates(job))
-            readback_drop_caches(worker);
-        run_timed(worker, run_pass);
+    if ((worker->generation + 1) % GENERATION_MAP_REFRESH != 0 || !job_writes(job) ||
+        !job_is_tracked(job) || (job_tiles(job) && !job_mixes(job)))
+        return;
+    begin_generation(worker);
+    worker->queue.stats = NULL;
+    for (size_t i = 0; i < worker->target_count; i++)
+        rewrite_target(worker, &worker->targets[i]);
+    queue_drain(&worker->queue);
+    worker->queue.stats = worker->stats;
+}
+
+static void run_pass(struct worker *worker, struct issuer *issuer)
+{
+    const struct job *job = &worker->job;
+
+    if (worker->pass > 0 && invalidates(job) && !job->direct)
+        readback_drop_caches(worker);
+    if (job_writes(job) && job->read_percent < 100)
+        begin_generation(worker);
+    issuer_run_pass(issuer);
+}
+
+static void end_sync(struct worker *worker)
+{
+    uint64_t started = clock_now();
+
+    completion_sync(worker);
+    worker->stats[DIRECTION_WRITE].elapsed += clock_now() - started;
+}
+
+static void read_all_back(struct worker *worker, struct issuer *issuer)
+{
+    issuer_begin_timing(issuer);
+    readback_all(worker);
+    issuer_end_timing(issuer);
+}
+
+static void check_pass(struct worker *worker, struct issuer *issuer)
+{
+    /* The sync reports a deferred write error as an I/O error, which the check would take for bad
+     * data. It also lets the page cache be dropped. */
+    if (worker->job.end_fsync)
+        end_sync(worker);
+    else
+        completion_sync(worker);
+    readback_drop_caches(worker);
+    read_all_back(worker, issuer);
+}
+
+static void run_passes(struct worker *worker, struct issuer *issuer)
+{
+    const struct job *job = &worker->job;
+    /* With nothing to do between its passes, a job keeps its queue full from one to the next. */
+    bool runs_on = !job_is_tracked(job) && !job->fsync_on_close;
+
+    while (issuer_has_more(issuer)) {
+        refresh_if_due(worker);
+        issuer_begin_timing(issuer);
+        do
+            run_pass(worker, issuer);
+        while (runs_on && issuer_has_more(issuer));
+        issuer_end_timing(issuer);
         if (job->fsync_on_close && job_writes(job))
             end_sync(worker);
-        if (job_reads_back(job) && worker_may_read(worker)) {
-            /* The sync reports a deferred write error as an I/O error, which the check would take
-             * for bad data. It also lets the page cache be dropped. */
-            if (job->end_fsync)
-                end_sync(worker);
-            else
-                completion_sync(worker);
-            readback_drop_caches(worker);
-            run_timed(worker, readback_all);
-        }
+        if (job_checks_whole_passes(job) && worker_may_read(worker))
+            check_pass(worker, issuer);
         if (worker_has_bad_ranges(worker) && !(job->tolerated & JOB_BAD_DATA))
             break;
     }
@@ -171,16 +151,34 @@ static void run_passes(struct worker *worker)
         end_sync(worker);
 }
 
-void workload_run(struct worker *worker)
+/* Without records, only going through the job's passes again tells which blocks it wrote. */
+static bool must_replay(const struct worker *worker)
 {
-    if (invalidates(&worker->job) || worker->job.verify_only)
+    return job_leaves_gaps(&worker->job) && worker->targets->basis == TARGET_STAMPS;
+}
+
+static void run_job(struct worker *worker)
+{
+    const struct job *job = &worker->job;
+    struct issuer issuer;
+
+    if (invalidates(job) || job->verify_only)
         readback_drop_caches(worker);
+    advise(worker);
     readback_identify(worker);
     worker->queue.stats = worker->stats;
-    if (worker->job.verify_only)
-        run_timed(worker, readback_all);
+    issuer_open(&issuer, worker);
+    if (job->verify_only && !must_replay(worker))
+        read_all_back(worker, &issuer);
     else
-        run_passes(worker);
+        run_passes(worker, &issuer);
+    issuer_close(&issuer);
     layout_trim(worker);
+}
+
+void workload_run(struct worker *worker)
+{
+    if (!worker->job.create_only)
+        run_job(worker);
     worker_finish(worker);
 }

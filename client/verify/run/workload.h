@@ -1,8 +1,8 @@
 /* The I/O of a prepared worker: which blocks it writes, syncs and reads back, and in which order.
  *
- * A pass writes each interval at most once, in one generation, and drains before the next pass
- * begins, so I/O in flight never overlaps. Both functions run on a thread that has the worker to
- * itself, and leave their results in the worker. */
+ * Each pass of a tracked job writes one generation, and drains before the next pass begins. If it
+ * writes an interval twice, that gets the same bytes again. Both functions run on a thread that has
+ * the worker to itself, and leave their results in the worker. */
 #pragma once
 
 #include "client/verify/run/worker.h"

@@ -3,15 +3,10 @@ import os
 
 import pytest
 from processes import run
-from verifier import checked, command, refusal, verify
+from verifier import checked, command, moved, refusal, verify
 
 KIB = 1 << 10
 READ_JOB = "[global]\nsize=8k\n\n[reader]\nrw=read\n"
-
-
-def moved(report):
-    return [(job["jobname"], job["read"]["io_bytes"], job["write"]["io_bytes"])
-            for job in report["jobs"]]
 
 
 @pytest.mark.parametrize("text", [

@@ -75,6 +75,12 @@ def test_the_rank_is_that_of_the_innermost_real_launch(scratch, launches, name):
     assert os.listdir(scratch / "data") == [name]
 
 
+def test_a_device_keeps_its_name_under_a_launcher(scratch):
+    (scratch / "device").symlink_to("/dev/null")
+    report = verify("--size=8k", "--verify=none", "--rank=3", "device", cwd=scratch)
+    assert total(report, "write", "io_bytes") == 8192 and os.listdir(scratch) == ["device"]
+
+
 def test_percentiles_come_from_the_merged_histograms(scratch):
     def report(count, latency, seconds):
         made = verify("--ioengine=null", "--size=4k")
