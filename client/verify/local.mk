@@ -70,8 +70,6 @@ libverify_a_SOURCES = \
 	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/backlog.c client/verify/run/backlog.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
-	client/verify/run/crosscheck.c client/verify/run/crosscheck.h \
-	client/verify/run/guard.c client/verify/run/guard.h \
 	client/verify/run/issuer.c client/verify/run/issuer.h \
 	client/verify/run/layout.c client/verify/run/layout.h \
 	client/verify/run/pace.c client/verify/run/pace.h \
@@ -80,15 +78,17 @@ libverify_a_SOURCES = \
 	client/verify/run/queue.c client/verify/run/queue.h \
 	client/verify/run/readback.c client/verify/run/readback.h \
 	client/verify/run/records.c client/verify/run/records.h \
-	client/verify/run/run.c client/verify/run/run.h \
 	client/verify/run/target_cursor.h \
 	client/verify/run/thread_group.c client/verify/run/thread_group.h \
-	client/verify/run/threads.c client/verify/run/threads.h \
 	client/verify/run/trace.c client/verify/run/trace.h \
 	client/verify/run/worker.h \
 	client/verify/run/worker_setup.c client/verify/run/worker_setup.h \
 	client/verify/run/worker_timeline.c client/verify/run/worker_timeline.h \
-	client/verify/run/workload.c client/verify/run/workload.h
+	client/verify/run/workload.c client/verify/run/workload.h \
+	client/verify/stage/crosscheck.c client/verify/stage/crosscheck.h \
+	client/verify/stage/guard.c client/verify/stage/guard.h \
+	client/verify/stage/run.c client/verify/stage/run.h \
+	client/verify/stage/threads.c client/verify/stage/threads.h
 VERIFY_LIBS = libverify.a $(CLIENT_LIBS) $(ISAL_LIBS) $(JANSSON_LIBS) $(URING_LIBS) $(AIO_LIBS) -lm -lrt
 
 bin_PROGRAMS += ninepin-verify

@@ -148,4 +148,5 @@ def moved(report):
 def trace(path):
     """The I/O in a write_iolog, as (microseconds, file, action, offset, length)."""
     lines = [line.split() for line in path.read_text().splitlines()[1:]]
-    return [(int(words[0]), *words[1:3], *map(int, words[3:])) for words in lines if len(words) == 5]
+    return [(int(words[0]), *words[1:3], *map(int, words[3:]))
+            for words in lines if len(words) == 5]

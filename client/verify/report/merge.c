@@ -3,7 +3,7 @@
 #include "client/verify/report/fields.h"
 #include "client/verify/report/job_sum.h"
 #include "client/verify/report/output.h"
-#include "client/verify/run/run.h"
+#include "client/verify/stage/run.h"
 #include "common/base.h"
 
 #include <ctype.h>

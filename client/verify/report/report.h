@@ -3,7 +3,7 @@
  * For the main thread, once the workers have ended. The run is borrowed for the call. */
 #pragma once
 
-#include "client/verify/run/run.h"
+#include "client/verify/stage/run.h"
 
 #include <jansson.h>
 

@@ -24,10 +24,9 @@ STACKS = [
     ["client/mount", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", "client/virtiofs/vhost", *SHARED],
-    ["client/verify", "client/verify/report", "client/verify/run", "client/verify/check",
-     "client/verify/measure", "client/verify/access", "client/verify/config",
-     "client/verify/engine",
-     "client/verify/format", "client/verify/base", "client/rpc", *SHARED],
+    ["client/verify", "client/verify/report", "client/verify/stage", "client/verify/run",
+     "client/verify/check", "client/verify/measure", "client/verify/access", "client/verify/config",
+     "client/verify/engine", "client/verify/format", "client/verify/base", "client/rpc", *SHARED],
     ["client/cli", "client/cli/copy", "client/cli/top", "client/cli/base", "client/rpc", *SHARED],
 ]
 MOST_MODULES = 20

@@ -88,7 +88,8 @@ def test_file_sizes_from_a_range_are_the_same_when_checked(scratch):
     job = ["--name=j", "--nrfiles=20", "--filesize=8k-64k"]
     written = total(verify(*job, cwd=scratch), "write", "io_bytes")
     sizes = [path.stat().st_size for path in scratch.iterdir()]
-    assert sum(sizes) == written and len(set(sizes)) > 5 and 8192 <= min(sizes) <= max(sizes) <= 65536
+    assert sum(sizes) == written and len(set(sizes)) > 5
+    assert 8192 <= min(sizes) <= max(sizes) <= 65536
     size = (scratch / "j.0.7").stat().st_size
     os.truncate(scratch / "j.0.7", size - 4096)
     assert damage(verify(*job, "--verify_only", cwd=scratch, status=1)) == \
@@ -100,7 +101,8 @@ def test_offset_increment_takes_the_place_of_slices(scratch):
     job = ["--numjobs=3", "--size=8k", "--offset=4k", "--offset_increment=20k", scratch / "f"]
     assert checked(verify(*job)) == checked(verify(*job, "--rw=read")) == 24 * KIB
     data = (scratch / "f").read_bytes()
-    assert [at for at in range(16) if data[at * 4096:][:4096] != b"x" * 4096] == [1, 2, 6, 7, 11, 12]
+    assert [at for at in range(16) if data[at * 4096:][:4096] != b"x" * 4096] == \
+        [1, 2, 6, 7, 11, 12]
 
 
 def test_no_file_is_made_against_allow_file_create(scratch):
@@ -113,7 +115,8 @@ def test_no_file_is_made_against_allow_file_create(scratch):
     ("--bssplit=" + "4k:" * 65, "more than 64 parts"), ("--bssplit=" + "1" * 5000, "longer than"),
     ("--bssplit=/50", "not one whole number"), ("--random_distribution=zipf:0", "above 0"),
     ("--random_distribution=zipf:nan", "above 0"), ("--random_distribution=pareto:1", "below 1"),
-    ("--random_distribution=zipf:1.2:0.5", "one number"), ("--random_distribution=x", "choose from"),
+    ("--random_distribution=zipf:1.2:0.5", "one number"),
+    ("--random_distribution=x", "choose from"),
     ("--random_distribution=zoned:50/50", "add up to 100"),
     ("--random_distribution=zoned_abs:100/1g", "smaller than the zones"),
     ("--rw=write:100", "the skip in rw (100)"), ("--rw=randwrite --blockalign=100", "blockalign"),

@@ -33,7 +33,8 @@ def both(scratch, line, files=None):
 
 
 @pytest.mark.parametrize("options", [
-    "--size=64k", "--filename=old --size=12k", "--rw=write --bs=1k,8k --size=64k", "--bs=,1k --size=16k",
+    "--size=64k", "--filename=old --size=12k", "--rw=write --bs=1k,8k --size=64k",
+    "--bs=,1k --size=16k",
     "--rw=write --size=32k --offset=1000", "--size=32k --offset=8k --loops=3",
     "--rw=write:4k --size=64k", "--rw=read:-8k --size=64k", "--rw=read:6k --bs=12k --size=120k",
     "--rw=write:100 --size=64k", "--size=64k --io_size=10k", "--rw=write --size=16k --io_size=40k",

@@ -51,7 +51,8 @@ def test_the_ramp_is_run_but_not_counted(scratch):
 
 
 def test_a_job_that_ends_within_its_ramp_says_so():
-    assert "within its ramp_time" in verify(*NULL, "--name=j", "--io_size=8k", "--ramp_time=1h")["log"]
+    report = verify(*NULL, "--name=j", "--io_size=8k", "--ramp_time=1h")
+    assert "within its ramp_time" in report["log"]
 
 
 def test_a_rate_that_is_too_low_fails_the_job():
@@ -76,7 +77,8 @@ def test_a_job_waits_for_another_and_for_its_delay(scratch):
 @pytest.mark.parametrize("options, names", [
     ("--exitall --name=slow --rate=1", ["quick", "slow", "later"]),
     ("--exitall --name=slow --startdelay=1h", ["quick", "slow", "later"]),
-    ("--exitall --exit_what=stonewall --name=slow --new_group --rate=1", ["quick", "slow", "later"]),
+    ("--exitall --exit_what=stonewall --name=slow --new_group --rate=1",
+     ["quick", "slow", "later"]),
     ("--exitall --exit_what=all --name=slow --thinktime=1h", ["quick", "slow"])])
 def test_exitall_ends_jobs_that_would_take_hours(options, names):
     report = verify(*NULL, "--name=quick", "--io_size=8k", *options.split(),

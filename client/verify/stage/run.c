@@ -1,12 +1,12 @@
-#include "client/verify/run/run.h"
+#include "client/verify/stage/run.h"
 
 #include "client/verify/check/placement.h"
-#include "client/verify/run/crosscheck.h"
-#include "client/verify/run/guard.h"
 #include "client/verify/run/records.h"
-#include "client/verify/run/threads.h"
 #include "client/verify/run/worker_setup.h"
 #include "client/verify/run/worker_timeline.h"
+#include "client/verify/stage/crosscheck.h"
+#include "client/verify/stage/guard.h"
+#include "client/verify/stage/threads.h"
 #include "common/base.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "client/verify/run/guard.h"
+#include "client/verify/stage/guard.h"
 
 #include "client/verify/config/job_option.h"
 #include "client/verify/engine/probe.h"

@@ -1,4 +1,4 @@
-#include "client/verify/run/crosscheck.h"
+#include "client/verify/stage/crosscheck.h"
 
 #include "client/verify/check/namesake.h"
 

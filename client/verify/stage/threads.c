@@ -1,4 +1,4 @@
-#include "client/verify/run/threads.h"
+#include "client/verify/stage/threads.h"
 
 #include "client/verify/base/units.h"
 #include "client/verify/run/peers.h"
