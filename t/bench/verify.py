@@ -1,7 +1,9 @@
-"""Measures ninepin-verify beside fio, with one pattern, 64 KiB blocks and 4 KiB intervals.
+"""Measures ninepin-verify beside fio, with 64 KiB blocks and 4 KiB intervals: in data format 2, and
+with one pattern.
 
 Usage: verify.py [ROW...], to run only the rows whose names contain one of these words.
-NINEPIN_BUILD names the build directory, and BENCH_TMPFS a tmpfs with 3 GiB free (/dev/shm)."""
+NINEPIN_BUILD names the build directory, BENCH_TMPFS a tmpfs with 3 GiB free (/dev/shm), and
+BENCH_DISK a directory on a disk (/var/tmp)."""
 import json
 import os
 import pathlib
@@ -20,19 +22,23 @@ SOURCE = pathlib.Path(__file__).resolve().parents[2]
 VERIFY = str(pathlib.Path(os.environ.get("NINEPIN_BUILD", SOURCE / "build")).resolve()
              / "ninepin-verify")
 PATTERN_WRITE = str(SOURCE / "t" / "data" / "pattern-write.fio")
-JOB = ["--name=bench", "--filename=data", "--rw=write", "--bs=64k", "--verify_interval=4k",
-       "--verify_pattern=0x55aaa55a"]
+JOB = ["--name=bench", "--filename=data", "--rw=write", "--bs=64k", "--verify_interval=4k"]
+PATTERN = "--verify_pattern=0x55aaa55a"
 GENERATE = [*JOB, "--ioengine=null", "--do_verify=0", "--size=16g", "--time_based",
             "--runtime=500ms"]
 CHECKED = [*JOB, "--ioengine=psync", "--size=1g", "--verify=crc32c"]
+DIRECT = ["--name=bench", "--filename=data", "--rw=randwrite", "--bs=4k", "--size=256m",
+          "--ioengine=libaio", "--iodepth=32", "--direct=1", "--do_verify=0"]
+TMPFS = os.environ.get("BENCH_TMPFS", "/dev/shm")
+DISK = os.environ.get("BENCH_DISK", "/var/tmp")
 MEMORY_LIMIT_MIB = 600
 
 Job = dict[str, Any]
 
 
-def run(command: Sequence[str]) -> Job:
-    """The job's part of the JSON report, from a run in an empty directory on tmpfs."""
-    with tempfile.TemporaryDirectory(dir=os.environ.get("BENCH_TMPFS", "/dev/shm")) as directory:
+def run(command: Sequence[str], parent: str = TMPFS) -> Job:
+    """The job's part of the JSON report, from a run in an empty directory."""
+    with tempfile.TemporaryDirectory(dir=parent) as directory:
         started = time.monotonic()
         output = subprocess.run([command[0], "--output-format=json", *command[1:]], cwd=directory,
                                 check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -56,10 +62,11 @@ def overall_rate(job: Job) -> float:
 
 
 def compare(table: report.Table, views: Mapping[str, Callable[[Job], float]], ours: Sequence[str],
-            peers: Sequence[tuple[str, Sequence[str], float | None]]) -> None:
+            peers: Sequence[tuple[str, Sequence[str], float | None]], parent: str = TMPFS) -> None:
     """Each view is a way to read the same runs. The targets are for the first."""
-    jobs = report.alternate({"ours": partial(run, [VERIFY, *ours]),
-                             **{peer: partial(run, command) for peer, command, _ in peers}})
+    jobs = report.alternate({"ours": partial(run, [VERIFY, *ours], parent),
+                             **{peer: partial(run, command, parent)
+                                for peer, command, _ in peers}})
     for position, (name, rate) in enumerate(views.items()):
         rates = {who: [rate(job) for job in runs] for who, runs in jobs.items()}
         for peer, _, target in peers:
@@ -68,13 +75,31 @@ def compare(table: report.Table, views: Mapping[str, Callable[[Job], float]], ou
                                      None if position else target))
 
 
-def speed(patterns: Sequence[str]) -> None:
-    table = report.Table("ninepin-verify, in MB/s (median, spread)",
-                         {"work": -18, "ours": 11, "beside": -10, "theirs": 11,
-                          "ratio target": -17})
+def rate_table(title: str) -> report.Table:
+    return report.Table(f"ninepin-verify {title}, in MB/s (median, spread)",
+                        {"work": -18, "ours": 11, "beside": -10, "theirs": 11, "ratio target": -17})
+
+
+def format_2(patterns: Sequence[str]) -> None:
+    table = rate_table("in format 2")
     for depth in 1, 32:
         name, job = f"generate, depth {depth}", [*GENERATE, f"--iodepth={depth}"]
-        if report.selected(f"verify {name}", patterns):
+        if report.selected(f"verify format 2 {name}", patterns):
+            compare(table, {name: write_rate}, job,
+                    [("fio crc32c", ["fio", *job, "--verify=crc32c"], 3)])
+    if report.selected("verify format 2 write, then check", patterns):
+        compare(table, {"write, then check": checked_rate, "  start to exit": overall_rate},
+                CHECKED, [("fio crc32c", ["fio", *CHECKED], 1.2)])
+    if report.selected("verify format 2 direct, new file", patterns):
+        compare(table, {"direct, new file": write_rate}, DIRECT, [("fio", ["fio", *DIRECT], 1)],
+                DISK)
+
+
+def one_pattern(patterns: Sequence[str]) -> None:
+    table = rate_table("with a pattern")
+    for depth in 1, 32:
+        name, job = f"generate, depth {depth}", [*GENERATE, PATTERN, f"--iodepth={depth}"]
+        if report.selected(f"verify pattern {name}", patterns):
             compare(table, {name: write_rate}, job,
                     [("fio crc32c", ["fio", *job, "--verify=crc32c"], 10),
                      ("fio meta", ["fio", *job, "--verify=meta"], 1),
@@ -84,9 +109,9 @@ def speed(patterns: Sequence[str]) -> None:
         compare(table, {"pattern-write.fio": write_rate, "  start to exit": overall_rate}, job,
                 [("fio", ["fio", PATTERN_WRITE], 1),
                  ("--refill", [VERIFY, *job, "--refill"], None)])
-    if report.selected("verify write, then check", patterns):
+    if report.selected("verify pattern write, then check", patterns):
         compare(table, {"write, then check": checked_rate, "  start to exit": overall_rate},
-                CHECKED, [("fio crc32c", ["fio", *CHECKED], 1.2)])
+                [*CHECKED, PATTERN], [("fio crc32c", ["fio", *CHECKED, PATTERN], 1.2)])
 
 
 def memory() -> None:
@@ -107,7 +132,8 @@ def memory() -> None:
 def main(patterns: Sequence[str]) -> None:
     if not shutil.which("fio"):
         sys.exit("verify.py: needs fio; ./quickstart install bench installs it")
-    speed(patterns)
+    format_2(patterns)
+    one_pattern(patterns)
     if report.selected("verify memory", patterns):
         memory()
 

@@ -23,6 +23,11 @@ enum {
 
 typedef uint64_t word_pair __attribute__((vector_size(16)));
 
+enum {
+    CHUNK_PAIRS = 8,
+    CHUNK_SIZE = CHUNK_PAIRS * sizeof(word_pair),
+};
+
 void format2_make_table(uint8_t table[FORMAT2_TABLE_SIZE])
 {
     for (size_t word = 0; word < FORMAT2_TABLE_SIZE / 8; word++)
@@ -51,18 +56,30 @@ static uint64_t load_masked(const uint8_t *sector, size_t word, uint64_t seal)
     return stamp_load(sector, word) ^ mix(seal, word);
 }
 
-static inline void fill_body(const uint8_t *table, uint64_t seal, uint8_t *sector, size_t length)
+/* Loads a whole chunk before it stores any of it. With loads and stores in turn, it ran at a third
+ * of the speed on an AMD EPYC. */
+static inline void copy_chunk(const uint8_t *source, word_pair key, uint8_t *destination)
+{
+    word_pair pairs[CHUNK_PAIRS];
+
+#pragma GCC unroll 8
+    for (size_t i = 0; i < CHUNK_PAIRS; i++) {
+        memcpy(&pairs[i], source + i * sizeof key, sizeof key);
+        pairs[i] ^= key;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < CHUNK_PAIRS; i++)
+        memcpy(destination + i * sizeof key, &pairs[i], sizeof key);
+}
+
+static void fill_body(const uint8_t *table, uint64_t seal, uint8_t *sector, size_t length)
 {
     const uint8_t *source = table + 8 * (seal >> (64 - FORMAT2_PLACE_BITS));
-    word_pair key = {htole64(seal), htole64(seal)}, pair;
+    word_pair key = {htole64(seal), htole64(seal)};
     size_t at = 0;
 
-#pragma GCC unroll 32
-    for (; at + sizeof pair <= length; at += sizeof pair) {
-        memcpy(&pair, source + at, sizeof pair);
-        pair ^= key;
-        memcpy(sector + at, &pair, sizeof pair);
-    }
+    for (; at + CHUNK_SIZE <= length; at += CHUNK_SIZE)
+        copy_chunk(source + at, key, sector + at);
     for (; at < length; at++)
         sector[at] = source[at] ^ (uint8_t)(seal >> at % 8 * 8);
 }
@@ -95,11 +112,7 @@ void format2_fill(const uint8_t *table, const struct stamp *first, size_t at, ui
     while (length > 0) {
         size_t size = MIN(length, stamp_sector_length(stamp.interval, at));
         uint64_t seal = seal_of(at ? owner : digest, stamp.offset, stamp.generation);
-        /* The usual case apart, so that the compiler unrolls it. */
-        if (size == STAMP_SECTOR)
-            fill_body(table, seal, data, STAMP_SECTOR);
-        else
-            fill_body(table, seal, data, size);
+        fill_body(table, seal, data, size);
         if (size >= STAMP_SIZE && at == 0)
             store_stamp(data, seal, &stamp);
         else if (size >= STAMP_SIZE)
