@@ -82,14 +82,13 @@ static int choose_interval(struct job *job, uint64_t unit, struct problem *probl
     bool has_size = job_option_given(job, "bs") || job_option_given(job, "bsrange") ||
                     job_option_given(job, "bssplit");
 
-    if (unit % STAMP_SECTOR || job->interval % STAMP_SECTOR)
-        return REFUSE(problem,
-                      "%s is %" PRIu64 " bytes, which is no multiple of 512 (as in fio, "
-                      "4k is 4096 and 4KiB is 4000)",
-                      job->interval % STAMP_SECTOR ? "verify_interval" : "bs",
-                      job->interval % STAMP_SECTOR ? job->interval : unit);
     if (!job->interval)
-        job->interval = gcd(unit, DEFAULT_INTERVAL);
+        job->interval = unit % STAMP_SECTOR ? unit : gcd(unit, DEFAULT_INTERVAL);
+    if (job->interval < STAMP_MIN_INTERVAL && job_checks(job))
+        return REFUSE(problem,
+                      "blocks in multiples of %" PRIu64 " bytes leave no room for a stamp, which "
+                      "needs %d: raise bs, or give verify=none",
+                      job->interval, STAMP_MIN_INTERVAL);
     if (unit % job->interval && !job->verify_only && has_size)
         return REFUSE(problem,
                       "bs (%" PRIu64 ") must be a multiple of verify_interval (%" PRIu64 ")", unit,
@@ -130,6 +129,8 @@ static uint64_t with_offsets(const struct job *job, uint64_t unit)
 
 int job_blocks_finalize(struct job *job, struct problem *problem)
 {
+    /* Such a job is finalized again once it has its interval from the state. */
+    bool provisional = job->verify_only && job->has_state && !job->interval;
     uint64_t unit = 0;
 
     /* The direction that the workload does not use is for laying out or reading back. */
@@ -160,5 +161,5 @@ int job_blocks_finalize(struct job *job, struct problem *problem)
         job->block_min = MIN(job->block_min, range->least);
         job->block_max = MAX(job->block_max, range->most);
     }
-    return check_offsets(job, problem);
+    return provisional ? 0 : check_offsets(job, problem);
 }

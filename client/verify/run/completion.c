@@ -49,6 +49,9 @@ static void fail_block(struct worker *worker, const struct queue_block *block, i
     snprintf(what, sizeof what, "%s %" PRIu64 " bytes at offset %" PRIu64 " of",
              block->direction == DIRECTION_WRITE ? "write" : "read", block->length, block->offset);
     fail_io(worker, what, block->target, block->direction, error);
+    if (error == -EINVAL && worker->job.direct && worker->error_count == 1)
+        log_line(
+            "direct I/O needs whole sectors of the device; as in fio, 4k is 4096 and 4KiB is 4000");
 }
 
 /* For --state_sync: puts writes that have just become durable into the state file. */
@@ -78,15 +81,12 @@ static bool is_save_due(const struct worker *worker)
                                            (worker->job.state_sync && worker->failures_unrecorded));
 }
 
-static void finish_write(struct worker *worker, const struct queue_block *block, int error)
+static void note_write(struct worker *worker, const struct queue_block *block, int error)
 {
     struct target *target = block->target;
     struct interval_span span = target_span(target, block->offset, block->length);
 
-    target->dirty |= !error;
-    if (!job_is_tracked(&worker->job)) {
-        /* There is no generation map. */
-    } else if (!error && worker->job.sync) {
+    if (!error && worker->job.sync) {
         generation_map_note_synced_write(&target->generations, span, block->generation);
         if (is_save_due(worker))
             completion_update_state(worker, true);
@@ -100,6 +100,13 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
         generation_map_note_failure(&target->generations, span);
         worker->failures_unrecorded = true;
     }
+}
+
+static void finish_write(struct worker *worker, const struct queue_block *block, int error)
+{
+    block->target->dirty |= !error;
+    if (job_is_tracked(&worker->job))
+        note_write(worker, block, error);
     if (error)
         fail_block(worker, block, error);
 }

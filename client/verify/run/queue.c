@@ -209,6 +209,9 @@ void queue_submit(struct queue *queue, const struct queue_block *block)
         struct stamp stamp = block->target->stamp;
         stamp.offset = block->offset;
         stamp.generation = block->generation;
+        /* Intervals too short to check would only make the filling slow. */
+        if (stamp.format == STAMP_FORMAT_2 && stamp.interval < STAMP_MIN_INTERVAL)
+            stamp.interval = (uint32_t)block->length;
         request->buffer = pool_take_for_write(queue->pool, &stamp, (size_t)block->length);
     } else {
         request->buffer = pool_take_for_read(queue->pool, (size_t)block->length);

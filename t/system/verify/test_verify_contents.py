@@ -16,7 +16,7 @@ SIZE = INTERVAL * COUNT
 
 def test_the_data_is_what_the_manual_says(scratch):
     path, runs = scratch / "f", []
-    for length in INTERVAL, 512:
+    for length in INTERVAL, 512, 2300, 100:
         verify("--loops=2", f"--size={3 * length}", f"--bs={length}", path)
         data = path.read_bytes()
         runs.append(verifier.run_of(data))
@@ -56,6 +56,32 @@ def test_the_sample_of_version_2_still_checks(scratch):
     patch(path, INTERVAL, verifier.interval("stamps-v2.dat", last_run, INTERVAL, 1))
     assert damage(verify(*by_state, status=1)) == \
         [(0, INTERVAL, "zeros"), (INTERVAL, INTERVAL, "stale")]
+
+
+@pytest.mark.parametrize("pattern", [[], ["--verify_pattern=0x55aa"]], ids=["random", "pattern"])
+@pytest.mark.parametrize("size", [64, 511, 513, 1023, 2300, 70001])
+def test_blocks_that_are_no_multiple_of_512(scratch, size, pattern):
+    rng, path, state = random.Random(size), scratch / "f", ["--state", scratch / "state"]
+    report = verify(f"--bsrange={size}-{3 * size}", f"--size={20 * size + 7}", "--rw=randrw",
+                    "--ioengine=libaio", "--iodepth=4", *pattern, *state, path)
+    assert path.stat().st_size == 20 * size <= checked(report)
+    places = [rng.randrange(size) + 3 * size, 8 * size - 1, 12 * size]
+    for at in places:
+        flip(path, at)
+    patch(path, 15 * size, path.read_bytes()[:size])
+    expected = [(at - at % size, size, "corrupt") for at in places]
+    expected.append((15 * size, size, "misplaced"))
+    for known in state, [f"--bs={size}", *pattern]:
+        assert damage(verify("--verify_only", *known, path, status=1)) == expected
+    assert f"verify_interval={size}" in verify("--verify_only", *pattern, path, status=2)["log"]
+
+
+@pytest.mark.parametrize("blocks", ["--bs=1", "--bs=47", "--bsrange=3-900"])
+def test_blocks_too_short_for_a_stamp_are_still_written(scratch, blocks):
+    report = verify(blocks, "--size=2820", "--verify=none", scratch / "f")
+    data = (scratch / "f").read_bytes()
+    assert verifier.total(report, "write", "io_bytes") == len(data) == 2820
+    assert len(set(data)) > 250
 
 
 class Place:

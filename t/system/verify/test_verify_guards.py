@@ -49,6 +49,10 @@ def test_short_intervals_on_long_sectors(device, scratch, shape):
         assert set(damage(verify(*way, *job, status=1))) == {(MIB + 512, 512, "corrupt")}
 
 
+def test_direct_io_of_a_part_of_a_sector_is_explained(device):
+    assert "4KiB is 4000" in verify("--direct", "--bs=4KiB", device, status=3)["log"]
+
+
 def typed(answer, *words):
     """The exit status and what the terminal shows, for a run to which the answer is typed."""
     master, slave = os.openpty()
@@ -75,8 +79,8 @@ def test_a_terminal_is_asked_before_foreign_data_is_overwritten(scratch, answer,
 
 def test_what_counts_as_foreign(scratch):
     path = scratch / "f"
-    for words in ["--size=1m"], ["--verify_pattern=a"], [], ["--offset=2m", "--size=4k"]:
-        assert typed("n\n", *words, path)[0] == 0
+    for words in "--size=1m", "--verify_pattern=a", "--bs=2300", "", "--offset=2m --size=4k":
+        assert typed("n\n", *words.split(), path)[0] == 0
     with open(path, "r+b") as file:
         file.seek(65536)
         file.write(b"superblock".ljust(4096, b"\0"))

@@ -254,7 +254,7 @@ def test_a_bad_job_file_is_named_with_its_line(scratch, text, cause):
 @pytest.mark.parametrize("words, cause", [
     ("", "name a FILE"), ("f g", "one FILE only"), ("--frob f", "unknown option --frob"),
     ("f --size", "needs a value"), ("--rw=trim f", "choose from write, read"),
-    ("--bs=4KiB f", "4KiB is 4000"), ("--bs=4k,8k,8k,8k f", "one for writes"),
+    ("--bs=63 f", "no room for a stamp"), ("--bs=4k,8k,8k,8k f", "one for writes"),
     ("--bs=4k --verify_interval=8k f", "multiple of verify_interval"),
     ("--offset=512 f", "multiple of verify_interval"), ("--size=100 f", "less than one interval"),
     ("--size=99999999p f", "out of range"), ("--iodepth=0 f", "out of range"),

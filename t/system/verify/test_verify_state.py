@@ -53,6 +53,30 @@ def test_where_a_later_run_synced_nothing_either_may_be_there_but_nothing_else(s
         (8 * BLOCK, BLOCK, "zeros")]
 
 
+def test_a_crash_cuts_an_odd_block_at_the_sectors_of_the_storage(state, path):
+    size, rng = 2300, random.Random(5)
+    verify("--state", state, f"--bs={size}", f"--size={40 * size}", path)
+    old = path.read_bytes()
+    run = verifier.run_of(old)
+    new = b"".join(verifier.interval(path, run, at, 2, size) for at in range(0, len(old), size))
+    mixed = b"".join(rng.choice([old, new])[at:at + 512] for at in range(0, len(old), 512))
+    path.write_bytes(mixed)
+    assert checked(verify("--verify_only", "--state", state, path)) == len(old)
+    patch(path, 5120, bytes(512))
+    flip(path, 30 * size + 1000)
+    assert [at for at, *_ in damage(verify("--verify_only", "--state", state, path, status=1))] == \
+        [2 * size, 30 * size]
+
+
+def test_an_odd_interval_over_another_leaves_each_to_its_own_check(state, path):
+    verify("--state", state, "--size=64k", path)
+    verify("--state", state, "--offset=23000", "--size=4600", "--bs=2300", path)
+    report = verify("--verify_only", "--state", state, path)
+    assert checked(report) == 65536 - 2 * BLOCK and "verify_interval=2300" in report["log"]
+    assert checked(verify("--verify_only", "--state", state, "--offset=23000", "--size=4600",
+                          path)) == 4600
+
+
 def test_a_run_adds_to_a_state_of_version_1(scratch, state):
     path = shutil.copy(SOURCE / "t/data/stamps-v1-default.dat", scratch)
     shutil.copy(SOURCE / "t/data/state-v1-default.txt", state)
