@@ -10,12 +10,18 @@ libverify_a_SOURCES = \
 	client/verify/base/problem.h \
 	client/verify/base/text.h \
 	client/verify/base/units.c client/verify/base/units.h \
+	client/verify/base/whole_io.c client/verify/base/whole_io.h \
 	client/verify/check/bad_ranges.c client/verify/check/bad_ranges.h \
 	client/verify/check/compare.c client/verify/check/compare.h \
 	client/verify/check/namesake.c client/verify/check/namesake.h \
 	client/verify/check/placement.c client/verify/check/placement.h \
 	client/verify/check/target.c client/verify/check/target.h \
 	client/verify/check/verifier.c client/verify/check/verifier.h \
+	client/verify/coherence/close_to_open.c client/verify/coherence/close_to_open.h \
+	client/verify/coherence/coherence.c client/verify/coherence/coherence.h \
+	client/verify/coherence/probe.c client/verify/coherence/probe.h \
+	client/verify/coherence/sharing.c client/verify/coherence/sharing.h \
+	client/verify/coherence/visibility.c client/verify/coherence/visibility.h \
 	client/verify/config/command.c client/verify/config/command.h \
 	client/verify/config/help.c client/verify/config/help.h \
 	client/verify/config/job.c client/verify/config/job.h \
@@ -31,6 +37,7 @@ libverify_a_SOURCES = \
 	client/verify/config/rank.c client/verify/config/rank.h \
 	client/verify/config/spelling.c client/verify/config/spelling.h \
 	client/verify/config/variables.c client/verify/config/variables.h \
+	client/verify/config/workload_options.c client/verify/config/workload_options.h \
 	client/verify/engine/direction.h \
 	client/verify/engine/engine.c client/verify/engine/engine.h \
 	client/verify/engine/engine_9p.c \
@@ -42,6 +49,17 @@ libverify_a_SOURCES = \
 	client/verify/engine/local_file.c client/verify/engine/local_file.h \
 	client/verify/engine/pool.c client/verify/engine/pool.h \
 	client/verify/engine/probe.c client/verify/engine/probe.h \
+	client/verify/files/file_data.c client/verify/files/file_data.h \
+	client/verify/files/files.c client/verify/files/files.h \
+	client/verify/files/forest.c client/verify/files/forest.h \
+	client/verify/files/storage.h \
+	client/verify/files/storage_9p.c \
+	client/verify/files/storage_local.c \
+	client/verify/files/tree.c client/verify/files/tree.h \
+	client/verify/files/tree_changes.c client/verify/files/tree_changes.h \
+	client/verify/files/tree_checks.c client/verify/files/tree_checks.h \
+	client/verify/files/tree_state.c client/verify/files/tree_state.h \
+	client/verify/files/walker.c client/verify/files/walker.h \
 	client/verify/format/contents.c client/verify/format/contents.h \
 	client/verify/format/format1.c client/verify/format/format1.h \
 	client/verify/format/format2.c client/verify/format/format2.h \
@@ -67,6 +85,7 @@ libverify_a_SOURCES = \
 	client/verify/report/report.c client/verify/report/report.h \
 	client/verify/report/stats_json.c client/verify/report/stats_json.h \
 	client/verify/report/status.c client/verify/report/status.h \
+	client/verify/report/tally.c client/verify/report/tally.h \
 	client/verify/report/text.c client/verify/report/text.h \
 	client/verify/run/backlog.c client/verify/run/backlog.h \
 	client/verify/run/completion.c client/verify/run/completion.h \
@@ -95,6 +114,7 @@ bin_PROGRAMS += ninepin-verify
 ninepin_verify_SOURCES = client/verify/main.c
 ninepin_verify_LDADD = $(VERIFY_LIBS)
 
+dist_man_MANS += man/ninepin-verify-report.7 man/ninepin-verify-workloads.7
 dist_man_MANS += man/ninepin-verify-formats.7 man/ninepin-verify.1
 
 check_PROGRAMS += t/unit/verify

@@ -1,5 +1,7 @@
 /* ninepin-verify: a load generator and data checker for any file system or 9P2000.L server. */
+#include "client/verify/coherence/coherence.h"
 #include "client/verify/config/command.h"
+#include "client/verify/files/files.h"
 #include "client/verify/report/fields.h"
 #include "client/verify/report/merge.h"
 #include "client/verify/report/observers.h"
@@ -37,6 +39,19 @@ static struct outcome run_blocks(const struct command *command, struct timeline_
     return outcome;
 }
 
+static struct outcome run_workload(const struct command *command, struct timeline_set *timelines,
+                                   const char *state_path)
+{
+    switch (command->jobs.jobs[0].workload) {
+    case JOB_FILES:
+        return files_run(command, timelines, state_path);
+    case JOB_COHERENCE:
+        return coherence_run(command, timelines);
+    default:
+        return run_blocks(command, timelines, state_path);
+    }
+}
+
 static int run_and_report(const struct command *command, FILE *output)
 {
     const struct rank *rank = &command->rank;
@@ -48,7 +63,7 @@ static int run_and_report(const struct command *command, FILE *output)
         return emit(output, NULL, false);
     int status = observers_start(&observers, command, output);
     if (status == EXIT_SUCCESS) {
-        struct outcome outcome = run_blocks(command, &observers.timelines, state_path);
+        struct outcome outcome = run_workload(command, &observers.timelines, state_path);
         status = observers_finish(&observers, outcome.exit_status);
         if (outcome.started)
             status = emit(output, output_new_report(outcome.jobs, status, rank),

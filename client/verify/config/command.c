@@ -66,8 +66,8 @@ static const struct option flags[] = {
 struct parser {
     struct command *command;
     struct job_request request;
-    struct job given;         /* a job with only the options of the command line */
-    const char *needs_server; /* an option that was given and needs --server */
+    struct job given; /* a job with only the options of the command line */
+    bool has_aname, has_timeout;
     uint64_t rank_shift;
     bool parse_only;
     struct problem problem;
@@ -102,7 +102,7 @@ static int take_server_flag(struct parser *parser, int flag, const char *value)
             return REFUSE(&parser->problem, "--server %.200s: %s", value, why);
         return 0;
     case ANAME:
-        parser->needs_server = "--aname";
+        parser->has_aname = true;
         server->session.aname = value;
         return 0;
     case PAYLOAD:
@@ -111,7 +111,7 @@ static int take_server_flag(struct parser *parser, int flag, const char *value)
                           value);
         return 0;
     default:
-        parser->needs_server = "--timeout";
+        parser->has_timeout = true;
         if (units_parse_time(value, &server->timeout) != 0)
             return REFUSE(&parser->problem, "--timeout %.80s: expected a time such as 30s", value);
         return 0;
@@ -267,8 +267,8 @@ static int check_flags(struct parser *parser)
     if (!command->merge && !request->fio && command->operand_count > 1)
         return REFUSE(problem, "one FILE only, but \"%.200s\" is a second; see --help",
                       command->operands[1]);
-    if (parser->needs_server && !command->has_server)
-        return REFUSE(problem, "%s needs --server", parser->needs_server);
+    if (parser->has_aname && !command->has_server)
+        return REFUSE(problem, "--aname needs --server");
     if (parser->rank_shift && !rank->count)
         return REFUSE(problem,
                       "--rank_shift needs mpirun or srun; to check one rank's files, use --rank");
@@ -290,6 +290,11 @@ static int make_jobs(struct parser *parser)
     request->shifts_rank = parser->rank_shift > 0;
     if (job_list_make(&command->jobs, request) != 0)
         return EXIT_USAGE;
+    if (parser->has_timeout && !command->has_server &&
+        command->jobs.jobs[0].workload != JOB_COHERENCE) {
+        log_line("--timeout needs --server");
+        return EXIT_USAGE;
+    }
     return parser->parse_only ? EXIT_SUCCESS : COMMAND_READY;
 }
 

@@ -16,6 +16,8 @@
 enum {
     JOB_MAX_BLOCK = STAMP_MAX_INTERVAL,
     JOB_MAX_DEPTH = 32768,
+    JOB_MAX_CLONES = 1024,
+    JOB_MAX_SMALL_FILE = 64 << 20, /* in the files workload */
     JOB_MAX_OPTIONS = 160,
 };
 

@@ -2,6 +2,7 @@
 
 #include "client/verify/config/job_finalize.h"
 #include "client/verify/config/job_option.h"
+#include "client/verify/config/workload_options.h"
 #include "common/log.h"
 
 #include <limits.h>
@@ -90,6 +91,8 @@ static int finalize_job(struct job *job, const struct job_request *request, stru
     job->operand = request->operand;
     job->has_server = request->has_server;
     job->has_state = request->has_state;
+    if (workload_options_finalize(job, problem) != 0)
+        return -EINVAL;
     /* fio's operand is a job file, which must not be written over out of habit. */
     if (job->operand && is_job_file(job->directory, job->operand))
         return REFUSE(problem,
@@ -126,6 +129,13 @@ static int check_wait_for(const struct job *first, const struct job *job, struct
     return REFUSE(problem, "wait_for=%.200s: no job above has that name", job->peers.wait_for);
 }
 
+static int check_alone(const struct jobfile *list, const struct job *job, struct problem *problem)
+{
+    if (job->workload == JOB_BLOCKS || list->count == 1)
+        return 0;
+    return REFUSE(problem, "its workload must be the only job of a run: choose one with --section");
+}
+
 static int finalize_jobs(struct jobfile *list, const struct job_request *request)
 {
     struct job given = {0};
@@ -135,7 +145,7 @@ static int finalize_jobs(struct jobfile *list, const struct job_request *request
     for (struct job *job = list->jobs; job < list->jobs + list->count; job++) {
         /* --readonly guards every job, wherever it stands. */
         job->readonly |= given.readonly;
-        if (finalize_job(job, request, &problem) == 0 &&
+        if (finalize_job(job, request, &problem) == 0 && check_alone(list, job, &problem) == 0 &&
             check_wait_for(list->jobs, job, &problem) == 0)
             continue;
         if (request->path_count == 1 && job->section)

@@ -137,7 +137,7 @@ int job_option_set(struct job *job, const char *name, const char *value, struct 
 
     if (job_option_is_ignored(name))
         return 0;
-    if (!option || option->unbuilt)
+    if (!option)
         return REFUSE(problem, "option \"%.80s\" is not supported; --help lists those that are",
                       name);
     if (!value)

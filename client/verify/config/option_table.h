@@ -36,7 +36,6 @@ struct option_row {
     size_t field;
     uint64_t least, most;
     const struct option_word *words; /* ends with a NULL text */
-    bool unbuilt;                    /* refused by name */
 };
 
 struct option_alias {

@@ -95,6 +95,8 @@ struct engine *engine_uring_new(unsigned depth);
 /* Borrows `interrupted`. Once that is nonzero, it gives up on a silent server after 2 seconds. */
 struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                              const atomic_int *interrupted);
+/* The connection of a 9P engine, for requests of the caller's own. The engine owns it. */
+struct session *engine_9p_session(struct engine *engine);
 
 /* Returns the I/O that has ended, linked by `next`. With `wait` it blocks until there is some, so
  * some must be in flight. */

@@ -246,6 +246,11 @@ static void destroy(struct engine *engine)
     free(client);
 }
 
+struct session *engine_9p_session(struct engine *engine)
+{
+    return &client_of(engine)->session;
+}
+
 struct engine *engine_9p_new(unsigned depth, const struct engine_server *server,
                              const atomic_int *interrupted)
 {

@@ -129,12 +129,16 @@ static double value_of(const struct history *history, size_t index, enum chart_u
 }
 
 /* Returns the number of points. A series that moves no bytes has no throughput. */
-static size_t trace(const struct history *history, enum chart_unit unit,
+static size_t trace(const struct plot *plot, size_t series, enum chart_unit unit,
                     const struct measure *measure, struct chart_point points[HISTORY_SLOTS])
 {
+    const struct history *history = &plot->series[series];
     uint64_t width = history_slot_width(history), bytes = 0;
     size_t count = 0;
 
+    /* It is no part of the workload, whose rate it would often dwarf. */
+    if (measure->share == 0 && strcmp(plot->names[series], "read_back") == 0)
+        return 0;
     for (size_t slot = (size_t)(history->first / width); slot <= history->last / width; slot++) {
         points[count++] = (struct chart_point){middle_in_seconds(stretch_of(history, slot)),
                                                value_of(history, slot, unit, measure)};
@@ -150,7 +154,7 @@ static void find_range(const struct plot *plot, const struct panel *panel, struc
     chart->least = INFINITY;
     for (size_t i = 0; i < plot->series_count; i++) {
         for (const struct measure *measure = panel->measures; measure->name; measure++) {
-            size_t count = trace(&plot->series[i], panel->unit, measure, points);
+            size_t count = trace(plot, i, panel->unit, measure, points);
             for (size_t j = 0; j < count; j++) {
                 chart->least = fmin(chart->least, points[j].value);
                 chart->most = fmax(chart->most, points[j].value);
@@ -210,10 +214,12 @@ static void draw_panel(const struct plot *plot, const struct panel *panel, int t
         if (measure->share > 0)
             key_x = draw_key(plot->output, key_x, top - 12, &pen, measure->name);
         for (size_t i = 0; i < plot->series_count; i++) {
-            size_t count = trace(&plot->series[i], panel->unit, measure, points);
+            size_t count = trace(plot, i, panel->unit, measure, points);
             char name[64];
             snprintf(name, sizeof name, "%s %s", plot->names[i], measure->name);
             pen.colour = colours[i % ARRAY_LENGTH(colours)];
+            /* In an even mix the writes would hide the reads, which come first. */
+            pen.width = i == 0 && measure->share == 0 ? 2 * measure->pen_width : measure->pen_width;
             if (count > 0)
                 chart_draw_line(&chart, points, count, &pen, name);
         }
