@@ -117,7 +117,8 @@ ninepin_verify_LDADD = $(VERIFY_LIBS)
 dist_man_MANS += man/ninepin-verify-report.7 man/ninepin-verify-workloads.7
 dist_man_MANS += man/ninepin-verify-formats.7 man/ninepin-verify.1
 
-check_PROGRAMS += t/unit/verify
+check_PROGRAMS += t/unit/verify t/unit/verify_format
+t_unit_verify_format_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 
 VERIFY_TESTS = \
@@ -133,7 +134,7 @@ VERIFY_TESTS = \
 	t/system/verify/test_verify_pace.py \
 	t/system/verify/test_verify_ranks.py \
 	t/system/verify/test_verify_state.py
-TESTS += t/unit/verify $(VERIFY_TESTS)
+TESTS += t/unit/verify t/unit/verify_format $(VERIFY_TESTS)
 EXTRA_DIST += $(VERIFY_TESTS) t/support/disk.py t/support/verifier.py t/bench/verify.py \
 	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt \
 	t/data/stamps-v1-default.dat t/data/state-v1-default.txt t/data/stamps-v2.dat t/data/state-v2.txt

@@ -21,6 +21,7 @@ enum target_basis {
 
 struct target {
     char *path;
+    uint64_t id;   /* stamp_file_id of the path; with TARGET_STAMPS, stamp.file may differ */
     bool numbered; /* the name has a number that this program added */
     struct engine_file file;
     bool open;

@@ -69,7 +69,7 @@ static bool adopt_stamp(struct target *target, uint64_t offset, const uint8_t *d
     struct stamp found, *current = &target->stamp;
 
     if (!contents_decode_stamp(&found, data) || found.offset != offset || !found.run ||
-        !is_better_stamp(&found, current, stamp_file_id(target->path)))
+        !is_better_stamp(&found, current, target->id))
         return false;
     bool elsewhere =
         stamp_name(found.file) != stamp_name(current->file) || found.run == current->run;

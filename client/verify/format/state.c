@@ -81,8 +81,7 @@ bool state_hides(const struct state_record *later, const struct state_record *ea
 static bool is_hidden(const struct state_record *record)
 {
     for (const struct state_record *later = record; (later = TAILQ_NEXT(later, link));) {
-        if (stamp_name(later->stamp.file) == stamp_name(record->stamp.file) &&
-            strcmp(later->path, record->path) == 0 && state_hides(later, record))
+        if (state_same_path(later, record) && state_hides(later, record))
             return true;
     }
     return false;

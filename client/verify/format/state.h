@@ -47,6 +47,12 @@ static inline uint64_t state_record_end(const struct state_record *record)
     return record->stamp.offset + record->length;
 }
 
+static inline bool state_same_path(const struct state_record *one, const struct state_record *other)
+{
+    return stamp_name(one->stamp.file) == stamp_name(other->stamp.file) &&
+           strcmp(one->path, other->path) == 0;
+}
+
 void state_init(struct state *state);
 void state_free(struct state *state);
 

@@ -71,7 +71,7 @@ static struct state_record *next_of_path(const struct state_record *record)
 {
     struct state_record *next = TAILQ_NEXT(record, link);
 
-    while (next && next->kept && strcmp(next->path, record->path) != 0)
+    while (next && next->kept && !state_same_path(next, record))
         next = TAILQ_NEXT(next, link);
     return next && next->kept ? next : NULL;
 }
@@ -147,7 +147,7 @@ static void drop(struct state *state, struct state_record *first)
 /* The first kept record from `record` on that has the target's name and awaits a decision. */
 static struct state_record *next_candidate(struct state_record *record, const struct target *target)
 {
-    uint32_t name = stamp_name(stamp_file_id(target->path));
+    uint32_t name = stamp_name(target->id);
 
     for (; record && record->kept; record = TAILQ_NEXT(record, link)) {
         if (!record->confirmed && stamp_name(record->stamp.file) == name)
@@ -191,18 +191,18 @@ static bool is_state_file(const struct worker_context *context, const struct tar
            status.st_dev == target->file.device && status.st_ino == target->file.inode;
 }
 
-int records_begin_stage(struct worker_context *context, struct target_cursor cursor)
+int records_begin_stage(struct worker_context *context, struct target_cursor all)
 {
-    while (next_target(&cursor)) {
-        struct target *target = cursor.target;
-        if (target->basis != TARGET_OWN_WRITES || cursor.worker->job.engine == JOB_NULL ||
-            !job_is_tracked(&cursor.worker->job))
+    while (next_target(&all)) {
+        struct target *target = all.target;
+        if (target->basis != TARGET_OWN_WRITES || all.worker->job.engine == JOB_NULL ||
+            !job_is_tracked(&all.worker->job))
             continue;
         if (is_state_file(context, target)) {
             log_line("%s cannot hold both the data and the state", target->path);
             return EXIT_USAGE;
         }
-        target->record = state_add(&context->state, target->path, cursor.worker->job.pattern,
+        target->record = state_add(&context->state, target->path, all.worker->job.pattern,
                                    &target->stamp, target->length);
         if (!target->record)
             return out_of_memory();

@@ -87,6 +87,7 @@ static int open_existing(struct worker *worker, struct target *target, size_t in
 
     if (target_name(target, job, worker->clone, index, &worker->context->rank) != 0)
         return out_of_memory(worker, "its names");
+    target->id = stamp_file_id(target->path);
     int error = try_open(worker, target, job_writes(job) ? O_RDWR : O_RDONLY);
     if (error && error != -ENOENT)
         return fail_to_open(worker, target, error);
@@ -213,7 +214,7 @@ static int prepare_target(struct worker *worker, struct target *target)
 
     target->pattern = worker->patterns;
     target->stamp = (struct stamp){.run = target->basis == TARGET_OWN_WRITES ? context->run : 0,
-                                   .file = stamp_file_id(target->path),
+                                   .file = target->id,
                                    .pattern = target->pattern->id,
                                    .interval = target->pattern->interval,
                                    .format = pattern_format(target->pattern)};

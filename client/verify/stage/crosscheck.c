@@ -13,11 +13,10 @@ static void check_stamped_path(struct worker *worker, struct target *target,
 {
     bool misplaced = false;
 
-    if (target->stamp.file == stamp_file_id(target->path))
+    if (target->stamp.file == target->id)
         return;
     while (next_target(&others))
-        misplaced |= target->stamp.file == stamp_file_id(others.target->path) &&
-                     !same_file(target, others.target);
+        misplaced |= target->stamp.file == others.target->id && !same_file(target, others.target);
     if (!misplaced && !worker->context->server) {
         target->swapped_with = namesake_find_swapped(target->path, &target->stamp);
         misplaced = target->swapped_with;
@@ -39,7 +38,7 @@ static void check_stamped_name(struct target *target, struct target_cursor other
     bool misplaced = target->numbered;
 
     while (next_target(&others))
-        misplaced |= name == stamp_name(stamp_file_id(others.target->path));
+        misplaced |= name == stamp_name(others.target->id);
     if (misplaced)
         verifier_revoke_passed(target, DAMAGE_MISPLACED);
     else
@@ -58,7 +57,7 @@ static void check_stamped_run(const struct worker *worker, struct target *target
         if (others.worker->section == worker->section && other->basis == TARGET_STAMPS &&
             other->stamp.run > target->stamp.run &&
             (target->numbered || same_file(target, other)) &&
-            stamp_name(other->stamp.file) == stamp_name(stamp_file_id(other->path))) {
+            stamp_name(other->stamp.file) == stamp_name(other->id)) {
             verifier_revoke_passed(target, DAMAGE_STALE);
             return;
         }
@@ -81,7 +80,7 @@ void crosscheck_stamps(struct worker *worker, struct target *target, struct targ
         bad_ranges_free(&target->bad_ranges);
         worker->mismatched = true;
     } else {
-        if (stamp_name(target->stamp.file) == stamp_name(stamp_file_id(target->path)))
+        if (stamp_name(target->stamp.file) == stamp_name(target->id))
             check_stamped_path(worker, target, all);
         else
             check_stamped_name(target, all);

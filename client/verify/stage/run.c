@@ -81,10 +81,13 @@ static int refuse_overlaps(struct target_cursor cursor)
     return EXIT_SUCCESS;
 }
 
+/* Only for the jobs that may set a file's size, since it compares every target with every other. */
 static void mark_shared(const struct target_cursor all)
 {
     for (struct target_cursor cursor = all; next_target(&cursor);) {
         struct target *target = cursor.target;
+        if (!cursor.worker->job.direct && cursor.worker->job.fallocate != JOB_FALLOCATE_TRUNCATE)
+            continue;
         for (struct target_cursor others = all; next_target(&others);) {
             const struct target *other = others.target;
             if (other == target || !same_file(target, other))
