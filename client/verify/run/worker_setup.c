@@ -250,6 +250,17 @@ static void estimate_bytes(struct worker *worker)
             ((double)job_byte_limit(job, length) - (double)length) * (double)sweeps;
 }
 
+/* A batch saves system calls and lets the kernel merge neighbours. Random direct I/O has none to
+ * merge, and the device would run dry while the batch fills. */
+static uint64_t batch_of(const struct worker *worker)
+{
+    const struct job *job = &worker->job;
+
+    if (job->fio || job_option_given(job, "iodepth_batch_submit"))
+        return job->batch_submit ? job->batch_submit : job->depth;
+    return job->direct && (job->rw & JOB_RANDOM) && !worker->context->server ? 1 : 0;
+}
+
 static int start_queue(struct worker *worker)
 {
     const struct job *job = &worker->job;
@@ -257,8 +268,7 @@ static int start_queue(struct worker *worker)
 
     queue->pool = &worker->pool;
     queue->job = job;
-    if (job->fio || job_option_given(job, "iodepth_batch_submit"))
-        queue->batch = job->batch_submit ? job->batch_submit : job->depth;
+    queue->batch = batch_of(worker);
     if (job_option_given(job, "iodepth_batch_complete_max"))
         queue->engine->most_polled =
             (unsigned)MAX(1, MAX(job->batch_complete_min, job->batch_complete_max));

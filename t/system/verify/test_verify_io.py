@@ -92,6 +92,14 @@ def test_requests_start_in_batches(scratch, batch, sizes):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize("mode, sizes", [("write", [4]), ("randwrite", [1] * 4)])
+def test_random_direct_requests_start_at_once(scratch, mode, sizes):
+    found = calls(scratch, "io_submit", "--ioengine=libaio", "--iodepth=8", "--direct",
+                  f"--rw={mode}", "--size=16k", "--do_verify=0", "f")
+    assert [int(rest.split(", ")[1]) for _, rest in found] == sizes
+
+
+@pytest.mark.unsanitized
 def test_requests_are_collected_in_batches(scratch):
     found = calls(scratch, "io_submit,io_getevents", "--ioengine=libaio", "--iodepth=8",
                   "--iodepth_batch=0", "--iodepth_batch_complete_min=2",
