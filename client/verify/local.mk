@@ -115,6 +115,7 @@ ninepin_verify_SOURCES = client/verify/main.c
 ninepin_verify_LDADD = $(VERIFY_LIBS)
 
 dist_man_MANS += man/ninepin-verify-report.7 man/ninepin-verify-workloads.7
+dist_man_MANS += man/ninepin-verify-fio.7
 dist_man_MANS += man/ninepin-verify-formats.7 man/ninepin-verify.1
 
 check_PROGRAMS += t/unit/verify t/unit/verify_format

@@ -79,7 +79,7 @@ static enum direction choose_direction(const struct pass *pass, const struct pas
     return random_for(file, FOR_DIRECTION) % 100 < percent ? DIRECTION_READ : DIRECTION_WRITE;
 }
 
-/* Each of these three gives an empty block if the cursor has come to its end. */
+/* Each of these four gives an empty block if the cursor has come to its end. */
 
 static struct order_block next_in_order(const struct order *order, struct pass_cursor *cursor)
 {
@@ -108,6 +108,23 @@ static struct order_block next_after_skip(const struct order *order, struct pass
         return (struct order_block){0};
     block.offset = (uint64_t)offset;
     cursor->position = block.offset + block.length;
+    return block;
+}
+
+/* After the last zone, it goes on with the first. */
+static struct order_block next_in_stride(const struct order *order, struct pass_cursor *cursor,
+                                         const struct pass_file *file,
+                                         const struct job_stride *stride)
+{
+    uint64_t step = stride->size + stride->skip, within = cursor->position % stride->size;
+    uint64_t zone = cursor->position / stride->size % howmany(file->length, step);
+    struct order_block block = {zone * step + within,
+                                order_draw_size(order, random_for(file, FOR_SIZE))};
+
+    block.length = MIN(block.length, stride->size - within);
+    if (block.offset + block.length > file->length)
+        return (struct order_block){0};
+    cursor->position += block.length;
     return block;
 }
 
@@ -144,6 +161,8 @@ static void place_block(struct pass *pass, struct pass_block *block)
         place = next_drawn(pass, &order, block);
     else if (job->skip)
         place = next_after_skip(&order, cursor, file, job->skip);
+    else if (job->stride.skip)
+        place = next_in_stride(&order, cursor, file, &job->stride);
     else
         place = next_in_order(&order, cursor);
     block->offset = place.offset;

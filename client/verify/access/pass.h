@@ -12,7 +12,7 @@
 
 /* How far one direction has come in one file. */
 struct pass_cursor {
-    uint64_t position; /* in the order or, with a skip, where the last block ended */
+    uint64_t position; /* in the order; with a skip, an offset; with a stride, the bytes so far */
     uint64_t key;
 };
 

@@ -7,8 +7,10 @@
 #include "common/log.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #define DEFAULT_SIZE (64 * MIB)
 
@@ -149,12 +151,28 @@ static uint64_t find_start(const struct target *target, const struct job *job)
     return start;
 }
 
+/* What is free on the file system that the file is in, or will be in. */
+static uint64_t free_space(const char *path)
+{
+    char directory[PATH_MAX];
+    struct statvfs space;
+
+    snprintf(directory, sizeof directory, "%.*s.", (int)(basename(path) - path), path);
+    if (statvfs(path, &space) != 0 && statvfs(directory, &space) != 0)
+        return 0;
+    return MIN((uint64_t)space.f_bfree * space.f_frsize, STAMP_MAX_EXTENT / 2);
+}
+
 /* Where it ends when no size is given: with what was recorded, or else with the file. */
 static uint64_t find_end(const struct target *target, const struct job *job)
 {
     uint64_t size = size_of(target, job), end = 0;
 
-    if (job_option_given(job, "filesize") || !job_is_tracked(job))
+    if (job_option_given(job, "filesize"))
+        return size;
+    if (job->fills_device && job_writes(job) && !target->file.is_device)
+        return MIN(size + free_space(target->path), STAMP_MAX_EXTENT);
+    if (!job_is_tracked(job))
         return size;
     for (size_t i = 0; i < target->record_count; i++)
         end = MAX(end, state_record_end(target->records[i]));

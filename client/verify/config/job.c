@@ -67,7 +67,7 @@ bool job_parts_directions(const struct job *job)
 
 bool job_tiles(const struct job *job)
 {
-    return !job->skip && !job_draws_offsets(job) && !job_parts_directions(job);
+    return !job->skip && !job->stride.skip && !job_draws_offsets(job) && !job_parts_directions(job);
 }
 
 uint64_t job_byte_limit(const struct job *job, uint64_t length)

@@ -116,12 +116,13 @@ struct job {
     const char *filename_format;
     struct job_amount offset_increment;
     unsigned advice; /* enum job_advice */
-    bool overwrite, create_only, may_create;
+    bool overwrite, create_only, may_create, fills_device;
 
     int64_t skip;               /* bytes from the end of one sequential block to the next */
     uint64_t align[DIRECTIONS]; /* of random offsets; 0 for the smallest block size */
     struct job_amount io_size;  /* for each loop, or 0 */
     uint64_t io_count;          /* number_ios for each loop, or 0 */
+    struct job_stride stride;
     struct job_distribution distribution;
     unsigned generator;  /* enum job_generator */
     unsigned file_order; /* enum job_file_order */

@@ -67,6 +67,8 @@ static uint64_t step_of(const struct job *job)
 {
     uint64_t step = (uint64_t)llabs(job->skip);
 
+    if (job->stride.skip)
+        step = gcd(job->stride.size, job->stride.skip);
     if (job->rw & JOB_RANDOM)
         step = gcd(job->align[DIRECTION_READ], job->align[DIRECTION_WRITE]);
     return step;
@@ -105,6 +107,8 @@ static int check_offsets(const struct job *job, struct problem *problem)
     } offsets[] = {
         {"offset", bytes_or_zero(job->offset)},
         {"offset_increment", bytes_or_zero(job->offset_increment)},
+        {"zonesize", job->stride.size},
+        {"zoneskip", job->stride.skip},
         {job->rw & JOB_RANDOM ? "blockalign" : "the skip in rw", step_of(job)},
     };
 

@@ -44,6 +44,30 @@ static int finalize_pace(struct job *job, struct problem *problem)
     return 0;
 }
 
+static int check_stride(const struct job *job, struct problem *problem)
+{
+    const struct job_stride *stride = &job->stride;
+
+    if (!stride->size)
+        return stride->enabled || stride->skip ? REFUSE(problem, "zones need a zonesize") : 0;
+    if (!stride->enabled && job_option_given(job, "zonemode"))
+        return REFUSE(problem, "zonemode=none leaves zonesize nothing to do: drop one of them");
+    if ((job->rw & JOB_RANDOM) || job_mixes(job) || job->skip || job->files > 1)
+        return REFUSE(problem, "zonesize is supported only with rw=read or rw=write, on one file");
+    return 0;
+}
+
+static int finalize_filling(struct job *job, struct problem *problem)
+{
+    if (!job->fills_device)
+        return 0;
+    if ((job->rw & JOB_READS) || job->has_server || job->overwrite)
+        return REFUSE(problem,
+                      "fill_device is for a job that only writes, without overwrite or --server");
+    job->fallocate = JOB_FALLOCATE_NONE;
+    return 0;
+}
+
 static int finalize_order(struct job *job, struct problem *problem)
 {
     bool seeded = job->repeatable || job_option_given(job, "randseed");
@@ -95,7 +119,11 @@ int job_finalize(struct job *job, struct problem *problem)
         job->read_percent = 0;
     else if (!(job->rw & JOB_WRITES))
         job->read_percent = 100;
-    int error = job_blocks_finalize(job, problem);
+    int error = check_stride(job, problem);
+    if (!error)
+        error = job_blocks_finalize(job, problem);
+    if (!error)
+        error = finalize_filling(job, problem);
     if (!error)
         error = finalize_pace(job, problem);
     return error ? error : finalize_order(job, problem);

@@ -50,6 +50,12 @@ struct job_distribution {
     struct job_split zones;
 };
 
+/* zonemode=strided: a sequential job moves `size` bytes, leaves out `skip`, and so on. */
+struct job_stride {
+    unsigned enabled;
+    uint64_t size, skip;
+};
+
 enum job_generator {
     JOB_MAY_REPEAT,
     JOB_NEVER_REPEATS, /* even with norandommap, as a linear feedback shift register does not */

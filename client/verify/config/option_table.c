@@ -78,6 +78,11 @@ static const struct option_word distribution_words[] = {
     {"zoned_abs", JOB_ZONED_ABSOLUTE},
     {NULL, 0},
 };
+static const struct option_word zone_words[] = {
+    {"none", false},
+    {"strided", true},
+    {NULL, 0},
+};
 static const struct option_word file_order_words[] = {
     {"roundrobin", JOB_FILES_IN_TURN},
     {"sequential", JOB_FILES_ONE_BY_ONE},
@@ -158,6 +163,7 @@ const struct option_row option_rows[] = {
     {"overwrite", OPTION_SWITCH, FIELD(overwrite)},
     {"create_only", OPTION_SWITCH, FIELD(create_only)},
     {"allow_file_create", OPTION_SWITCH, FIELD(may_create)},
+    {"fill_device", OPTION_SWITCH, FIELD(fills_device)},
     {"fadvise_hint", OPTION_WORD, FIELD(advice), .words = advice_words},
 
     {"rwmixwrite", OPTION_COMPLEMENT, FIELD(read_percent), 0, 100},
@@ -170,6 +176,9 @@ const struct option_row option_rows[] = {
     {"random_generator", OPTION_WORD, FIELD(generator), .words = generator_words},
     {"random_distribution", OPTION_DISTRIBUTION, FIELD(distribution), 1, STAMP_MAX_EXTENT,
      distribution_words},
+    {"zonemode", OPTION_WORD, FIELD(stride.enabled), .words = zone_words},
+    {"zonesize", OPTION_NUMBER, FIELD(stride.size), 1, STAMP_MAX_EXTENT},
+    {"zoneskip", OPTION_NUMBER, FIELD(stride.skip), 0, STAMP_MAX_EXTENT},
     {"file_service_type", OPTION_WORD, FIELD(file_order), .words = file_order_words},
     {"serialize_overlap", OPTION_SWITCH, FIELD(serialize_overlap)},
     {"write_iolog", OPTION_TEXT, FIELD(iolog)},
@@ -219,6 +228,7 @@ const struct option_alias option_aliases[] = {
     {"io_limit", "io_size"},
     {"fileoffset", "offset"},
     {"nr_files", "nrfiles"},
+    {"fill_fs", "fill_device"},
     {"ba", "blockalign"},
     {"ratemin", "rate_min"},
     {"ratecycle", "rate_cycle"},

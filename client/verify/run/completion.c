@@ -107,7 +107,9 @@ static void finish_write(struct worker *worker, const struct queue_block *block,
     block->target->dirty |= !error;
     if (job_is_tracked(&worker->job))
         note_write(worker, block, error);
-    if (error)
+    if ((error == -ENOSPC || error == -EDQUOT) && worker->job.fills_device)
+        worker->workload_ended = true;
+    else if (error)
         fail_block(worker, block, error);
 }
 

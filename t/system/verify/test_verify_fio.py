@@ -38,6 +38,8 @@ def both(scratch, line, files=None):
     "--rw=write --size=32k --offset=1000", "--size=32k --offset=8k --loops=3",
     "--rw=write:4k --size=64k", "--rw=read:-8k --size=64k", "--rw=read:6k --bs=12k --size=120k",
     "--rw=write:100 --size=64k", "--size=64k --io_size=10k", "--rw=write --size=16k --io_size=40k",
+    "--size=64k --zonemode=strided --zonesize=8k --zoneskip=16k",
+    "--rw=write --size=52k --zonemode=strided --zonesize=12k --zoneskip=12k",
     "--size=64k --io_size=25%", "--size=64k --number_ios=3", "--size=16k --number_ios=3 --loops=2",
     "--size=48k --nrfiles=3", "--size=48k --nrfiles=3 --file_service_type=sequential",
     "--filesize=16k --nrfiles=2 --rw=write", "--filesize=16k --nrfiles=4 --size=24k",
@@ -177,6 +179,18 @@ def test_a_job_that_reads_only_appends_and_a_mix_writes_only_its_share(scratch):
     assert 0 < changed * 4096 == total(report, "write", "io_bytes") == checked(report) < 64 * KIB
 
 
+def test_fill_device_ends_well_when_the_file_system_is_full(root, scratch, cleanup):
+    """The other file takes its half only after the range has been set."""
+    run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", scratch)
+    cleanup.callback(run, "umount", scratch)
+    report = verify("--fio", "--verify=md5", "--bs=64k", "--rw=write",
+                    "--name=other", "--size=512k", "--name=fill", "--fill_device", "--filename=f",
+                    "--wait_for=other", "--name=check", "--stonewall", "--rw=read", "--filename=f",
+                    cwd=scratch)
+    assert moved(report)[1:] == [("fill", 512 * KIB, 512 * KIB), ("check", 512 * KIB, 0)]
+    assert checked(report) == 3 * 512 * KIB and report["log"] == ""
+
+
 def test_a_missing_file_is_laid_out_over_9p(serve, export):
     hand_over(export)
     report = verify("--fio", "--server", serve().address, "--name=j", "--size=3m", "--bs=64k")
@@ -210,7 +224,7 @@ def test_a_job_without_a_check_needs_no_memory_for_its_range():
 
 @pytest.mark.parametrize("words, cause", [
     ("", "name a job file"), ("--name=j", "give a size"), ("--name=j --size=1k", "less than one"),
-    ("--name=j --size=8k --zonemode=zbd", "zonemode"), ("-name=j -zonemode=zbd", "zonemode"),
+    ("--name=j --size=8k --zonemode=zbd", "zonemode"), ("-name=j -hipri", "hipri"),
     ("--name=j --minimal", "minimal"), ("--name=j --rw=randread:8", "rw=randread:8"),
     ("--name=j --rw=write --size=8k --name=k --readonly", "job j: readonly forbids"),
     ("none.fio", "job file none.fio: No such file")])

@@ -235,7 +235,7 @@ def test_every_check_reads_from_the_storage(cleanup):
 
 
 @pytest.mark.parametrize("text, cause", [
-    (b"[a]\r\n\r\nzonemode=zbd", 'jobs:3: option "zonemode" is not supported'),
+    (b"[a]\r\n\r\nlatency_target=5", 'jobs:3: option "latency_target" is not supported'),
     (b"size=1m\n[a]", "jobs:1: \"size=1m\" comes before"), (b"[a\n", "jobs:1: a section's name"),
     (b"[a]\nsize", "jobs:2: size needs a value"), (b"[a]\nsize=1.5g", "not one whole number"),
     (b"[a]\ndirectory=$HOME", "variables"), (b'[a]\nfilename="f"', "without quotes"),
