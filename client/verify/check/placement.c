@@ -122,7 +122,7 @@ int target_name(struct target *target, const struct job *job, unsigned clone, si
 static uint64_t size_of(const struct target *target, const struct job *job)
 {
     const struct job_range *range = &job->file_size;
-    uint64_t size = target->file.size;
+    uint64_t size = target->file.size - MIN(target->prefilled, target->file.size);
 
     if (!job_option_given(job, "filesize") ||
         (size >= range->least && size <= range->most && job->fio))

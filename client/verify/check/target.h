@@ -24,6 +24,7 @@ struct target {
     uint64_t id;   /* stamp_file_id of the path; with TARGET_STAMPS, stamp.file may differ */
     bool numbered; /* the name has a number that this program added */
     struct engine_file file;
+    uint64_t prefilled; /* what this worker has appended, which a share of the size leaves out */
     bool open;
     bool dirty;      /* written since its last sync */
     bool shared;     /* another job of the stage works on the same bytes, or on later ones */

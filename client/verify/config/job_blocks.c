@@ -147,8 +147,8 @@ int job_blocks_finalize(struct job *job, struct problem *problem)
         settle_range(&job->blocks[i], job->interval);
         unit = gcd(unit, unit_of(&job->blocks[i]));
     }
-    /* fio too lowers an interval that does not fit. */
-    if (job->fio && job->interval && unit % job->interval && !job->verify_only)
+    /* fio too lowers an interval that does not fit. One that a record brings later must stay. */
+    if (job->fio && job->interval && unit % job->interval && !job->block_min)
         job->interval = 0;
     int error = choose_interval(job, with_offsets(job, unit), problem);
     if (error)

@@ -98,6 +98,7 @@ int prefill_target(struct worker *worker, struct target *target)
     error = fill(worker, target->path, target_end(&probe));
     if (error)
         completion_fail(worker, "lay out", target->path, error);
+    target->prefilled = target_end(&probe) - probe.file.size;
     target->file.size = target_end(&probe);
     return error ? EXIT_IO_ERROR : EXIT_SUCCESS;
 }

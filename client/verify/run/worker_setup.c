@@ -116,8 +116,8 @@ int worker_open(struct worker *worker)
 static int open_missing(struct worker *worker, struct target *target)
 {
     const struct job *job = &worker->job;
-    bool may_lay_out =
-        target->basis == TARGET_STAMPS && !job->verify_only && job_option_given(job, "size");
+    bool may_lay_out = target->basis == TARGET_STAMPS && !job->verify_only &&
+                       (job_option_given(job, "size") || job_option_given(job, "filesize"));
     int error = try_open(worker, target, job_writes(job) ? O_RDWR | O_CREAT : O_RDONLY);
 
     /* A file that was recorded, or that has vanished from its set, is not an I/O error: the check

@@ -97,6 +97,11 @@ def test_file_sizes_from_a_range_are_the_same_when_checked(scratch):
         [(size - 4096, 4096, "missing")]
 
 
+def test_a_reader_makes_its_files_by_filesize(scratch):
+    assert checked(verify("--name=j", "--rw=read", "--nrfiles=2", "--filesize=8k",
+                          cwd=scratch)) == 16 * KIB
+
+
 def test_offset_increment_takes_the_place_of_slices(scratch):
     (scratch / "f").write_bytes(b"x" * 64 * KIB)
     job = ["--numjobs=3", "--size=8k", "--offset=4k", "--offset_increment=20k", scratch / "f"]

@@ -45,6 +45,7 @@ def both(scratch, line, files=None):
     "--filesize=16k --nrfiles=2 --rw=write", "--filesize=16k --nrfiles=4 --size=24k",
     "--filesize=32k --offset=8k", "--filename=old", "--filename=old --size=50% --offset=10%",
     "--filename=old --filesize=8k", "--filename=old --filesize=8k-1m", "--filename=old --size=1m",
+    "--size=64k --offset=25%", "--filename=old --size=128k --offset=50%",
     "--filename=new --nrfiles=3 --size=24k", "--directory=sub --filename=a:b --size=16k",
     "--filename_format=$filenum-$jobname --nrfiles=2 --size=16k",
     "--rw=rw --rwmixwrite=100 --size=16k", "--rw=write --overwrite=1 --size=16k --io_size=4k",
@@ -198,7 +199,7 @@ def test_a_missing_file_is_laid_out_over_9p(serve, export):
 
 
 def test_a_check_that_is_asked_for_finds_damage(scratch):
-    job = ["--fio", "--name=j", "--size=64k", "--verify=md5"]
+    job = ["--fio", "--name=j", "--size=64k", "--verify=md5", "--verify_interval=1m"]
     verify(*job, "--rw=write", "--do_verify=0", cwd=scratch)
     flip(scratch / "j.0.0", 9000)
     for way in ["--rw=randread"], ["--rw=write", "--verify_only"]:
