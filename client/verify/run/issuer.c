@@ -149,13 +149,12 @@ static bool await_turn(struct issuer *issuer, const struct queue_block *block)
 static void follow_write(struct issuer *issuer, const struct queue_block *block)
 {
     struct worker *worker = issuer->worker;
-    const struct queue_block whole = {.target = block->target};
 
     completion_count_write(worker);
     if (worker->writes_since_fsync == 0)
-        trace_add(&issuer->trace, "sync", &whole);
+        trace_add(&issuer->trace, "sync", block->target, 0, 0);
     else if (worker->writes_since_fdatasync == 0)
-        trace_add(&issuer->trace, "datasync", &whole);
+        trace_add(&issuer->trace, "datasync", block->target, 0, 0);
     if (worker->job.backlog)
         backlog_add(&issuer->backlog, worker, block);
 }
@@ -167,7 +166,8 @@ static bool issue(struct issuer *issuer, const struct queue_block *block, uint64
 
     if (!await_turn(issuer, block))
         return false;
-    trace_add(&issuer->trace, writes ? "write" : "read", block);
+    trace_add(&issuer->trace, writes ? "write" : "read", block->target, block->offset,
+              block->length);
     queue_submit(&worker->queue, block);
     if (writes)
         follow_write(issuer, block);

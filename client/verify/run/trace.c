@@ -48,11 +48,12 @@ void trace_open(struct trace *trace, struct worker *worker)
     free(path);
 }
 
-void trace_add(const struct trace *trace, const char *action, const struct queue_block *block)
+void trace_add(const struct trace *trace, const char *action, const struct target *target,
+               uint64_t offset, uint64_t length)
 {
     if (trace->output)
         fprintf(trace->output, "%" PRIu64 " %s %s %" PRIu64 " %" PRIu64 "\n", microseconds(trace),
-                block->target->path, action, block->offset, block->length);
+                target->path, action, offset, length);
 }
 
 void trace_close(struct trace *trace, struct worker *worker)

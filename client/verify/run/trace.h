@@ -14,5 +14,6 @@ struct trace {
 /* Ends the workload if the log cannot be made. */
 void trace_open(struct trace *trace, struct worker *worker);
 /* `action` is read, write, sync or datasync. */
-void trace_add(const struct trace *trace, const char *action, const struct queue_block *block);
+void trace_add(const struct trace *trace, const char *action, const struct target *target,
+               uint64_t offset, uint64_t length);
 void trace_close(struct trace *trace, struct worker *worker);

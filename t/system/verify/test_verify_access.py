@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+from processes import hand_over
 from verifier import checked, damage, errors, flip, refusal, total, trace, verify
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -41,6 +42,14 @@ def test_what_was_written_is_checked_at_once_and_later(scratch, shape, mode):
                                                  status=1))
         assert offset <= at < offset + length and kind == "corrupt"
         flip(scratch / file, at + 100)
+
+
+def test_a_read_never_races_with_a_write_of_the_same_block(serve, export):
+    """The server takes requests in flight in any order."""
+    hand_over(export)
+    report = verify("--server", serve().address, "--rw=randrw", "--size=64k", "--iodepth=16",
+                    "--random_distribution=zipf:1.5", "--loops=100", "f")
+    assert errors(report) == [] and checked(report) > 100 * 64 * KIB
 
 
 def blocks(scratch, *words):

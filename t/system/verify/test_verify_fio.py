@@ -158,8 +158,10 @@ def test_fio_replays_our_iolog(scratch):
     "--randrepeat=0 --bs=128K --iodepth=64 --rw=randwrite --iodepth_batch_submit=64 "
     "--iodepth_batch_complete_max=64",
     "-direct=1 -iodepth=128 -rw=randread -ioengine=libaio -bs=4k -size=1m -numjobs=1 -runtime=1000 "
-    "-group_reporting -filename=iotest -name=Rand_Read_Testing"], ids=["aws", "google", "alibaba"])
-def test_the_disk_tests_of_cloud_vendors(scratch, line):
+    "-group_reporting -filename=iotest -name=Rand_Read_Testing",
+    "--rw=write --ioengine=sync --fdatasync=1 --directory=sub --size=230000 --bs=2300 --name=mytest"
+    ], ids=["aws", "google", "alibaba", "etcd"])
+def test_the_disk_tests_that_others_publish(scratch, line):
     theirs, ours = both(scratch, line)
     assert ours == theirs
 
