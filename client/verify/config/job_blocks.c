@@ -39,6 +39,7 @@ static void settle_split(struct job_blocks *blocks)
     split->count = blocks->range.least == blocks->range.most ? 0 : kept;
 }
 
+/* The default size is raised to an `interval` that does not divide it. */
 static void settle_range(struct job_blocks *blocks, uint64_t interval)
 {
     uint64_t size = blocks->size;
@@ -144,7 +145,7 @@ int job_blocks_finalize(struct job *job, struct problem *problem)
         job->align[!used] = job->align[used];
     }
     for (size_t i = 0; i < DIRECTIONS; i++) {
-        settle_range(&job->blocks[i], job->interval);
+        settle_range(&job->blocks[i], job->fio ? 0 : job->interval);
         unit = gcd(unit, unit_of(&job->blocks[i]));
     }
     /* fio too lowers an interval that does not fit. One that a record brings later must stay. */

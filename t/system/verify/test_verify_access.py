@@ -4,7 +4,6 @@ import os
 import random
 
 import pytest
-from processes import hand_over
 from verifier import checked, damage, errors, flip, refusal, total, trace, verify
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -44,12 +43,13 @@ def test_what_was_written_is_checked_at_once_and_later(scratch, shape, mode):
         flip(scratch / file, at + 100)
 
 
-def test_a_read_never_races_with_a_write_of_the_same_block(serve, export):
-    """The server takes requests in flight in any order."""
-    hand_over(export)
-    report = verify("--server", serve().address, "--rw=randrw", "--size=64k", "--iodepth=16",
-                    "--random_distribution=zipf:1.5", "--loops=100", "f")
-    assert errors(report) == [] and checked(report) > 100 * 64 * KIB
+@pytest.mark.parametrize("options, alone", [
+    ([], True), (["--fio", "--serialize_overlap"], True), (["--fio"], False)])
+def test_blocks_that_overlap_take_turns_in_a_job_that_checks(scratch, options, alone):
+    """A read beside a write could find either generation. Here all blocks are the same one."""
+    [job] = verify(*options, "--name=j", "--rw=randrw", "--size=64k", "--ioengine=libaio",
+                   "--iodepth=16", "--random_distribution=zipf:50", cwd=scratch)["jobs"]
+    assert (job["iodepth_level"]["1"] == 100) == alone
 
 
 def blocks(scratch, *words):
