@@ -230,10 +230,16 @@ def test_a_job_without_a_check_needs_no_memory_for_its_range():
     ("--name=j --size=8k --zonemode=zbd", "zonemode"), ("-name=j -hipri", "hipri"),
     ("--name=j --minimal", "minimal"), ("--name=j --rw=randread:8", "rw=randread:8"),
     ("--name=j --rw=write --size=8k --name=k --readonly", "job j: readonly forbids"),
+    ("--name=j --rw=write --size=8k --filename=-", "standard input or output"),
     ("none.fio", "job file none.fio: No such file")])
 def test_what_cannot_be_done_is_named_and_touches_nothing(scratch, words, cause):
     assert cause in refusal("--fio", *words.split(), cwd=scratch)
     assert os.listdir(scratch) == []
+
+
+def test_a_log_that_is_not_kept_is_remarked_on():
+    report = verify("--fio", "--name=j", "--ioengine=null", "--size=4k", "--write_hist_log=h")
+    assert "write_hist_log is not supported" in report["log"]
 
 
 def test_clones_that_check_may_not_share_a_range(scratch):
