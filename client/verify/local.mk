@@ -124,9 +124,11 @@ t_unit_verify_LDADD = $(VERIFY_LIBS) $(UNIT_LIBS)
 
 VERIFY_TESTS = \
 	t/system/verify/test_verify_access.py \
+	t/system/verify/test_verify_coherence.py \
 	t/system/verify/test_verify_contents.py \
 	t/system/verify/test_verify_damage.py \
 	t/system/verify/test_verify_faults.py \
+	t/system/verify/test_verify_files.py \
 	t/system/verify/test_verify_fio.py \
 	t/system/verify/test_verify_guards.py \
 	t/system/verify/test_verify_io.py \
@@ -134,8 +136,10 @@ VERIFY_TESTS = \
 	t/system/verify/test_verify_jobs.py \
 	t/system/verify/test_verify_pace.py \
 	t/system/verify/test_verify_ranks.py \
+	t/system/verify/test_verify_report.py \
 	t/system/verify/test_verify_state.py
 TESTS += t/unit/verify t/unit/verify_format $(VERIFY_TESTS)
 EXTRA_DIST += $(VERIFY_TESTS) t/support/disk.py t/support/verifier.py t/bench/verify.py \
 	t/data/pattern-write.fio t/data/stamps-v1.dat t/data/state-v1.txt \
 	t/data/stamps-v1-default.dat t/data/state-v1-default.txt t/data/stamps-v2.dat t/data/state-v2.txt
+EXTRA_DIST += t/support/tamperer.py t/data/tree-state-v1.txt t/data/tree-v1.tar

@@ -21,6 +21,7 @@ _ninepin() {
     --payload) _ninepin_offer 'auto inline separate' "$current" ;;
     --rw) _ninepin_offer 'write read randwrite randread rw randrw' "$current" ;;
     --ioengine) _ninepin_offer 'psync sync pvsync pvsync2 libaio io_uring posixaio null' "$current" ;;
+    --workload) _ninepin_offer 'blocks files coherence' "$current" ;;
     --output-format) _ninepin_offer 'normal json' "$current" ;;
     --cache) _ninepin_offer 'auto never always' "$current" ;;
     --socket-group) mapfile -t COMPREPLY < <(compgen -g -- "$current") ;;

@@ -32,6 +32,8 @@ DIRECT = ["--name=bench", "--filename=data", "--rw=randwrite", "--bs=4k", "--siz
 TMPFS = os.environ.get("BENCH_TMPFS", "/dev/shm")
 DISK = os.environ.get("BENCH_DISK", "/var/tmp")
 MEMORY_LIMIT_MIB = 600
+MANY_FILES = 1_000_000
+FILE_LIMIT_BYTES = 64
 
 Job = dict[str, Any]
 
@@ -114,19 +116,40 @@ def one_pattern(patterns: Sequence[str]) -> None:
                 [*CHECKED, PATTERN], [("fio crc32c", ["fio", *CHECKED, PATTERN], 1.2)])
 
 
+def run_for_peak(command: Sequence[str]) -> tuple[Job, int]:
+    """The job's part of the JSON report, and the most bytes that were resident."""
+    with subprocess.Popen([*command, "--output-format=json"], stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        job = json.load(process.stdout)["jobs"][0]
+        return job, os.wait4(process.pid, 0)[2].ru_maxrss * 1024
+
+
 def memory() -> None:
     job = [VERIFY, "--ioengine=null", "--rw=randwrite", "--bs=64k", "--size=1t", "--iodepth=32"]
     start = run([*job, "--runtime=1ms"])["seconds"]
-    with subprocess.Popen([*job, "--output-format=json"], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        written = json.load(process.stdout)["jobs"][0]["write"]
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    result, peak_bytes = run_for_peak(job)
+    written, peak = result["write"], peak_bytes / 2**20
     assert written["io_bytes"] == 1 << 40
     table = report.Table("ninepin-verify, 1 TiB of random writes on the null engine",
                          {"start, ms": 10, "whole job, s": 13, "peak, MiB": 10, "limit": -11})
     table.row(report.number(start * 1e3), report.number(written["runtime"] / 1e3),
               report.number(peak),
               f"{MEMORY_LIMIT_MIB} {'met' if peak < MEMORY_LIMIT_MIB else 'MISSED'}")
+
+
+def files_memory() -> None:
+    """The whole peak is charged to the files, so this is an upper bound. They are empty to spare
+    the disk; their size only sets that of two buffers."""
+    with tempfile.TemporaryDirectory(dir=DISK) as directory:
+        job, peak = run_for_peak([VERIFY, "--workload=files", f"--directory={directory}",
+                                  f"--nrfiles={MANY_FILES}", "--filesize=0"])
+    assert job["error"] == 0 and job["verify"]["checked_files"] == MANY_FILES
+    table = report.Table("ninepin-verify, a million files through every phase",
+                         {"all phases, s": 14, "peak, MiB": 10, "bytes a file": 13, "limit": -11})
+    each = peak / MANY_FILES
+    table.row(report.number(sum(phase["runtime"] for phase in job["phases"].values()) / 1e3),
+              report.number(peak / 2**20), report.number(each),
+              f"{FILE_LIMIT_BYTES} {'met' if each <= FILE_LIMIT_BYTES else 'MISSED'}")
 
 
 def main(patterns: Sequence[str]) -> None:
@@ -136,6 +159,8 @@ def main(patterns: Sequence[str]) -> None:
     one_pattern(patterns)
     if report.selected("verify memory", patterns):
         memory()
+    if report.selected("verify files workload", patterns):
+        files_memory()
 
 
 if __name__ == "__main__":

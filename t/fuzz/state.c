@@ -1,5 +1,6 @@
 /* Any bytes as a state file, as they are and again with the right checksum, which a fuzzer would
  * never find. What is accepted must answer for every offset of its records. */
+#include "client/verify/files/tree_state.h"
 #include "client/verify/format/statefile.h"
 #include "t/fuzz/fuzz.h"
 
@@ -23,6 +24,23 @@ static void check_record(const struct state_record *record)
     }
 }
 
+/* The files workload's. Its tree must have a leaf for each file, and room for each size. */
+static void parse_tree(const char *bytes, size_t length)
+{
+    struct tree_state state;
+    struct problem problem = {0};
+
+    tree_state_init(&state, NULL);
+    if (tree_state_parse(&state, bytes, length, &problem) != 0) {
+        FUZZ_REQUIRE(problem.text[0] != '\0');
+        return;
+    }
+    uint64_t last = state.tree.files - 1;
+    FUZZ_REQUIRE(tree_files_of(&state.tree, tree_leaf_of(&state.tree, TREE_CREATED, last)).end ==
+                 last + 1);
+    FUZZ_REQUIRE(tree_size_of(&state.tree, 0, last) <= JOB_MAX_SMALL_FILE);
+}
+
 static void parse(const char *bytes, size_t length)
 {
     struct state state;
@@ -37,6 +55,7 @@ static void parse(const char *bytes, size_t length)
         FUZZ_REQUIRE(problem.text[0] != '\0');
     }
     state_free(&state);
+    parse_tree(bytes, length);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

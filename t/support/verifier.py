@@ -2,7 +2,7 @@
 import json
 import struct
 
-from processes import program, run
+from processes import program, run, tool
 
 ENGINES = ["psync", "sync", "pvsync", "pvsync2", "libaio", "io_uring", "posixaio"]
 SECTOR = 512
@@ -28,6 +28,15 @@ def refusal(*words, status=2, **options):
     result = run(*command(*words), status=status, **options)
     assert result.stdout == "" and result.stderr.count("\n") == 1, result.stderr
     return result.stderr
+
+
+def mpirun(scratch, *words, status=0):
+    """Three ranks on this host. MPICH's launcher listens on every address, so it gets a network
+    of its own."""
+    return run("unshare", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"', tool("ip"),
+               tool("mpirun.mpich"), "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost",
+               "127.0.0.1", "-n", "3", *command("--output-format=json", "--output=report", *words),
+               status=status, cwd=scratch)
 
 
 def errors(report):

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -13,11 +14,14 @@ enum {
     LARGEST_APPEND = 10000,
 };
 
-/* Clients treat files of a page or two unlike those that take several reads, so half are each. */
+/* A client may fetch all of a small file with its open, and trust its cache only beyond that. A
+ * large one is longer than any one message. */
 static bool start_file(struct probe *probe)
 {
-    size_t most = probe_draw(probe, 0, 1) ? 8192 : PROBE_MAX_FILE / 2;
+    size_t most = probe_draw(probe, 0, 1) ? 8 * KIB : 256 * KIB;
 
+    if (probe->large)
+        return probe_start_file(probe, probe_draw(probe, 1280 * KIB, 1536 * KIB));
     return probe_start_file(probe, probe_draw(probe, SMALLEST_FILE, most));
 }
 
@@ -32,15 +36,38 @@ bool check_create(struct probe *probe)
     return start_file(probe);
 }
 
+/* From anywhere into the last eighth. */
+static bool overwrite(struct probe *probe)
+{
+    size_t size = probe->expected.length, end = probe_draw(probe, size - size / 8, size);
+    size_t offset = probe_draw(probe, 0, end - SMALLEST_CHANGE), length = end - offset;
+
+    probe_renew(probe, offset, length);
+    return probe_write(probe, probe->writer, probe->name, 0, offset, length);
+}
+
+/* As cp -p and rsync --inplace may. Then only the ctime tells a cache that it is out of date. */
+static bool overwrite_keeping_mtime(struct probe *probe)
+{
+    const struct side *writer = probe->writer;
+    struct stat before;
+
+    /* An open asks the server, so this is the time that the reader has. */
+    int fd = probe_open(probe, probe->reader, probe->name, O_RDONLY);
+    bool good = fd >= 0 && probe_call(probe, probe->reader, "stat", fstat(fd, &before));
+    if (!probe_close(probe, probe->reader, fd) || !good || !overwrite(probe))
+        return false;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, before.st_mtim};
+    return probe_call(probe, writer, "set the time of",
+                      utimensat(writer->directory, probe->name, times, 0));
+}
+
 bool check_overwrite(struct probe *probe)
 {
-    if (!start_file(probe))
-        return false;
-    size_t offset = probe_draw(probe, 0, probe->expected.length - SMALLEST_CHANGE);
-    size_t length = probe_draw(probe, SMALLEST_CHANGE, probe->expected.length - offset);
-    probe_renew(probe, offset, length);
-    return probe_write(probe, probe->writer, probe->name, 0, offset, length) &&
-           expect(probe, probe->reader, NULL, "a write and close elsewhere");
+    return start_file(probe) && overwrite(probe) &&
+           expect(probe, probe->reader, NULL, "a write and close elsewhere") &&
+           overwrite_keeping_mtime(probe) &&
+           expect(probe, probe->reader, NULL, "a write elsewhere that put the old mtime back");
 }
 
 static bool append(struct probe *probe, const struct side *side)

@@ -5,7 +5,7 @@
 #include "client/verify/coherence/probe.h"
 
 bool check_create(struct probe *probe);
-/* In place and at the same size, so that only the times could tell a cache. */
+/* In place and at the same size, so that only the times tell a cache; and then only the ctime. */
 bool check_overwrite(struct probe *probe);
 /* Through both sides in turn, with a close between. */
 bool check_append(struct probe *probe);

@@ -23,9 +23,13 @@ enum {
     FIRST_PATIENCE_SHARE = 10
 };
 
-static bool (*const checks[])(struct probe *probe) = {
-    check_create, check_overwrite,     check_append,     check_truncate,
-    check_rename, check_shared_append, check_range_lock, check_flock,
+static const struct {
+    bool (*run)(struct probe *probe);
+    bool sized; /* it runs on a small file and on a large one */
+} checks[] = {
+    {check_create, true},      {check_overwrite, true}, {check_append, true},
+    {check_truncate, true},    {check_rename, true},    {check_shared_append, false},
+    {check_range_lock, false}, {check_flock, false},
 };
 
 /* Those of `checks`, and then those of enum visibility. */
@@ -68,15 +72,26 @@ static bool run_phase(struct coherence *coherence, size_t phase, size_t writer)
 
     probe->writer = &coherence->sides[writer];
     probe->reader = &coherence->sides[!writer];
-    probe->tally.phase = phase;
+    tally_begin_phase(&probe->tally, phase);
     bool passed = is_check
-                      ? checks[phase](probe)
+                      ? checks[phase].run(probe)
                       : visibility_measure(probe, (enum visibility)(phase - ARRAY_LENGTH(checks)));
     if (passed && is_check)
         tally_count(&probe->tally, began, probe->tally.checked_bytes - bytes);
-    probe->tally.stats[phase].elapsed += clock_now() - began;
+    tally_end_phase(&probe->tally);
     probe_end_file(probe);
     return passed;
+}
+
+static void run_checks(struct coherence *coherence)
+{
+    for (size_t check = 0; check < ARRAY_LENGTH(checks); check++) {
+        for (size_t turn = 0; turn < (checks[check].sized ? 4U : 2U) && may_go_on(coherence);
+             turn++) {
+            coherence->probe.large = turn >= 2;
+            run_phase(coherence, check, turn % 2);
+        }
+    }
 }
 
 static void measure_delays(struct coherence *coherence)
@@ -99,8 +114,7 @@ static void run_rounds(struct coherence *coherence)
     uint64_t deadline = job->runtime ? clock_now() + job->runtime : UINT64_MAX;
 
     do {
-        for (size_t step = 0; step < 2 * ARRAY_LENGTH(checks) && may_go_on(coherence); step++)
-            run_phase(coherence, step / 2, step % 2);
+        run_checks(coherence);
         if (may_start_more(coherence) && coherence->delay_time < DELAY_BUDGET)
             measure_delays(coherence);
         coherence->round++;

@@ -10,7 +10,7 @@
 #include <limits.h>
 
 enum {
-    PROBE_MAX_FILE = 512 * 1024,
+    PROBE_MAX_FILE = 2 * 1024 * 1024,
     PROBE_NAME_SIZE = 32,
 };
 
@@ -27,6 +27,7 @@ struct contents {
 
 struct probe {
     const struct side *writer, *reader;
+    bool large;        /* for close_to_open.h: whether the file is one that takes several reads */
     uint64_t patience; /* how long anything is waited for, in nanoseconds */
     const atomic_int *interrupted;
     struct tally tally;

@@ -16,8 +16,8 @@ enum {
 static const char *const shared_options[] = {
     "workload", "name", "directory", "randseed", "group_reporting", "percentile_list", NULL};
 static const char *const files_options[] = {
-    "nrfiles",    "numjobs", "filesize",    "files_per_directory", "fsync", "end_fsync",
-    "invalidate", "unlink",  "verify_only", "state_sync",          NULL};
+    "nrfiles",    "numjobs", "filesize",    "files_per_directory", "fsync",    "end_fsync",
+    "invalidate", "unlink",  "verify_only", "state_sync",          "readonly", NULL};
 static const char *const coherence_options[] = {
     "peer", "loops", "runtime", "time_based", "continue_on_error", NULL};
 
@@ -46,6 +46,7 @@ static int check_common(const struct job *job, const char *workload, const char 
 
 static int finalize_files(struct job *job, struct problem *problem)
 {
+    job->rw = JOB_WRITES; /* whatever the default of a job file or of --fio is */
     if (!job_option_given(job, "nrfiles"))
         job->files = DEFAULT_FILES;
     if (!job_option_given(job, "files_per_directory"))

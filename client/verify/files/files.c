@@ -60,14 +60,13 @@ static void run_step(void *context, size_t index)
 {
     const struct files *files = context;
     struct walker *walker = &files->forest.walkers[index];
-    uint64_t began = clock_now();
 
-    walker->tally.phase = files->phase;
+    tally_begin_phase(&walker->tally, files->phase);
     walker->done = 0;
     files->step(walker);
     walker_close_tree(walker);
     if (files->timed)
-        walker->tally.stats[files->phase].elapsed += clock_now() - began;
+        tally_end_phase(&walker->tally);
 }
 
 static int status_of(const struct forest *forest)

@@ -4,6 +4,7 @@
 #include "common/log.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -57,7 +58,7 @@ static double chart_y(const struct chart *chart, double value)
 {
     double share = value / chart->most;
 
-    if (chart->unit == CHART_NANOSECONDS)
+    if (chart->logarithmic)
         share = log(fmax(value / chart->least, 1)) / log(chart->most / chart->least);
     return chart->top + CHART_HEIGHT * (1 - share);
 }
@@ -112,15 +113,29 @@ static void draw_linear_axis(struct chart *chart)
         draw_value_tick(chart, i * step, multiple);
 }
 
+/* 1, 10 and 100 of each multiple. */
+static double logarithmic_tick(const struct chart *chart, int index)
+{
+    div_t parts = div(index, 3);
+
+    return pow(scales[chart->unit].step, parts.quot) * pow(10, parts.rem);
+}
+
 static void draw_logarithmic_axis(struct chart *chart)
 {
-    int lowest = (int)floor(log10(fmax(fmin(chart->least, chart->most), 1)));
-    int highest = MAX((int)ceil(log10(fmax(chart->most, 1))), lowest + 1);
+    int lowest = 0;
 
-    chart->least = pow(10, lowest);
-    chart->most = pow(10, highest);
-    for (int power = lowest; power <= highest; power++)
-        draw_value_tick(chart, pow(10, power), multiple_for(&scales[chart->unit], pow(10, power)));
+    while (logarithmic_tick(chart, lowest + 1) <= fmin(chart->least, chart->most))
+        lowest++;
+    int highest = lowest + 1;
+    while (logarithmic_tick(chart, highest) < chart->most)
+        highest++;
+    chart->least = logarithmic_tick(chart, lowest);
+    chart->most = logarithmic_tick(chart, highest);
+    for (int i = lowest; i <= highest; i++) {
+        double value = logarithmic_tick(chart, i);
+        draw_value_tick(chart, value, multiple_for(&scales[chart->unit], value));
+    }
 }
 
 static void draw_time_axis(const struct chart *chart)
@@ -148,7 +163,7 @@ void chart_draw_axes(struct chart *chart)
 {
     fprintf(chart->output, "<text x='%d' y='%d' font-weight='bold'>%s</text>\n", CHART_LEFT,
             chart->top - 12, chart->title);
-    if (chart->unit == CHART_NANOSECONDS)
+    if (chart->logarithmic)
         draw_logarithmic_axis(chart);
     else
         draw_linear_axis(chart);

@@ -14,9 +14,9 @@ enum {
 };
 
 enum chart_unit {
-    CHART_BYTES,       /* a second */
-    CHART_COUNT,       /* a second */
-    CHART_NANOSECONDS, /* on a logarithmic scale */
+    CHART_BYTES, /* a second */
+    CHART_COUNT, /* a second */
+    CHART_NANOSECONDS,
 };
 
 struct chart {
@@ -25,6 +25,7 @@ struct chart {
     enum chart_unit unit;
     int top;            /* of the frame, on the page */
     double seconds;     /* the length of the time axis */
+    bool logarithmic;   /* whether the axis of the values is */
     double least, most; /* of the values; chart_draw_axes rounds them outwards */
 };
 

@@ -14,6 +14,9 @@ enum {
     CHART_PITCH = CHART_HEIGHT + 62,
     LEGEND_TOP = 56,
     LEGEND_PITCH = 22,
+    LINEAR_RATIO = 20, /* where one line is more times another than this, the axis is logarithmic */
+    FEWEST_SLOTS = 20,
+    FEWEST_PER_SLOT = 4,
     CHARACTER_WIDTH = 7, /* about */
 };
 
@@ -51,10 +54,11 @@ static const struct panel {
     {"Latency", CHART_NANOSECONDS, latencies},
 };
 
-/* The histories of all jobs, summed, and all with slots of one width. */
+/* The histories of all jobs, summed. */
 struct plot {
     FILE *output;
     uint64_t length; /* of the time axis */
+    bool phased;
     size_t series_count;
     const char *names[WINDOW_MAX_SERIES];
     struct history series[WINDOW_MAX_SERIES];
@@ -82,11 +86,23 @@ static void sum_histories(struct plot *plot, const struct timeline_set *set)
     {
         for (size_t i = 0; i < TIMELINE_MARKS; i++)
             history_merge(&plot->marks[i], timeline->mark_histories[i]);
+        plot->phased = timeline->label.phased;
         if (timeline->ended)
             plot->length = MAX(plot->length, timeline->ended - set->origin);
     }
+}
+
+/* With hardly an operation to a slot, a steady rate would be drawn as a comb. */
+static void widen_slots(struct plot *plot)
+{
+    uint64_t busiest = 0;
+
     for (size_t i = 0; i < plot->series_count; i++)
-        history_extend(&plot->series[i], plot->length);
+        busiest = MAX(busiest, plot->series[i].count);
+    uint64_t slots = MIN(MAX(busiest / FEWEST_PER_SLOT, 2 * FEWEST_SLOTS), HISTORY_SLOTS);
+    uint64_t reach = MAX(plot->length, plot->length / slots * HISTORY_SLOTS);
+    for (size_t i = 0; i < plot->series_count; i++)
+        history_extend(&plot->series[i], reach);
     for (size_t i = 0; i < TIMELINE_MARKS; i++)
         history_extend(&plot->marks[i], plot->length);
 }
@@ -147,20 +163,28 @@ static size_t trace(const struct plot *plot, size_t series, enum chart_unit unit
     return unit == CHART_BYTES && bytes == 0 ? 0 : count;
 }
 
-static void find_range(const struct plot *plot, const struct panel *panel, struct chart *chart)
+static void choose_scale(const struct plot *plot, const struct panel *panel, struct chart *chart)
 {
     struct chart_point points[HISTORY_SLOTS];
+    double lowest_peak = INFINITY;
 
     chart->least = INFINITY;
     for (size_t i = 0; i < plot->series_count; i++) {
         for (const struct measure *measure = panel->measures; measure->name; measure++) {
             size_t count = trace(plot, i, panel->unit, measure, points);
+            double peak = 0;
             for (size_t j = 0; j < count; j++) {
-                chart->least = fmin(chart->least, points[j].value);
-                chart->most = fmax(chart->most, points[j].value);
+                if (points[j].value > 0)
+                    chart->least = fmin(chart->least, points[j].value);
+                peak = fmax(peak, points[j].value);
             }
+            chart->most = fmax(chart->most, peak);
+            if (peak > 0)
+                lowest_peak = fmin(lowest_peak, peak);
         }
     }
+    chart->logarithmic =
+        panel->unit == CHART_NANOSECONDS || chart->most > LINEAR_RATIO * lowest_peak;
 }
 
 static void draw_triangle(FILE *output, double x, int tip, const char *colour)
@@ -204,7 +228,7 @@ static void draw_panel(const struct plot *plot, const struct panel *panel, int t
     struct chart_point points[HISTORY_SLOTS];
     int key_x = CHART_LEFT + 80;
 
-    find_range(plot, panel, &chart);
+    choose_scale(plot, panel, &chart);
     fprintf(plot->output, "<g aria-label='%s'>\n", panel->title);
     chart_draw_axes(&chart);
     for (enum timeline_mark mark = 0; mark < TIMELINE_MARKS; mark++)
@@ -219,7 +243,9 @@ static void draw_panel(const struct plot *plot, const struct panel *panel, int t
             snprintf(name, sizeof name, "%s %s", plot->names[i], measure->name);
             pen.colour = colours[i % ARRAY_LENGTH(colours)];
             /* In an even mix the writes would hide the reads, which come first. */
-            pen.width = i == 0 && measure->share == 0 ? 2 * measure->pen_width : measure->pen_width;
+            pen.width = measure->pen_width;
+            if (i == 0 && measure->share == 0 && !plot->phased)
+                pen.width *= 2;
             if (count > 0)
                 chart_draw_line(&chart, points, count, &pen, name);
         }
@@ -275,6 +301,7 @@ int plot_write(FILE *output, const struct timeline_set *set, const char *result)
         return -ENOMEM;
     plot->output = output;
     sum_histories(plot, set);
+    widen_slots(plot);
     fprintf(output,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
             "font-family='sans-serif' font-size='12' fill='#222'>\n<title>",

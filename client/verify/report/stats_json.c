@@ -160,13 +160,29 @@ static bool sum_samples(json_t *sum, const json_t *part, const struct sample_key
     return fields_add(sum, part, (const char *const[]){keys->least, keys->most, keys->count, NULL});
 }
 
+/* Phases say when they began, since ranks do not wait for each other. Together two took from the
+ * first start to the last end, but no longer than one after the other. */
+static uint64_t joint_time(const json_t *one, const json_t *other)
+{
+    double lead = (field_number(other, "start_us") - field_number(one, "start_us")) * MICROSECOND;
+    double first = field_number(lead >= 0 ? one : other, "runtime_ns");
+    double second = field_number(lead >= 0 ? other : one, "runtime_ns");
+
+    return (uint64_t)fmin(fmax(first, fmin(fabs(lead), first) + second), 0x1p62);
+}
+
 json_t *stats_json_sum(json_t *one, json_t *other, const struct percentiles *extra)
 {
     struct stats *stats = calloc(1, sizeof *stats);
     bool valid = stats && read_stats(stats, one) && read_stats(stats, other);
-    json_t *sum = valid ? stats_to_json(stats, NULL, extra) : NULL;
+    json_int_t start = MIN(field_integer(one, "start_us"), field_integer(other, "start_us"));
 
+    if (valid && start > 0)
+        stats->elapsed = joint_time(one, other);
+    json_t *sum = valid ? stats_to_json(stats, NULL, extra) : NULL;
     free(stats);
+    if (start > 0)
+        field_set_integer(sum, "start_us", (uint64_t)start);
     if (sum && sum_samples(sum, one, &bandwidth_keys) && sum_samples(sum, other, &bandwidth_keys) &&
         sum_samples(sum, one, &iops_keys) && sum_samples(sum, other, &iops_keys))
         return sum;

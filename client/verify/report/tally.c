@@ -1,5 +1,6 @@
 #include "client/verify/report/tally.h"
 
+#include "client/verify/base/date.h"
 #include "client/verify/report/fields.h"
 #include "client/verify/report/stats_json.h"
 #include "common/base.h"
@@ -25,6 +26,19 @@ void tally_free(struct tally *tally)
 {
     free(tally->stats);
     json_decref(tally->faults);
+}
+
+void tally_begin_phase(struct tally *tally, size_t phase)
+{
+    tally->phase = phase;
+    if (!tally->first_starts[phase])
+        tally->first_starts[phase] = date_in_microseconds();
+    tally->phase_began = clock_now();
+}
+
+void tally_end_phase(struct tally *tally)
+{
+    tally->stats[tally->phase].elapsed += clock_now() - tally->phase_began;
 }
 
 uint64_t tally_count(struct tally *tally, uint64_t began, uint64_t bytes)
@@ -85,9 +99,11 @@ static json_t *phases_to_json(const struct tally *tally, size_t first, size_t en
 
     percentiles_parse(&extra, tally->job->percentiles);
     for (size_t i = first; i < MIN(end, timeline->series_count); i++) {
-        if (tally->stats[i].count > 0)
-            json_object_set_new(phases, timeline->label.series[i],
-                                stats_to_json(&tally->stats[i], &timeline->series[i], &extra));
+        if (tally->stats[i].count == 0)
+            continue;
+        json_t *phase = stats_to_json(&tally->stats[i], &timeline->series[i], &extra);
+        field_set_integer(phase, "start_us", tally->first_starts[i]);
+        json_object_set_new(phases, timeline->label.series[i], phase);
     }
     return phases;
 }

@@ -17,6 +17,8 @@ enum {
 struct tally {
     const struct job *job;
     size_t phase; /* the index of the name that operations and faults now go under */
+    uint64_t phase_began;
+    uint64_t first_starts[WINDOW_MAX_SERIES]; /* of each phase, in microseconds since 1970 */
     uint64_t checked_files, unchecked_files, checked_bytes;
     uint64_t fault_count, error_count;
     int first_error; /* a positive errno */
@@ -31,6 +33,11 @@ struct tally {
 int tally_init(struct tally *tally, const struct job *job, const char *const phases[],
                struct timeline_set *timelines);
 void tally_free(struct tally *tally);
+
+/* Operations and faults go under this phase from now on. A phase may be begun many times. */
+void tally_begin_phase(struct tally *tally, size_t phase);
+/* Adds the time since then to the phase's. */
+void tally_end_phase(struct tally *tally);
 
 /* Counts an operation that began then and has just succeeded. Returns the time now. */
 uint64_t tally_count(struct tally *tally, uint64_t began, uint64_t bytes);

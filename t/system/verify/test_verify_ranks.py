@@ -4,17 +4,8 @@ import os
 import shutil
 
 import pytest
-from processes import run, tool
-from verifier import checked, command, errors, flip, refusal, total, verify
-
-
-def mpirun(scratch, *words, status=0):
-    """Three ranks on this host. MPICH's launcher listens on every address, so it gets a network
-    of its own."""
-    return run("unshare", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"', tool("ip"),
-               tool("mpirun.mpich"), "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost",
-               "127.0.0.1", "-n", "3", *command("--output-format=json", "--output=report", *words),
-               status=status, cwd=scratch)
+from processes import run
+from verifier import checked, command, errors, flip, mpirun, refusal, total, verify
 
 
 def test_ranks_write_their_own_files_and_check_each_others(root, scratch):
