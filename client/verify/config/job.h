@@ -76,11 +76,11 @@ enum {
 /* fio's logs over time. */
 struct job_logs {
     /* How each file's name starts: NULL for no such log, and "" for the job's name. */
-    const char *bandwidth, *iops, *latency;
-    const char *histogram; /* is not written: asking for it only earns a remark */
-    uint64_t window_ms;    /* log_avg_msec; 0 for a line for each I/O */
-    bool maximum;          /* log_max_value */
-    bool offsets;          /* log_offset */
+    const char *bandwidth, *iops, *latency, *histogram;
+    uint64_t histogram_ms, coarseness; /* log_hist_msec and log_hist_coarseness */
+    uint64_t window_ms;                /* log_avg_msec; 0 for a line for each I/O */
+    bool maximum;                      /* log_max_value */
+    bool offsets;                      /* log_offset */
     bool unix_epoch;
     bool per_job;
 };

@@ -114,9 +114,6 @@ static int finalize_job(struct job *job, const struct job_request *request, stru
     if (job->fio && job->filename && strcmp(job->filename, "-") == 0)
         return REFUSE(problem,
                       "filename=- is fio's standard input or output, which is not supported");
-    if (job->logs.histogram)
-        log_line("job %s: write_hist_log is not supported, so there will be no such log",
-                 job->name);
     /* Without a sync, the state file would record nothing as durable, and a later check could find
      * no loss. */
     if (request->has_state && !job_option_given(job, "end_fsync"))

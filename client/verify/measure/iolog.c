@@ -1,5 +1,6 @@
 #include "client/verify/measure/iolog.h"
 
+#include "client/verify/measure/stats.h"
 #include "client/verify/measure/window.h"
 #include "common/base.h"
 #include "common/log.h"
@@ -10,7 +11,9 @@
 
 enum {
     BUFFER_SIZE = 64 * 1024,
-    LONGEST_LINE = 128,
+    LONGEST_LINE = 128, /* but for a histogram's, which is flushed at once */
+    /* fio's bins are the first of a struct stats, and its last also takes all above 17 seconds. */
+    HISTOGRAM_BINS = 1856,
 };
 
 /* Latency runs from submission here, so LAT repeats CLAT. SLAT stays empty, as fio's does with a
@@ -21,6 +24,7 @@ enum log_kind {
     LOG_LAT,
     LOG_CLAT,
     LOG_SLAT,
+    LOG_HISTOGRAM,
     LOG_KINDS
 };
 
@@ -32,11 +36,19 @@ struct log_file {
     char buffer[BUFFER_SIZE];
 };
 
+/* One direction's latencies since its last line. */
+struct histogram {
+    uint64_t due;        /* the first I/O to end after this closes the line */
+    uint64_t block_size; /* of the last I/O; 0 if there has been none */
+    uint64_t bins[HISTOGRAM_BINS];
+};
+
 struct iolog {
     const struct job_logs *options;
     uint64_t began;
     uint64_t first_millisecond; /* what the time column says for `began` */
     struct window window;       /* its length is 0 for a line for each I/O */
+    struct histogram histograms[DIRECTIONS];
     struct log_file files[LOG_KINDS];
 };
 
@@ -49,7 +61,7 @@ struct entry {
 
 bool iolog_is_wanted(const struct job_logs *options)
 {
-    return options->bandwidth || options->iops || options->latency;
+    return options->bandwidth || options->iops || options->latency || options->histogram;
 }
 
 static void flush(struct log_file *file)
@@ -57,6 +69,11 @@ static void flush(struct log_file *file)
     if (fflush(file->stream) != 0 && !file->error)
         file->error = -errno;
     file->unflushed = 0;
+}
+
+static uint64_t time_column(const struct iolog *log, uint64_t time)
+{
+    return log->first_millisecond + (time - log->began) / MILLISECOND;
 }
 
 static void put_line(struct iolog *log, enum log_kind kind, const struct entry *entry,
@@ -71,8 +88,8 @@ static void put_line(struct iolog *log, enum log_kind kind, const struct entry *
         snprintf(offset, sizeof offset, "%" PRIu64 ", ", entry->offset);
     /* The last column is the command's priority. */
     int length = fprintf(file->stream, "%" PRIu64 ", %" PRIu64 ", %d, %" PRIu64 ", %s0\n",
-                         log->first_millisecond + (entry->time - log->began) / MILLISECOND, value,
-                         entry->direction == DIRECTION_WRITE, entry->block_size, offset);
+                         time_column(log, entry->time), value, entry->direction == DIRECTION_WRITE,
+                         entry->block_size, offset);
     file->unflushed += (size_t)MAX(length, 0);
     /* Each write(2) has whole lines, since jobs may append to one file. */
     if (file->unflushed > BUFFER_SIZE - LONGEST_LINE)
@@ -103,11 +120,44 @@ static void put_window(void *context, size_t series, const struct window_sums *s
                     log->options->maximum ? sums->slowest : sums->latency_sum / sums->count);
 }
 
+static void put_histogram(struct iolog *log, enum direction direction, uint64_t now)
+{
+    struct log_file *file = &log->files[LOG_HISTOGRAM];
+    struct histogram *histogram = &log->histograms[direction];
+    uint64_t stride = UINT64_C(1) << log->options->coarseness, sum = 0;
+    uint64_t length = log->options->histogram_ms * MILLISECOND;
+
+    fprintf(file->stream, "%" PRIu64 ", %d, %" PRIu64, time_column(log, now),
+            direction == DIRECTION_WRITE, histogram->block_size);
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++) {
+        sum += histogram->bins[bin];
+        if ((bin + 1) % stride == 0) {
+            fprintf(file->stream, ", %" PRIu64, sum);
+            sum = 0;
+        }
+    }
+    fputc('\n', file->stream);
+    flush(file);
+    *histogram = (struct histogram){.due = now + length - (now - log->began) % length};
+}
+
+static void add_to_histogram(struct iolog *log, const struct entry *entry, uint64_t latency)
+{
+    struct histogram *histogram = &log->histograms[entry->direction];
+
+    histogram->bins[MIN(stats_bin_of(latency), HISTOGRAM_BINS - 1)]++;
+    histogram->block_size = entry->block_size;
+    if (entry->time >= histogram->due)
+        put_histogram(log, entry->direction, entry->time);
+}
+
 void iolog_add(struct iolog *log, enum direction direction, uint64_t now, uint64_t offset,
                uint64_t bytes, uint64_t latency)
 {
     struct entry entry = {now, direction, bytes, offset};
 
+    if (log->options->histogram && log->options->histogram_ms)
+        add_to_histogram(log, &entry, latency);
     if (log->window.length) {
         window_add(&log->window, direction, now, bytes, latency);
         return;
@@ -120,7 +170,7 @@ void iolog_add(struct iolog *log, enum direction direction, uint64_t now, uint64
 static char *path_of(const struct job *job, const char *prefix, enum log_kind kind, size_t number,
                      const struct rank *rank)
 {
-    static const char *const names[LOG_KINDS] = {"bw", "iops", "lat", "clat", "slat"};
+    static const char *const names[LOG_KINDS] = {"bw", "iops", "lat", "clat", "slat", "clat_hist"};
     char suffix[32] = "", *path;
 
     if (job->logs.per_job)
@@ -135,8 +185,8 @@ static char *path_of(const struct job *job, const char *prefix, enum log_kind ki
 struct iolog *iolog_open(const struct job *job, size_t number, const struct rank *rank)
 {
     const struct job_logs *options = &job->logs;
-    const char *prefixes[LOG_KINDS] = {options->bandwidth, options->iops, options->latency,
-                                       options->latency, options->latency};
+    const char *prefixes[LOG_KINDS] = {options->bandwidth, options->iops,    options->latency,
+                                       options->latency,   options->latency, options->histogram};
     struct iolog *log = calloc(1, sizeof *log);
 
     if (!log) {
@@ -166,6 +216,9 @@ void iolog_begin(struct iolog *log, uint64_t now, uint64_t now_since_1970)
 
     log->began = now;
     log->window = (struct window){length, now + length, .closed = put_window, .context = log};
+    for (size_t i = 0; i < DIRECTIONS; i++)
+        log->histograms[i] =
+            (struct histogram){.due = now + log->options->histogram_ms * MILLISECOND};
     log->first_millisecond = log->options->unix_epoch ? now_since_1970 : 0;
 }
 
@@ -175,6 +228,10 @@ int iolog_close(struct iolog *log, uint64_t now)
 
     if (log->window.length)
         window_finish(&log->window, now);
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+        if (log->histograms[direction].block_size > 0)
+            put_histogram(log, direction, now);
+    }
     for (struct log_file *file = log->files; file < log->files + LOG_KINDS; file++) {
         if (file->stream && fclose(file->stream) != 0 && !file->error)
             file->error = -errno;

@@ -1,4 +1,4 @@
-/* One job's write_bw_log, write_iops_log and write_lat_log, with fio's file names and columns.
+/* One job's logs of bandwidth, IOPS, latency and its histogram, with fio's names and columns.
  * Lines are written while the job runs, so a long one needs no more memory than a short one.
  *
  * A log belongs to one thread at a time, and borrows its options. Times are those of

@@ -20,10 +20,11 @@ struct snapshot {
 
 static void take_snapshot(struct snapshot *snapshot, struct timeline *timeline)
 {
+    size_t count = timeline->series_count;
     uint64_t last = 0;
 
     pthread_mutex_lock(&timeline->totals_lock);
-    for (size_t i = 0; i < timeline->series_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         snapshot->totals[i] = *timeline->series[i].totals;
         last = MAX(last, snapshot->totals[i].last);
     }
@@ -31,7 +32,7 @@ static void take_snapshot(struct snapshot *snapshot, struct timeline *timeline)
 
     /* The time of what is going on runs until now, so that its rate falls during a stall. */
     uint64_t now = clock_now();
-    for (size_t i = 0; i < timeline->series_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct timeline_totals *totals = &snapshot->totals[i];
         bool going_on = totals->last + RECENT >= last;
         if (timeline->label.phased)

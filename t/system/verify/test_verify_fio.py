@@ -237,11 +237,6 @@ def test_what_cannot_be_done_is_named_and_touches_nothing(scratch, words, cause)
     assert os.listdir(scratch) == []
 
 
-def test_a_log_that_is_not_kept_is_remarked_on():
-    report = verify("--fio", "--name=j", "--ioengine=null", "--size=4k", "--write_hist_log=h")
-    assert "write_hist_log is not supported" in report["log"]
-
-
 def test_clones_that_check_may_not_share_a_range(scratch):
     assert "offset_increment" in refusal("--fio", "--name=j", "--rw=write", "--size=8k",
                                          "--filename=f", "--numjobs=2", "--verify=md5", cwd=scratch)

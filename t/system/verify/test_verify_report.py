@@ -180,6 +180,22 @@ def test_windows_add_up_and_show_a_stall(disk, scratch):
     assert write["bw_min"] == 0 < write["bw_max"] == 4 * write["iops_max"]
 
 
+@pytest.mark.parametrize("coarseness", [0, 4])
+def test_the_histogram_log_has_fios_bins_and_every_io(scratch, coarseness):
+    words = ["--name=j", "--ioengine=null", "--size=400k", "--rate=2m", "--log_hist_msec=50",
+             f"--log_hist_coarseness={coarseness}"]
+    run(tool("fio"), *words, "--write_hist_log=theirs", cwd=scratch)
+    [job] = verify("--fio", *words, "--write_hist_log=ours", cwd=scratch)["jobs"]
+    ours, theirs = (rows(scratch / f"{name}_clat_hist.1.log") for name in ("ours", "theirs"))
+    assert len(ours) > 1
+    assert {(row[1:3], len(row)) for row in ours} == {(row[1:3], len(row)) for row in theirs}
+    expected = [0] * (1856 >> coarseness)
+    for latency, count in job["read"]["clat_ns"]["bins"].items():
+        shift = max(int(latency).bit_length() - 7, 0)
+        expected[64 * shift + (int(latency) >> shift) >> coarseness] += count
+    assert [sum(column) for column in zip(*ours)][3:] == expected and sum(expected) == 100
+
+
 def test_jobs_that_share_a_log_append_whole_lines(scratch):
     for _ in range(2):
         verify("--ioengine=null", "--size=80m", "--numjobs=4", "--write_iops_log=x",
