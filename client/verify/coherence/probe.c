@@ -155,10 +155,10 @@ bool probe_compare(struct probe *probe, const struct side *side, const char *kin
     if (at == common && expected->length == found->length)
         return true;
     if (expected->length != found->length)
-        snprintf(detail, sizeof detail, "after %s it has %zu bytes, and should have %zu", after,
+        snprintf(detail, sizeof detail, "after %s, it has %zu bytes, and should have %zu", after,
                  found->length, expected->length);
     else
-        snprintf(detail, sizeof detail, "after %s byte %zu is 0x%02x, and should be 0x%02x", after,
+        snprintf(detail, sizeof detail, "after %s, byte %zu is 0x%02x, and should be 0x%02x", after,
                  at, found->data[at], expected->data[at]);
     if (!kind)
         kind = is_stale_at(probe, at) ? "stale" : "corrupt";
