@@ -77,7 +77,7 @@ static json_t *job_so_far(struct timeline *timeline, struct snapshot *snapshot)
 
 static void print_status(const struct status *status, uint64_t elapsed)
 {
-    struct snapshot *snapshot = malloc(sizeof *snapshot);
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
     json_t *jobs = json_array();
     struct timeline *timeline;
     bool complete = snapshot != NULL;

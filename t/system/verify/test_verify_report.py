@@ -13,6 +13,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 from disk import BLOCK, SIZE, Disk
 from processes import run, tool, wait_for
+from tamperer import Tamperer
 from verifier import command, errors, flip, refusal, verify
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -251,6 +252,16 @@ def test_the_status_is_by_group_and_is_left_out_of_a_merge(scratch):
     assert counts == sorted(counts) and counts[-1] == 200
     assert verify("--merge", "-", input=text)["jobs"][0]["write"]["total_ios"] == 200
     assert re.search(r"^verify: after \d+\.\d s\n  write ", run(*command(*words)).stdout, re.M)
+
+
+def test_the_status_of_the_files_workload_has_its_phases(scratch, serve, cleanup):
+    slow = cleanup.enter_context(Tamperer(scratch, serve(), link=lambda _: time.sleep(0.2)))
+    *interim, _ = objects(run(*command(
+        "--workload=files", "--server", slow.address, "--directory=.", "--nrfiles=2",
+        "--status-interval=20ms", "--output-format=json")).stdout)
+    phases = [report["jobs"][0]["phases"] for report in interim]
+    assert any("rename" in seen and "link" not in seen for seen in phases)
+    assert phases[-1]["create"]["total_ios"] == 2
 
 
 class Plot:
