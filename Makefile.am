@@ -21,6 +21,7 @@ include common/local.mk
 include proto/local.mk
 include server/local.mk
 include client/rpc/local.mk
+include client/notify/local.mk
 include client/fs/local.mk
 include client/mount/local.mk
 include client/virtiofs/local.mk

@@ -160,19 +160,22 @@ int p9_decode_entry(struct p9_entry *entry, bool with_attributes, struct p9_payl
     return finish_record(&wire, rest);
 }
 
-size_t p9_encode_change(const struct p9_change *change, void *buffer, size_t capacity)
+size_t p9_encode_change(const struct p9_change *change, bool with_events, void *buffer,
+                        size_t capacity)
 {
     struct wire wire = encoder(buffer, capacity);
 
-    layout_change(&wire, unconst(change));
+    layout_change(&wire, unconst(change), with_events);
     return wire.failed ? 0 : wire.used;
 }
 
-int p9_decode_change(struct p9_change *change, struct p9_payload *rest)
+int p9_decode_change(struct p9_change *change, bool with_events, struct p9_payload *rest)
 {
     struct wire wire = decoder(rest->data, rest->count);
 
-    layout_change(&wire, change);
+    change->events = 0;
+    change->move = 0;
+    layout_change(&wire, change, with_events);
     return finish_record(&wire, rest);
 }
 

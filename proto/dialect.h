@@ -24,7 +24,8 @@ enum p9_feature {
     P9_FEATURE_TMPFILE = 0x20,     /* Ttmpfile */
     P9_FEATURE_SYNCFS = 0x40,      /* Tsyncfs */
     P9_FEATURE_HOST_GROUPS = 0x80, /* a Tchain may say P9_HOST_GROUPS */
-    P9_FEATURES = 0xff,
+    P9_FEATURE_EVENTS = 0x100,     /* Rchanges keeps the order of changes, and has p9_event_bit */
+    P9_FEATURES = 0x1ff,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move
@@ -86,6 +87,20 @@ enum p9_change_bit {
      * may show only this way: the data has changed if the attributes differ from those last known.
      */
     P9_CHANGE_CLOSE_WRITE = 0x40,
+};
+
+/* What inotify said of a change. Those of one record happened in the order of their bits. */
+enum p9_event_bit {
+    P9_EVENT_CREATE = 0x01,
+    P9_EVENT_MODIFY = 0x02,
+    P9_EVENT_ATTRIB = 0x04,
+    P9_EVENT_CLOSE_WRITE = 0x08,
+    P9_EVENT_DELETE = 0x10, /* this and the next two are alone in their record */
+    P9_EVENT_MOVED_FROM = 0x20,
+    P9_EVENT_MOVED_TO = 0x40,
+    P9_EVENT_KINDS = 0x7f,
+    P9_EVENT_IS_DIRECTORY = 0x100,
+    P9_EVENT_OWN = 0x200, /* a request of this very connection made the change */
 };
 
 /* These three sets have the values of Linux, which are the same on every CPU. */

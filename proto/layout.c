@@ -460,10 +460,14 @@ void layout_entry(struct wire *wire, struct p9_entry *entry, bool with_attribute
         attributes(wire, &entry->attributes);
 }
 
-void layout_change(struct wire *wire, struct p9_change *change)
+void layout_change(struct wire *wire, struct p9_change *change, bool with_events)
 {
     wire_u64(wire, "cookie", &change->cookie);
     wire_u8(wire, "what", &change->what);
     wire_string(wire, "name", &change->name);
     attributes(wire, &change->attributes);
+    if (with_events) {
+        wire_u16(wire, "events", &change->events);
+        wire_u32(wire, "move", &change->move);
+    }
 }

@@ -15,4 +15,4 @@ struct layout {
 const struct layout *layout_of(uint8_t type);
 
 void layout_entry(struct wire *wire, struct p9_entry *entry, bool with_attributes);
-void layout_change(struct wire *wire, struct p9_change *change);
+void layout_change(struct wire *wire, struct p9_change *change, bool with_events);

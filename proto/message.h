@@ -329,4 +329,7 @@ struct p9_change {
     /* What has the name now, some time after the change. valid is 0 if that is nothing
      * (P9_CHANGE_ABSENT) or not known. */
     struct p9_attributes attributes;
+    /* Only with P9_FEATURE_EVENTS, and else 0. */
+    uint16_t events; /* enum p9_event_bit */
+    uint32_t move;   /* equal and not 0 in the halves of a rename, which follow each other */
 };

@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("processes", "wire", "workloads")
+pytest.register_assert_rewrite("processes", "watching", "wire", "workloads")
 import processes  # noqa: E402
 from guestless import Guestless  # noqa: E402
 from virtiofsd import Virtiofsd  # noqa: E402

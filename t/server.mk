@@ -1,6 +1,7 @@
 # The server against bad input, bad clients and bad disks.
 TROUBLE_TESTS = \
 	t/system/server/test_server_confinement.py \
+	t/system/server/test_server_events.py \
 	t/system/server/test_server_faults.py \
 	t/system/server/test_server_features.py \
 	t/system/server/test_server_hangs.py \

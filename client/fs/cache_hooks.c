@@ -2,6 +2,7 @@
 
 #include "client/fs/core/cookie.h"
 #include "client/fs/core/path_fid.h"
+#include "client/fs/events/view.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/lock_stamp.h"
 
@@ -64,11 +65,14 @@ static void changed(void *context, struct inode *inode)
     lock_stamp_refresh(context, inode);
 }
 
-/* Another server's fid may be no more than the path that it was walked by. */
-static void lost_name(void *context, struct inode *inode)
+static void losing_name(void *context, const struct dentry *dentry)
 {
-    if (!fs_has_dialect(context))
-        path_fid_drop_all(context, inode);
+    struct fs *fs = context;
+
+    view_keep(fs->replay, dentry);
+    /* Another server's fid may be no more than the path that it was walked by. */
+    if (!fs_has_dialect(fs))
+        path_fid_drop_all(fs, dentry->inode);
 }
 
 /* By itself free(3) returns only the top of the heap to the system. */
@@ -86,6 +90,7 @@ static void trim_heap(struct fs *fs)
 static void freeing(void *context, struct inode *inode)
 {
     path_fid_drop_all(context, inode);
+    view_forget_inode(inode);
     cookie_jar_free(context, inode->cookies);
     free(inode->lock_stamp);
     free(inode->link_target);
@@ -100,5 +105,5 @@ const struct cache_hooks fs_cache_hooks = {.drop_attributes = drop_attributes,
                                            .verify_dentry = verify_dentry,
                                            .filled = filled,
                                            .changed = changed,
-                                           .lost_name = lost_name,
+                                           .losing_name = losing_name,
                                            .freeing = freeing};

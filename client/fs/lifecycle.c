@@ -2,43 +2,37 @@
 
 #include "client/fs/cache_hooks.h"
 #include "client/fs/core/interrupt.h"
+#include "client/fs/events/replay.h"
+#include "client/fs/events/watch.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/lister.h"
 #include "client/fs/services/readahead.h"
 #include "client/fs/services/recovery.h"
-#include "client/fs/services/watch.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define STOP_POLL (2 * MILLISECOND)
 #define STOP_TIMEOUT (10 * SECOND) /* for what is pending to be acknowledged */
 
-static void set_cache_policy(struct fs *fs)
-{
-    cache_set_policy(&fs->cache,
-                     (struct cache_policy){.mode = fs->settings->cache,
-                                           .has_watches = fs_has_dialect(fs),
-                                           .has_barrier = fs_has_feature(fs, P9_FEATURE_BARRIER),
-                                           .can_expire = fs->kernel.can_expire});
-}
-
 void fs_set_kernel_features(struct fs *fs, struct kernel_features features)
 {
     fs->kernel = features;
-    set_cache_policy(fs);
+    fs_set_cache_policy(fs);
 }
 
 static void on_reconnected(struct fs *fs)
 {
     struct inode *inode;
 
-    set_cache_policy(fs);
+    fs_set_cache_policy(fs);
     LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
         inode->lost_writes |= inode->unsynced && !fs->reconnector.same_boot;
         cache_lose_watch(&fs->cache, inode);
         recovery_start(fs, inode);
     }
     watcher_listen(fs);
+    replay_lose_events(fs, "the connection was lost");
 }
 
 static void on_connection_changed(void *context)
@@ -76,6 +70,7 @@ void fs_stop(struct fs *fs, bool at_once)
     if (!fs->stopping) {
         fs->stopping = true;
         fs->stop_deadline = clock_now() + STOP_TIMEOUT;
+        replay_stop(fs);
         /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
         LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
             if (handle_has_writer(inode))
@@ -99,12 +94,15 @@ static int find_root(struct fs *fs)
         error = -ENOTDIR;
     if (!error)
         error = inode_obtain(&fs->cache, &reply.attributes, &fs->cache.root);
-    if (error)
+    if (error) {
         log_line("cannot use export \"%s\" of %s: %s", fs->settings->session.aname,
                  fs->settings->source, strerror(-error));
-    else
-        cache_fill_attributes(&fs->cache, fs->cache.root, &reply.attributes, ticket);
-    return error;
+        return error;
+    }
+    cache_fill_attributes(&fs->cache, fs->cache.root, &reply.attributes, ticket);
+    fs->cache.root->watcher_uid = geteuid();
+    fs->cache.root->watcher_gid = getegid();
+    return 0;
 }
 
 static int make_events(struct fs *fs)
@@ -118,6 +116,8 @@ static int make_events(struct fs *fs)
         error = interrupts_open(fs);
     if (!error)
         error = listers_open(fs);
+    if (!error)
+        error = replay_open(fs);
     return error ? error : watcher_open(fs);
 }
 
@@ -153,7 +153,7 @@ int fs_open(struct fs *fs, const struct fs_settings *settings, struct frontend *
     error = fid_pool_open(&fs->fids, &fs->reconnector);
     if (error)
         return log_failure(error);
-    set_cache_policy(fs);
+    fs_set_cache_policy(fs);
     error = find_root(fs);
     if (!error)
         statfs_fetch_first(fs);
@@ -190,6 +190,7 @@ void fs_close(struct fs *fs)
     if (fs->reconnector.base)
         reconnector_close(&fs->reconnector);
     free_inodes(fs);
+    replay_close(fs);
     fid_pool_close(&fs->fids);
     buffer_pool_empty(&fs->buffers);
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {

@@ -28,6 +28,16 @@ libfs_a_SOURCES = \
 	client/fs/core/request.c client/fs/core/request.h \
 	client/fs/core/settings.h \
 	client/fs/core/steps.c client/fs/core/steps.h \
+	client/fs/events/answers.c client/fs/events/answers.h \
+	client/fs/events/intake.c client/fs/events/intake.h \
+	client/fs/events/probe.c client/fs/events/probe.h \
+	client/fs/events/queue.c client/fs/events/queue.h \
+	client/fs/events/replay.c client/fs/events/replay.h \
+	client/fs/events/script.c client/fs/events/script.h \
+	client/fs/events/state.h \
+	client/fs/events/sweep.c client/fs/events/sweep.h \
+	client/fs/events/view.c client/fs/events/view.h \
+	client/fs/events/watch.c client/fs/events/watch.h \
 	client/fs/fuse_abi.c client/fs/fuse_abi.h \
 	client/fs/lifecycle.c client/fs/lifecycle.h \
 	client/fs/ops/access.c \
@@ -51,6 +61,7 @@ libfs_a_SOURCES = \
 	client/fs/ops/xattr.c \
 	client/fs/services/checks.c client/fs/services/checks.h \
 	client/fs/services/describe.c client/fs/services/describe.h \
+	client/fs/services/directory_watch.c client/fs/services/directory_watch.h \
 	client/fs/services/fid_lookup.c client/fs/services/fid_lookup.h \
 	client/fs/services/last_byte.c client/fs/services/last_byte.h \
 	client/fs/services/late_error.c client/fs/services/late_error.h \
@@ -61,8 +72,7 @@ libfs_a_SOURCES = \
 	client/fs/services/lost_lock.c client/fs/services/lost_lock.h \
 	client/fs/services/prefetch.c client/fs/services/prefetch.h \
 	client/fs/services/readahead.c client/fs/services/readahead.h \
-	client/fs/services/recovery.c client/fs/services/recovery.h \
-	client/fs/services/watch.c client/fs/services/watch.h
+	client/fs/services/recovery.c client/fs/services/recovery.h
 
 # What a front end links.
 FS_LIBS = libfs.a libcache.a $(CLIENT_LIBS)

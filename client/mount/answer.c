@@ -29,7 +29,8 @@ static struct fuse_file_info file_of(const struct open_answer *open)
     return (struct fuse_file_info){.fh = (uintptr_t)open->handle,
                                    .direct_io = open->direct_io,
                                    .keep_cache = open->keep_cache,
-                                   .cache_readdir = open->cache_readdir};
+                                   .cache_readdir = open->cache_readdir,
+                                   .noflush = open->no_flush};
 }
 
 static int send_statx(fuse_req_t kernel, const struct attributes_answer *attributes)
@@ -101,6 +102,9 @@ int answer_send(struct frontend *frontend, void *token, const struct answer *ans
         return fuse_reply_statfs(kernel, answer->statfs);
     case ANSWER_LOCK:
         return fuse_reply_lock(kernel, &answer->lock);
+    case ANSWER_IOCTL:
+        return fuse_reply_ioctl(kernel, 0, answer->data.vectors->iov_base,
+                                answer->data.vectors->iov_len);
     case ANSWER_DATA_IN_PLACE: /* our calls have no pages */
         break;
     }

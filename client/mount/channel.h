@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/fs/core/fs.h"
+#include "client/mount/agent.h"
 #include "client/mount/libfuse.h"
 
 struct channel {
@@ -12,6 +13,7 @@ struct channel {
     struct fs *fs;
     struct fuse_session *session;
     struct notifier *notifier;
+    struct agent agent;
     struct event *readable;
     struct buffer *input; /* has the request that is being handled */
     bool is_mounted;

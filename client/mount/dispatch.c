@@ -1,9 +1,13 @@
 #include "client/mount/dispatch.h"
 
+#include "client/fs/events/replay.h"
 #include "client/fs/fuse_abi.h"
 #include "client/fs/lifecycle.h"
 #include "client/fs/ops/ops.h"
 #include "client/mount/compat.h"
+#include "client/notify/command.h"
+
+#include <errno.h>
 
 enum {
     BACKGROUND_REQUESTS = 128,
@@ -276,6 +280,17 @@ static void on_copy_file_range(fuse_req_t kernel, fuse_ino_t from, off_t from_of
                        handle_of(to_file), (uint64_t)to_offset, length);
 }
 
+static void on_ioctl(fuse_req_t kernel, fuse_ino_t id, unsigned command, void *address,
+                     struct fuse_file_info *file, unsigned flags, const void *argument, size_t size,
+                     size_t room)
+{
+    (void)id, (void)address, (void)file, (void)flags, (void)room;
+    if (command == REPLAY_NEXT)
+        replay_next(CALL(kernel), argument, size);
+    else
+        fuse_reply_err(kernel, ENOTTY);
+}
+
 const struct fuse_lowlevel_ops dispatch_operations = {
     .init = on_init,
     .forget = on_forget,
@@ -316,5 +331,6 @@ const struct fuse_lowlevel_ops dispatch_operations = {
     .flock = on_flock,
     .fallocate = on_fallocate,
     .lseek = on_lseek,
+    .ioctl = on_ioctl,
     .copy_file_range = on_copy_file_range,
 };

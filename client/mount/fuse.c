@@ -158,6 +158,11 @@ static bool is_idle(struct frontend *frontend)
     return notifier_is_idle(channel_of(frontend)->notifier);
 }
 
+static void wake_agent(struct frontend *frontend)
+{
+    agent_wake(&channel_of(frontend)->agent);
+}
+
 void channel_init(struct channel *channel, struct fs *fs)
 {
     static const struct frontend_ops ops = {
@@ -175,6 +180,7 @@ void channel_init(struct channel *channel, struct fs *fs)
         .is_dropping_names = is_dropping_names,
         .await_notices = await_notices,
         .is_idle = is_idle,
+        .wake_agent = wake_agent,
     };
 
     *channel = (struct channel){.frontend.ops = &ops, .fs = fs};
@@ -245,6 +251,7 @@ int channel_start(struct channel *channel)
 
 void channel_close(struct channel *channel)
 {
+    agent_close(&channel->agent);
     notifier_free(channel->notifier);
     if (channel->readable)
         event_free(channel->readable);

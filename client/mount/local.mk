@@ -1,5 +1,6 @@
 bin_PROGRAMS += ninepin-mount
 ninepin_mount_SOURCES = \
+	client/mount/agent.c client/mount/agent.h \
 	client/mount/answer.c client/mount/answer.h \
 	client/mount/channel.h \
 	client/mount/compat.c client/mount/compat.h \
@@ -12,12 +13,13 @@ ninepin_mount_SOURCES = \
 	client/mount/notice.c client/mount/notice.h \
 	client/mount/notifier.c client/mount/notifier.h \
 	client/mount/options.c client/mount/options.h
-ninepin_mount_LDADD = $(FS_LIBS) $(FUSE_LIBS)
+ninepin_mount_LDADD = libnotify.a $(FS_LIBS) $(FUSE_LIBS)
 
 dist_man_MANS += man/ninepin-mount.1
 
 MOUNT_TESTS = \
 	t/system/mount/test_mount_cache.py \
+	t/system/mount/test_mount_events.py \
 	t/system/mount/test_mount_files.py \
 	t/system/mount/test_mount_late_errors.py \
 	t/system/mount/test_mount_libfuse.py \
@@ -36,4 +38,5 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_whiteouts.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
-EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py
+EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py \
+	t/support/watcher.py t/support/watching.py

@@ -59,6 +59,10 @@ static bool serve(struct channel *channel, const struct options *options, const 
         return false;
     if (channel_start(channel) != 0)
         return false;
+    if (options->notify && agent_enable(&channel->agent, fs, mountpoint) != 0) {
+        log_line("cannot start: %s", strerror(ENOMEM));
+        return false;
+    }
     fs_start(fs);
     while (!event_base_got_break(fs->base)) {
         if (busypoll_run_once(&busypoll, fs->base) != 0)

@@ -35,6 +35,7 @@ static const char help[] =
     "                             nothing, or keep without asking\n"
     "  reconnect_timeout=SECONDS  how long callers wait for a lost server (default 60)\n"
     "  noreconnect                fail for good when the connection ends\n"
+    "  nonotify                   raise no inotify events for changes made elsewhere\n"
     "  allow_other                let other users in, each acting as itself\n"
     "  uid=N, gid=N               show every file as owned by these ids\n"
     "  noacl                      refuse ACLs, which makes ls -l faster\n"
@@ -209,6 +210,8 @@ static bool take_option(struct options *options, const char *option)
         options->fs.session.plain = true;
     } else if (strcasecmp(option, "reconnect") == 0 || strcasecmp(option, "noreconnect") == 0) {
         options->fs.reconnect = strcasecmp(option, "reconnect") == 0;
+    } else if (strcasecmp(option, "notify") == 0 || strcasecmp(option, "nonotify") == 0) {
+        options->notify = strcasecmp(option, "notify") == 0;
     } else if (strcmp(option, "remount") == 0) {
         options->remount = true;
     } else if (strcmp(option, "default_permissions") == 0) {
@@ -319,6 +322,7 @@ int options_parse(struct options *options, int argc, char *argv[])
                                        .gid = SETTINGS_NO_ID,
                                        .acls = true,
                                        .reads_ahead = true},
+                                .notify = true,
                                 .mount_flags = MS_NOSUID | MS_NODEV,
                                 .busy_poll = BUSYPOLL_DEFAULT_MICROSECONDS * MICROSECOND};
     int status = take_flags(options, argc, argv);
@@ -331,6 +335,8 @@ int options_parse(struct options *options, int argc, char *argv[])
     }
     options->fs.source = argv[optind];
     options->mountpoint = argv[optind + 1];
+    if (!options->notify)
+        options->fs.session.declined_features = P9_FEATURE_EVENTS;
     /* A server may leave permission checks to its client, so the kernel makes them. If root is the
      * only user it would pass them all, and leaving them out saves their GETATTRs. */
     options->fs.kernel_checks |= options->fs.shared || geteuid() != 0;

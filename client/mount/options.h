@@ -9,6 +9,7 @@
 struct options {
     struct fs_settings fs;
     const char *mountpoint;
+    bool notify; /* raise inotify events */
     bool foreground;
     uint64_t busy_poll; /* in nanoseconds */
     bool remount;

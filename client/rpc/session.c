@@ -160,7 +160,7 @@ static int resume(struct session *session, const struct session_options *options
                                  .session = options->previous};
     struct p9_message reply;
 
-    request.session.features = P9_FEATURES;
+    request.session.features = P9_FEATURES & ~options->declined_features;
     session->identity_asked = clock_now();
     int error = session_call(session, &request, &reply);
     if (error)

@@ -27,6 +27,7 @@ struct session_options {
      * session has no P9_FEATURE_ bits; with it they are in identity.features. The server first ends
      * the session whose identity was `previous`, unless that is all zero. */
     bool resumable;
+    uint64_t declined_features; /* that it does not offer */
     struct p9_session previous;
     /* Optional: SESSION_PROBLEM_SIZE bytes, which get the message about a failure in place of the
      * log. */

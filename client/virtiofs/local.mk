@@ -2,6 +2,7 @@
 noinst_LIBRARIES += libvirtiofs.a
 libvirtiofs_a_SOURCES = \
 	client/virtiofs/device.c client/virtiofs/device.h \
+	client/virtiofs/fuse/agent.c client/virtiofs/fuse/agent.h \
 	client/virtiofs/fuse/answer.c client/virtiofs/fuse/answer.h \
 	client/virtiofs/fuse/decoder.c client/virtiofs/fuse/decoder.h \
 	client/virtiofs/fuse/files.c client/virtiofs/fuse/files.h \
@@ -36,6 +37,7 @@ ninepin_virtiofsd_LDADD = $(VIRTIOFS_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(SYSTEMD
 dist_man_MANS += man/ninepin-virtiofsd.1
 
 VIRTIOFSD_TESTS = \
+	t/system/virtiofs/test_virtiofs_events.py \
 	t/system/virtiofs/test_virtiofs_groups.py \
 	t/system/virtiofs/test_virtiofs_options.py \
 	t/system/virtiofs/test_virtiofs_processes.py \

@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-# Completion for ninepind, ninepin, ninepin-mount, ninepin-verify and ninepin-virtiofsd. The options
-# come from each program's --help.
+# Completion for all of Ninepin's programs. The options come from each program's --help.
 
 _ninepin_offer() {
     mapfile -t COMPREPLY < <(compgen -W "$1" -- "$2")
@@ -39,4 +38,4 @@ _ninepin() {
     esac
 }
 
-complete -o default -F _ninepin ninepind ninepin ninepin-mount ninepin-verify ninepin-virtiofsd
+complete -o default -F _ninepin ninepind ninepin ninepin-{mount,notify,verify,virtiofsd}

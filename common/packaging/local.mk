@@ -7,7 +7,7 @@ vhostuserdir = $(datadir)/qemu/vhost-user
 completiondir = $(datadir)/bash-completion/completions
 
 mounthelper_SCRIPTS = common/packaging/mount.ninepin
-unit_DATA = common/packaging/ninepind.service
+unit_DATA = common/packaging/ninepind.service common/packaging/ninepin-notify@.service
 dist_unit_DATA = common/packaging/ninepind.socket
 # libvirt and Lima take the first descriptor by name. A number below virtiofsd's 50 would take over
 # every virtual machine on the host.
@@ -52,4 +52,5 @@ EXTRA_DIST += $(PACKAGING_TESTS) t/support/machine.py \
 	common/packaging/completion.bash \
 	common/packaging/debian \
 	common/packaging/mount.ninepin.in \
+	common/packaging/ninepin-notify@.service.in \
 	common/packaging/ninepind.service.in

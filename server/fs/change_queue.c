@@ -6,6 +6,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* The kernel queues IN_MOVED_FROM and IN_MOVED_TO one after the other, and the renaming process can
+ * be preempted in between. After this long the file counts as moved out of sight. */
+#define PAIRING_TIME (20 * MILLISECOND)
+
+#define ENDS_A_NAME (P9_EVENT_DELETE | P9_EVENT_MOVED_FROM)
+#define CHANGES_A_FILE (P9_EVENT_MODIFY | P9_EVENT_ATTRIB | P9_EVENT_CLOSE_WRITE)
+
+enum {
+    PAIRING_DISTANCE = 256, /* in entries */
+};
+
 /* Only the bytes up to the name's terminator are stored and compared. */
 struct key {
     int wd;
@@ -13,10 +24,15 @@ struct key {
     char name[P9_NAME_MAX + 1];
 };
 
-struct entry {
-    struct table_entry link;
+struct change_entry {
+    TAILQ_ENTRY(change_entry) link;
+    struct table_entry by_name;
     uint64_t position;
+    uint64_t unpaired_until; /* of an IN_MOVED_FROM without its IN_MOVED_TO; else 0 */
+    uint32_t move;
+    uint16_t events;
     uint8_t what;
+    bool is_latest; /* it is in the table */
     size_t name_length;
     char key[];
 };
@@ -26,72 +42,154 @@ static size_t key_size(size_t name_length)
     return offsetof(struct key, name) + name_length + 1;
 }
 
-static struct entry *oldest(const struct change_queue *queue)
+size_t change_queue_record_size(const struct change_queue *queue)
 {
-    struct table_entry *link = table_first(&queue->entries);
-
-    return link ? CONTAINER_OF(link, struct entry, link) : NULL;
+    return P9_CHANGE_SIZE + (queue->has_events ? P9_CHANGE_EVENTS_SIZE : 0);
 }
 
-int change_queue_add(struct change_queue *queue, int wd, const char *name, uint8_t what,
-                     uint64_t position)
+static size_t wire_size(const struct change_queue *queue, const struct change_entry *entry)
 {
-    struct key key = {.wd = wd, .ends_watch = what & P9_CHANGE_UNWATCHED};
-    size_t length = strlen(name);
+    return change_queue_record_size(queue) + entry->name_length;
+}
+
+void change_queue_init(struct change_queue *queue, bool has_events)
+{
+    *queue = (struct change_queue){.has_events = has_events};
+    TAILQ_INIT(&queue->entries);
+}
+
+/* A record's events happened in the order of their bits. So an event can join the very last entry
+ * if its bit is the highest there, and an earlier one only as a repeat. */
+static bool can_merge(const struct change_queue *queue, const struct change_entry *entry,
+                      uint16_t events)
+{
+    unsigned known = entry->events & P9_EVENT_KINDS;
+    unsigned added = events & P9_EVENT_KINDS;
+
+    if (!queue->has_events)
+        return true;
+    if (added & ~(unsigned)CHANGES_A_FILE || known & (ENDS_A_NAME | P9_EVENT_MOVED_TO) ||
+        (entry->events ^ events) & P9_EVENT_OWN)
+        return false;
+    return (known & added) == added || (!TAILQ_NEXT(entry, link) && added > known);
+}
+
+static struct change_entry *find_first_half(struct change_queue *queue, uint32_t move)
+{
+    struct change_entry *entry = TAILQ_LAST(&queue->entries, change_entries);
+
+    for (int seen = 0; entry && seen < PAIRING_DISTANCE; seen++) {
+        if (entry->unpaired_until && entry->move == move)
+            return entry;
+        entry = TAILQ_PREV(entry, change_entries, link);
+    }
+    return NULL;
+}
+
+static void insert(struct change_queue *queue, struct change_entry *entry)
+{
+    unsigned events = queue->has_events ? entry->events : 0;
+    struct change_entry *first_half =
+        events & P9_EVENT_MOVED_TO ? find_first_half(queue, entry->move) : NULL;
+
+    if (events & P9_EVENT_MOVED_FROM)
+        entry->unpaired_until = clock_now() + PAIRING_TIME;
+    if (first_half) {
+        first_half->unpaired_until = 0;
+        entry->position = first_half->position;
+        TAILQ_INSERT_AFTER(&queue->entries, first_half, entry, link);
+    } else {
+        TAILQ_INSERT_TAIL(&queue->entries, entry, link);
+    }
+    queue->count++;
+    queue->wire_size += wire_size(queue, entry);
+}
+
+static void unhash(struct change_queue *queue, struct change_entry *entry)
+{
+    if (entry->is_latest)
+        table_remove(&queue->latest, &entry->by_name);
+    entry->is_latest = false;
+}
+
+int change_queue_add(struct change_queue *queue, const struct change *change, uint64_t position)
+{
+    struct key key = {.wd = change->wd, .ends_watch = change->what & P9_CHANGE_UNWATCHED};
+    size_t length = strlen(change->name);
     size_t size = key_size(length);
 
-    if (length > P9_NAME_MAX)
-        return -ENAMETOOLONG;
-    memcpy(key.name, name, length + 1);
-    struct table_entry *link = table_find(&queue->entries, &key, size);
-    if (link) {
-        CONTAINER_OF(link, struct entry, link)->what |= what;
+    memcpy(key.name, change->name, length + 1);
+    struct table_entry *found = table_find(&queue->latest, &key, size);
+    struct change_entry *entry = found ? CONTAINER_OF(found, struct change_entry, by_name) : NULL;
+    if (entry && can_merge(queue, entry, change->events)) {
+        entry->what |= change->what;
+        entry->events |= change->events;
         return 0;
     }
-    struct entry *entry = malloc(sizeof *entry + size);
+    if (entry)
+        unhash(queue, entry);
+    entry = malloc(sizeof *entry + size);
     if (!entry)
         return -ENOMEM;
-    *entry = (struct entry){.position = position, .what = what, .name_length = length};
+    *entry = (struct change_entry){.position = position,
+                                   .move = change->move,
+                                   .events = change->events,
+                                   .what = change->what,
+                                   .name_length = length};
     memcpy(entry->key, &key, size);
-    if (table_add(&queue->entries, &entry->link, entry->key, size) != 0) {
-        free(entry);
-        return -ENOMEM;
-    }
-    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that the table now has the entry
-    queue->wire_size += P9_CHANGE_SIZE + length;
+    entry->is_latest = table_add(&queue->latest, &entry->by_name, entry->key, size) == 0;
+    insert(queue, entry);
     return 0;
+}
+
+static void remove_entry(struct change_queue *queue, struct change_entry *entry)
+{
+    queue->count--;
+    queue->wire_size -= wire_size(queue, entry);
+    unhash(queue, entry);
+    TAILQ_REMOVE(&queue->entries, entry, link);
+    free(entry);
+}
+
+/* Both halves of a rename go in one reply. */
+static size_t room_needed(const struct change_queue *queue, const struct change_entry *entry)
+{
+    const struct change_entry *next = TAILQ_NEXT(entry, link);
+    bool is_pair = queue->has_events && entry->move && next && next->move == entry->move;
+
+    return wire_size(queue, entry) + (is_pair ? wire_size(queue, next) : 0);
 }
 
 bool change_queue_take(struct change_queue *queue, size_t *room, struct change *change)
 {
-    struct entry *entry = oldest(queue);
+    struct change_entry *entry = TAILQ_FIRST(&queue->entries);
     struct key key;
 
-    if (!entry || P9_CHANGE_SIZE + entry->name_length > *room)
+    if (!entry || room_needed(queue, entry) > *room ||
+        (entry->unpaired_until && clock_now() < entry->unpaired_until))
         return false;
     memcpy(&key, entry->key, key_size(entry->name_length));
     change->what = entry->what;
+    change->events = entry->events;
+    change->move = entry->move;
     change->wd = key.wd;
     memcpy(change->name, key.name, entry->name_length + 1);
-    *room -= P9_CHANGE_SIZE + entry->name_length;
-    queue->wire_size -= P9_CHANGE_SIZE + entry->name_length;
-    table_remove(&queue->entries, &entry->link);
-    free(entry);
+    *room -= wire_size(queue, entry);
+    remove_entry(queue, entry);
     return true;
 }
 
 uint64_t change_queue_oldest(const struct change_queue *queue, uint64_t otherwise)
 {
-    const struct entry *entry = oldest(queue);
+    const struct change_entry *entry = TAILQ_FIRST(&queue->entries);
 
     return entry ? entry->position : otherwise;
 }
 
 void change_queue_clear(struct change_queue *queue)
 {
-    size_t room = SIZE_MAX;
-    struct change change;
-
-    while (change_queue_take(queue, &room, &change))
-        continue;
+    for (struct change_entry *next, *entry = TAILQ_FIRST(&queue->entries); entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        remove_entry(queue, entry);
+    }
 }

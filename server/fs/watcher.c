@@ -14,6 +14,9 @@
 
 #define READ_SIZE (16 * KIB)
 #define LARGEST_EVENT (sizeof(struct inotify_event) + NAME_MAX + 1)
+#define MOST_READ_AHEAD (8 * MIB)
+/* Between reads that no Tchanges waits for, so that the kernel merges a busy file's events. */
+#define READ_AHEAD_PAUSE (4 * MILLISECOND)
 
 enum {
     READS_PER_TURN = 8, /* at most 8192 events, or about a millisecond */
@@ -22,72 +25,43 @@ enum {
 static const struct {
     uint32_t mask;
     uint8_t what;
+    uint16_t events;
 } event_kinds[] = {
-    {IN_CREATE | IN_DELETE | IN_MOVE, P9_CHANGE_NAME},
+    {IN_CREATE, P9_CHANGE_NAME, P9_EVENT_CREATE},
+    {IN_DELETE, P9_CHANGE_NAME, P9_EVENT_DELETE},
+    {IN_MOVED_FROM, P9_CHANGE_NAME, P9_EVENT_MOVED_FROM},
+    {IN_MOVED_TO, P9_CHANGE_NAME, P9_EVENT_MOVED_TO},
+    {IN_ATTRIB, P9_CHANGE_ATTRIBUTES, P9_EVENT_ATTRIB},
     /* Renaming a directory moves its ctime, and its parent may not be watched. */
-    {IN_ATTRIB | IN_MOVE_SELF, P9_CHANGE_ATTRIBUTES},
-    {IN_MODIFY, P9_CHANGE_DATA | P9_CHANGE_ATTRIBUTES},
-    {IN_CLOSE_WRITE, P9_CHANGE_CLOSE_WRITE},
-    {IN_IGNORED, P9_CHANGE_UNWATCHED},
-    {IN_Q_OVERFLOW, P9_CHANGE_OVERFLOW},
+    {IN_MOVE_SELF, P9_CHANGE_ATTRIBUTES, 0},
+    {IN_MODIFY, P9_CHANGE_DATA | P9_CHANGE_ATTRIBUTES, P9_EVENT_MODIFY},
+    {IN_CLOSE_WRITE, P9_CHANGE_CLOSE_WRITE, P9_EVENT_CLOSE_WRITE},
+    {IN_IGNORED, P9_CHANGE_UNWATCHED, 0},
+    {IN_Q_OVERFLOW, P9_CHANGE_OVERFLOW, 0},
+    {IN_ISDIR, 0, P9_EVENT_IS_DIRECTORY},
 };
-
-static void on_readable(evutil_socket_t fd, short what, void *context)
-{
-    struct watcher *watcher = context;
-
-    (void)fd, (void)what;
-    watcher->on_changes(watcher);
-}
-
-int watcher_start(struct watcher *watcher, struct event_base *base,
-                  void (*on_changes)(struct watcher *watcher))
-{
-    if (watcher->readable)
-        return 0;
-    watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (watcher->fd < 0)
-        return -errno;
-    watcher->readable = event_new(base, watcher->fd, EV_READ, on_readable, watcher);
-    if (!watcher->readable) {
-        close(watcher->fd);
-        return -ENOMEM;
-    }
-    watcher->on_changes = on_changes;
-    watcher_await(watcher); /* a Tchanges may be waiting already */
-    return 0;
-}
-
-void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct work_queue *queue)
-{
-    if (!watcher->readable)
-        return;
-    event_free(watcher->readable);
-    watcher->readable = NULL;
-    change_queue_clear(&watcher->changes);
-    /* Closing an inotify descriptor waits for an SRCU grace period in the kernel. */
-    deferred_close_fd(closes, queue, watcher->fd, true);
-}
-
-void watcher_await(struct watcher *watcher)
-{
-    if (watcher->readable)
-        event_add(watcher->readable, NULL);
-}
 
 static void queue_event(struct watcher *watcher, const struct inotify_event *event)
 {
     const char *name = event->len ? event->name : "";
-    uint8_t what = 0;
+    size_t length = strlen(name);
+    struct change change = {.move = event->cookie, .wd = event->wd};
 
     for (size_t i = 0; i < ARRAY_LENGTH(event_kinds); i++) {
-        if (event->mask & event_kinds[i].mask)
-            what |= event_kinds[i].what;
+        if (event->mask & event_kinds[i].mask) {
+            change.what |= event_kinds[i].what;
+            change.events |= event_kinds[i].events;
+        }
     }
-    if (what == 0) /* IN_UNMOUNT, which IN_IGNORED follows */
+    if (change.what == 0) /* IN_UNMOUNT, which IN_IGNORED follows */
         return;
-    if (change_queue_add(&watcher->changes, event->wd, name, what, watcher->read_position) == 0)
-        return;
+    if (length <= P9_NAME_MAX) {
+        memcpy(change.name, name, length + 1);
+        if (watcher->ops->is_own(watcher, &change))
+            change.events |= P9_EVENT_OWN;
+        if (change_queue_add(&watcher->changes, &change, watcher->read_position) == 0)
+            return;
+    }
     watcher->lost_changes = true;
     if (event->mask & IN_IGNORED)
         watcher->ended_watches++;
@@ -107,6 +81,105 @@ static bool read_events(struct watcher *watcher)
         at += (ssize_t)size;
     }
     return length > (ssize_t)(sizeof events - LARGEST_EVENT);
+}
+
+static bool may_read_ahead(const struct watcher *watcher)
+{
+    return watcher->changes.has_events && watcher->changes.wire_size < MOST_READ_AHEAD;
+}
+
+/* Returns whether there was anything. */
+static bool read_ahead(struct watcher *watcher)
+{
+    uint64_t start = watcher->read_position;
+    bool more = true;
+
+    for (int reads = 0; more && reads < READS_PER_TURN && may_read_ahead(watcher); reads++)
+        more = read_events(watcher);
+    return watcher->read_position > start;
+}
+
+static void set_timer(struct watcher *watcher)
+{
+    struct timeval pause = clock_timeval(READ_AHEAD_PAUSE);
+
+    evtimer_add(watcher->timer, &pause);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct watcher *watcher = context;
+
+    (void)fd, (void)what;
+    if (read_ahead(watcher))
+        set_timer(watcher);
+    else if (may_read_ahead(watcher))
+        event_add(watcher->readable, NULL);
+    watcher->ops->on_changes(watcher);
+}
+
+static void free_events(struct watcher *watcher)
+{
+    if (watcher->readable)
+        event_free(watcher->readable);
+    if (watcher->timer)
+        event_free(watcher->timer);
+    watcher->readable = watcher->timer = NULL;
+}
+
+int watcher_start(struct watcher *watcher, struct event_base *base, const struct watcher_ops *ops)
+{
+    if (watcher->readable)
+        return 0;
+    watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watcher->fd < 0)
+        return -errno;
+    watcher->readable = event_new(base, watcher->fd, EV_READ, on_ready, watcher);
+    watcher->timer = evtimer_new(base, on_ready, watcher);
+    if (!watcher->readable || !watcher->timer) {
+        free_events(watcher);
+        close(watcher->fd);
+        return -ENOMEM;
+    }
+    watcher->ops = ops;
+    change_queue_init(&watcher->changes, watcher->changes.has_events);
+    watcher_await(watcher); /* a Tchanges may be waiting already */
+    return 0;
+}
+
+void watcher_set_events(struct watcher *watcher, bool has_events)
+{
+    if (has_events == watcher->changes.has_events)
+        return;
+    if (watcher->changes.count > 0)
+        watcher_report_overflow(watcher);
+    change_queue_clear(&watcher->changes);
+    change_queue_init(&watcher->changes, has_events);
+}
+
+void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct work_queue *queue)
+{
+    if (!watcher->readable)
+        return;
+    free_events(watcher);
+    change_queue_clear(&watcher->changes);
+    /* Closing an inotify descriptor waits for an SRCU grace period in the kernel. */
+    deferred_close_fd(closes, queue, watcher->fd, true);
+}
+
+void watcher_await(struct watcher *watcher)
+{
+    if (!watcher->readable)
+        return;
+    event_add(watcher->readable, NULL);
+    if (watcher->changes.count > 0) /* half of a rename is waiting for the other */
+        set_timer(watcher);
+}
+
+void watcher_catch_up(struct watcher *watcher)
+{
+    if (watcher->readable && read_ahead(watcher))
+        event_active(watcher->timer, EV_TIMEOUT, 0);
 }
 
 bool watcher_drain(struct watcher *watcher, size_t room)
@@ -130,16 +203,18 @@ bool watcher_drain(struct watcher *watcher, size_t room)
 
 size_t watcher_change_count(const struct watcher *watcher)
 {
-    return table_count(&watcher->changes.entries) + watcher->lost_changes;
+    return watcher->changes.count + watcher->lost_changes;
 }
 
 bool watcher_take(struct watcher *watcher, size_t *room, struct change *change)
 {
-    if (!watcher->lost_changes || *room < P9_CHANGE_SIZE)
+    size_t size = change_queue_record_size(&watcher->changes);
+
+    if (!watcher->lost_changes || *room < size)
         return change_queue_take(&watcher->changes, room, change);
     watcher->lost_changes = false;
     *change = (struct change){.what = P9_CHANGE_OVERFLOW, .wd = -1};
-    *room -= P9_CHANGE_SIZE;
+    *room -= size;
     return true;
 }
 

@@ -2,8 +2,9 @@
  *
  * Events stay in the kernel's queue until the client asks for them with Tchanges, so a client that
  * does not ask costs no memory here. They are then read and merged into a change_queue, up to about
- * the size of one reply. A "position" is a byte offset in all the events that inotify has produced;
- * Tbarrier compares positions.
+ * the size of one reply. With P9_FEATURE_EVENTS none should be lost, and the kernel's queue is
+ * short, so up to 8 MiB of replies are read ahead. A "position" is a byte offset in all the events
+ * that inotify has produced; Tbarrier compares positions.
  *
  * Belongs to the session's event loop, except for watcher_subscribe. Watches are borrowed. */
 #pragma once
@@ -22,6 +23,15 @@ struct watch {
     int wd;            /* inotify's watch descriptor; -1 once the watch has ended */
 };
 
+struct watcher;
+
+struct watcher_ops {
+    /* Called after each watcher_await, when there is something to drain, and at other times. */
+    void (*on_changes)(struct watcher *watcher);
+    /* Whether the session itself has made a change that has just been read. */
+    bool (*is_own)(struct watcher *watcher, const struct change *change);
+};
+
 /* Starts zeroed. */
 struct watcher {
     int fd;
@@ -30,7 +40,8 @@ struct watcher {
 
     /* Private. */
     struct event *readable; /* NULL until started */
-    void (*on_changes)(struct watcher *watcher);
+    struct event *timer;
+    const struct watcher_ops *ops;
     struct table watches;
     struct change_queue changes;
     uint64_t read_position;
@@ -38,10 +49,10 @@ struct watcher {
     bool lost_changes;  /* the next change is P9_CHANGE_OVERFLOW */
 };
 
-/* Makes the inotify instance, unless there is one. `on_changes` is called once after each
- * watcher_await, when there is something to drain. */
-int watcher_start(struct watcher *watcher, struct event_base *base,
-                  void (*on_changes)(struct watcher *watcher));
+/* Makes the inotify instance, unless there is one. */
+int watcher_start(struct watcher *watcher, struct event_base *base, const struct watcher_ops *ops);
+/* Says whether the session has P9_FEATURE_EVENTS. Changes that are queued by then count as lost. */
+void watcher_set_events(struct watcher *watcher, bool has_events);
 /* No watch may be left. May be repeated. */
 void watcher_stop(struct watcher *watcher, struct deferred_close *closes, struct work_queue *queue);
 /* Does nothing before watcher_start. */
@@ -50,7 +61,9 @@ void watcher_await(struct watcher *watcher);
 /* Reads and merges events until the kernel has no more, or they fill `room` bytes of a reply.
  * Returns false if it stopped early to give other sessions a turn; call watcher_await then. */
 bool watcher_drain(struct watcher *watcher, size_t room);
-/* How many changes watcher_take has to give. */
+/* Reads what the kernel has queued so far, within the limits of a turn and of reading ahead. */
+void watcher_catch_up(struct watcher *watcher);
+/* The most changes that watcher_take has to give. */
 size_t watcher_change_count(const struct watcher *watcher);
 /* As change_queue_take. */
 bool watcher_take(struct watcher *watcher, size_t *room, struct change *change);

@@ -44,6 +44,7 @@ static int version_prepare(struct request *request)
     session->msize = 0;
     session->dialect = 0;
     session->features = 0;
+    watcher_set_events(&session->fids.watcher, false);
     if (msize < P9_MSIZE_MIN) {
         session_log(session, "offered msize %u; the least is %d", msize, P9_MSIZE_MIN);
         return -EMSGSIZE;
@@ -254,6 +255,7 @@ static int resume_finish(struct request *request, int error)
         session_log(session, "cannot tell whether its last connection has ended");
     memcpy(session->secret, reply->secret, sizeof session->secret);
     session->features = reply->features;
+    watcher_set_events(&session->fids.watcher, session->features & P9_FEATURE_EVENTS);
     return NEXT_REPLY;
 }
 

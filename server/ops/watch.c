@@ -2,6 +2,7 @@
 
 #include "proto/codec.h"
 #include "server/session/dispatch.h"
+#include "server/session/own_events.h"
 #include "server/session/step.h"
 
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct report {
 
 /* step.state of a Tchanges, from when it has something to report. */
 struct batch {
+    bool has_events;
     size_t count;
     struct report reports[];
 };
@@ -104,7 +106,7 @@ static int collect_changes(struct request *request)
             free(batch);
             return -ENOMEM;
         }
-        batch->count = 0;
+        *batch = (struct batch){.has_events = watcher->changes.has_events};
         fill_batch(request, batch);
         if (batch->count > 0) {
             step->state = batch;
@@ -129,6 +131,8 @@ static void on_changes(struct watcher *watcher)
         dispatch_wake(request, collect_changes(request));
 }
 
+static const struct watcher_ops watcher_ops = {on_changes, own_events_include};
+
 static int changes_prepare(struct request *request)
 {
     if (request->session->changes_request)
@@ -145,7 +149,6 @@ static int changes_prepare(struct request *request)
 static void stat_name(struct request *request, const struct report *report,
                       struct p9_change *record)
 {
-
     const struct node *directory = report->directory;
 
     if (step_assume(request, &report->identity) != 0)
@@ -166,11 +169,13 @@ static int changes_work(struct request *request)
         const struct report *report = &batch->reports[i];
         struct p9_change record = {.cookie = report->cookie,
                                    .what = report->change.what,
-                                   .name = p9_string_of(report->change.name)};
+                                   .name = p9_string_of(report->change.name),
+                                   .events = report->change.events,
+                                   .move = report->change.move};
         if (report->directory)
             stat_name(request, report, &record);
-        *used +=
-            (uint32_t)p9_encode_change(&record, step->buffer->data + *used, step->room - *used);
+        *used += (uint32_t)p9_encode_change(&record, batch->has_events, step->buffer->data + *used,
+                                            step->room - *used);
     }
     return 0;
 }
@@ -224,7 +229,7 @@ static int watch_prepare(struct request *request)
     struct step *step = &request->step;
 
     request->out.vouched = false;
-    if (watcher_start(watcher, session->shard->executor.base, on_changes) != 0) {
+    if (watcher_start(watcher, session->shard->executor.base, &watcher_ops) != 0) {
         session_log(session, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }

@@ -2,6 +2,7 @@
 
 #include "server/session/chain.h"
 #include "server/session/host_groups.h"
+#include "server/session/own_events.h"
 #include "server/session/restore.h"
 #include "server/session/step.h"
 
@@ -128,6 +129,7 @@ static void on_work_done(struct job *job)
     struct request *request = CONTAINER_OF(job, struct request, job);
 
     request_set_state(request, REQUEST_ACTIVE);
+    own_events_end(request, request->step.result == 0);
     finish_work(request, request->step.result);
 }
 
@@ -193,6 +195,7 @@ static void start_work(struct request *request)
         job->finish = on_restore_done;
         job->work_queue = &step->restore.parent->filesystem->work_queue;
     } else {
+        own_events_begin(request);
         job->admit = on_admit;
         job->work = on_work;
         job->finish = on_work_done;

@@ -79,6 +79,7 @@ struct step {
     bool prepared;      /* prepare has asked for more, so finish must be called */
     bool claims_fid;    /* it has set fid->claimed */
     bool has_visited;   /* set by an operation with both visit and work, to go on to the work */
+    bool raises_events; /* the request is on its session's list of that name */
     bool trimmed_cache; /* it has been retried once after EMFILE */
 
     /* For the operation to use as it likes. They start zeroed, except that found.fd is -1. */
@@ -112,7 +113,7 @@ struct request {
     uint64_t started;
     struct request *next_flush;      /* a Tflush that waits for this request */
     TAILQ_ENTRY(request) queue_link; /* in the table's queue for its state, if that has one */
-    LIST_ENTRY(request) tag_link;
+    LIST_ENTRY(request) tag_link, raising_link;
 
     /* Private. */
     struct request_table *table;

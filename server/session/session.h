@@ -28,7 +28,8 @@ struct session {
     int marker_fd;                  /* holds the lock of session_marker.h; may be -1 */
 
     struct request_table requests;
-    struct request *changes_request; /* the Tchanges in flight, or NULL */
+    struct request *changes_request;     /* the Tchanges in flight, or NULL */
+    LIST_HEAD(, request) raising_events; /* see own_events.h */
     struct fid_table fids;
     struct node_tree nodes;
     struct lock_quota lock_quota;

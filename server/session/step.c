@@ -3,6 +3,7 @@
 #include "proto/codec.h"
 #include "proto/convert.h"
 #include "server/session/chain.h"
+#include "server/session/own_events.h"
 
 void step_set_node(struct node_ref *ref, struct node *node)
 {
@@ -225,6 +226,7 @@ void step_release(struct request *request)
 {
     struct step *step = &request->step;
 
+    own_events_end(request, false);
     if (step->claims_fid)
         step->fid->claimed = false;
     if (step->new_fid && !step->new_fid->node)

@@ -31,6 +31,7 @@ from pathlib import Path
 import pytest
 
 import changes
+import events
 import mounts
 import payload
 import rates
@@ -54,6 +55,7 @@ SECTIONS: dict[str, Callable[[Sequence[str]], None]] = {
     "mount-disk": mounts.ON_DISK.compare,
     "mount-many": mounts.MANY_FILES.compare,
     "changes": changes.compare,
+    "events": events.compare,
     "hang": strain.hang,
     "memory": strain.memory,
     "verify": partial(script, "verify.py"),

@@ -56,8 +56,8 @@ static void check_records(struct p9_payload all, uint8_t *copy)
             used += p9_encode_entry(&entry, plus, copy + used, all.count - used);
         FUZZ_REQUIRE(used + rest.count == all.count && memcmp(copy, all.data, used) == 0);
     }
-    for (rest = all, used = 0; p9_decode_change(&change, &rest) == 0;)
-        used += p9_encode_change(&change, copy + used, all.count - used);
+    for (rest = all, used = 0; p9_decode_change(&change, true, &rest) == 0;)
+        used += p9_encode_change(&change, true, copy + used, all.count - used);
     FUZZ_REQUIRE(used + rest.count == all.count && memcmp(copy, all.data, used) == 0);
 
     for (rest = all; p9_decode_step(&step, &rest) == 0; all = rest) {

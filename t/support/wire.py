@@ -12,6 +12,7 @@ RLERROR = 7
 ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE, SYNCFS, HOST_GROUPS = (
     1 << bit for bit in range(8))
 FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE | SYNCFS | HOST_GROUPS
+EVENTS = 0x100  # apart from the others, as it changes the records of Rchanges
 GROUPS_OF_HOST = [0xFFFFFFFF]
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
@@ -22,6 +23,7 @@ ATTRIBUTES = ("valid:8 qid:q mode:4 uid:4 gid:4 nlink:8 rdev:8 size:8 blksize:8 
 ENTRY = "qid:q offset:8 type:1 name:s"
 ENTRY_PLUS = f"{ENTRY} {ATTRIBUTES}"
 CHANGE = f"cookie:8 what:1 name:s {ATTRIBUTES}"
+EVENT = f"{CHANGE} events:2 move:4"
 RANGE = "start:8 length:8 proc_id:4 client_id:s"
 MESSAGES = {  # name: (type, request, reply)
     "statfs": (8, "fid:4", "type:4 bsize:4 blocks:8 bfree:8 bavail:8 files:8 ffree:8 fsid:8 "

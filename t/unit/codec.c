@@ -233,22 +233,30 @@ START_TEST(entries_match_the_specified_bytes)
 
 START_TEST(changes_match_the_specified_bytes)
 {
-    struct p9_change change = {9, P9_CHANGE_DATA, p9_string_of("abc"), example_attributes};
+    struct p9_change change = {9,
+                               P9_CHANGE_DATA,
+                               p9_string_of("abc"),
+                               example_attributes,
+                               P9_EVENT_MOVED_TO | P9_EVENT_OWN,
+                               7};
+    bool with_events = _i;
     struct bytes bytes = {0};
     uint8_t buffer[256];
 
     append_hex(&bytes, "0900000000000000 04 0300 616263");
     append_hex(&bytes, example_attributes_hex);
-    ck_assert_uint_eq(p9_encode_change(&change, buffer, bytes.length - 1), 0);
-    ck_assert_uint_eq(p9_encode_change(&change, buffer, sizeof buffer), P9_CHANGE_SIZE + 3);
+    append_hex(&bytes, with_events ? "4002 07000000" : "");
+    ck_assert_uint_eq(p9_encode_change(&change, with_events, buffer, bytes.length - 1), 0);
+    ck_assert_uint_eq(p9_encode_change(&change, with_events, buffer, sizeof buffer),
+                      P9_CHANGE_SIZE + 3 + (with_events ? P9_CHANGE_EVENTS_SIZE : 0));
     ck_assert_mem_eq(buffer, bytes.data, bytes.length);
 
     struct p9_payload rest = {bytes.data, 0};
     for (; rest.count < bytes.length; rest.count++)
-        ck_assert_int_eq(p9_decode_change(&change, &rest), -EBADMSG);
+        ck_assert_int_eq(p9_decode_change(&change, with_events, &rest), -EBADMSG);
     change = (struct p9_change){0};
-    ck_assert(p9_decode_change(&change, &rest) == 0 && rest.count == 0);
-    ck_assert_uint_eq(p9_encode_change(&change, buffer, sizeof buffer), bytes.length);
+    ck_assert(p9_decode_change(&change, with_events, &rest) == 0 && rest.count == 0);
+    ck_assert_uint_eq(p9_encode_change(&change, with_events, buffer, sizeof buffer), bytes.length);
     ck_assert_mem_eq(buffer, bytes.data, bytes.length);
 }
 
@@ -301,7 +309,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, an_unknown_type_keeps_its_tag);
     tcase_add_test(tests, peek_checks_the_size);
     tcase_add_loop_test(tests, entries_match_the_specified_bytes, 0, 2);
-    tcase_add_test(tests, changes_match_the_specified_bytes);
+    tcase_add_loop_test(tests, changes_match_the_specified_bytes, 0, 2);
     tcase_add_test(tests, steps_are_whole_messages_in_a_row);
     tcase_add_test(tests, a_description_is_one_line_cut_to_fit);
 }

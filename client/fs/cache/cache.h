@@ -187,6 +187,8 @@ void cache_end_watch(struct cache *cache, struct inode *directory, uint64_t toke
                      enum watch_state result, struct ticket ticket);
 /* The watch has ended without a report of that, with its fid or its connection. */
 void cache_lose_watch(struct cache *cache, struct inode *directory);
+/* With P9_EVENT_MOVED_FROM, the caller undertakes to move or drop the kernel's dentry. Until then
+ * a file's is only made to expire, and a directory's is left as it is. */
 void cache_apply_report(struct cache *cache, const struct p9_change *report, uint64_t now);
 /* Reports may have been lost, in any directory. */
 void cache_lose_reports(struct cache *cache);

@@ -73,28 +73,42 @@ static bool is_possible(const struct p9_attributes *attributes)
             S_ISFIFO(mode) || S_ISSOCK(mode));
 }
 
+struct inode *inode_new_unhashed(struct cache *cache, const struct p9_attributes *attributes)
+{
+    struct inode *inode = calloc(1, sizeof *inode);
+
+    if (!inode)
+        return NULL;
+    inode->key = inode_key(attributes);
+    inode->attributes = *attributes;
+    inode->cached.changed = inode->cached.xattrs.changed = cache->unknown_changed;
+    TAILQ_INIT(&inode->dentries);
+    TAILQ_INIT(&inode->children);
+    TAILQ_INIT(&inode->writes);
+    TAILQ_INIT(&inode->waiters);
+    LIST_INSERT_HEAD(&cache->all_inodes, inode, link);
+    cache->inode_count++;
+    return inode_hold(inode);
+}
+
 int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, struct inode **inode)
 {
     if (!is_possible(attributes))
         return -EIO;
     struct inode *found = inode_find(cache, attributes);
-    if (!found) {
-        if (!(found = calloc(1, sizeof *found)))
-            return -ENOMEM;
-        inode_become(cache, found, attributes);
-        if (!found->is_hashed) {
-            free(found);
-            return -ENOMEM;
-        }
-        found->cached.changed = found->cached.xattrs.changed = cache->unknown_changed;
-        TAILQ_INIT(&found->dentries);
-        TAILQ_INIT(&found->children);
-        TAILQ_INIT(&found->writes);
-        TAILQ_INIT(&found->waiters);
-        LIST_INSERT_HEAD(&cache->all_inodes, found, link);
-        cache->inode_count++;
+    if (found) {
+        *inode = inode_hold(found);
+        return 0;
     }
-    *inode = inode_hold(found);
+    found = inode_new_unhashed(cache, attributes);
+    if (!found)
+        return -ENOMEM;
+    inode_become(cache, found, attributes);
+    if (!found->is_hashed) {
+        inode_release(cache, found);
+        return -ENOMEM;
+    }
+    *inode = found;
     return 0;
 }
 
@@ -214,7 +228,7 @@ void dentry_remove(struct cache *cache, struct dentry *dentry)
     if (!dentry)
         return;
     if (dentry->inode)
-        cache->hooks->lost_name(cache->context, dentry->inode);
+        cache->hooks->losing_name(cache->context, dentry);
     release_directory(cache, free_dentry(cache, dentry));
 }
 

@@ -32,13 +32,17 @@ struct inode {
     void *frontend_state;
     struct path_fid *path_fids;
     TAILQ_ENTRY(inode) path_fid_link;
-    char *link_target; /* or NULL. The kernel's copy takes a page, which it may evict. */
+    char *link_target;            /* or NULL. The kernel's copy takes a page, which it may evict. */
+    LIST_HEAD(, name_view) views; /* see events/view.h */
+    unsigned probes;              /* see events/probe.h */
 
     /* Of a directory. */
     struct handle *lister; /* see lister.h */
     pid_t listed_by;
-    uint64_t listed_at;         /* a sequence number */
-    struct cookie_jar *cookies; /* see cookie.h; may be NULL */
+    uint64_t listed_at;                /* a sequence number */
+    struct cookie_jar *cookies;        /* see cookie.h; may be NULL */
+    uint32_t watcher_uid, watcher_gid; /* of the last caller to be told of it */
+    struct queued_event *departure;    /* the first that is to move or remove it, or NULL */
 
     /* Of an open file. */
     LIST_HEAD(, handle) handles;
@@ -83,6 +87,8 @@ struct inode *inode_with_key(const struct cache *cache, uint64_t key);
 struct inode *inode_find(const struct cache *cache, const struct p9_attributes *attributes);
 /* Finds or makes it, and holds it. Returns 0, -ENOMEM, or -EIO if no file can be like that. */
 int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, struct inode **inode);
+/* A held inode that inode_find will never find, or NULL. */
+struct inode *inode_new_unhashed(struct cache *cache, const struct p9_attributes *attributes);
 /* Says that the file is gone, so that its number may turn up again as another's. */
 void inode_unhash(struct cache *cache, struct inode *inode);
 /* Makes the inode stand for another file. Only the root may. */

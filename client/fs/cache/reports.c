@@ -22,8 +22,9 @@ uint64_t cache_begin_watch(struct cache *cache, struct inode *directory, uint64_
     struct directory_state *state = &directory->cached.directory;
     bool is_due =
         state->watch == WATCH_NONE || (state->watch == WATCH_REFUSED && now > state->refused_until);
+    bool is_wanted = cache->policy.mode == CACHE_AUTO || cache->policy.raises_events;
 
-    if (cache->policy.mode != CACHE_AUTO || !cache->policy.has_watches || !is_due)
+    if (!is_wanted || !cache->policy.has_watches || !is_due)
         return 0;
     state->watch = WATCH_PENDING;
     state->watch_token = next_sequence(cache);
@@ -125,6 +126,25 @@ static void apply_to_inode(struct cache *cache, struct inode *inode, const struc
         cache_forget_capability(inode);
 }
 
+/* The name no longer leads to the dentry's inode. */
+static void outdate_dentry(struct cache *cache, struct dentry *dentry,
+                           const struct p9_change *report)
+{
+    bool is_directory = dentry->inode && inode_is_directory(dentry->inode);
+
+    /* The report that says where it went is still to come. */
+    if (is_directory && report->events && !(report->what & P9_CHANGE_NAME))
+        return;
+    if (!dentry->inode || !(report->events & P9_EVENT_MOVED_FROM)) {
+        cache_drop_dentry(cache, dentry);
+        return;
+    }
+    if (!is_directory)
+        expire_dentry(cache, dentry);
+    cache_drop_attributes(cache, dentry->inode);
+    dentry_remove(cache, dentry);
+}
+
 /* Compares the name's dentry, if it has one, with what the server found there. */
 static void apply_to_dentry(struct cache *cache, struct inode *directory, const char *name,
                             const struct inode *found, const struct p9_change *report)
@@ -143,7 +163,7 @@ static void apply_to_dentry(struct cache *cache, struct inode *directory, const 
     if (is_right)
         dentry->cached.is_watched = cache_watch_state(directory) == WATCH_ACTIVE;
     else if (dentry)
-        cache_drop_dentry(cache, dentry);
+        outdate_dentry(cache, dentry, report);
 }
 
 /* The inode of the file that now has the reported name, or NULL. */

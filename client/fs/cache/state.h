@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
+struct dentry;
 struct inode;
 
 /* Taken just before a question is sent to the server. The answer is no older than its ticket. */
@@ -29,9 +30,10 @@ enum cache_mode {
 
 struct cache_policy {
     enum cache_mode mode;
-    bool has_watches; /* the server has Twatch */
-    bool has_barrier; /* the server has Tbarrier */
-    bool can_expire;  /* the kernel has FUSE_EXPIRE_ONLY, from Linux 6.2 */
+    bool has_watches;   /* the server has Twatch */
+    bool raises_events; /* so watches are wanted even with CACHE_NONE */
+    bool has_barrier;   /* the server has Tbarrier */
+    bool can_expire;    /* the kernel has FUSE_EXPIRE_ONLY, from Linux 6.2 */
 };
 
 /* How the cache acts on the world. None of these may fill or invalidate anything. */
@@ -52,7 +54,7 @@ struct cache_hooks {
     void (*filled)(void *context, struct inode *inode, const struct p9_attributes *attributes,
                    struct ticket ticket);
     void (*changed)(void *context, struct inode *inode);
-    void (*lost_name)(void *context, struct inode *inode);
+    void (*losing_name)(void *context, const struct dentry *dentry); /* a positive one */
     void (*freeing)(void *context, struct inode *inode);
 };
 

@@ -50,8 +50,8 @@ struct entry_answer {
 };
 
 struct open_answer {
-    struct handle *handle;                     /* the kernel gets one reference */
-    bool direct_io, keep_cache, cache_readdir; /* FOPEN_* */
+    struct handle *handle; /* the kernel gets one reference; NULL for the replay agent */
+    bool direct_io, keep_cache, cache_readdir, no_flush; /* FOPEN_* */
 };
 
 enum answer_kind {
@@ -69,6 +69,7 @@ enum answer_kind {
     ANSWER_LINK_TARGET,
     ANSWER_STATFS,
     ANSWER_LOCK,
+    ANSWER_IOCTL, /* a result of 0, and one vector in `data` */
 };
 
 /* All that it points to is borrowed for the call that takes it. */
@@ -111,7 +112,7 @@ struct notice_waiter {
 };
 
 /* A guest cannot be notified of anything. Its front end ignores the notices, and limits for how
- * long the guest keeps what it is told. It needs no store_file and no store_byte. */
+ * long the guest keeps what it is told. It needs no store_file, store_byte or wake_agent. */
 struct frontend_ops {
     /* Ends a call. Fails if the kernel has not taken the answer. */
     int (*answer)(struct frontend *frontend, void *token, const struct answer *answer);
@@ -153,6 +154,9 @@ struct frontend_ops {
     bool (*await_notices)(struct frontend *frontend, struct inode *inode, bool and_others,
                           struct notice_waiter *waiter);
     bool (*is_idle)(struct frontend *frontend);
+
+    /* Has the replay agent ask for commands: see events/replay.h. */
+    void (*wake_agent)(struct frontend *frontend);
 };
 
 /* What the kernel agreed to in FUSE_INIT. */

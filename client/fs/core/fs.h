@@ -60,8 +60,19 @@ struct fs {
         struct rpc_call call;
         struct event *pause;
         bool is_listening;
+        uint64_t paced_until;
         unsigned hurried; /* by requests that may be waiting at a Tbarrier */
     } watcher;
+
+    /* The process that raises inotify events: see events/replay.h. */
+    struct replay *replay;
+    struct {
+        bool is_present;
+        pid_t pid; /* as in struct call, or 0; a guest's is known by its gid instead */
+        /* For directory_watch.c. */
+        unsigned background_watches;
+        bool has_logged_refusal;
+    } agent;
 
     /* After a reconnection. */
     unsigned regaining_count; /* handles of locked files that are being opened again */
@@ -104,6 +115,23 @@ static inline bool fs_has_dialect(const struct fs *fs)
 static inline bool fs_has_feature(const struct fs *fs, enum p9_feature feature)
 {
     return fs->reconnector.session.identity.features & feature;
+}
+
+static inline bool fs_raises_events(const struct fs *fs)
+{
+    return fs->agent.is_present && fs->settings->cache != CACHE_LOOSE &&
+           fs_has_feature(fs, P9_FEATURE_EVENTS);
+}
+
+/* Call it whenever the server, the kernel or the agent turns out to be another. */
+static inline void fs_set_cache_policy(struct fs *fs)
+{
+    cache_set_policy(&fs->cache,
+                     (struct cache_policy){.mode = fs->settings->cache,
+                                           .has_watches = fs_has_dialect(fs),
+                                           .raises_events = fs_raises_events(fs),
+                                           .has_barrier = fs_has_feature(fs, P9_FEATURE_BARRIER),
+                                           .can_expire = fs->kernel.can_expire});
 }
 
 static inline bool fs_caches(const struct fs *fs)

@@ -8,6 +8,8 @@
 
 /* With less free space than this, a write that has been acknowledged could well fail. */
 #define LEAST_ROOM (16 * MIB)
+/* The kernel's __FMODE_EXEC, which comes among the flags of FUSE_OPEN. */
+#define KERNEL_FMODE_EXEC 0x20
 
 uint32_t handle_wire_flags(const struct fs *fs, int flags)
 {
@@ -51,6 +53,7 @@ struct handle *handle_new(struct fs *fs, const struct caller *opener, struct ino
     handle->fid = fid ? fid_hold(fid) : NULL;
     handle->flags = handle_wire_flags(fs, flags);
     handle->is_direct = !inode_is_directory(inode) && bypasses_pages(fs, flags);
+    handle->is_executed = flags & KERNEL_FMODE_EXEC;
     TAILQ_INIT(&handle->readahead.chunks);
     LIST_INSERT_HEAD(&inode->handles, handle, link);
     return handle;

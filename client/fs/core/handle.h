@@ -41,6 +41,7 @@ struct handle {
     struct caller opener;
     struct host_traits traits;
     bool is_direct;    /* FOPEN_DIRECT_IO: its reads and writes bypass the page cache */
+    bool is_executed;  /* it was opened by execve(2) */
     bool unflushed;    /* written through since the server last closed a descriptor of it */
     bool missed_close; /* it was unflushed when a connection ended, so nobody saw that close */
     bool released;     /* by the kernel */

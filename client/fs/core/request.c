@@ -1,5 +1,7 @@
 #include "client/fs/core/request.h"
 
+#include "client/notify/command.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -22,6 +24,13 @@ void call_fail(const struct call *call, int error)
 void call_succeed(const struct call *call)
 {
     call_fail(call, 0);
+}
+
+bool call_is_agents(const struct call *call)
+{
+    const struct fs *fs = call->fs;
+
+    return fs->kernel.is_guest ? call->gid == REPLAY_GID : call->pid && call->pid == fs->agent.pid;
 }
 
 bool call_refuses_name(const struct call *call, const char *name)
@@ -59,7 +68,8 @@ void request_set_interrupt_timer(struct fs *fs)
         fs->interrupts.timer_is_set = evtimer_add(fs->interrupts.timer, &interval) == 0;
 }
 
-void *request_new(const struct call *call, const struct request_kind *kind, struct inode *inode)
+static struct request *new_for_call(const struct call *call, const struct request_kind *kind,
+                                    struct inode *inode)
 {
     struct fs *fs = call->fs;
     struct request *request = request_new_internal(fs, kind, inode);
@@ -79,10 +89,19 @@ void *request_new(const struct call *call, const struct request_kind *kind, stru
     return request;
 }
 
+/* If it cannot get a file's ACL for this reason, the kernel still lets root pass. */
+void *request_new(const struct call *call, const struct request_kind *kind, struct inode *inode)
+{
+    if (!call_is_agents(call))
+        return new_for_call(call, kind, inode);
+    call_fail(call, -EACCES);
+    return NULL;
+}
+
 void *request_new_on_handle(const struct call *call, const struct request_kind *kind,
                             struct handle *handle)
 {
-    struct request *request = request_new(call, kind, handle->inode);
+    struct request *request = new_for_call(call, kind, handle->inode);
 
     if (request)
         request->handle = handle_hold(handle);
@@ -116,10 +135,12 @@ static void answer_error(struct request *request, int error)
 
 void request_end_watch(struct request *request, enum watch_state result)
 {
-    if (request->watch_token)
-        cache_end_watch(&request->fs->cache, request->watching, request->watch_token, result,
-                        request->ticket);
+    if (!request->watch_token)
+        return;
+    cache_end_watch(&request->fs->cache, request->watching, request->watch_token, result,
+                    request->ticket);
     request->watch_token = 0;
+    request_wake(&request->watching->waiters);
 }
 
 /* Gives back what the last start took. */

@@ -115,7 +115,8 @@ struct request {
     uint64_t deferred_sequence;
     bool has_flushed_mappings, has_cleared_setid; /* see checks.h */
 
-    bool is_first_open; /* after ESTALE, the caller's next open is sure to be its retry */
+    bool has_asked_for_watch; /* see directory_watch.h */
+    bool is_first_open;       /* after ESTALE, the caller's next open is sure to be its retry */
 
     /* What it waits for. */
     request_finish_fn *finish;
@@ -145,12 +146,17 @@ int requests_open(struct fs *fs);
 void call_succeed(const struct call *call);
 void call_fail(const struct call *call, int error);
 
+/* Whether it comes from the replay agent, and so must never reach the server. */
+bool call_is_agents(const struct call *call);
+
 /* Fails the call with ENAMETOOLONG, and returns true, if the name is longer than P9_NAME_MAX. */
 bool call_refuses_name(const struct call *call, const char *name);
 
-/* A zeroed struct of the kind's size. Without memory it answers the call and returns NULL. */
+/* A zeroed struct of the kind's size. Without memory it answers the call and returns NULL. So it
+ * does for the replay agent, whose calls thus have no way to the server. */
 void *request_new(const struct call *call, const struct request_kind *kind, struct inode *inode);
-/* The same, for a request that holds the handle. */
+/* The same, for a request that holds the handle. The agent has none, but the kernel may write out
+ * another's dirty pages in its name. */
 void *request_new_on_handle(const struct call *call, const struct request_kind *kind,
                             struct handle *handle);
 /* The same, for work of the daemon's own. */

@@ -1,5 +1,6 @@
 /* GETATTR, STATX and SETATTR. */
 #include "client/fs/core/path_fid.h"
+#include "client/fs/events/answers.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/describe.h"
@@ -102,8 +103,10 @@ static void get_attributes(const struct call *call, struct inode *inode,
     static const struct request_kind kind = {.size = sizeof(struct attribute_request),
                                              .start = start_getattr,
                                              .answer_from_memory = answer_root_from_memory};
-    struct attribute_request *getting = request_new(call, &kind, inode);
 
+    if (replay_takes_getattr(call, inode, answer_kind))
+        return;
+    struct attribute_request *getting = request_new(call, &kind, inode);
     if (!getting)
         return;
     getting->answer_kind = answer_kind;
@@ -169,8 +172,10 @@ void op_setattr(const struct call *call, struct inode *inode, struct handle *han
     static const struct request_kind kind = {
         .size = sizeof(struct attribute_request), .start = start_setattr, .changes = true};
     const struct fs_settings *settings = call->fs->settings;
-    struct attribute_request *setting = request_new(call, &kind, inode);
 
+    if (replay_takes_setattr(call, inode))
+        return;
+    struct attribute_request *setting = request_new(call, &kind, inode);
     if (!setting)
         return;
     if (handle && !inode_is_directory(inode))

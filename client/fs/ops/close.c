@@ -81,8 +81,12 @@ void op_flush(const struct call *call, struct handle *handle, uint64_t lock_owne
                                              .ended = end_flush,
                                              .closes = true,
                                              .by_handle = true};
-    struct flushing *flushing = request_new_on_handle(call, &kind, handle);
 
+    if (!handle) {
+        call_succeed(call);
+        return;
+    }
+    struct flushing *flushing = request_new_on_handle(call, &kind, handle);
     if (!flushing)
         return;
     flushing->owner.id = lock_owner;
@@ -130,6 +134,8 @@ void op_release(const struct call *call, struct handle *handle)
     struct request *request = NULL;
 
     call_succeed(call);
+    if (!handle)
+        return;
     lost_lock_close(fs, handle);
     readahead_drop(handle);
     if (lock_table_find(handle->inode, handle, NULL) || needs_closing_on_server(handle))

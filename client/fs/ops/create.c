@@ -1,4 +1,5 @@
 /* CREATE and TMPFILE: open(2) with O_CREAT or O_TMPFILE. See new_name.h. */
+#include "client/fs/events/answers.h"
 #include "client/fs/ops/new_name.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
@@ -225,8 +226,10 @@ void op_create(const struct call *call, struct inode *parent, const char *name, 
                                              .ended = new_name_end,
                                              .changes = true,
                                              .only_once = true};
-    struct creating *creating = new_name_request(call, &kind, parent, name, mode | S_IFREG);
 
+    if (replay_takes_creation(call, parent, name, ANSWER_CREATE))
+        return;
+    struct creating *creating = new_name_request(call, &kind, parent, name, mode | S_IFREG);
     if (!creating)
         return;
     struct request *request = &creating->new_name.request;

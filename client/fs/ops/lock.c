@@ -1,4 +1,6 @@
 /* GETLK, SETLK and SETLKW, for fcntl(2) and flock(2). */
+#include "client/fs/events/queue.h"
+#include "client/fs/events/watch.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/last_byte.h"
@@ -6,7 +8,6 @@
 #include "client/fs/services/lock_steps.h"
 #include "client/fs/services/lost_lock.h"
 #include "client/fs/services/recovery.h"
-#include "client/fs/services/watch.h"
 #include "proto/convert.h"
 
 #include <errno.h>
@@ -53,6 +54,7 @@ static int refresh(struct locking *locking)
 
     cache_note_lock(&fs->cache, request->inode, steps_attributes(request, locking->fid),
                     request->ticket, clock_now());
+    queue_expire_kept(fs->replay);
     if (watcher_has_barrier(fs) && !steps_reply(request, P9_TBARRIER))
         watcher_lose_reports(fs);
     if (fs->kernel.is_guest || !cache_size_may_be_short(request->inode) ||

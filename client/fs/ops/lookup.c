@@ -1,6 +1,10 @@
 /* LOOKUP, FORGET and READLINK. */
+#include "client/fs/core/path_fid.h"
+#include "client/fs/events/answers.h"
+#include "client/fs/events/replay.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/describe.h"
+#include "client/fs/services/directory_watch.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/lister.h"
 
@@ -8,11 +12,23 @@
 #include <limits.h>
 #include <stdio.h>
 
+/* The request's `source` is a directory that it has found, and is having watched. */
 struct lookup {
     struct request request;
     struct fid *fid;
     char name[P9_NAME_MAX + 1];
 };
+
+/* The kernel must not have a directory before its watch, or a watcher could miss a change. */
+static int watch_first(struct lookup *lookup, struct inode *directory)
+{
+    struct request *request = &lookup->request;
+
+    request->source = inode_hold(directory);
+    path_fid_offer(request->fs, directory, &request->caller, lookup->fid);
+    inode_forget(&request->fs->cache, directory, 1);
+    return RESTART;
+}
 
 static int finish_lookup(struct request *request, int error)
 {
@@ -26,16 +42,21 @@ static int finish_lookup(struct request *request, int error)
     if (!error) {
         error = cache_fill_entry(&fs->cache, request->inode, lookup->name,
                                  steps_attributes(request, lookup->fid), request->ticket, &entry);
-        if (!error)
-            answer_entry(request, &entry, lookup->fid);
-        return error;
+        if (error)
+            return error;
+        if (!request->source && directory_watch_is_missing(fs, entry.inode))
+            return watch_first(lookup, entry.inode);
+        if (replay_needs_name(fs, request->inode, lookup->name, false))
+            entry.name_expires = 0;
+        answer_entry(request, &entry, lookup->fid);
+        return DONE;
     }
     open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time, NULL);
     if (error != -ENOENT)
         return error;
     uint64_t expires =
         cache_fill_negative(&fs->cache, request->inode, lookup->name, request->ticket);
-    if (expires)
+    if (expires && !replay_needs_name(fs, request->inode, lookup->name, true))
         request_answer(request, &(struct answer){ANSWER_ENTRY, .entry = {.expires = expires}});
     return -ENOENT;
 }
@@ -43,8 +64,17 @@ static int finish_lookup(struct request *request, int error)
 static int start_lookup(struct request *request)
 {
     struct lookup *lookup = (struct lookup *)request;
-    int status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
+    struct cache_entry entry;
+    int status = request->source ? check_directory_watch(request, request->source) : READY;
 
+    if (status == WAITING || check_name_not_replaying(request, lookup->name) == WAITING)
+        return WAITING;
+    if (request->source && cache_tell_entry(&request->fs->cache, request->inode, lookup->name,
+                                            request->arrival, &entry)) {
+        answer_entry(request, &entry, NULL);
+        return DONE;
+    }
+    status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
     return status == READY ? steps_send(request, finish_lookup) : status;
 }
 
@@ -52,7 +82,7 @@ void op_lookup(const struct call *call, struct inode *parent, const char *name)
 {
     static const struct request_kind kind = {.size = sizeof(struct lookup), .start = start_lookup};
 
-    if (call_refuses_name(call, name))
+    if (replay_takes_lookup(call, parent, name) || call_refuses_name(call, name))
         return;
     struct lookup *lookup = request_new(call, &kind, parent);
     if (!lookup)
@@ -61,13 +91,22 @@ void op_lookup(const struct call *call, struct inode *parent, const char *name)
     request_start(&lookup->request);
 }
 
+static bool concerns_events(const struct call *call, struct inode *parent, const char *name)
+{
+    const struct dentry *dentry = dentry_find(&call->fs->cache, parent, name);
+
+    return call_is_agents(call) || replay_needs_name(call->fs, parent, name, false) ||
+           (dentry && dentry->inode && directory_watch_is_missing(call->fs, dentry->inode));
+}
+
 void op_lookup_again(const struct call *call, struct inode *parent, const char *name)
 {
     struct fs *fs = call->fs;
     struct ticket ticket = fs_ticket(fs);
     struct cache_entry entry;
 
-    if (open_retry_is_expected(&fs->open_retries, call->pid, ticket.time) ||
+    if (concerns_events(call, parent, name) ||
+        open_retry_is_expected(&fs->open_retries, call->pid, ticket.time) ||
         !cache_tell_entry(&fs->cache, parent, name, ticket, &entry)) {
         op_lookup(call, parent, name);
         return;

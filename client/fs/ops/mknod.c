@@ -1,4 +1,5 @@
 /* MKNOD, MKDIR, SYMLINK and LINK. See new_name.h. */
+#include "client/fs/events/answers.h"
 #include "client/fs/ops/new_name.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
@@ -133,8 +134,10 @@ static struct making *new_making(const struct call *call, struct inode *parent, 
                                              .ended = end_make,
                                              .changes = true,
                                              .only_once = true};
-    struct making *making = new_name_request(call, &kind, parent, name, mode);
 
+    if (replay_takes_creation(call, parent, name, ANSWER_ENTRY))
+        return NULL;
+    struct making *making = new_name_request(call, &kind, parent, name, mode);
     if (making)
         making->type = type;
     return making;

@@ -1,5 +1,7 @@
 #include "client/fs/ops/new_name.h"
 
+#include "client/fs/events/view.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -60,6 +62,8 @@ int new_name_note_result(struct new_name *new_name, int error, struct cache_entr
                                    entry);
     else if (dentry && !dentry->inode)
         cache_drop_dentry(cache, dentry);
+    if (found)
+        view_note_own_change(request->fs->replay, request->inode, new_name->name);
     cache_note_entries(cache, request->inode, steps_attributes(request, new_name->directory_fid),
                        request->ticket);
     return error;

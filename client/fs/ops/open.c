@@ -1,10 +1,12 @@
 /* OPEN. Every open goes to the server, which is what gives close-to-open consistency. */
+#include "client/fs/events/answers.h"
+#include "client/fs/events/replay.h"
+#include "client/fs/events/watch.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/last_byte.h"
 #include "client/fs/services/readahead.h"
-#include "client/fs/services/watch.h"
 
 #include <errno.h>
 
@@ -176,6 +178,9 @@ static int finish_open(struct request *request, int error)
     if (confirmed)
         return confirmed;
     if (opened) {
+        int status = check_file_not_replaying(request);
+        if (status != READY)
+            return status;
         opening->iounit = opened->opened.iounit;
         opening->traits =
             handle_traits_of(request->fs, request->inode, steps_reply(request, P9_TSTATFS));
@@ -243,8 +248,10 @@ static int start_open(struct request *request)
 void op_open(const struct call *call, struct inode *inode, int flags)
 {
     static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
-    struct opening *opening = request_new(call, &kind, inode);
 
+    if (replay_takes_open(call))
+        return;
+    struct opening *opening = request_new(call, &kind, inode);
     if (!opening)
         return;
     struct request *request = &opening->request;

@@ -55,7 +55,7 @@ void op_rename(const struct call *call, struct inode *parent, const char *name,
 /* open.c */
 void op_open(const struct call *call, struct inode *inode, int flags);
 
-/* close.c */
+/* close.c. The handle is NULL for the replay agent's files. */
 void op_flush(const struct call *call, struct handle *handle, uint64_t lock_owner);
 /* For files and directories. Takes the kernel's reference. */
 void op_release(const struct call *call, struct handle *handle);

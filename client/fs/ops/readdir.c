@@ -1,8 +1,10 @@
 /* OPENDIR, READDIR, READDIRPLUS and FSYNCDIR. The server opens a directory only when its entries
  * are needed, which they are not while the kernel has the listing. */
 #include "client/fs/core/cookie.h"
+#include "client/fs/events/replay.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/describe.h"
+#include "client/fs/services/directory_watch.h"
 #include "client/fs/services/lister.h"
 #include "client/fs/services/listing.h"
 #include "client/fs/services/prefetch.h"
@@ -84,6 +86,9 @@ static void fill_entry(struct request *request, const struct p9_entry *entry,
     if (cache_fill_entry(&fs->cache, request->inode, listed->name, &entry->attributes, ticket,
                          &filled) != 0)
         return;
+    if (!directory_watch_soon(request, filled.inode) ||
+        replay_needs_name(fs, request->inode, listed->name, false))
+        filled.name_expires = 0;
     listed->entry = describe_entry(fs, &filled);
     fill_xattrs(request, filled.inode, entry->attributes.valid);
 }

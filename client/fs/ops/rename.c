@@ -2,6 +2,8 @@
  *
  * If a connection ends before the reply, such a request is in doubt, and looks at the names. It is
  * repeated only if the very same file is still where it was. */
+#include "client/fs/events/answers.h"
+#include "client/fs/events/view.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
@@ -39,6 +41,9 @@ static int succeed(struct moving *moving)
         cache_note_rename(&fs->cache, from, to, moving->flags, request->ticket);
     else
         cache_note_unlink(&fs->cache, from);
+    view_note_own_change(fs->replay, from.parent, from.name);
+    if (request->other)
+        view_note_own_change(fs->replay, to.parent, to.name);
     if (unlinked && !is_exchange && unlinked->attributes.nlink == 0)
         late_error_forget(fs, unlinked);
     /* A server that goes by paths has lost everything below a directory that moved. */
@@ -221,20 +226,24 @@ static struct moving *new_moving(const struct call *call, struct inode *parent, 
     return moving;
 }
 
-void op_unlink(const struct call *call, struct inode *parent, const char *name)
+static void remove_name(const struct call *call, struct inode *parent, const char *name,
+                        uint32_t flags)
 {
-    struct moving *moving = new_moving(call, parent, name, 0);
-
+    if (replay_takes_removal(call, parent, name))
+        return;
+    struct moving *moving = new_moving(call, parent, name, flags);
     if (moving)
         request_start(&moving->request);
 }
 
+void op_unlink(const struct call *call, struct inode *parent, const char *name)
+{
+    remove_name(call, parent, name, 0);
+}
+
 void op_rmdir(const struct call *call, struct inode *parent, const char *name)
 {
-    struct moving *moving = new_moving(call, parent, name, P9_UNLINK_DIRECTORY);
-
-    if (moving)
-        request_start(&moving->request);
+    remove_name(call, parent, name, P9_UNLINK_DIRECTORY);
 }
 
 void op_rename(const struct call *call, struct inode *parent, const char *name,
@@ -244,7 +253,8 @@ void op_rename(const struct call *call, struct inode *parent, const char *name,
         call_fail(call, -EINVAL);
         return;
     }
-    if (call_refuses_name(call, new_name))
+    if (replay_takes_rename(call, parent, name, new_parent, new_name) ||
+        call_refuses_name(call, new_name))
         return;
     struct moving *moving = new_moving(call, parent, name, flags);
     if (!moving)

@@ -1,10 +1,19 @@
 #include "client/fs/services/describe.h"
 
 #include "client/fs/core/path_fid.h"
+#include "client/fs/services/directory_watch.h"
 #include "proto/convert.h"
 
 /* Programs size their buffers by st_blksize, and each of their calls is a trip through here. */
 #define PREFERRED_IO_SIZE (128 * KIB)
+
+/* The kernel ends the inotify watches of a directory that has no links. So it must not learn of a
+ * removal before the events of all that was in there have been raised. */
+static bool is_removed_too_early(const struct fs *fs, const struct inode *inode)
+{
+    return inode->attributes.nlink == 0 && inode_is_directory(inode) && fs_raises_events(fs) &&
+           (inode_dentry(inode) || inode->departure || !LIST_EMPTY(&inode->views));
+}
 
 struct attributes_answer describe_attributes(const struct fs *fs, const struct inode *inode,
                                              uint64_t expires)
@@ -28,6 +37,10 @@ struct attributes_answer describe_attributes(const struct fs *fs, const struct i
     /* diod calls the field valid, and leaves it 0. */
     bool has_birth_time = attributes->valid & P9_GETATTR_BTIME && attributes->btime.seconds != 0;
 
+    if (is_removed_too_early(fs, inode)) {
+        status.st_nlink = 1;
+        expires = 0;
+    }
     return (struct attributes_answer){status, has_birth_time, p9_time_to_host(attributes->btime),
                                       expires};
 }
@@ -44,8 +57,13 @@ void answer_entry(struct request *request, const struct cache_entry *entry, stru
 
     open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time,
                            entry->inode);
-    path_fid_offer(fs, entry->inode, &request->caller, fid);
-    if (!request_answer(request,
-                        &(struct answer){ANSWER_ENTRY, .entry = describe_entry(fs, entry)}))
+    if (fid)
+        path_fid_offer(fs, entry->inode, &request->caller, fid);
+    struct answer answer = {ANSWER_ENTRY, .entry = describe_entry(fs, entry)};
+    /* A new directory can then be used only after a lookup, which waits for the watch. */
+    directory_watch_soon(request, entry->inode);
+    if (directory_watch_is_missing(fs, entry->inode))
+        answer.entry.expires = 0;
+    if (!request_answer(request, &answer))
         inode_forget(&fs->cache, entry->inode, 1);
 }

@@ -177,11 +177,12 @@ static int encode_open(struct guest *guest, const struct open_answer *open,
                        struct fuse_open_out *out)
 {
     uint64_t id = 0;
-    int error = open_file_add(guest, open->handle, &id);
+    int error = open->handle ? open_file_add(guest, open->handle, &id) : 0;
 
     *out = (struct fuse_open_out){.fh = id,
                                   .open_flags = (open->direct_io ? FOPEN_DIRECT_IO : 0) |
-                                                (open->keep_cache ? FOPEN_KEEP_CACHE : 0)};
+                                                (open->keep_cache ? FOPEN_KEEP_CACHE : 0) |
+                                                (open->no_flush ? FOPEN_NOFLUSH : 0)};
     return error;
 }
 
@@ -301,6 +302,13 @@ int answer_send(struct frontend *frontend, void *token, const struct answer *ans
         break;
     case ANSWER_DATA_IN_PLACE:
         add_header(guest, call, 0, answer->size);
+        break;
+    case ANSWER_IOCTL:
+        answer_vectors(
+            guest, call,
+            (struct iovec[]){{&(struct fuse_ioctl_out){0}, sizeof(struct fuse_ioctl_out)},
+                             *answer->data.vectors},
+            2);
         break;
     case ANSWER_LINK_TARGET:
         answer_body(guest, call, answer->link_target, strlen(answer->link_target));

@@ -2,6 +2,7 @@
 
 #include "client/fs/core/handle.h"
 #include "client/fs/fuse_abi.h"
+#include "client/virtiofs/fuse/agent.h"
 #include "client/virtiofs/fuse/answer.h"
 #include "client/virtiofs/fuse/files.h"
 #include "client/virtiofs/fuse/mount.h"
@@ -58,6 +59,8 @@ static const struct opcode *const opcodes[] = {
     [FUSE_GETLK] = &files_getlk,
     [FUSE_SETLK] = &files_setlk,
     [FUSE_SETLKW] = &files_setlkw,
+
+    [FUSE_IOCTL] = &agent_ioctl,
 };
 
 static const struct opcode *find_opcode(const struct guest *guest, uint32_t number)
@@ -141,13 +144,15 @@ static int find_handle(unsigned flags, struct arguments *arguments)
     return 0;
 }
 
-static int check_settings(unsigned flags, const struct guest *guest)
+static int check_settings(unsigned flags, const struct arguments *arguments)
 {
+    const struct guest *guest = arguments->guest;
+
     if (!guest->is_mounted && !(flags & WHEN_UNMOUNTED))
         return -EIO;
     if (flags & NEEDS_XATTRS && !guest->settings->xattrs)
         return -ENOSYS;
-    if (flags & MODIFIES && guest->settings->read_only)
+    if (flags & MODIFIES && opcode_may_not_write(arguments))
         return -EROFS;
     if ((flags & MAKES_NODE && nodes_are_full(guest)) ||
         (flags & OPENS_FILE && open_files_are_full(guest)))
@@ -164,7 +169,7 @@ static int check_and_handle(const struct opcode *opcode, const struct fuse_in_he
     /* What a request did could not be undone if its reply did not fit. */
     if (!(opcode->flags & NO_REPLY) && arguments->token->element->writable->size < needed)
         return -EINVAL;
-    int error = check_settings(opcode->flags, arguments->guest);
+    int error = check_settings(opcode->flags, arguments);
     if (!error)
         error = copy_body(opcode, header, arguments);
     if (!error)

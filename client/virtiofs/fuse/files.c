@@ -33,7 +33,7 @@ static int on_open(struct arguments *arguments)
 {
     const struct fuse_open_in *in = arguments->fixed;
 
-    if (in->flags & O_ACCMODE && arguments->guest->settings->read_only)
+    if (in->flags & O_ACCMODE && opcode_may_not_write(arguments))
         return -EROFS;
     op_open(&arguments->call, arguments->inode, (int)in->flags);
     return 0;

@@ -34,6 +34,10 @@ struct guest {
     struct id_table nodes, files;
     LIST_HEAD(, open_file) unused_files; /* released, and the file system has yet to hear of it */
 
+    /* For agent.c: how many directories ninepin-notify has opened, and the one that it stands by.
+     */
+    uint64_t agent_directories, agent_directory;
+
     LIST_HEAD(, guest_call) calls;
     size_t call_count, call_bytes, lock_waiters;
 

@@ -1,6 +1,7 @@
 #include "client/virtiofs/fuse/mount.h"
 
 #include "client/fs/core/interrupt.h"
+#include "client/fs/events/replay.h"
 #include "client/fs/fuse_abi.h"
 #include "client/fs/lifecycle.h"
 #include "client/virtiofs/fuse/answer.h"
@@ -20,6 +21,7 @@ void mount_end(struct guest *guest)
     struct guest_call *call;
 
     guest->is_mounted = false;
+    replay_stop(guest->fs);
     LIST_FOREACH (call, &guest->calls, link) {
         call->is_orphan = true;
         if (call->waits_for_lock && call->interrupt_context)

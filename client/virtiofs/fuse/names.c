@@ -3,6 +3,7 @@
 #include "client/fs/core/handle.h"
 #include "client/fs/fuse_abi.h"
 #include "client/fs/ops/ops.h"
+#include "client/virtiofs/fuse/agent.h"
 #include "client/virtiofs/fuse/answer.h"
 #include "client/virtiofs/fuse/open_file.h"
 
@@ -247,7 +248,8 @@ const struct opcode names_rename2 = {on_rename2,
 static int on_opendir(struct arguments *arguments)
 {
     bool may_keep = arguments->guest->settings->cache == CACHE_LOOSE;
-    struct fuse_open_out reply = {.open_flags = may_keep ? FOPEN_KEEP_CACHE | FOPEN_CACHE_DIR : 0};
+    struct fuse_open_out reply = {.fh = agent_open_directory(arguments->guest, &arguments->call),
+                                  .open_flags = may_keep ? FOPEN_KEEP_CACHE | FOPEN_CACHE_DIR : 0};
 
     answer_body(arguments->guest, arguments->token, &reply, sizeof reply);
     return 0;
@@ -258,11 +260,15 @@ const struct opcode names_opendir = {on_opendir, ON_DIRECTORY, sizeof(struct fus
 
 static int on_releasedir(struct arguments *arguments)
 {
+    const struct fuse_release_in *in = arguments->fixed;
+
+    agent_release_directory(arguments->guest, in->fh);
     answer_error(arguments->guest, arguments->token, 0);
     return 0;
 }
 
-const struct opcode names_releasedir = {.handle = on_releasedir};
+const struct opcode names_releasedir = {on_releasedir,
+                                        .fixed_size = sizeof(struct fuse_release_in)};
 
 static int list(struct arguments *arguments, bool plus)
 {

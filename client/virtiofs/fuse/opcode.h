@@ -2,6 +2,7 @@
  * row asks for are made once, in decoder.c, before the handler runs. */
 #pragma once
 
+#include "client/fs/core/request.h"
 #include "client/virtiofs/fuse/node.h"
 
 #include <linux/fuse.h>
@@ -18,6 +19,12 @@ struct arguments {
     const char *strings[2]; /* those that follow it */
     struct iovec rest;      /* what follows them */
 };
+
+/* What the replay agent does changes nothing, so --readonly lets it. */
+static inline bool opcode_may_not_write(const struct arguments *arguments)
+{
+    return arguments->guest->settings->read_only && !call_is_agents(&arguments->call);
+}
 
 enum opcode_flag {
     ON_NODE = 1 << 0,      /* the header names an inode that the guest has */

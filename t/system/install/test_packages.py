@@ -100,7 +100,8 @@ def test_installed_from_source(built, machine, origin):
 def test_installed_from_the_package(debian):
     mount_and_verify(debian, "/usr/bin")
     start_by_descriptor(debian, "/usr")
-    assert debian.run("systemd-analyze verify --man=no ninepind.service ninepind.socket") == ""
+    assert debian.run("systemd-analyze verify --man=no ninepind.service ninepind.socket "
+                      "ninepin-notify@mnt.service") == ""
     assert debian.run("find /etc/systemd -name 'ninepind.*'") == ""
     assert "libfuse" not in debian.run("ldd /usr/bin/ninepin")
 

@@ -93,7 +93,7 @@ def test_a_listing_that_overtakes_the_report_still_updates_the_replaced_file(rel
 
 def test_two_lookups_at_once_do_not_replace_the_watch(relay, export, mount):
     (export / "d").mkdir()
-    top = mount(relay).path
+    top = mount(relay, "nonotify").path  # or the lookup of d would have it watched
     with opened(top / "d", os.O_PATH) as directory, callers(relay) as pool:
         def exists(name):
             return os.access(name, os.F_OK, dir_fd=directory)

@@ -73,7 +73,7 @@ def test_only_init_is_served_before_init_and_after_destroy(start):
 
 
 def test_unknown_opcodes(guest):
-    for opcode in 0, 7, 19, 37, 39, 40, 48, 49, 53, 4096, 2**31, 2**32 - 1:
+    for opcode in 0, 7, 19, 37, 40, 48, 49, 53, 4096, 2**31, 2**32 - 1:
         request = guest.lay_out("GETATTR", ROOT)
         request.header.opcode = opcode
         assert request.post().wait().error == "ENOSYS", opcode

@@ -154,6 +154,11 @@ static void ignore(void *context, struct inode *inode)
     (void)context, (void)inode;
 }
 
+static void ignore_name(void *context, const struct dentry *dentry)
+{
+    (void)context, (void)dentry;
+}
+
 static void freeing(void *context, struct inode *inode)
 {
     /* The kernel must have forgotten it. */
@@ -168,5 +173,5 @@ const struct cache_hooks kernel_hooks = {.drop_attributes = drop_attributes,
                                          .verify_dentry = verify_dentry,
                                          .filled = ignore_fill,
                                          .changed = ignore,
-                                         .lost_name = ignore,
+                                         .losing_name = ignore_name,
                                          .freeing = freeing};

@@ -1,4 +1,4 @@
-/* Fetches the server's change reports, and hands them to the cache. One Tchanges is kept waiting at
+/* Fetches the server's change reports, and hands them to intake.h. One Tchanges is kept waiting at
  * the server. The watches themselves start with steps_add_watch. */
 #pragma once
 

@@ -1,4 +1,6 @@
-#include "client/fs/services/watch.h"
+#include "client/fs/events/watch.h"
+#include "client/fs/events/intake.h"
+#include "client/fs/events/replay.h"
 #include "client/fs/services/fid_lookup.h"
 #include "proto/codec.h"
 
@@ -6,16 +8,18 @@
 
 /* Between batches, so that the server can merge the changes of a busy file. */
 #define PAUSE (8 * MILLISECOND)
-#define BATCH_SIZE (64 * KIB)
+/* An editor's save takes several batches, and its events should not wait. */
+#define UNPACED_TIME (16 * PAUSE)
+#define BATCH_SIZE (160 * KIB)
 
 static bool is_wanted(const struct fs *fs)
 {
-    return fs->settings->cache == CACHE_AUTO && fs_has_dialect(fs);
+    return (fs->settings->cache == CACHE_AUTO && fs_has_dialect(fs)) || fs_raises_events(fs);
 }
 
 bool watcher_has_barrier(const struct fs *fs)
 {
-    return is_wanted(fs) && fs_has_feature(fs, P9_FEATURE_BARRIER);
+    return fs->settings->cache == CACHE_AUTO && fs_has_feature(fs, P9_FEATURE_BARRIER);
 }
 
 void watcher_lose_reports(struct fs *fs)
@@ -33,21 +37,52 @@ void watcher_lose_reports(struct fs *fs)
     }
 }
 
+static void lose_reports(struct fs *fs)
+{
+    watcher_lose_reports(fs);
+    replay_lose_events(fs, "the server lost track of changes");
+}
+
+/* Takes the next report off `rest` if it is the second half of this one's rename. */
+static bool take_arrival(const struct p9_change *report, struct p9_payload *rest,
+                         struct p9_change *arrival)
+{
+    struct p9_payload after = *rest;
+
+    if (!(report->events & P9_EVENT_MOVED_FROM) || p9_decode_change(arrival, true, &after) != 0 ||
+        !(arrival->events & P9_EVENT_MOVED_TO) || arrival->move != report->move)
+        return false;
+    *rest = after;
+    return true;
+}
+
 static int apply_batch(struct fs *fs, struct p9_payload rest)
 {
     uint64_t now = clock_now();
-    struct p9_change report;
+    struct p9_change report, arrival;
 
     while (rest.count > 0) {
-        int error = p9_decode_change(&report, &rest);
+        int error = p9_decode_change(&report, fs_has_feature(fs, P9_FEATURE_EVENTS), &rest);
         if (error)
             return error;
         if (report.what & P9_CHANGE_OVERFLOW)
-            watcher_lose_reports(fs);
+            lose_reports(fs);
         else
-            cache_apply_report(&fs->cache, &report, now);
+            intake_report(fs, &report, take_arrival(&report, &rest, &arrival) ? &arrival : NULL,
+                          now);
     }
     return 0;
+}
+
+/* While events are raised, each batch earns a pause, but only a run of them has to take it. */
+static bool may_skip_pause(struct fs *fs)
+{
+    uint64_t now = clock_now();
+
+    if (!fs_raises_events(fs) || fs->watcher.paced_until > now + UNPACED_TIME)
+        return false;
+    fs->watcher.paced_until = MAX(fs->watcher.paced_until, now) + PAUSE;
+    return true;
 }
 
 static void on_changes(struct rpc_call *call, int error, const struct p9_message *reply)
@@ -61,9 +96,10 @@ static void on_changes(struct rpc_call *call, int error, const struct p9_message
     if (!error)
         error = apply_batch(fs, reply->payload);
     if (error)
-        watcher_lose_reports(fs);
+        lose_reports(fs);
     /* A batch that is nearly full has more behind it. */
-    if (!error && (reply->payload.count > call->request.count / 2 || fs->watcher.hurried > 0))
+    if (!error && (reply->payload.count > call->request.count / 2 || fs->watcher.hurried > 0 ||
+                   may_skip_pause(fs)))
         watcher_listen(fs);
     else
         evtimer_add(fs->watcher.pause, &pause);

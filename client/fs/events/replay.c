@@ -1,0 +1,360 @@
+#include "client/fs/events/replay.h"
+
+#include "client/fs/events/probe.h"
+#include "client/fs/events/queue.h"
+#include "client/fs/events/script.h"
+#include "client/fs/events/sweep.h"
+#include "client/fs/events/view.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define PATIENCE (100 * MILLISECOND) /* of others' requests with one command */
+
+enum {
+    MOST_FAILURES = 4, /* of one event */
+};
+
+/* An event must not come before the new contents can be read. */
+static void await_notices(struct replay *replay)
+{
+    struct fs *fs = replay->fs;
+
+    if (replay->noticing != replay->noticed || replay->noticed == replay->last_number)
+        return;
+    replay->noticing = replay->last_number;
+    if (!fs->frontend->ops->await_notices(fs->frontend, fs->cache.root, true, &replay->notices))
+        replay->noticed = replay->noticing;
+}
+
+static void on_noticed(struct notice_waiter *waiter)
+{
+    struct replay *replay = CONTAINER_OF(waiter, struct replay, notices);
+
+    replay->noticed = replay->noticing;
+    replay_wake(replay);
+}
+
+static struct queued_event *ready_event(struct replay *replay)
+{
+    struct queued_event *event = TAILQ_FIRST(&replay->events);
+
+    await_notices(replay);
+    return event && event->number <= replay->noticed && probe_is_done(replay, event) ? event : NULL;
+}
+
+static void end_command(struct replay *replay)
+{
+    script_end(replay);
+    replay->current = NULL;
+    replay->is_overdue = false;
+    evtimer_del(replay->patience);
+    request_wake(&replay->waiters);
+}
+
+static void note_overtaking(struct name_view *view)
+{
+    if (view && view->awaits_own_report)
+        view->was_overtaken = true;
+}
+
+static void succeed(struct replay *replay, struct queued_event *event)
+{
+    const struct place *destination = &event->destination;
+
+    if (event->action != REPLAY_CHANGE || event->steps & REPLAY_CREATE) {
+        note_overtaking(event->place.view);
+        note_overtaking(destination->view);
+    }
+    /* The dentry takes its timeout to the new name. It may have one from anybody but the agent. */
+    if (event->place.view && destination->view && replay->fs->kernel.can_expire &&
+        (event->keeps_dentry ||
+         dentry_find(&replay->fs->cache, event->place.directory, event->place.view->name)))
+        cache_expire_name(&replay->fs->cache, destination->directory, destination->view->name);
+    queue_end_keeping(replay, event);
+    queue_remove(replay, event);
+}
+
+static void give_up(struct replay *replay, struct queued_event *event, int error)
+{
+    const struct name_view *view = event->place.view ? event->place.view : event->destination.view;
+
+    if (error == EROFS && replay_is_news(replay, TROUBLE_READ_ONLY))
+        log_line("no inotify events for others' changes while the mount is read-only");
+    if (error != EROFS && view && event->action != REPLAY_REVALIDATE) {
+        if (replay_is_news(replay, TROUBLE_FAILED))
+            log_line("cannot raise the inotify event for %s: %s; in such cases the directory gets "
+                     "IN_ATTRIB",
+                     view->name, strerror(error));
+        queue_add_touch(replay, event->place.directory);
+        if (event->destination.directory != event->place.directory)
+            queue_add_touch(replay, event->destination.directory);
+    }
+    /* A lookup of its new name moves a directory's dentry too, though without an event. */
+    if (event->action == REPLAY_MOVE && event->departing && event->destination.view)
+        event->action = REPLAY_REVALIDATE;
+    else
+        queue_remove(replay, event);
+}
+
+static void fail(struct replay *replay, struct queued_event *event, int error)
+{
+    event->failures++;
+    script_forget_directory(replay);
+    /* The file is being run, or is leased. */
+    if (error == ETXTBSY || error == EWOULDBLOCK)
+        event->steps &= ~(uint32_t)REPLAY_CLOSE_WRITE;
+    /* We have guessed wrong, and put a directory inside itself. A stand-in will do. */
+    if ((error == ELOOP || error == EINVAL) && event->failures > 1 && event->place.view) {
+        inode_release(&replay->fs->cache, event->subject);
+        event->subject = NULL;
+    }
+    if (error == EROFS || event->failures >= MOST_FAILURES)
+        give_up(replay, event, error);
+    else
+        replay->must_revalidate = true;
+}
+
+static void take_result(struct replay *replay, uint32_t steps_left, int error)
+{
+    struct queued_event *event = replay->current;
+    bool has_revalidated = replay->script.command.action == REPLAY_REVALIDATE;
+
+    end_command(replay);
+    if (has_revalidated) {
+        script_forget_directory(replay);
+        if (event->action == REPLAY_REVALIDATE)
+            queue_remove(replay, event);
+    } else if (error) {
+        event->steps &= steps_left;
+        fail(replay, event, error);
+    } else {
+        succeed(replay, event);
+    }
+}
+
+/* Returns whether there is one. */
+static bool begin_command(struct replay *replay)
+{
+    for (struct queued_event *event; (event = ready_event(replay));) {
+        int error = script_begin(replay, event,
+                                 replay->must_revalidate ? REPLAY_REVALIDATE : event->action);
+        replay->must_revalidate = false;
+        if (!error) {
+            replay->current = event;
+            return true;
+        }
+        script_end(replay);
+        give_up(replay, event, -error);
+    }
+    script_forget_directory(replay);
+    return false;
+}
+
+static void send_command(struct replay *replay, const struct call *call)
+{
+    struct script *script = &replay->script;
+    struct iovec body = {&script->command,
+                         offsetof(struct replay_command, text) + script->text_size};
+
+    script->command.token = replay->token;
+    replay->agent = replay->current ? AGENT_AWAKE : AGENT_ASLEEP;
+    call->fs->frontend->ops->answer(call->fs->frontend, call->token,
+                                    &(struct answer){ANSWER_IOCTL, .data = {&body, 1}});
+}
+
+void replay_next(const struct call *call, const void *argument, size_t size)
+{
+    struct fs *fs = call->fs;
+    struct replay *replay = fs->replay;
+    struct replay_command last;
+
+    if (size == sizeof last)
+        memcpy(&last, argument, offsetof(struct replay_command, text));
+    if (size != sizeof last || !fs->agent.is_present || last.token != replay->token ||
+        replay->agent == AGENT_WAITING) {
+        call_fail(call, -ECANCELED);
+        return;
+    }
+    /* Whatever pid namespace it is in, this is the number that its other requests will have. */
+    if (!fs->kernel.is_guest)
+        fs->agent.pid = call->pid;
+    if (!call_is_agents(call)) {
+        call_fail(call, -EPERM);
+        return;
+    }
+    if (replay->current)
+        take_result(replay, last.steps, (int)MIN(last.error, INT16_MAX));
+    if (replay->sweep.count > 0 || replay->has_overflowed)
+        replay_wake(replay);
+    if (!begin_command(replay) && last.flags & REPLAY_MAY_WAIT && fs->kernel.is_guest) {
+        replay->agent = AGENT_WAITING;
+        replay->waiting_call = *call;
+    } else {
+        send_command(replay, call);
+    }
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *context)
+{
+    struct replay *replay = context;
+    struct frontend *frontend = replay->fs->frontend;
+
+    (void)fd, (void)what;
+    if (!replay->fs->agent.is_present)
+        return;
+    if (replay->has_overflowed && replay->event_count == 0) {
+        replay->has_overflowed = false;
+        replay_lose_events(replay->fs, "they came faster than they could be raised");
+    }
+    sweep_continue(replay);
+    if (replay->agent == AGENT_WAITING && begin_command(replay)) {
+        send_command(replay, &replay->waiting_call);
+    } else if (replay->agent == AGENT_ASLEEP && !replay->fs->kernel.is_guest &&
+               ready_event(replay)) {
+        replay->agent = AGENT_AWAKE;
+        frontend->ops->wake_agent(frontend);
+    }
+}
+
+bool replay_is_possible(struct fs *fs)
+{
+    bool is_loose = fs->settings->cache == CACHE_LOOSE;
+
+    if (!is_loose && fs_has_feature(fs, P9_FEATURE_EVENTS))
+        return true;
+    if (replay_is_news(fs->replay, TROUBLE_UNSUPPORTED))
+        log_line("no inotify events for others' changes: %s",
+                 is_loose ? "this cache mode hears of none" : "the server does not report them");
+    return false;
+}
+
+void replay_lose_events(struct fs *fs, const char *cause)
+{
+    struct replay *replay = fs->replay;
+
+    if (!fs->agent.is_present || !replay_is_possible(fs))
+        return;
+    if (replay_is_news(replay, TROUBLE_LOST))
+        log_line("inotify events may be missing, as %s; in such cases every directory gets "
+                 "IN_ATTRIB",
+                 cause);
+    view_drop_idle(replay);
+    sweep_start(replay, true);
+}
+
+void replay_lose_agent(struct fs *fs)
+{
+    struct replay *replay = fs->replay;
+
+    fs->agent.pid = 0;
+    if (replay->current)
+        take_result(replay, UINT32_MAX, ESRCH);
+    script_forget_directory(replay);
+    replay->agent = AGENT_ASLEEP;
+    replay_wake(replay);
+}
+
+uint64_t replay_start(struct fs *fs)
+{
+    evutil_secure_rng_get_bytes(&fs->replay->token, sizeof fs->replay->token);
+    fs->agent.is_present = true;
+    fs_set_cache_policy(fs);
+    if (replay_is_possible(fs))
+        sweep_start(fs->replay, false);
+    return fs->replay->token;
+}
+
+/* fs->agent.pid stays, since that process may still be in the middle of a command. */
+void replay_stop(struct fs *fs)
+{
+    struct replay *replay = fs->replay;
+
+    fs->agent.is_present = false;
+    if (replay->agent == AGENT_WAITING)
+        call_fail(&replay->waiting_call, -ECANCELED);
+    replay->agent = AGENT_ASLEEP;
+    replay->must_revalidate = false;
+    end_command(replay);
+    script_forget_directory(replay);
+    sweep_stop(replay);
+    queue_clear(replay);
+    view_drop_idle(replay);
+}
+
+static void on_patience_over(evutil_socket_t fd, short what, void *context)
+{
+    struct replay *replay = context;
+
+    (void)fd, (void)what;
+    replay->is_overdue = true;
+    request_wake(&replay->waiters);
+}
+
+static int await_command(struct request *request)
+{
+    struct replay *replay = request->fs->replay;
+    struct timeval limit = clock_timeval(PATIENCE);
+
+    if (replay->is_overdue)
+        return READY;
+    if (!evtimer_pending(replay->patience, NULL))
+        evtimer_add(replay->patience, &limit);
+    return request_wait(request, &replay->waiters);
+}
+
+int check_file_not_replaying(struct request *request)
+{
+    return request->fs->replay->script.subject == request->inode ? await_command(request) : READY;
+}
+
+/* Once it has the dentry, the agent needs no lock that this lookup's caller could be holding. */
+int check_name_not_replaying(struct request *request, const char *name)
+{
+    struct script *script = &request->fs->replay->script;
+    const struct script_name *source = script->source;
+    bool agent_has_dentry =
+        script->command.action == REPLAY_CHANGE && source && source->inode && source->was_asked;
+
+    if (!agent_has_dentry || script_find(script, request->inode, name) != source)
+        return READY;
+    return await_command(request);
+}
+
+bool replay_needs_name(const struct fs *fs, const struct inode *directory, const char *name,
+                       bool is_negative)
+{
+    const struct name_view *view = view_find(fs->replay, directory, name);
+
+    return view && (is_negative ? view->pending : view->pending_moves) > 0;
+}
+
+int replay_open(struct fs *fs)
+{
+    struct replay *replay = fs->replay = calloc(1, sizeof *replay);
+
+    if (!replay)
+        return -ENOMEM;
+    replay->fs = fs;
+    replay->notices.done = on_noticed;
+    TAILQ_INIT(&replay->idle_views);
+    TAILQ_INIT(&replay->waiters);
+    replay->wake = event_new(fs->base, -1, 0, on_wake, replay);
+    replay->patience = evtimer_new(fs->base, on_patience_over, replay);
+    return replay->wake && replay->patience ? queue_open(replay) : -ENOMEM;
+}
+
+void replay_close(struct fs *fs)
+{
+    struct replay *replay = fs->replay;
+
+    if (!replay)
+        return;
+    struct event *events[] = {replay->wake, replay->patience, replay->keep_timer};
+    for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
+        if (events[i])
+            event_free(events[i]);
+    }
+    free(replay);
+    fs->replay = NULL;
+}
