@@ -43,9 +43,11 @@ static struct rank rank_of(enum launcher launcher)
 
     if (!read_number(variables[launcher].rank, RANK_MAX, &own))
         return (struct rank){0};
-    /* sbatch and salloc set SLURM_PROCID for their one script or shell, but only srun starts an
-     * ordinary step. */
-    if (launcher == SLURM && !read_number("SLURM_STEP_ID", SLURM_MAX_NORMAL_STEP_ID, &step))
+    /* sbatch and salloc set SLURM_PROCID to 0 for their one script or shell, but only srun starts
+     * an ordinary step. Any other rank counts even if a wrapper has dropped the step's variable, or
+     * all ranks would write one file. */
+    if (launcher == SLURM && own == 0 &&
+        !read_number("SLURM_STEP_ID", SLURM_MAX_NORMAL_STEP_ID, &step))
         return (struct rank){0};
     bool counted = read_number(variables[launcher].count, RANK_MAX, &count) && own < count;
     return (struct rank){true, own, counted ? count : 0, own};

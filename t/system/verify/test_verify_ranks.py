@@ -50,9 +50,10 @@ SBATCH = ["SLURM_PROCID=0", "SLURM_NTASKS=8", "SLURM_JOB_ID=7"]
     ([SBATCH], "f"), ([[*SBATCH, "SLURM_STEP_ID=4294967290"]], "f"), ([SBATCH, SRUN], "f.rank1"),
     ([SBATCH, HYDRA], "f.rank2"), ([SRUN + HYDRA, OPEN_MPI], "f.rank3"),
     ([OPEN_MPI, HYDRA], "f.rank2"), ([HYDRA, OPEN_MPI, []], "f.rank3"), ([HYDRA, SRUN], "f.rank1"),
-    ([HYDRA, SBATCH], "f")],
+    ([HYDRA, SBATCH], "f"), ([SRUN[:2]], "f.rank1")],
     ids=["sbatch", "salloc", "srun", "mpirun in sbatch", "Open MPI in srun", "Hydra in Open MPI",
-         "script in Open MPI in Hydra", "srun in Hydra", "sbatch from Hydra"])
+         "script in Open MPI in Hydra", "srun in Hydra", "sbatch from Hydra",
+         "srun without its step"])
 def test_the_rank_is_that_of_the_innermost_real_launch(scratch, launches, name):
     """Each launcher is a shell that adds its variables and stays as the parent. For Slurm it has
     the name of Slurm's own."""
