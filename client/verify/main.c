@@ -79,6 +79,9 @@ static int execute(const struct command *command)
         log_line("--plot and --status-interval watch a run, and --merge makes none");
         return EXIT_USAGE;
     }
+    if (!output_may_replace(command->output_path, &command->rank) ||
+        !output_may_replace(command->plot_path, &command->rank))
+        return EXIT_USAGE;
     json_t *merged =
         command->merge ? merge_reports(command->operands, command->operand_count) : NULL;
 

@@ -23,6 +23,9 @@ struct outcome {
 /* Creates a file for output, whose name ends in the rank if there is one. Logs why it returns NULL.
  */
 FILE *output_open(const char *path, const struct rank *rank);
+/* False, after logging why, if output_open would destroy a job file, a state file or stamped data.
+ * The path may be NULL. */
+bool output_may_replace(const char *path, const struct rank *rank);
 
 /* Takes `jobs`. Returns a new reference, or NULL if out of memory or if `jobs` is NULL. */
 json_t *output_new_report(json_t *jobs, int exit_status, const struct rank *rank);

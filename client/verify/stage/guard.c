@@ -5,7 +5,9 @@
 #include "common/base.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -13,6 +15,38 @@ enum {
     FIRST_PAGES = 32,
     SPREAD_PAGES = 16,
 };
+
+/* Whether a new file would land on the file system of the device nodes, which is in memory. */
+static bool is_among_devices(const char *path)
+{
+    char parent[PATH_MAX];
+    struct stat own, devices, root;
+
+    return engine_parent(path, parent) == 0 && stat(*parent ? parent : ".", &own) == 0 &&
+           stat("/dev", &devices) == 0 && stat("/", &root) == 0 && own.st_dev == devices.st_dev &&
+           devices.st_dev != root.st_dev;
+}
+
+int guard_check_device_names(struct target_cursor all)
+{
+    while (next_target(&all)) {
+        const struct worker_context *context = all.worker->context;
+        const struct target *target = all.target;
+        if (target->file.is_device && context->rank.files != context->rank.own) {
+            log_line("%s is a device, which has one name for all ranks, so --rank_shift cannot "
+                     "reach another rank's data",
+                     target->path);
+            return EXIT_USAGE;
+        }
+        if (!target->open && !context->server && !all.worker->job.verify_only &&
+            is_among_devices(target->path)) {
+            log_line("will not create %s among the devices: is the device's name right?",
+                     target->path);
+            return EXIT_IO_ERROR;
+        }
+    }
+    return EXIT_SUCCESS;
+}
 
 static bool is_claimed(const struct target *target, struct target_cursor others)
 {
@@ -53,12 +87,16 @@ void guard_release_devices(struct target_cursor all)
 
 /* Samples the range. Zeros pass only beside our own data: on their own, they may be the holes of
  * an image whose data the samples have missed. */
-static bool holds_foreign_data(struct engine *engine, const struct target *target)
+static bool holds_foreign_data(struct engine *engine, const struct target *target,
+                               enum guard_moment moment)
 {
-    uint64_t start = target->stamp.offset, end = MIN(target_end(target), target->file.size);
+    uint64_t start = target->stamp.offset, end = target->file.size;
     bool stamped = false;
     struct stamp_tag tag;
 
+    /* Before the prefill the target has no range yet, so all of the file counts. */
+    if (moment == GUARD_BEFORE_WORKLOAD)
+        end = MIN(end, target_end(target));
     if (start >= end)
         return false;
     for (uint64_t i = 0; i < FIRST_PAGES + SPREAD_PAGES; i++) {
@@ -86,23 +124,33 @@ static bool user_agrees(void)
            (strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0);
 }
 
-int guard_ask_before_overwriting(struct target_cursor all)
+static bool needs_consent(const struct worker *worker, const struct target *target,
+                          enum guard_moment moment, bool can_ask)
 {
+    const struct job *job = &worker->job;
+    bool is_prefilled = job->overwrite && !target->file.is_device;
+    /* One name may be another disk on each machine, and a rank has no terminal to ask on. */
+    bool is_ranks_disk = target->file.sector_size && worker->context->rank.present;
+
+    return job_writes(job) && !job_option_given(job, "rw") && (can_ask || is_ranks_disk) &&
+           moment == (is_prefilled ? GUARD_BEFORE_PREFILL : GUARD_BEFORE_WORKLOAD);
+}
+
+int guard_ask_before_overwriting(struct target_cursor all, enum guard_moment moment)
+{
+    bool can_ask = isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
     const struct target *named = NULL;
     struct log_limit limit = {0};
 
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return EXIT_SUCCESS;
     while (next_target(&all)) {
-        const struct job *job = &all.worker->job;
-        if (!job_writes(job) || job_option_given(job, "rw") ||
+        if (!needs_consent(all.worker, all.target, moment, can_ask) ||
             (named && same_file(named, all.target)) ||
-            !holds_foreign_data(all.worker->queue.engine, all.target))
+            !holds_foreign_data(all.worker->queue.engine, all.target, moment))
             continue;
         named = all.target;
         log_limited(&limit, "%s holds data that ninepin-verify did not write", named->path);
     }
-    if (!named || user_agrees())
+    if (!named || (can_ask && user_agrees()))
         return EXIT_SUCCESS;
     log_line("nothing was written; to write without being asked, give --rw=write");
     return EXIT_USAGE;

@@ -72,8 +72,7 @@ static int refuse_overlaps(struct target_cursor cursor)
                 !would_clash(&cursor.worker->job, &rest.worker->job))
                 continue;
             log_line("jobs %s and %s overlap in %s: give each its own filename or offset (clones: "
-                     "offset_increment), or put "
-                     "stonewall in the second",
+                     "offset_increment), or put stonewall in the second",
                      cursor.worker->job.name, rest.worker->job.name, one->path);
             return EXIT_USAGE;
         }
@@ -189,6 +188,10 @@ static int prepare_workers(const struct target_cursor all)
         for (struct worker *clone = worker - worker->clone; clone <= worker; clone++)
             clone->job_found_data = found;
     }
+    if (!status)
+        status = guard_check_device_names(all);
+    if (!status)
+        status = guard_ask_before_overwriting(all, GUARD_BEFORE_PREFILL);
     for (struct worker *worker = all.worker; worker < all.end && !status; worker++)
         status = worker_prepare(worker);
     return status;
@@ -209,7 +212,7 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
     if (!status)
         status = guard_claim_devices(cursor);
     if (!status)
-        status = guard_ask_before_overwriting(cursor);
+        status = guard_ask_before_overwriting(cursor, GUARD_BEFORE_WORKLOAD);
     for (struct worker *worker = first; worker < end && !status; worker++)
         status = worker_timeline_open(worker, (size_t)(worker - run->workers) + 1);
     if (!status && run->context.keeps_records)

@@ -1,5 +1,6 @@
 """ninepin-verify on block devices, and what it refuses to write over."""
 import os
+import pathlib
 import subprocess
 
 import pytest
@@ -53,6 +54,43 @@ def test_direct_io_of_a_part_of_a_sector_is_explained(device):
     assert "4KiB is 4000" in verify("--direct", "--bs=4KiB", device, status=3)["log"]
 
 
+def test_a_rank_writes_over_a_disk_only_when_told_to(device):
+    launched = {"env": {**os.environ, "PMI_RANK": "1", "PMI_SIZE": "2"}}
+    flip(device, 0)
+    before = pathlib.Path(device).read_bytes()
+    assert "give --rw=write" in run(*command(device), status=2, **launched).stderr
+    assert pathlib.Path(device).read_bytes() == before
+    for told in ["--rw=write"], []:
+        assert checked(verify(*told, device, **launched)) == 4 * MIB
+    assert "one name for all ranks" in refusal("--verify_only", "--rank_shift=1", device,
+                                               **launched)
+
+
+@pytest.mark.parametrize("job", ["/dev/sdq", "--rank=1 /dev/sdq", "--rw=read /dev/sdq",
+                                 "--fio --name=a --filename=/dev/mapper/q"])
+def test_a_missing_device_does_not_become_a_file(root, job):
+    """In a /dev of its own, in which /dev/shm is a file system like any other."""
+    script = """mount -t tmpfs none /dev && mkdir /dev/mapper /dev/shm &&
+        mount -t tmpfs none /dev/shm && "$1" --size=4k /dev/shm/f >&2 || exit
+        "$@"; echo $?; find /dev -type f"""
+    result = run("unshare", "--mount", "sh", "-c", script, "sh",
+                 *command("--size=4k", *job.split()))
+    assert result.stdout == "3\n/dev/shm/f\n" and "among the devices" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--output", "--plot"])
+def test_output_replaces_no_input(scratch, flag):
+    (scratch / "job").write_text("[a]\nrw=write\nsize=8k\nfilename=data\n")
+    verify("--job=job", "--state=state", cwd=scratch)
+    verify("--workload=files", "--directory=.", "--nrfiles=1", "--state=tree", cwd=scratch)
+    for name, kind in ("job", "job"), ("data", "data"), ("state", "state"), ("tree", "state"):
+        before = (scratch / name).read_bytes()
+        assert f"is a {kind} file" in refusal("--job=job", flag, name, cwd=scratch)
+        assert (scratch / name).read_bytes() == before
+    for form in "normal", "json", "normal":
+        run(*command("--job=job", f"--output-format={form}", flag, "out"), cwd=scratch)
+
+
 def typed(answer, *words):
     """The exit status and what the terminal shows, for a run to which the answer is typed."""
     master, slave = os.openpty()
@@ -75,6 +113,17 @@ def test_a_terminal_is_asked_before_foreign_data_is_overwritten(scratch, answer,
     result, shown = typed(answer, path)
     assert result == status and f"{path} holds data" in shown and "[y/N]" in shown
     assert (path.read_bytes() == b"precious") == (status == 2)
+
+
+def test_the_question_comes_before_a_file_is_extended(scratch):
+    path = scratch / "thesis"
+    path.write_text("precious")
+    assert typed("n\n", "--overwrite", "--size=64k", path)[0] == 2
+    assert path.read_bytes() == b"precious"
+    status, shown = typed("y\n", "--overwrite", "--size=64k", path)
+    assert (status, shown.count("[y/N]"), path.stat().st_size) == (0, 1, 65536)
+    status, shown = typed("n\n", "--overwrite", "--size=64k", scratch / "new")
+    assert (status, shown.count("[y/N]")) == (0, 0)
 
 
 def test_what_counts_as_foreign(scratch):
