@@ -177,3 +177,18 @@ size_t target_expectations(const struct target *target, uint64_t offset, struct 
         list[0] = expectation;
     return expectation.stamp.generation > 0;
 }
+
+bool target_skips_durable(const struct target *target)
+{
+    for (size_t i = 0; i < target->record_count; i++) {
+        const struct state_record *record = target->records[i];
+        uint64_t interval = target->stamp.interval;
+        uint64_t end = MIN(state_record_end(record), target_end(target));
+        for (uint64_t offset = MAX(roundup(record->stamp.offset, interval), target->stamp.offset);
+             offset < end; offset += interval) {
+            if (state_range_at(record, offset).durable && !target_can_check(target, offset))
+                return true;
+        }
+    }
+    return false;
+}

@@ -83,6 +83,9 @@ static inline bool target_can_check(const struct target *target, uint64_t offset
     return target_expectations(target, offset, NULL) > 0;
 }
 
+/* Whether it cannot check some interval in which one of its records has durable data. */
+bool target_skips_durable(const struct target *target);
+
 static inline uint64_t target_end(const struct target *target)
 {
     return target->stamp.offset + target->length;

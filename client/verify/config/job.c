@@ -34,6 +34,15 @@ struct job job_fio_defaults(void)
     return job;
 }
 
+bool job_any_writes(const struct job jobs[], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (job_writes(&jobs[i]))
+            return true;
+    }
+    return false;
+}
+
 bool job_draws_offsets(const struct job *job)
 {
     if (!(job->rw & JOB_RANDOM))

@@ -165,6 +165,8 @@ static inline bool job_writes(const struct job *job)
     return (job->rw & JOB_WRITES) && !job->verify_only;
 }
 
+bool job_any_writes(const struct job jobs[], size_t count);
+
 static inline bool job_mixes(const struct job *job)
 {
     return (job->rw & JOB_READS) && (job->rw & JOB_WRITES);

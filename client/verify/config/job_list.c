@@ -143,11 +143,16 @@ static int finalize_jobs(struct jobfile *list, const struct job_request *request
 {
     struct job given = {0};
     struct problem problem;
+    /* For a run that only reads, the state file has no other use. */
+    bool state_asks_for_check =
+        request->fio && request->has_state && !job_any_writes(list->jobs, list->count);
 
     apply_settings(&given, request);
     for (struct job *job = list->jobs; job < list->jobs + list->count; job++) {
         /* --readonly guards every job, wherever it stands. */
         job->readonly |= given.readonly;
+        if (state_asks_for_check && !job_option_given(job, "verify"))
+            job->verify = JOB_VERIFY_FULL;
         if (finalize_job(job, request, &problem) == 0 && check_alone(list, job, &problem) == 0 &&
             check_wait_for(list->jobs, job, &problem) == 0)
             continue;

@@ -44,7 +44,8 @@ static enum engine_reservation reservation_of(const struct worker *worker)
         return ENGINE_SIZE;
     if (job->fallocate == JOB_FALLOCATE_KEEP)
         return ENGINE_SPACE;
-    if (job->fallocate == JOB_FALLOCATE_POSIX || job->fio || (job->direct && worker->depth > 1))
+    if (job->fallocate == JOB_FALLOCATE_POSIX || job->fio || job->create_only ||
+        (job->direct && worker->depth > 1))
         return ENGINE_SPACE_AND_SIZE;
     return ENGINE_SPACE;
 }

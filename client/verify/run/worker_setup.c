@@ -121,9 +121,10 @@ static int open_missing(struct worker *worker, struct target *target)
     int error = try_open(worker, target, job_writes(job) ? O_RDWR | O_CREAT : O_RDONLY);
 
     /* A file that was recorded, or that has vanished from its set, is not an I/O error: the check
-     * reports its data as missing. */
+     * reports its data as missing. fio never passes a file that the checking job had to make. */
+    bool is_expected = worker->job_found_data || job->fio;
     if (error == -ENOENT && ((target->record_count > 0 && job->verify_only) ||
-                             (may_lay_out && worker->job_found_data && job_checks(job))))
+                             (may_lay_out && is_expected && job_checks(job))))
         return EXIT_SUCCESS;
     /* As fio does, a job that reads makes its own files if there are none. */
     if (error == -ENOENT && may_lay_out && !job->readonly) {
@@ -175,7 +176,7 @@ static int match_records(struct worker *worker, struct target *target)
 {
     const char *given = worker->job.pattern;
     const struct state_record *other = NULL;
-    bool matched = !given;
+    bool matched = !given, skipped = false;
 
     for (size_t i = 0; i < target->record_count; i++) {
         struct state_record *record = target->records[i];
@@ -190,6 +191,7 @@ static int match_records(struct worker *worker, struct target *target)
             log_line("not checked: what was written to %s with verify_interval=%" PRIu32
                      "; give its offset and size to check that part",
                      target->path, interval);
+            skipped = true;
             continue;
         }
         const struct pattern *named = pattern_get(&worker->patterns, given, interval);
@@ -199,6 +201,7 @@ static int match_records(struct worker *worker, struct target *target)
         matched |= pattern_matches(named, &record->stamp);
         other = record;
     }
+    worker->mismatched |= skipped && target_skips_durable(target);
     if (matched || !other)
         return EXIT_SUCCESS;
     log_line("%s was written with another verify_pattern: %.80s", target->path,

@@ -230,15 +230,6 @@ static int run_stage(struct run *run, struct worker *first, struct worker *end)
     return records_end_stage(&run->context, cursor);
 }
 
-static bool any_writes(const struct run *run)
-{
-    for (size_t i = 0; i < run->worker_count; i++) {
-        if (job_writes(&run->workers[i].job))
-            return true;
-    }
-    return false;
-}
-
 void run_jobs(struct run *run, const struct job *jobs, size_t count, const char *state_path)
 {
     bool lost = false;
@@ -246,7 +237,7 @@ void run_jobs(struct run *run, const struct job *jobs, size_t count, const char 
     state_init(&run->context.state);
     run->status = create_workers(run, jobs, count);
     if (!run->status && state_path)
-        run->status = records_open(&run->context, state_path, any_writes(run));
+        run->status = records_open(&run->context, state_path, job_any_writes(jobs, count));
     while (!run->status && run->finished < run->worker_count && !run->context.interrupted &&
            !run->context.last_stage && !lost) {
         struct worker *first = &run->workers[run->finished], *end = first;

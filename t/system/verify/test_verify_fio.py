@@ -240,3 +240,16 @@ def test_what_cannot_be_done_is_named_and_touches_nothing(scratch, words, cause)
 def test_clones_that_check_may_not_share_a_range(scratch):
     assert "offset_increment" in refusal("--fio", "--name=j", "--rw=write", "--size=8k",
                                          "--filename=f", "--numjobs=2", "--verify=md5", cwd=scratch)
+
+
+def test_a_check_of_a_file_that_is_gone_fails_as_in_fio(scratch):
+    line = ["--name=a", "--size=64k", "--rw=read", "--verify=crc32c"]
+    assert damage(verify("--fio", *line, cwd=scratch, status=1)) == [(0, 64 * KIB, "missing")]
+    assert os.listdir(scratch) == []
+    run(tool("fio"), *line, cwd=scratch, status=1)
+
+
+@pytest.mark.parametrize("mode", [[], ["--fio"]])
+def test_create_only_makes_a_file_of_the_size(scratch, mode):
+    report = verify(*mode, "--name=a", "--rw=write", "--size=64k", "--create_only=1", cwd=scratch)
+    assert (moved(report), (scratch / "a.0.0").stat().st_size) == ([("a", 0, 0)], 64 * KIB)

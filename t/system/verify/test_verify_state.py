@@ -37,6 +37,28 @@ def test_runs_with_other_patterns_and_intervals_lie_over_each_other(state, path)
         (32768, 4096, "stale")]
 
 
+def test_a_check_that_has_to_leave_a_run_out_does_not_pass(state, path):
+    verify("--state", state, "--size=64k", path)
+    verify("--state", state, "--bs=2300", "--size=4600", path)
+    flip(path, 40000)
+    check = ["--verify_only", "--state", state, path]
+    report = verify(*check, status=2)
+    assert checked(report) == 4600 and "verify_interval=4096" in report["log"]
+    assert checked(verify("--size=4600", *check)) == 4600
+    assert damage(verify("--offset=8k", *check, status=1)) == [(36864, 4096, "corrupt")]
+    # Less than an interval of the first run is left after this one.
+    verify("--state", state, "--bs=2300", "--size=64k", path)
+    assert checked(verify(*check)) == 28 * 2300
+
+
+def test_with_fios_defaults_a_reader_checks_against_the_state(state, path):
+    job = ["--fio", "--name=a", f"--filename={path}", "--size=64k", "--state", state]
+    verify(*job, "--rw=write")
+    flip(path, 5000)
+    assert damage(verify(*job, status=1)) == [(4096, 4096, "corrupt")]
+    assert checked(verify(*job, "--verify=none")) == 0
+
+
 def test_where_a_later_run_synced_nothing_either_may_be_there_but_nothing_else(state, path):
     verify(f"--size={SIZE}", path)
     oldest = path.read_bytes()
@@ -71,7 +93,7 @@ def test_a_crash_cuts_an_odd_block_at_the_sectors_of_the_storage(state, path):
 def test_an_odd_interval_over_another_leaves_each_to_its_own_check(state, path):
     verify("--state", state, "--size=64k", path)
     verify("--state", state, "--offset=23000", "--size=4600", "--bs=2300", path)
-    report = verify("--verify_only", "--state", state, path)
+    report = verify("--verify_only", "--state", state, path, status=2)
     assert checked(report) == 65536 - 2 * BLOCK and "verify_interval=2300" in report["log"]
     assert checked(verify("--verify_only", "--state", state, "--offset=23000", "--size=4600",
                           path)) == 4600
