@@ -117,6 +117,7 @@ void help_print(void)
           "  --output FILE           write the report there\n"
           "  --group_reporting       report the jobs of a group as one\n"
           "  --new_group             start such a group, as --stonewall does\n"
+          "  --unified_rw_reporting 1  also report reads and writes as one\n"
           "  --percentile_list A:B   more percentiles of latency\n"
           "  --status-interval TIME  print the figures so far this often\n"
           "  --plot FILE             draw rates, latencies and errors against time, as SVG\n"

@@ -139,6 +139,7 @@ struct job {
     const char *percentiles; /* percentile_list, or NULL */
     uint64_t files_per_directory;
     bool group_reporting, new_group;
+    unsigned unified_reporting; /* whether to report reads and writes as one too */
 
     bool given[JOB_MAX_OPTIONS]; /* private to job_option.c: which options were set */
 };

@@ -105,6 +105,10 @@ static const struct option_word exit_words[] = {
     {"all", JOB_EXIT_ALL},
     {NULL, 0},
 };
+static const struct option_word unified_words[] = {
+    {"none", false}, {"mixed", true}, {"both", true}, {"0", false},
+    {"1", true},     {"2", true},     {NULL, 0},
+};
 
 #define FIELD(member) .field = offsetof(struct job, member)
 
@@ -207,6 +211,7 @@ const struct option_row option_rows[] = {
     {"peer", OPTION_TEXT, FIELD(peer)},
     {"group_reporting", OPTION_SWITCH, FIELD(group_reporting)},
     {"percentile_list", OPTION_TEXT, FIELD(percentiles)},
+    {"unified_rw_reporting", OPTION_WORD, FIELD(unified_reporting), .words = unified_words},
     {"new_group", OPTION_SWITCH, FIELD(new_group)},
     {"write_bw_log", OPTION_PREFIX, FIELD(logs.bandwidth)},
     {"write_iops_log", OPTION_PREFIX, FIELD(logs.iops)},
@@ -244,7 +249,6 @@ const struct option_ignored option_ignored[] = {
     {"threads", false},
     {"description", true},
     {"stats", false},
-    {"unified_rw_reporting", true},
     {"bwavgtime", true},
     {"iopsavgtime", true},
     {"clat_percentiles", false},

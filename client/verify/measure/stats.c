@@ -32,6 +32,21 @@ void stats_add(struct stats *stats, uint64_t bytes, uint64_t latency)
     stats->bins[stats_bin_of(latency)]++;
 }
 
+void stats_merge(struct stats *into, const struct stats *from)
+{
+    if (from->count == 0)
+        return;
+    into->fastest = into->count ? MIN(into->fastest, from->fastest) : from->fastest;
+    into->slowest = MAX(into->slowest, from->slowest);
+    into->bytes += from->bytes;
+    into->count += from->count;
+    into->short_count += from->short_count;
+    into->sum += from->sum;
+    into->sum_of_squares += from->sum_of_squares;
+    for (size_t bin = 0; bin < STATS_BINS; bin++)
+        into->bins[bin] += from->bins[bin];
+}
+
 uint64_t stats_percentile(const struct stats *stats, double share)
 {
     uint64_t seen = stats->bins[0];

@@ -27,6 +27,8 @@ struct rate_samples {
 };
 
 void stats_add(struct stats *stats, uint64_t bytes, uint64_t latency);
+/* Adds all but `elapsed`, which depends on whether the two ran at the same time. */
+void stats_merge(struct stats *into, const struct stats *from);
 /* The latency that `share` percent of the operations did not exceed. There must be some. */
 uint64_t stats_percentile(const struct stats *stats, double share);
 

@@ -97,6 +97,8 @@ static void complete_job(json_t *job)
         json_object_set_new(job, "sync", sync_stats_to_json(&none, NULL));
     for (size_t i = 0; i < ARRAY_LENGTH(directions); i++)
         complete_direction(json_object_get(job, directions[i]));
+    if (json_object_get(job, "mixed"))
+        complete_direction(json_object_get(job, "mixed"));
     add_latency_shares(job);
 }
 

@@ -95,6 +95,7 @@ bool job_sum_add(json_t *into, json_t *job)
     average_shares(into, job);
     return fields_add(into, job, sums) && add_member(into, job, "read", stats_json_sum, &extra) &&
            add_member(into, job, "write", stats_json_sum, &extra) &&
+           add_member(into, job, "mixed", stats_json_sum, &extra) &&
            add_member(into, job, "sync", sync_stats_json_sum, &extra) &&
            add_phases(into, job, "phases", &extra) && add_phases(into, job, "delays", &extra) &&
            add_verify(json_object_get(into, "verify"), json_object_get(job, "verify"), &extra);

@@ -215,6 +215,26 @@ static json_t *usage_to_json(const struct timeline *timeline)
         (json_int_t)(after->ru_minflt - before->ru_minflt));
 }
 
+/* The reads and the writes as one. A job that only writes reads back afterwards, so there the two
+ * times add up, unless a backlog puts them side by side as a mix does. */
+static json_t *mixed_to_json(const struct worker *worker, const struct percentiles *extra)
+{
+    struct stats *sum = malloc(sizeof *sum);
+    const struct stats *reads = &worker->stats[DIRECTION_READ];
+
+    if (!sum)
+        return NULL;
+    *sum = worker->stats[DIRECTION_WRITE];
+    stats_merge(sum, reads);
+    if (job_mixes(&worker->job) || worker->job.backlog)
+        sum->elapsed = MAX(sum->elapsed, reads->elapsed);
+    else
+        sum->elapsed += reads->elapsed;
+    json_t *mixed = stats_to_json(sum, NULL, extra);
+    free(sum);
+    return mixed;
+}
+
 static json_t *worker_to_json(struct path_finder *finder, const struct worker *worker)
 {
     const struct timeline *timeline = worker->queue.timeline;
@@ -232,6 +252,8 @@ static json_t *worker_to_json(struct path_finder *finder, const struct worker *w
         "sync", sync_stats_to_json(&worker->sync_stats, &extra), "verify",
         verify_to_json(finder, worker, &extra), "iodepth_level", depths_to_json(&worker->queue));
     json_object_update_new(job, usage_to_json(timeline));
+    if (worker->job.unified_reporting)
+        json_object_set_new(job, "mixed", mixed_to_json(worker, &extra));
     return job;
 }
 

@@ -123,6 +123,7 @@ static void print_figures(FILE *output, const json_t *job)
 {
     print_stats(output, job, "write", json_object_get(job, "write"));
     print_stats(output, job, "read", json_object_get(job, "read"));
+    print_stats(output, job, "mixed", json_object_get(job, "mixed"));
     print_syncs(output, job);
     print_stats(output, job, "reread",
                 json_object_get(json_object_get(job, "verify"), "read_back"));

@@ -347,3 +347,20 @@ def test_phases_are_plotted_and_a_run_without_io_has_empty_charts(scratch):
     refusal("--verify_only", "--plot=p", "none", cwd=scratch, status=3)
     assert not re.search("nan|inf", (scratch / "p").read_text()) and Plot(scratch / "p").heading
     assert "--merge makes none" in refusal("--merge", "--plot=p", "r", cwd=scratch)
+
+
+@pytest.mark.parametrize("rw, joint_time", [("randrw", max), ("write", sum)])
+def test_unified_reporting_adds_reads_and_writes(scratch, rw, joint_time):
+    job = [f"--rw={rw}", "--size=256k", scratch / "f"]
+    assert "mixed" not in verify("--unified_rw_reporting=none", *job)["jobs"][0]
+    [one] = verify("--unified_rw_reporting=1", *job)["jobs"]
+    assert one["mixed"]["runtime_ns"] == \
+        joint_time([one["read"]["runtime_ns"], one["write"]["runtime_ns"]])
+    [group] = verify("--unified_rw_reporting=both", "--numjobs=2", "--group_reporting",
+                     *job)["jobs"]
+    for result in one, group:
+        reads, writes, mixed = result["read"], result["write"], result["mixed"]
+        assert mixed["io_bytes"] == reads["io_bytes"] + writes["io_bytes"]
+        assert sum(mixed["clat_ns"]["bins"].values()) == reads["total_ios"] + writes["total_ios"]
+        for key, pick in ("min", min), ("max", max):
+            assert mixed["lat_ns"][key] == pick(reads["lat_ns"][key], writes["lat_ns"][key])
