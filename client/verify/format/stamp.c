@@ -2,20 +2,8 @@
 
 #include "common/base.h"
 
-#include <isa-l/crc.h>
 #include <stdlib.h>
 #include <string.h>
-
-uint32_t stamp_crc(const void *bytes, size_t length)
-{
-    uint32_t crc = UINT32_MAX;
-
-    for (size_t at = 0, step; at < length; at += step) {
-        step = MIN(length - at, 1024 * MIB);
-        crc = crc32_iscsi((uint8_t *)unconst(bytes) + at, (int)step, crc);
-    }
-    return ~crc;
-}
 
 uint64_t stamp_new_run(void)
 {

@@ -6,7 +6,10 @@
  * Any thread; the data is borrowed for a call. */
 #pragma once
 
+#include "common/base.h"
+
 #include <endian.h>
+#include <isa-l/crc.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -48,8 +51,17 @@ struct stamp_tag {
     enum stamp_format format;
 };
 
-/* CRC32C. */
-uint32_t stamp_crc(const void *bytes, size_t length);
+/* CRC32C. Inline, so that the loop folds away for each stamp of format 1. */
+static inline uint32_t stamp_crc(const void *bytes, size_t length)
+{
+    uint32_t crc = UINT32_MAX;
+
+    for (size_t at = 0, step; at < length; at += step) {
+        step = MIN(length - at, 1024 * MIB);
+        crc = crc32_iscsi((uint8_t *)unconst(bytes) + at, (int)step, crc);
+    }
+    return ~crc;
+}
 
 uint64_t stamp_new_run(void);
 uint64_t stamp_file_id(const char *path);
