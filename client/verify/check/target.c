@@ -12,7 +12,8 @@ static const char *recorded_path(const struct target *target, const struct state
     const struct state_record *record, *similar = NULL;
     bool ambiguous = false;
 
-    TAILQ_FOREACH (record, &state->records, link) {
+    for (record = state_first_named(state, stamp_name(target->id)); record;
+         record = state_next_named(record)) {
         if (strcmp(record->path, target->path) == 0)
             return record->path;
         if (target->basis == TARGET_WRITTEN ||
@@ -34,7 +35,8 @@ int target_find_records(struct target *target, struct state *state)
 
     if (!path)
         return 0;
-    TAILQ_FOREACH (record, &state->records, link) {
+    for (record = state_first_named(state, stamp_name(target->id)); record;
+         record = state_next_named(record)) {
         if (strcmp(record->path, path) != 0)
             continue;
         /* Drop the earlier records that this one hides. */

@@ -8,6 +8,8 @@
 void state_init(struct state *state)
 {
     TAILQ_INIT(&state->records);
+    for (size_t i = 0; i < STATE_BUCKETS; i++)
+        TAILQ_INIT(&state->buckets[i]);
     state->may_append = false;
     pthread_mutex_init(&state->lock, NULL);
 }
@@ -29,6 +31,11 @@ void state_free(struct state *state)
     pthread_mutex_destroy(&state->lock);
 }
 
+static struct state_records *bucket_of(struct state *state, const struct state_record *record)
+{
+    return &state->buckets[stamp_name(record->stamp.file) % STATE_BUCKETS];
+}
+
 struct state_record *state_add(struct state *state, const char *path, const char *pattern,
                                const struct stamp *stamp, uint64_t length)
 {
@@ -45,19 +52,41 @@ struct state_record *state_add(struct state *state, const char *path, const char
         return NULL;
     }
     TAILQ_INSERT_TAIL(&state->records, record, link);
+    TAILQ_INSERT_TAIL(bucket_of(state, record), record, bucket_link);
     return record;
 }
 
 void state_remove(struct state *state, struct state_record *record)
 {
     TAILQ_REMOVE(&state->records, record, link);
+    TAILQ_REMOVE(bucket_of(state, record), record, bucket_link);
     free_record(record);
+}
+
+static struct state_record *skip_other_names(struct state_record *record, uint32_t name)
+{
+    while (record && stamp_name(record->stamp.file) != name)
+        record = TAILQ_NEXT(record, bucket_link);
+    return record;
+}
+
+struct state_record *state_first_named(const struct state *state, uint32_t name)
+{
+    return skip_other_names(TAILQ_FIRST(&state->buckets[name % STATE_BUCKETS]), name);
+}
+
+struct state_record *state_next_named(const struct state_record *record)
+{
+    return skip_other_names(TAILQ_NEXT(record, bucket_link), stamp_name(record->stamp.file));
 }
 
 void state_forget(struct state *state, const char *path)
 {
-    for (struct state_record *record = TAILQ_FIRST(&state->records), *next; record; record = next) {
-        next = TAILQ_NEXT(record, link);
+    uint32_t name = stamp_name(stamp_file_id(path));
+
+    for (struct state_record *record = state_first_named(state, name), *next; record;
+         record = next) {
+        next = state_next_named(record);
         if (strcmp(record->path, path) == 0)
             state_remove(state, record);
     }
@@ -80,7 +109,7 @@ bool state_hides(const struct state_record *later, const struct state_record *ea
 
 static bool is_hidden(const struct state_record *record)
 {
-    for (const struct state_record *later = record; (later = TAILQ_NEXT(later, link));) {
+    for (const struct state_record *later = record; (later = state_next_named(later));) {
         if (state_same_path(later, record) && state_hides(later, record))
             return true;
     }

@@ -23,7 +23,7 @@ struct state_range {
 /* One job's part of one file. Where two overlap, the earlier still counts wherever the later
  * has made nothing durable. */
 struct state_record {
-    TAILQ_ENTRY(state_record) link;
+    TAILQ_ENTRY(state_record) link, bucket_link;
     char *path;
     char *pattern;      /* as typed; NULL for the default */
     struct stamp stamp; /* of the first interval, with generation 0 */
@@ -36,8 +36,13 @@ struct state_record {
     size_t number;  /* its place in the state file as last saved, from 0 */
 };
 
+enum {
+    STATE_BUCKETS = 1024
+};
+
 struct state {
-    TAILQ_HEAD(state_records, state_record) records;
+    TAILQ_HEAD(state_records, state_record) records; /* oldest first */
+    struct state_records buckets[STATE_BUCKETS];     /* the same, hashed by stamp_name */
     pthread_mutex_t lock;
     bool may_append; /* the state file is as statefile_save and statefile_append left it */
 };
@@ -60,6 +65,9 @@ void state_free(struct state *state);
 struct state_record *state_add(struct state *state, const char *path, const char *pattern,
                                const struct stamp *stamp, uint64_t length);
 void state_remove(struct state *state, struct state_record *record);
+/* The records of files with one stamp_name, oldest first, and then NULL. */
+struct state_record *state_first_named(const struct state *state, uint32_t name);
+struct state_record *state_next_named(const struct state_record *record);
 /* Removes the records of a path. */
 void state_forget(struct state *state, const char *path);
 /* Removes the kept records that a later one hides. */

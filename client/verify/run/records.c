@@ -69,10 +69,10 @@ int records_open(struct worker_context *context, const char *path, bool writes)
 /* The next kept record of the same path, or NULL. */
 static struct state_record *next_of_path(const struct state_record *record)
 {
-    struct state_record *next = TAILQ_NEXT(record, link);
+    struct state_record *next = state_next_named(record);
 
     while (next && next->kept && !state_same_path(next, record))
-        next = TAILQ_NEXT(next, link);
+        next = state_next_named(next);
     return next && next->kept ? next : NULL;
 }
 
@@ -144,13 +144,11 @@ static void drop(struct state *state, struct state_record *first)
     }
 }
 
-/* The first kept record from `record` on that has the target's name and awaits a decision. */
-static struct state_record *next_candidate(struct state_record *record, const struct target *target)
+/* The first kept record from `record` on that has its name and awaits a decision. */
+static struct state_record *next_candidate(struct state_record *record)
 {
-    uint32_t name = stamp_name(target->id);
-
-    for (; record && record->kept; record = TAILQ_NEXT(record, link)) {
-        if (!record->confirmed && stamp_name(record->stamp.file) == name)
+    for (; record && record->kept; record = state_next_named(record)) {
+        if (!record->confirmed)
             return record;
     }
     return NULL;
@@ -161,10 +159,11 @@ static struct state_record *next_candidate(struct state_record *record, const st
 int records_confirm(struct worker *worker, const struct target *target)
 {
     struct state *state = &worker->context->state;
-    struct state_record *record = TAILQ_FIRST(&state->records);
+    uint32_t name = stamp_name(target->id);
+    struct state_record *record = state_first_named(state, name);
     int status = EXIT_SUCCESS;
 
-    while (!status && (record = next_candidate(record, target))) {
+    while (!status && (record = next_candidate(record))) {
         bool same_path = strcmp(record->path, target->path) == 0;
         enum evidence evidence = find_evidence(worker->queue.engine, target, record);
         if (evidence == FOUND || (same_path && evidence == UNREADABLE)) {
@@ -175,9 +174,9 @@ int records_confirm(struct worker *worker, const struct target *target)
                             "%s shows nothing of what %s recorded, so that is forgotten",
                             target->path, worker->context->state_path);
             drop(state, record);
-            record = TAILQ_FIRST(&state->records);
+            record = state_first_named(state, name);
         } else {
-            record = TAILQ_NEXT(record, link);
+            record = state_next_named(record);
         }
     }
     return status;
