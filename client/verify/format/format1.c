@@ -34,9 +34,11 @@ void format1_stamp(const struct stamp *first, size_t at, uint8_t *data, size_t l
 {
     const struct stamp stamp = *first; /* a copy cannot alias the data, so it stays in registers */
     struct stamp_tag tag = stamp_tag_of(&stamp);
+    size_t checked = at ? stamp.interval - at : 0; /* where the next stamp without a CRC is */
 
-    for (size_t start = 0, end; start + STAMP_SIZE <= length && stamp.interval >= STAMP_SIZE;
-         start = end, at = 0) {
+    if (stamp.interval < STAMP_SIZE)
+        return;
+    for (size_t start = 0, end; start + STAMP_SIZE <= length; start = end, at = 0) {
         uint8_t *interval = data + start;
         end = MIN(length, start + stamp.interval - at);
         if (at == 0) {
@@ -55,11 +57,11 @@ void format1_stamp(const struct stamp *first, size_t at, uint8_t *data, size_t l
             stamp_store(data + sector, TAG_CHECK,
                         stamp_join((uint32_t)tag.generation, tag_check(&tag)));
         }
-        /* Last, so that the CRC does not wait for the stores above. */
-        if (at == 0)
-            stamp_store(interval, STAMP_CHECK,
-                        stamp_join(stamp.pattern, stamp_crc(interval, CHECKED_SIZE)));
     }
+    /* In a loop of their own, so that no CRC has to wait for the stores that it reads. */
+    for (; checked + STAMP_SIZE <= length; checked += stamp.interval)
+        stamp_store(data + checked, STAMP_CHECK,
+                    stamp_join(stamp.pattern, stamp_crc(data + checked, CHECKED_SIZE)));
 }
 
 bool format1_decode_stamp(struct stamp *stamp, const uint8_t *sector)
