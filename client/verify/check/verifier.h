@@ -14,7 +14,7 @@
 
 struct verifier {
     struct comparator comparator;
-    struct timeline *timeline; /* borrowed, or NULL; gets a mark for each bad interval */
+    struct timeline *timeline;        /* borrowed, or NULL; gets a mark for each bad interval */
     struct expectation *expectations; /* of the interval that is being checked */
     bool dump;
     unsigned dumps;
