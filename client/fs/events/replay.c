@@ -12,7 +12,8 @@
 #define PATIENCE (100 * MILLISECOND) /* of others' requests with one command */
 
 enum {
-    MOST_FAILURES = 4, /* of one event */
+    QUICK_TRIES = 4, /* of one event */
+    SLOW_TRIES = 5,  /* after those, with pauses of 1 to 256 ms */
 };
 
 /* An event must not come before the new contents can be read. */
@@ -40,6 +41,8 @@ static struct queued_event *ready_event(struct replay *replay)
     struct queued_event *event = TAILQ_FIRST(&replay->events);
 
     await_notices(replay);
+    if (evtimer_pending(replay->pause, NULL))
+        return NULL;
     return event && event->number <= replay->noticed && probe_is_done(replay, event) ? event : NULL;
 }
 
@@ -71,6 +74,8 @@ static void succeed(struct replay *replay, struct queued_event *event)
         (event->keeps_dentry ||
          dentry_find(&replay->fs->cache, event->place.directory, event->place.view->name)))
         cache_expire_name(&replay->fs->cache, destination->directory, destination->view->name);
+    if (event->place.view || destination->view)
+        replay->has_given_up = false;
     queue_end_keeping(replay, event);
     queue_remove(replay, event);
 }
@@ -79,6 +84,7 @@ static void give_up(struct replay *replay, struct queued_event *event, int error
 {
     const struct name_view *view = event->place.view ? event->place.view : event->destination.view;
 
+    replay->has_given_up = true;
     if (error == EROFS && replay_is_news(replay, TROUBLE_READ_ONLY))
         log_line("no inotify events for others' changes while the mount is read-only");
     if (error != EROFS && view && event->action != REPLAY_REVALIDATE) {
@@ -97,6 +103,20 @@ static void give_up(struct replay *replay, struct queued_event *event, int error
         queue_remove(replay, event);
 }
 
+/* A lookup that has to move a directory's dentry gives ESTALE while another has its parent locked,
+ * which may be for a trip to the server. If waiting did not help the last event, it is not that. */
+static bool may_try_again(struct replay *replay, const struct queued_event *event, int error)
+{
+    if (event->failures < QUICK_TRIES)
+        return true;
+    unsigned pauses = event->failures - QUICK_TRIES;
+    if (error != ESTALE || pauses >= SLOW_TRIES || replay->has_given_up)
+        return false;
+    struct timeval pause = clock_timeval(MILLISECOND << 2 * pauses);
+    evtimer_add(replay->pause, &pause);
+    return true;
+}
+
 static void fail(struct replay *replay, struct queued_event *event, int error)
 {
     event->failures++;
@@ -109,10 +129,9 @@ static void fail(struct replay *replay, struct queued_event *event, int error)
         inode_release(&replay->fs->cache, event->subject);
         event->subject = NULL;
     }
-    if (error == EROFS || event->failures >= MOST_FAILURES)
+    replay->must_revalidate = error != EROFS && may_try_again(replay, event, error);
+    if (!replay->must_revalidate)
         give_up(replay, event, error);
-    else
-        replay->must_revalidate = true;
 }
 
 static void take_result(struct replay *replay, uint32_t steps_left, int error)
@@ -341,7 +360,8 @@ int replay_open(struct fs *fs)
     TAILQ_INIT(&replay->waiters);
     replay->wake = event_new(fs->base, -1, 0, on_wake, replay);
     replay->patience = evtimer_new(fs->base, on_patience_over, replay);
-    return replay->wake && replay->patience ? queue_open(replay) : -ENOMEM;
+    replay->pause = evtimer_new(fs->base, on_wake, replay);
+    return replay->wake && replay->patience && replay->pause ? queue_open(replay) : -ENOMEM;
 }
 
 void replay_close(struct fs *fs)
@@ -350,7 +370,7 @@ void replay_close(struct fs *fs)
 
     if (!replay)
         return;
-    struct event *events[] = {replay->wake, replay->patience, replay->keep_timer};
+    struct event *events[] = {replay->wake, replay->patience, replay->pause, replay->keep_timer};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         if (events[i])
             event_free(events[i]);

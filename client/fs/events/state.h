@@ -122,6 +122,8 @@ struct replay {
     enum agent_state agent;
     struct call waiting_call;
     bool must_revalidate; /* before the first event's next try */
+    bool has_given_up;    /* on the last event for a name */
+    struct event *pause;  /* a timer, before a slow try */
     uint64_t noticed, noticing;
     struct notice_waiter notices;
     struct request_queue waiters; /* for the current command to end */
