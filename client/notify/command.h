@@ -32,6 +32,11 @@ enum replay_flag {
     REPLAY_MAY_WAIT = 0x4,       /* from the agent: it would rather block than get REPLAY_IDLE */
 };
 
+enum {
+    /* For an agent on the daemon's own machine, `flags` may have 1 + the daemon's CPU up here. */
+    REPLAY_CPU_SHIFT = 16,
+};
+
 enum replay_string {
     REPLAY_DIRECTORY,
     REPLAY_NAME, /* "." for the directory itself */

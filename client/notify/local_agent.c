@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -17,12 +18,31 @@ struct agent {
     int mount_table;
     struct mount_root root;
     struct replayer replayer;
+    cpu_set_t allowed_cpus;
+    unsigned pinned_to; /* 1 + a CPU, or 0 */
 };
 
 static void let_go(struct agent *agent)
 {
     replayer_let_go(&agent->replayer);
     mount_root_close(&agent->root);
+}
+
+/* The agent and the daemon take strict turns, and waking another CPU for each turn takes longer
+ * than the turn. So in a burst the agent stays on the daemon's CPU. */
+static void follow_daemon(struct agent *agent)
+{
+    unsigned wanted = agent->replayer.command.flags >> REPLAY_CPU_SHIFT;
+    cpu_set_t cpus = agent->allowed_cpus;
+
+    if (wanted == agent->pinned_to)
+        return;
+    if (wanted) {
+        CPU_ZERO(&cpus);
+        CPU_SET(wanted - 1, &cpus);
+    }
+    sched_setaffinity(0, sizeof cpus, &cpus);
+    agent->pinned_to = wanted;
 }
 
 /* Returns 0 when the daemon has no more commands, or a negative errno. */
@@ -36,6 +56,7 @@ static int run_commands(struct agent *agent)
             return status;
         agent->replayer.root = agent->root.fd;
         status = replayer_step(&agent->replayer, false);
+        follow_daemon(agent);
         if (status <= 0)
             return status;
     }
@@ -56,6 +77,7 @@ int local_agent_run(const char *mountpoint)
 
     if (agent.mount_table < 0 || replayer_init(&agent.replayer, 0) != 0)
         return errno;
+    sched_getaffinity(0, sizeof agent.allowed_cpus, &agent.allowed_cpus);
     prctl(PR_SET_NAME, LOCAL_AGENT_NAME);
     while (read(STDIN_FILENO, token, sizeof *token) == sizeof *token) {
         int error = run_commands(&agent);

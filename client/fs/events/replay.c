@@ -7,11 +7,13 @@
 #include "client/fs/events/view.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #define PATIENCE (100 * MILLISECOND) /* of others' requests with one command */
 
 enum {
+    BURST = 64,      /* events, for which the agent is asked to share our CPU */
     QUICK_TRIES = 4, /* of one event */
     SLOW_TRIES = 5,  /* after those, with pauses of 1 to 256 ms */
 };
@@ -177,6 +179,8 @@ static void send_command(struct replay *replay, const struct call *call)
                          offsetof(struct replay_command, text) + script->text_size};
 
     script->command.token = replay->token;
+    if (!call->fs->kernel.is_guest && replay->event_count >= BURST)
+        script->command.flags |= (uint32_t)(sched_getcpu() + 1) << REPLAY_CPU_SHIFT;
     replay->agent = replay->current ? AGENT_AWAKE : AGENT_ASLEEP;
     call->fs->frontend->ops->answer(call->fs->frontend, call->token,
                                     &(struct answer){ANSWER_IOCTL, .data = {&body, 1}});

@@ -213,6 +213,7 @@ void script_end(struct replay *replay)
     script->source = script->target = NULL;
     script->count = script->text_size = 0;
     script->command.action = REPLAY_IDLE;
+    script->command.flags = 0;
 }
 
 struct script_name *script_find(struct script *script, const struct inode *parent, const char *name)
