@@ -53,32 +53,50 @@ static void end_probe(struct request *request, int error)
     replay_wake(request->fs->replay);
 }
 
-static void send_probe(struct replay *replay, struct queued_event *event)
+static void send_probe(struct replay *replay, struct inode *inode)
 {
     static const struct request_kind kind = {.size = sizeof(struct request),
                                              .start = start_probe,
                                              .ended = end_probe,
                                              .by_handle = true};
-    struct request *request = request_new_internal(replay->fs, &kind, event->subject);
+    struct request *request = request_new_internal(replay->fs, &kind, inode);
 
-    event->is_probed = true;
     if (!request)
         return;
     request->caller = (struct caller){.uid = geteuid(), .gid = getegid()};
-    event->subject->probes++;
+    inode->probes++;
     replay->probes++;
     request_start_soon(request);
 }
 
+static void probe_subject(struct replay *replay, struct queued_event *event)
+{
+    if (!needs_probe(event))
+        return;
+    event->is_probed = true;
+    send_probe(replay, event->subject);
+}
+
 void probe_early(struct replay *replay, struct queued_event *event)
 {
-    if (needs_probe(event) && replay->probes < MOST_EARLY_PROBES)
-        send_probe(replay, event);
+    if (replay->probes < MOST_EARLY_PROBES)
+        probe_subject(replay, event);
+}
+
+/* The kernel checks the directory's mode several times for each event, and asks the daemon each
+ * time unless it has been given attributes that it may keep. No event waits for these. */
+static void probe_directory(struct replay *replay, struct inode *directory)
+{
+    if (directory && replay->fs->settings->kernel_checks && replay->event_count >= REPLAY_BURST &&
+        fs_caches(replay->fs) && directory->probes == 0 && replay->probes < MOST_EARLY_PROBES &&
+        !cache_has_attributes(directory, clock_now()))
+        send_probe(replay, directory);
 }
 
 bool probe_is_done(struct replay *replay, struct queued_event *event)
 {
-    if (needs_probe(event))
-        send_probe(replay, event);
-    return !event->subject || event->subject->probes == 0;
+    probe_subject(replay, event);
+    if (event->place.view)
+        probe_directory(replay, event->place.directory);
+    return !event->is_probed || !event->subject || event->subject->probes == 0;
 }

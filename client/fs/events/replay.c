@@ -13,7 +13,6 @@
 #define PATIENCE (100 * MILLISECOND) /* of others' requests with one command */
 
 enum {
-    BURST = 64,      /* events, for which the agent is asked to share our CPU */
     QUICK_TRIES = 4, /* of one event */
     SLOW_TRIES = 5,  /* after those, with pauses of 1 to 256 ms */
 };
@@ -179,7 +178,7 @@ static void send_command(struct replay *replay, const struct call *call)
                          offsetof(struct replay_command, text) + script->text_size};
 
     script->command.token = replay->token;
-    if (!call->fs->kernel.is_guest && replay->event_count >= BURST)
+    if (!call->fs->kernel.is_guest && replay->event_count >= REPLAY_BURST)
         script->command.flags |= (uint32_t)(sched_getcpu() + 1) << REPLAY_CPU_SHIFT;
     replay->agent = replay->current ? AGENT_AWAKE : AGENT_ASLEEP;
     call->fs->frontend->ops->answer(call->fs->frontend, call->token,

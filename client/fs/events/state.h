@@ -5,6 +5,7 @@
 #include "client/notify/command.h"
 
 enum {
+    REPLAY_BURST = 64,  /* queued events, from which on throughput counts for more than latency */
     SCRIPT_NAMES = 256, /* so a rename can be replayed between directories half as deep */
 };
 
