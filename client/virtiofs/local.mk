@@ -37,6 +37,7 @@ ninepin_virtiofsd_LDADD = $(VIRTIOFS_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(SYSTEMD
 dist_man_MANS += man/ninepin-virtiofsd.1
 
 VIRTIOFSD_TESTS = \
+	t/system/virtiofs/test_virtiofs_agent.py \
 	t/system/virtiofs/test_virtiofs_events.py \
 	t/system/virtiofs/test_virtiofs_groups.py \
 	t/system/virtiofs/test_virtiofs_options.py \

@@ -1,11 +1,13 @@
 #include "t/fuzz/guest.h"
 
+#include "client/notify/command.h"
 #include "t/bench/ring/driver.h"
 #include "t/fuzz/fuzz.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SEPARATOR "\n--\n"
@@ -31,6 +33,7 @@ struct ids {
 
 struct pending {
     bool is_posted;
+    bool may_wait; /* for a lock or an event that never comes */
     struct driver_request request;
 };
 
@@ -40,6 +43,7 @@ struct guest {
     enum conduct conduct;
     bool seems_dead; /* a damaged ring has not answered, so waiting again would waste time */
     struct ids nodes, files;
+    uint64_t token; /* the replay agent's */
     uint64_t unique;
     unsigned queue; /* of the last request */
     uint16_t head;
@@ -69,8 +73,10 @@ static void note_ids(struct guest *guest, uint32_t opcode, const uint8_t *result
     if (creates || opcode == FUSE_LOOKUP || opcode == FUSE_MKDIR || opcode == FUSE_MKNOD ||
         opcode == FUSE_SYMLINK || opcode == FUSE_LINK)
         note_id(&guest->nodes, results);
-    if (creates || opcode == FUSE_OPEN)
+    if (creates || opcode == FUSE_OPEN || opcode == FUSE_OPENDIR)
         note_id(&guest->files, results + (creates ? sizeof(struct fuse_entry_out) : 0));
+    if (opcode == FUSE_IOCTL)
+        memcpy(&guest->token, results + sizeof(struct fuse_ioctl_out), sizeof guest->token);
 }
 
 static void check_reply(struct guest *guest, unsigned queue, struct vring_used_elem used)
@@ -101,7 +107,7 @@ static void check_reply(struct guest *guest, unsigned queue, struct vring_used_e
 static void await_reply(struct guest *guest, unsigned queue, uint16_t head)
 {
     const struct pending *awaited = &guest->pending[queue][head];
-    bool is_owed = guest->conduct == RINGS_SOUND && awaited->request.opcode != FUSE_SETLKW;
+    bool is_owed = guest->conduct == RINGS_SOUND && !awaited->may_wait;
     int hoped_ms = guest->seems_dead ? 0 : HOPED_MS;
     struct vring_used_elem used;
 
@@ -136,12 +142,23 @@ static void fill_in_ids(const struct guest *guest, uint8_t *arguments, size_t si
             memcpy(arguments + at, &guest->nodes.values[index], 8);
         else if (memcmp(arguments + at, "file", 4) == 0)
             memcpy(arguments + at, &guest->files.values[index], 8);
+        else if (memcmp(arguments + at, "tokn", 4) == 0)
+            memcpy(arguments + at, &guest->token, 8);
     }
+}
+
+static bool may_wait(uint8_t opcode, const uint8_t *arguments, size_t size)
+{
+    size_t at = sizeof(struct fuse_ioctl_in) + offsetof(struct replay_command, flags);
+
+    if (opcode == FUSE_IOCTL)
+        return size > at && arguments[at] & REPLAY_MAY_WAIT;
+    return opcode == FUSE_SETLKW;
 }
 
 static void request(struct guest *guest, struct record record, const void *bytes, size_t size)
 {
-    uint8_t arguments[DRIVER_MAX_ARGUMENTS];
+    uint8_t arguments[DRIVER_MAX_ARGUMENTS] = {0};
     unsigned queue = record.flags & FLAG_HIGH_PRIORITY ? HIGH_PRIORITY_QUEUE : REQUEST_QUEUE;
     uint16_t head = (uint16_t)(++guest->unique % QUEUE_SIZE);
     struct pending *pending = &guest->pending[queue][head];
@@ -152,12 +169,15 @@ static void request(struct guest *guest, struct record record, const void *bytes
         stray(guest, RINGS_DAMAGED);
     size = MIN(size, sizeof arguments);
     fill_in_ids(guest, memcpy(arguments, bytes, size), size);
+    if (record.flags & FLAG_PADDED)
+        size = sizeof(struct fuse_ioctl_in) + sizeof(struct replay_command);
+    pending->may_wait = may_wait(record.code, arguments, size);
     pending->request = (struct driver_request){
         .unique = guest->unique,
         .node = guest->nodes.values[record.node % MOST_IDS],
         .opcode = record.code,
         .uid = user,
-        .gid = user,
+        .gid = record.flags & FLAG_AGENT ? REPLAY_GID : user,
         .pid = 1 + user,
         .arguments = arguments,
         .argument_size = (uint32_t)size,
@@ -266,6 +286,8 @@ static void send_message(struct guest *guest, struct record record, const void *
 /* The guest may have put anything under these names, so any of this may fail. */
 static void act_as_host(struct guest_host host, struct record record)
 {
+    static const char *const names[] = {"f", "g", "d", "e"};
+    const char *name = names[record.node % ARRAY_LENGTH(names)];
     int fd = -1;
 
     switch (record.code % HOST_EVENT_COUNT) {
@@ -285,6 +307,15 @@ static void act_as_host(struct guest_host host, struct record record)
         close(fd);
         fd = openat(host.export, "e", O_PATH | O_DIRECTORY | O_NOFOLLOW);
         renameat(host.export, "d", fd, "d");
+        break;
+    case HOST_MOVES:
+        renameat(host.export, name, host.export, names[record.size % ARRAY_LENGTH(names)]);
+        break;
+    case HOST_MAKES_DIRECTORY:
+        mkdirat(host.export, name, 0777);
+        break;
+    case HOST_REMOVES_DIRECTORY:
+        unlinkat(host.export, name, AT_REMOVEDIR);
         break;
     default:
         host.cut_connection();

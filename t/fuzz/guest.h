@@ -3,7 +3,8 @@
  * An input is records with "\n--\n" between them, so that a mutation can change the length of one
  * and leave the others whole. A record is a struct record and then any bytes. In a request's
  * arguments, an aligned word that is "node" or "file" and a 32-bit number stands for that node id
- * or handle of those that the device has given. Node 0 is the root. */
+ * or handle of those that the device has given. Node 0 is the root. A word that begins with
+ * "tokn" stands for the replay agent's token. */
 #pragma once
 
 #include <stddef.h>
@@ -27,6 +28,9 @@ enum host_event {
     HOST_RESIZES,
     HOST_INVERTS, /* a directory and its child change places */
     HOST_CUTS_CONNECTION,
+    HOST_MOVES, /* from one of a few names to another, by `node` and `size` */
+    HOST_MAKES_DIRECTORY,
+    HOST_REMOVES_DIRECTORY,
     HOST_EVENT_COUNT,
 };
 
@@ -48,7 +52,9 @@ enum {
     FLAG_SENDS_PAGES = 4,   /* else the pages are room for the reply */
     FLAG_HIGH_PRIORITY = 8, /* the queue */
     FLAG_OTHER_USER = 16,
-    FLAG_KICK = 32, /* a message's descriptors are the kick, and not the memory */
+    FLAG_KICK = 32,    /* a message's descriptors are the kick, and not the memory */
+    FLAG_AGENT = 64,   /* the request has the replay agent's group */
+    FLAG_PADDED = 128, /* its arguments are filled with zeros to the size of REPLAY_NEXT's */
 };
 
 struct record {

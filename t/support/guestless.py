@@ -66,7 +66,7 @@ OPERATIONS = {name: Operation(*row) for name, row in {
     "READDIR": (28, "QQI20x", 0), "RELEASEDIR": (29, "Q16x", 0), "FSYNCDIR": (30, "Q8x", 0),
     "GETLK": (31, "QQQQI4xI4x", 24), "SETLK": (32, "QQQQI4xI4x", 0),
     "SETLKW": (33, "QQQQI4xI4x", 0), "CREATE": (35, "II8x", 144), "DESTROY": (38, "", 0),
-    "BATCH_FORGET": (42, "I4x", 0), "FALLOCATE": (43, "QQQI4x", 0),
+    "IOCTL": (39, "Q4xI16x", 16), "BATCH_FORGET": (42, "I4x", 0), "FALLOCATE": (43, "QQQI4x", 0),
     "READDIRPLUS": (44, "QQI20x", 0), "RENAME2": (45, "QI4x", 0), "LSEEK": (46, "QQI4x", 8),
     "COPY_FILE_RANGE": (47, "QQQQQQ8x", 8), "SYNCFS": (50, "8x", 0), "TMPFILE": (51, "II8x", 144),
 }.items()}
@@ -219,7 +219,7 @@ class Guestless:
         return True
 
     def lay_out(self, kind, node, *values, arguments=None, data=b"", room=0, result_size=None,
-                pid=100, queue=REQUESTS):
+                pid=100, ids=processes.SERVED, queue=REQUESTS):
         """A request that has not been posted. `data` and `room` are in pages."""
         operation, unique = OPERATIONS[kind], next(self.uniques)
         assert len(self.pending[queue]) < self.queues[queue].size
@@ -227,7 +227,7 @@ class Guestless:
         arguments = pack(kind, *values) if arguments is None else arguments
         result_size = operation.result_size if result_size is None else result_size
         library().driver_lay_out(byref(self.vmm), queue, head, byref(DriverRequest(
-            unique, node, operation.opcode, *processes.SERVED, pid, arguments, len(arguments),
+            unique, node, operation.opcode, *ids, pid, arguments, len(arguments),
             result_size, len(data), room)))
         for at in range(0, len(data), PAGE):
             self.poke(library().driver_page(byref(self.vmm), queue, head, at // PAGE),
