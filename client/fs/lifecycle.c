@@ -187,6 +187,8 @@ void fs_close(struct fs *fs)
     struct event *events[] = {fs->run, fs->interrupts.timer, fs->listers.timer, fs->watcher.pause,
                               fs->stop_timer};
 
+    if (fs->agent.is_present)
+        replay_stop(fs);
     if (fs->reconnector.base)
         reconnector_close(&fs->reconnector);
     free_inodes(fs);

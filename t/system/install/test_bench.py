@@ -38,6 +38,13 @@ def test_the_guest_section_prints_rates_and_the_hosts_cpu_time(root):
         assert re.search(f"^{row}$", output, re.M), output
 
 
+def test_the_events_section_counts_a_checkouts_events():
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "events:rename,checkout",
+                 env={**os.environ, "BENCH_SCALE": "0.02", "BENCH_ROUNDS": "1"}).stdout
+    assert re.search(r"^rename( +[\d.]+){4} +(met|MISSED)$", output, re.M), output
+    assert re.search(r"^on a mount( +[\d.]+){2} +0 +[\d.]+ +(met|MISSED)$", output, re.M), output
+
+
 def test_the_load_generator_counts_no_short_read(serve, export):
     (export / "data").write_bytes(bytes(4096))
     result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,
