@@ -1,6 +1,7 @@
 #include "client/mount/agent.h"
 
 #include "client/fs/events/replay.h"
+#include "client/fs/events/watch.h"
 #include "client/notify/local_agent.h"
 
 #include <errno.h>
@@ -13,12 +14,29 @@ enum {
     MOST_QUICK_DEATHS = 8, /* in a row, each within a second of its start */
 };
 
+/* What stands in the agent's way may pass, as when the mount is covered for a while. So events are
+ * only dropped for a second, and the next one after that starts it again. */
 static void give_up(struct agent *agent, const char *cause)
 {
-    if (!agent->fs->stopping)
-        log_line("no inotify events for others' changes: cannot replay them on %s: %s",
+    struct timeval rest = clock_timeval(SECOND);
+
+    if (!agent->fs->stopping && !agent->has_logged)
+        log_line("no inotify events for others' changes while they cannot be replayed on %s: %s",
                  agent->mountpoint, cause);
+    agent->has_logged = true;
     replay_stop(agent->fs);
+    evtimer_add(agent->rested, &rest);
+}
+
+static void on_rested(evutil_socket_t fd, short what, void *context)
+{
+    struct agent *agent = context;
+
+    (void)fd, (void)what;
+    if (agent->fs->stopping)
+        return;
+    agent->token = replay_start(agent->fs);
+    watcher_listen(agent->fs);
 }
 
 static const char *explain(int error)
@@ -45,7 +63,7 @@ static void on_exited(evutil_socket_t number, short what, void *context)
     agent->quick_deaths = clock_now() - agent->started_at < SECOND ? agent->quick_deaths + 1 : 0;
     if (WIFEXITED(status))
         give_up(agent, explain(WEXITSTATUS(status)));
-    else if (agent->quick_deaths == MOST_QUICK_DEATHS)
+    else if (agent->quick_deaths >= MOST_QUICK_DEATHS)
         give_up(agent, strsignal(WTERMSIG(status)));
 }
 
@@ -100,7 +118,8 @@ int agent_enable(struct agent *agent, struct fs *fs, const char *mountpoint)
 {
     *agent = (struct agent){.fs = fs, .mountpoint = mountpoint};
     agent->exited = evsignal_new(fs->base, SIGCHLD, on_exited, agent);
-    if (!agent->exited || evsignal_add(agent->exited, NULL) != 0)
+    agent->rested = evtimer_new(fs->base, on_rested, agent);
+    if (!agent->exited || !agent->rested || evsignal_add(agent->exited, NULL) != 0)
         return -ENOMEM;
     agent->token = replay_start(fs);
     return 0;
@@ -112,4 +131,6 @@ void agent_close(struct agent *agent)
         close(agent->doorbell);
     if (agent->exited)
         event_free(agent->exited);
+    if (agent->rested)
+        event_free(agent->rested);
 }

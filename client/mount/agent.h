@@ -9,10 +9,12 @@ struct agent {
     const char *mountpoint; /* borrowed */
     uint64_t token;
     struct event *exited; /* for SIGCHLD; NULL until agent_enable */
+    struct event *rested; /* a timer, after it has failed */
     pid_t pid;            /* 0 while there is none */
     int doorbell;         /* then its standard input */
     uint64_t started_at;
     unsigned quick_deaths;
+    bool has_logged;
 };
 
 /* Has the file system raise events. Call it in the process that is to stay. Returns 0 or -ENOMEM.

@@ -51,6 +51,7 @@ struct inode {
     struct request_queue writes;   /* unfinished, in their order of arrival */
     struct request_queue waiters;  /* woken whenever something of this file's finishes */
     unsigned inner_reads;          /* unfinished reads that began within the file */
+    unsigned settling_opens;       /* see check_file_not_replaying */
     int late_error;                /* see late_error.h */
     TAILQ_ENTRY(inode) late_error_link;
     bool unsynced, lost_writes;

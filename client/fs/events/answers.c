@@ -54,7 +54,7 @@ static void send_entry(const struct call *call, const struct script_name *named,
     struct fs *fs = call->fs;
     struct inode *inode = named->inode;
 
-    cache_tell_attributes(&fs->cache, inode, fs_ticket(fs));
+    cache_tell_attributes(&fs->cache, inode, fs->replay->script.begun);
     struct entry_answer entry = {inode, .attributes = describe(call, inode, 0)};
     /* The kernel raises IN_DELETE_SELF when it has counted the links down to none. */
     entry.attributes.status.st_nlink = MAX(entry.attributes.status.st_nlink, named->links);
@@ -84,7 +84,8 @@ bool replay_takes_getattr(const struct call *call, struct inode *inode, enum ans
 {
     if (!call_is_agents(call))
         return false;
-    uint64_t expires = cache_tell_attributes(&call->fs->cache, inode, fs_ticket(call->fs));
+    uint64_t expires =
+        cache_tell_attributes(&call->fs->cache, inode, call->fs->replay->script.begun);
     send_answer(call, &(struct answer){kind, .attributes = describe(call, inode, expires)});
     return true;
 }

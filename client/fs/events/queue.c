@@ -160,6 +160,27 @@ void queue_add_touch(struct replay *replay, struct inode *inode)
     queue_add(replay, &event);
 }
 
+void queue_add_repair(struct replay *replay, struct queued_event *event, const struct place *place,
+                      const struct inode *shown)
+{
+    struct inode *directory = place_directory_in_use(replay, place);
+
+    if (!directory || directory == shown || directory->departure)
+        return;
+    struct queued_event *repair = malloc(sizeof *repair);
+    if (!repair)
+        return;
+    *repair = (struct queued_event){
+        .action = REPLAY_REVALIDATE,
+        .is_directory = true,
+        .destination = {inode_hold(place->directory),
+                        view_get(replay, place->directory, place->view->name)},
+        .subject = inode_hold(directory)};
+    repair->destination.view->pending_moves++;
+    TAILQ_INSERT_AFTER(&replay->events, event, repair, link);
+    replay->event_count++;
+}
+
 /* Events leave in order, so this is its directory's first departure. */
 void queue_remove(struct replay *replay, struct queued_event *event)
 {
@@ -178,7 +199,7 @@ void queue_remove(struct replay *replay, struct queued_event *event)
     free(event);
 }
 
-void queue_clear(struct replay *replay)
+void queue_drop_all(struct replay *replay)
 {
     for (struct queued_event *next, *event = TAILQ_FIRST(&replay->events); event; event = next) {
         next = TAILQ_NEXT(event, link);

@@ -13,8 +13,12 @@ struct queued_event *queue_add(struct replay *replay, const struct queued_event 
 void queue_discard(struct replay *replay, const struct queued_event *event);
 /* The fallback: IN_ATTRIB on a directory itself, which may be NULL, or IN_MODIFY on a file. */
 void queue_add_touch(struct replay *replay, struct inode *inode);
+/* The event's lookups have found `shown` or nothing in that place, and so have invalidated the
+ * dentry of any later directory there. This has that looked up again next, which rehashes it. */
+void queue_add_repair(struct replay *replay, struct queued_event *event, const struct place *place,
+                      const struct inode *shown);
 void queue_remove(struct replay *replay, struct queued_event *event);
-void queue_clear(struct replay *replay);
+void queue_drop_all(struct replay *replay);
 
 /* The kernel keeps the old name of the event's subject, so that the replay can move that dentry
  * with the mounts below it. A directory's does not even expire, for up to 100 ms: a lookup would

@@ -1,5 +1,6 @@
 #include "client/fs/events/replay.h"
 
+#include "client/fs/events/bystanders.h"
 #include "client/fs/events/probe.h"
 #include "client/fs/events/queue.h"
 #include "client/fs/events/script.h"
@@ -9,8 +10,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-
-#define PATIENCE (100 * MILLISECOND) /* of others' requests with one command */
 
 enum {
     QUICK_TRIES = 4, /* of one event */
@@ -42,18 +41,18 @@ static struct queued_event *ready_event(struct replay *replay)
     struct queued_event *event = TAILQ_FIRST(&replay->events);
 
     await_notices(replay);
-    if (evtimer_pending(replay->pause, NULL))
+    if (!event || event->number > replay->noticed || evtimer_pending(replay->pause, NULL))
         return NULL;
-    return event && event->number <= replay->noticed && probe_is_done(replay, event) ? event : NULL;
+    if (event->subject && event->subject->settling_opens > 0)
+        return NULL;
+    return probe_is_done(replay, event) ? event : NULL;
 }
 
 static void end_command(struct replay *replay)
 {
     script_end(replay);
     replay->current = NULL;
-    replay->is_overdue = false;
-    evtimer_del(replay->patience);
-    request_wake(&replay->waiters);
+    bystanders_release(replay);
 }
 
 static void note_overtaking(struct name_view *view)
@@ -140,6 +139,12 @@ static void take_result(struct replay *replay, uint32_t steps_left, int error)
     struct queued_event *event = replay->current;
     bool has_revalidated = replay->script.command.action == REPLAY_REVALIDATE;
 
+    if (!has_revalidated && !error) {
+        const struct inode *shown = replay->script.subject;
+        queue_add_repair(replay, event, &event->place,
+                         event->action == REPLAY_CHANGE ? shown : NULL);
+        queue_add_repair(replay, event, &event->destination, shown);
+    }
     end_command(replay);
     if (has_revalidated) {
         script_forget_directory(replay);
@@ -300,55 +305,8 @@ void replay_stop(struct fs *fs)
     end_command(replay);
     script_forget_directory(replay);
     sweep_stop(replay);
-    queue_clear(replay);
+    queue_drop_all(replay);
     view_drop_idle(replay);
-}
-
-static void on_patience_over(evutil_socket_t fd, short what, void *context)
-{
-    struct replay *replay = context;
-
-    (void)fd, (void)what;
-    replay->is_overdue = true;
-    request_wake(&replay->waiters);
-}
-
-static int await_command(struct request *request)
-{
-    struct replay *replay = request->fs->replay;
-    struct timeval limit = clock_timeval(PATIENCE);
-
-    if (replay->is_overdue)
-        return READY;
-    if (!evtimer_pending(replay->patience, NULL))
-        evtimer_add(replay->patience, &limit);
-    return request_wait(request, &replay->waiters);
-}
-
-int check_file_not_replaying(struct request *request)
-{
-    return request->fs->replay->script.subject == request->inode ? await_command(request) : READY;
-}
-
-/* Once it has the dentry, the agent needs no lock that this lookup's caller could be holding. */
-int check_name_not_replaying(struct request *request, const char *name)
-{
-    struct script *script = &request->fs->replay->script;
-    const struct script_name *source = script->source;
-    bool agent_has_dentry =
-        script->command.action == REPLAY_CHANGE && source && source->inode && source->was_asked;
-
-    if (!agent_has_dentry || script_find(script, request->inode, name) != source)
-        return READY;
-    return await_command(request);
-}
-
-bool replay_needs_name(const struct fs *fs, const struct inode *directory, const char *name,
-                       bool is_negative)
-{
-    const struct name_view *view = view_find(fs->replay, directory, name);
-
-    return view && (is_negative ? view->pending : view->pending_moves) > 0;
 }
 
 int replay_open(struct fs *fs)
@@ -360,11 +318,11 @@ int replay_open(struct fs *fs)
     replay->fs = fs;
     replay->notices.done = on_noticed;
     TAILQ_INIT(&replay->idle_views);
-    TAILQ_INIT(&replay->waiters);
     replay->wake = event_new(fs->base, -1, 0, on_wake, replay);
-    replay->patience = evtimer_new(fs->base, on_patience_over, replay);
     replay->pause = evtimer_new(fs->base, on_wake, replay);
-    return replay->wake && replay->patience && replay->pause ? queue_open(replay) : -ENOMEM;
+    if (!replay->wake || !replay->pause || bystanders_open(replay) != 0)
+        return -ENOMEM;
+    return queue_open(replay);
 }
 
 void replay_close(struct fs *fs)

@@ -8,13 +8,14 @@
  *   queue.c    to hold. Once the kernel has taken in the reports' invalidations,
  *   replay.c   gives the agent one command after another, which
  *   script.c   writes, along with what
- *   answers.c  tells the kernel as the agent carries it out.
+ *   answers.c  tells the kernel as the agent carries it out. Meanwhile
+ *   bystanders.c  keeps other processes out of its way.
  *
  * A command that fails is tried again after a revalidation of its path. If that does not help, its
  * directories get IN_ATTRIB. So do all directories after events were lost: see sweep.h. */
 #pragma once
 
-#include "client/fs/core/request.h"
+#include "client/fs/core/fs.h"
 
 /* Sets fs->replay. Returns 0 or -ENOMEM. */
 int replay_open(struct fs *fs);
@@ -34,13 +35,3 @@ bool replay_is_possible(struct fs *fs);
 
 /* Answers REPLAY_NEXT, whose argument has `size` bytes and need not be aligned. */
 void replay_next(const struct call *call, const void *argument, size_t size);
-
-/* A check for an open. While the agent has the inode, an execve(2) would get ETXTBSY, and the
- * kernel might take an older size from the agent than from the open. */
-MUST_USE int check_file_not_replaying(struct request *request);
-/* A check for a lookup. If that invalidated the agent's dentry, the kernel would keep
- * IN_CLOSE_WRITE from watchers with IN_EXCL_UNLINK. Neither check waits for more than 100 ms. */
-MUST_USE int check_name_not_replaying(struct request *request, const char *name);
-/* Whether the kernel should not keep this entry, with which it would refuse a replay unasked. */
-bool replay_needs_name(const struct fs *fs, const struct inode *directory, const char *name,
-                       bool is_negative);

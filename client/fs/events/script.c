@@ -102,8 +102,13 @@ static struct script_name *add_directory(struct replay *replay, struct inode *di
 
     if (directory == replay->elsewhere)
         return add_name(&replay->script, replay->fs->cache.root, ELSEWHERE, directory);
-    if (directory->departure)
-        return add_place(replay, &directory->departure->place, directory, directory);
+    if (directory->departure) {
+        const struct place *place = &directory->departure->place;
+        /* Going by its old name would cut off the processes in the directory that has that now. */
+        const struct inode *successor = place_directory_in_use(replay, place);
+        return add_place(replay, successor && successor != directory ? &(struct place){0} : place,
+                         directory, directory);
+    }
     if (dentry)
         return add_name(&replay->script, dentry->parent, dentry->name, directory);
     return add_place(replay, &(struct place){0}, directory, directory);
@@ -179,6 +184,7 @@ int script_begin(struct replay *replay, const struct queued_event *event, enum r
     struct script *script = &replay->script;
     struct replay_command *command = &script->command;
 
+    script->begun = fs_ticket(replay->fs);
     if (!replay->elsewhere)
         replay->elsewhere = new_stand_in(replay, true);
     script->subject = choose_subject(replay, event);

@@ -34,9 +34,10 @@ struct place {
 /* A change that is yet to be replayed. All its inodes are held, and may be NULL. */
 struct queued_event {
     TAILQ_ENTRY(queued_event) link;
-    uint64_t number;           /* it is ready once `noticed` has reached this */
-    enum replay_action action; /* REPLAY_REVALIDATE is what is left of a move that failed */
-    uint32_t steps;            /* enum replay_step */
+    uint64_t number; /* it is ready once `noticed` has reached this */
+    enum replay_action
+        action;     /* REPLAY_REVALIDATE only has the subject looked up at `destination` */
+    uint32_t steps; /* enum replay_step */
     unsigned failures;
     bool is_directory;
     bool is_probed;         /* see probe.h */
@@ -65,6 +66,7 @@ struct script_name {
 struct script {
     struct replay_command command;
     size_t text_size;
+    struct ticket begun;                 /* the kernel made none of its requests before this */
     struct inode *subject;               /* held: the event's, or a stand-in */
     struct script_name *source, *target; /* of the command's two names, or NULL */
     size_t count;
@@ -127,10 +129,23 @@ struct replay {
     struct event *pause;  /* a timer, before a slow try */
     uint64_t noticed, noticing;
     struct notice_waiter notices;
+
+    /* For bystanders.c. */
     struct request_queue waiters; /* for the current command to end */
     struct event *patience;
     bool is_overdue; /* they wait no longer */
 };
+
+/* The directory that has the name by now, if the kernel knows it; or NULL. */
+static inline struct inode *place_directory_in_use(const struct replay *replay,
+                                                   const struct place *place)
+{
+    const struct dentry *dentry =
+        place->view ? dentry_find(&replay->fs->cache, place->directory, place->view->name) : NULL;
+    struct inode *inode = dentry ? dentry->inode : NULL;
+
+    return inode && inode_is_directory(inode) && inode->lookups > 0 ? inode : NULL;
+}
 
 static inline void replay_wake(struct replay *replay)
 {

@@ -1,7 +1,7 @@
 /* LOOKUP, FORGET and READLINK. */
 #include "client/fs/core/path_fid.h"
 #include "client/fs/events/answers.h"
-#include "client/fs/events/replay.h"
+#include "client/fs/events/bystanders.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/directory_watch.h"

@@ -1,6 +1,6 @@
 /* OPEN. Every open goes to the server, which is what gives close-to-open consistency. */
 #include "client/fs/events/answers.h"
-#include "client/fs/events/replay.h"
+#include "client/fs/events/bystanders.h"
 #include "client/fs/events/watch.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
@@ -23,6 +23,7 @@ struct opening {
     uint32_t iounit;
     struct host_traits traits;
     bool keep_cache;
+    bool is_settling; /* it counts among its inode's settling_opens */
 };
 
 static uint32_t wire_flags(const struct opening *opening)
@@ -181,6 +182,8 @@ static int finish_open(struct request *request, int error)
         int status = check_file_not_replaying(request);
         if (status != READY)
             return status;
+        request->inode->settling_opens += !opening->is_settling;
+        opening->is_settling = true;
         opening->iounit = opened->opened.iounit;
         opening->traits =
             handle_traits_of(request->fs, request->inode, steps_reply(request, P9_TSTATFS));
@@ -245,9 +248,17 @@ static int start_open(struct request *request)
     return steps_send(request, finish_open);
 }
 
+static void end_open(struct request *request, int error)
+{
+    (void)error;
+    if (((struct opening *)request)->is_settling)
+        replay_end_settling(request->fs, request->inode);
+}
+
 void op_open(const struct call *call, struct inode *inode, int flags)
 {
-    static const struct request_kind kind = {.size = sizeof(struct opening), .start = start_open};
+    static const struct request_kind kind = {
+        .size = sizeof(struct opening), .start = start_open, .ended = end_open};
 
     if (replay_takes_open(call))
         return;

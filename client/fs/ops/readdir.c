@@ -1,7 +1,7 @@
 /* OPENDIR, READDIR, READDIRPLUS and FSYNCDIR. The server opens a directory only when its entries
  * are needed, which they are not while the kernel has the listing. */
 #include "client/fs/core/cookie.h"
-#include "client/fs/events/replay.h"
+#include "client/fs/events/bystanders.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/directory_watch.h"

@@ -259,6 +259,41 @@ def test_a_working_directory_and_a_descriptor_follow_a_rename(new, options, expo
     wait_for(lambda: not (mounted.path / "top/sub").exists(), "the old name to go", PROMPTLY)
 
 
+def test_a_working_directory_outlasts_the_events_of_its_predecessor(top, relay, mount, events):
+    mounted = mount(relay)
+    events.add(mounted.path / "top")
+    old = events.add(mounted.path / "top/sub")
+    with contextlib.ExitStack() as cleanup:
+        with relay.holding_reports():
+            run("sh", "-ec", "rm -r sub; mkdir sub; rmdir sub; mkdir sub", cwd=top)
+            with pytest.raises(FileExistsError):
+                (mounted.path / "top/sub").mkdir()  # which looks the new one up
+            fd = cleanup.enter_context(opened(mounted.path / "top/sub", os.O_PATH))
+            run("sh", "-ec", "mv sub aside; touch sub; rm sub; mv aside sub", cwd=top)
+        assert ("DELETE", "inner") in events.so_far(top)
+        assert os.readlink(f"/proc/self/fd/{fd}") == f"{mounted.path}/top/sub"
+        assert events.add(f"/proc/self/fd/{fd}") != old
+
+
+def test_events_come_again_when_the_mount_is_uncovered(root, export, serve, mount, events):
+    mounted = mount(serve())
+    events.add(mounted.path)
+    os.listdir(mounted.path)
+    run("mount", "-t", "tmpfs", "cover", mounted.path)
+    try:
+        os.mknod(export / "unheard")
+        wait_for(lambda: "is not to be found there" in mounted.log(), "the log")
+        assert os.listdir(mounted.path) == []
+    finally:
+        run("umount", mounted.path)
+
+    def is_heard():
+        (export / "file").write_text("")
+        return events.read(.1)
+    wait_for(is_heard, "events to come again", PROMPTLY)
+    assert len(mounted.log().splitlines()) == 1
+
+
 @pytest.fixture
 def nested(root, top, relay, mount, cleanup):
     """A mount, with a tmpfs on its top/sub/covered that has a file "kept"."""
