@@ -31,6 +31,7 @@ libfs_a_SOURCES = \
 	client/fs/events/answers.c client/fs/events/answers.h \
 	client/fs/events/bystanders.c client/fs/events/bystanders.h \
 	client/fs/events/intake.c client/fs/events/intake.h \
+	client/fs/events/outcome.c client/fs/events/outcome.h \
 	client/fs/events/probe.c client/fs/events/probe.h \
 	client/fs/events/queue.c client/fs/events/queue.h \
 	client/fs/events/replay.c client/fs/events/replay.h \

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 
-/* The group that a guest's agent runs in. The daemon never passes a request of this group on to
+/* The group that a guest's agent runs in. The daemon lets this group open or change no file on
  * the server, whatever else it knows or has forgotten about the agent. */
 #define REPLAY_GID UINT32_C(4294967209)
 

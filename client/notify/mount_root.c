@@ -22,7 +22,7 @@ static int run_errand(void *context)
 
     errand->tree =
         open_tree(AT_FDCWD, errand->path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    _exit(0);
+    return 0;
 }
 
 /* An ordinary user may copy a mount only in user and mount namespaces of its own. A child enters

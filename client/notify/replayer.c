@@ -187,16 +187,18 @@ static int revalidate_name(int directory, const char *name)
     return fd;
 }
 
-static void revalidate(int root, char *path, const char *name)
+static int revalidate(int root, char *path, const char *name)
 {
     int fd = open_below(root, ".", O_PATH);
 
     while (path)
         fd = revalidate_name(fd, strsep(&path, "/"));
     fd = revalidate_name(fd, name);
-    if (fd >= 0)
-        refresh_attributes(fd);
-    close_if_open(fd);
+    if (fd < 0)
+        return fd;
+    refresh_attributes(fd);
+    close(fd);
+    return 0;
 }
 
 static bool split(struct replay_command *command, char *strings[REPLAY_STRINGS])
@@ -222,10 +224,10 @@ static int carry_out(struct replayer *replayer)
     if (!(command->flags & REPLAY_SAME_DIRECTORY))
         replayer_let_go(replayer);
     if (command->action == REPLAY_REVALIDATE) {
-        revalidate(replayer->root, strings[REPLAY_DIRECTORY], strings[REPLAY_NAME]);
+        int error = revalidate(replayer->root, strings[REPLAY_DIRECTORY], strings[REPLAY_NAME]);
         if (*strings[REPLAY_NEW_DIRECTORY])
             revalidate(replayer->root, strings[REPLAY_NEW_DIRECTORY], ".");
-        return 0;
+        return error;
     }
     if (replayer->directory < 0)
         replayer->directory = open_below(replayer->root, strings[REPLAY_DIRECTORY], O_PATH);

@@ -118,6 +118,9 @@ int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name
  * for both the name and the attributes. `asked` is when the kernel did. */
 bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *name,
                       struct ticket asked, struct cache_entry *entry);
+/* The directory that has the name, if the kernel has been told so and may be using it; or NULL. */
+struct inode *cache_told_directory(const struct cache *cache, struct inode *parent,
+                                   const char *name);
 /* Whether an entry of a listing should be passed on as a bare name, and not filled in. */
 bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attributes *attributes,
                              struct ticket ticket);

@@ -21,7 +21,8 @@ struct inode {
     uint64_t key; /* see inode_key */
     uint64_t lookups;
     unsigned references;
-    bool is_hashed;               /* in the table: its number has not passed to another file */
+    bool is_aside;  /* its latest lookup was the replay agent's, under a name that is not its own */
+    bool is_hashed; /* in the table: its number has not passed to another file */
     struct dentry_queue dentries; /* the latest first; a directory has at most one */
     struct dentry_queue children; /* oldest first, as a listing has them */
 

@@ -79,6 +79,7 @@ static uint64_t tell_dentry(struct cache *cache, struct dentry *dentry, struct t
     uint64_t expires = entry_expiry(cache, dentry->parent, ticket);
 
     cache_confirm_dentry(dentry, ticket);
+    dentry->cached.is_told = true;
     dentry->cached.expires = MAX(dentry->cached.expires, expires);
     track_dentry(cache, dentry, ticket, expires);
     return expires;
@@ -118,6 +119,7 @@ static int fill(struct cache *cache, struct inode *parent, const char *name, boo
         cache_fill_attributes(cache, inode, attributes, ticket);
         entry->attributes_expire = cache_tell_attributes(cache, inode, ticket);
         inode->lookups++;
+        inode->is_aside = false;
     }
     inode_release(cache, inode);
     return error;
@@ -141,7 +143,17 @@ bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *nam
     *entry = (struct cache_entry){dentry->inode, dentry->cached.expires,
                                   cache_tell_attributes(cache, dentry->inode, asked)};
     dentry->inode->lookups++;
+    dentry->inode->is_aside = false;
     return true;
+}
+
+struct inode *cache_told_directory(const struct cache *cache, struct inode *parent,
+                                   const char *name)
+{
+    const struct dentry *dentry = dentry_find(cache, parent, name);
+    struct inode *inode = dentry && dentry->cached.is_told ? dentry->inode : NULL;
+
+    return inode && inode_is_directory(inode) && inode->lookups > 0 ? inode : NULL;
 }
 
 int cache_note_created(struct cache *cache, struct inode *parent, const char *name,

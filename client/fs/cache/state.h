@@ -119,6 +119,7 @@ struct inode_state {
 struct dentry_state {
     uint64_t expires;         /* time: until then the kernel may trust its own dentry */
     uint64_t uncovered_until; /* time: see barrier.c */
+    bool is_told;             /* the kernel has been given it, however briefly it may trust it */
     bool is_watched;          /* if the name changes, a report is sure to come */
     bool is_ours;             /* we changed the name, and the report of that is still to come */
     bool is_uncovered;        /* it is on that list */

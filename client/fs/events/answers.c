@@ -62,8 +62,23 @@ static void send_entry(const struct call *call, const struct script_name *named,
                                ? (struct answer){kind, .create = {entry, agents_file}}
                                : (struct answer){kind, .entry = entry};
     inode->lookups++;
+    inode->is_aside = cache_told_directory(&fs->cache, named->parent, named->name) != inode;
     if (send_answer(call, &answer) != 0)
         inode_forget(&fs->cache, inode, 1);
+}
+
+/* If the agent is told that a name leads elsewhere, the kernel invalidates the dentry that it had,
+ * and detaches all mounts below it. So a directory that has the name by now must first be looked up
+ * under another, which moves its dentry there. Any lookup since may have moved it back. */
+static bool is_obstructed(struct replay *replay, const struct script_name *named)
+{
+    struct inode *directory = cache_told_directory(&replay->fs->cache, named->parent, named->name);
+
+    if (!directory || directory == named->inode || directory->is_aside)
+        return false;
+    if (!replay->obstacle)
+        replay->obstacle = inode_hold(directory);
+    return true;
 }
 
 bool replay_takes_lookup(const struct call *call, struct inode *parent, const char *name)
@@ -71,12 +86,15 @@ bool replay_takes_lookup(const struct call *call, struct inode *parent, const ch
     if (!call_is_agents(call))
         return false;
     struct script_name *named = script_find(&call->fs->replay->script, parent, name);
-    if (named)
-        named->was_asked = true;
-    if (named && named->inode)
+    if (!named || is_obstructed(call->fs->replay, named)) {
+        call_fail(call, -ENOMEM); /* the one error after which the kernel leaves its dentry alone */
+        return true;
+    }
+    named->was_asked = true;
+    if (named->inode)
         send_entry(call, named, ANSWER_ENTRY);
-    else /* ENOMEM is the one error after which the kernel leaves somebody else's dentry alone */
-        call_fail(call, named ? -ENOENT : -ENOMEM);
+    else
+        call_fail(call, -ENOENT);
     return true;
 }
 

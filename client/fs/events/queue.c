@@ -165,7 +165,7 @@ void queue_add_repair(struct replay *replay, struct queued_event *event, const s
 {
     struct inode *directory = place_directory_in_use(replay, place);
 
-    if (!directory || directory == shown || directory->departure)
+    if (!directory || directory == shown)
         return;
     struct queued_event *repair = malloc(sizeof *repair);
     if (!repair)

@@ -13,8 +13,8 @@ struct queued_event *queue_add(struct replay *replay, const struct queued_event 
 void queue_discard(struct replay *replay, const struct queued_event *event);
 /* The fallback: IN_ATTRIB on a directory itself, which may be NULL, or IN_MODIFY on a file. */
 void queue_add_touch(struct replay *replay, struct inode *inode);
-/* The event's lookups have found `shown` or nothing in that place, and so have invalidated the
- * dentry of any later directory there. This has that looked up again next, which rehashes it. */
+/* The event's lookups have found `shown` or nothing in that place, for which any later directory
+ * there was moved aside. This has that looked up next, which brings it back. */
 void queue_add_repair(struct replay *replay, struct queued_event *event, const struct place *place,
                       const struct inode *shown);
 void queue_remove(struct replay *replay, struct queued_event *event);

@@ -1,6 +1,7 @@
 #include "client/fs/events/replay.h"
 
 #include "client/fs/events/bystanders.h"
+#include "client/fs/events/outcome.h"
 #include "client/fs/events/probe.h"
 #include "client/fs/events/queue.h"
 #include "client/fs/events/script.h"
@@ -10,11 +11,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-
-enum {
-    QUICK_TRIES = 4, /* of one event */
-    SLOW_TRIES = 5,  /* after those, with pauses of 1 to 256 ms */
-};
 
 /* An event must not come before the new contents can be read. */
 static void await_notices(struct replay *replay)
@@ -55,122 +51,37 @@ static void end_command(struct replay *replay)
     bystanders_release(replay);
 }
 
-static void note_overtaking(struct name_view *view)
-{
-    if (view && view->awaits_own_report)
-        view->was_overtaken = true;
-}
-
-static void succeed(struct replay *replay, struct queued_event *event)
-{
-    const struct place *destination = &event->destination;
-
-    if (event->action != REPLAY_CHANGE || event->steps & REPLAY_CREATE) {
-        note_overtaking(event->place.view);
-        note_overtaking(destination->view);
-    }
-    /* The dentry takes its timeout to the new name. It may have one from anybody but the agent. */
-    if (event->place.view && destination->view && replay->fs->kernel.can_expire &&
-        (event->keeps_dentry ||
-         dentry_find(&replay->fs->cache, event->place.directory, event->place.view->name)))
-        cache_expire_name(&replay->fs->cache, destination->directory, destination->view->name);
-    if (event->place.view || destination->view)
-        replay->has_given_up = false;
-    queue_end_keeping(replay, event);
-    queue_remove(replay, event);
-}
-
-static void give_up(struct replay *replay, struct queued_event *event, int error)
-{
-    const struct name_view *view = event->place.view ? event->place.view : event->destination.view;
-
-    replay->has_given_up = true;
-    if (error == EROFS && replay_is_news(replay, TROUBLE_READ_ONLY))
-        log_line("no inotify events for others' changes while the mount is read-only");
-    if (error != EROFS && view && event->action != REPLAY_REVALIDATE) {
-        if (replay_is_news(replay, TROUBLE_FAILED))
-            log_line("cannot raise the inotify event for %s: %s; in such cases the directory gets "
-                     "IN_ATTRIB",
-                     view->name, strerror(error));
-        queue_add_touch(replay, event->place.directory);
-        if (event->destination.directory != event->place.directory)
-            queue_add_touch(replay, event->destination.directory);
-    }
-    /* A lookup of its new name moves a directory's dentry too, though without an event. */
-    if (event->action == REPLAY_MOVE && event->departing && event->destination.view)
-        event->action = REPLAY_REVALIDATE;
-    else
-        queue_remove(replay, event);
-}
-
-/* A lookup that has to move a directory's dentry gives ESTALE while another has its parent locked,
- * which may be for a trip to the server. If waiting did not help the last event, it is not that. */
-static bool may_try_again(struct replay *replay, const struct queued_event *event, int error)
-{
-    if (event->failures < QUICK_TRIES)
-        return true;
-    unsigned pauses = event->failures - QUICK_TRIES;
-    if (error != ESTALE || pauses >= SLOW_TRIES || replay->has_given_up)
-        return false;
-    struct timeval pause = clock_timeval(MILLISECOND << 2 * pauses);
-    evtimer_add(replay->pause, &pause);
-    return true;
-}
-
-static void fail(struct replay *replay, struct queued_event *event, int error)
-{
-    event->failures++;
-    script_forget_directory(replay);
-    /* The file is being run, or is leased. */
-    if (error == ETXTBSY || error == EWOULDBLOCK)
-        event->steps &= ~(uint32_t)REPLAY_CLOSE_WRITE;
-    /* We have guessed wrong, and put a directory inside itself. A stand-in will do. */
-    if ((error == ELOOP || error == EINVAL) && event->failures > 1 && event->place.view) {
-        inode_release(&replay->fs->cache, event->subject);
-        event->subject = NULL;
-    }
-    replay->must_revalidate = error != EROFS && may_try_again(replay, event, error);
-    if (!replay->must_revalidate)
-        give_up(replay, event, error);
-}
-
 static void take_result(struct replay *replay, uint32_t steps_left, int error)
 {
-    struct queued_event *event = replay->current;
-    bool has_revalidated = replay->script.command.action == REPLAY_REVALIDATE;
-
-    if (!has_revalidated && !error) {
-        const struct inode *shown = replay->script.subject;
-        queue_add_repair(replay, event, &event->place,
-                         event->action == REPLAY_CHANGE ? shown : NULL);
-        queue_add_repair(replay, event, &event->destination, shown);
-    }
+    outcome_take(replay, steps_left, error);
     end_command(replay);
-    if (has_revalidated) {
-        script_forget_directory(replay);
-        if (event->action == REPLAY_REVALIDATE)
-            queue_remove(replay, event);
-    } else if (error) {
-        event->steps &= steps_left;
-        fail(replay, event, error);
-    } else {
-        succeed(replay, event);
-    }
+}
+
+static int begin_script(struct replay *replay, const struct queued_event *event)
+{
+    struct inode *obstacle = replay->obstacle;
+    enum replay_action action = replay->must_revalidate ? REPLAY_REVALIDATE : event->action;
+
+    replay->must_revalidate = false;
+    replay->obstacle = NULL;
+    replay->is_moving_aside = obstacle;
+    int error = obstacle ? script_begin_moving_aside(replay, obstacle)
+                         : script_begin(replay, event, action);
+    inode_release(&replay->fs->cache, obstacle);
+    return error;
 }
 
 /* Returns whether there is one. */
 static bool begin_command(struct replay *replay)
 {
     for (struct queued_event *event; (event = ready_event(replay));) {
-        int error = script_begin(replay, event,
-                                 replay->must_revalidate ? REPLAY_REVALIDATE : event->action);
-        replay->must_revalidate = false;
+        int error = begin_script(replay, event);
         if (!error) {
             replay->current = event;
             return true;
         }
         script_end(replay);
-        give_up(replay, event, -error);
+        outcome_give_up(replay, event, -error);
     }
     script_forget_directory(replay);
     return false;
@@ -301,7 +212,7 @@ void replay_stop(struct fs *fs)
     if (replay->agent == AGENT_WAITING)
         call_fail(&replay->waiting_call, -ECANCELED);
     replay->agent = AGENT_ASLEEP;
-    replay->must_revalidate = false;
+    outcome_forget(replay);
     end_command(replay);
     script_forget_directory(replay);
     sweep_stop(replay);

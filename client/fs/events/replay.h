@@ -3,16 +3,16 @@
  * No FUSE notification raises an event, but every operation through the VFS does. So an agent, in
  * client/notify/, repeats each change on the mount, and its requests are answered from memory.
  *
- *   watch.c    fetches the server's reports, and
- *   intake.c   makes events of them, with the help of view.c, for
- *   queue.c    to hold. Once the kernel has taken in the reports' invalidations,
- *   replay.c   gives the agent one command after another, which
- *   script.c   writes, along with what
- *   answers.c  tells the kernel as the agent carries it out. Meanwhile
- *   bystanders.c  keeps other processes out of its way.
+ *   watch.c       fetches the server's reports, and
+ *   intake.c      makes events of them, with the help of view.c, for
+ *   queue.c       to hold. Once the kernel has taken in the reports' invalidations,
+ *   replay.c      gives the agent one command after another, which
+ *   script.c      writes, along with what
+ *   answers.c     tells the kernel as the agent carries it out. Meanwhile
+ *   bystanders.c  keeps other processes out of its way, and afterwards
+ *   outcome.c     decides whether to try again.
  *
- * A command that fails is tried again after a revalidation of its path. If that does not help, its
- * directories get IN_ATTRIB. So do all directories after events were lost: see sweep.h. */
+ * After events were lost, sweep.c has every directory get IN_ATTRIB. */
 #pragma once
 
 #include "client/fs/core/fs.h"

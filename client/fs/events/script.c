@@ -205,6 +205,23 @@ int script_begin(struct replay *replay, const struct queued_event *event, enum r
     return 0;
 }
 
+int script_begin_moving_aside(struct replay *replay, struct inode *directory)
+{
+    struct queued_event aside = {
+        .action = REPLAY_REVALIDATE, .is_directory = true, .subject = directory};
+
+    return script_begin(replay, &aside, REPLAY_REVALIDATE);
+}
+
+void script_note_failure(struct replay *replay)
+{
+    for (size_t i = 0; i < replay->script.count; i++) {
+        if (replay->script.names[i].inode)
+            replay->script.names[i].inode->is_aside = false;
+    }
+    script_forget_directory(replay);
+}
+
 void script_end(struct replay *replay)
 {
     struct script *script = &replay->script;

@@ -7,6 +7,10 @@
  * or -ENAMETOOLONG; the script must be ended in any case. */
 int script_begin(struct replay *replay, const struct queued_event *event,
                  enum replay_action action);
+/* The same, for a lookup of the directory that takes its dentry out of the way. */
+int script_begin_moving_aside(struct replay *replay, struct inode *directory);
+/* The command has failed, perhaps because the kernel could not move a dentry. */
+void script_note_failure(struct replay *replay);
 /* May be repeated. */
 void script_end(struct replay *replay);
 /* The agent has closed the directory that it had open, or cannot be relied on to have it. */

@@ -120,13 +120,15 @@ struct replay {
     struct inode *last_directory;       /* held, or NULL: the agent has it open */
     uint64_t stand_ins;
 
-    /* For replay.c. */
+    /* For replay.c and outcome.c. */
     uint64_t token;
     enum agent_state agent;
     struct call waiting_call;
-    bool must_revalidate; /* before the first event's next try */
-    bool has_given_up;    /* on the last event for a name */
-    struct event *pause;  /* a timer, before a slow try */
+    bool must_revalidate;   /* before the first event's next try */
+    struct inode *obstacle; /* held, or NULL: a directory to move aside before that, instead */
+    bool is_moving_aside;   /* that is what the current command does */
+    bool has_given_up;      /* on the last event for a name */
+    struct event *pause;    /* a timer, before a slow try */
     uint64_t noticed, noticing;
     struct notice_waiter notices;
 
@@ -136,15 +138,12 @@ struct replay {
     bool is_overdue; /* they wait no longer */
 };
 
-/* The directory that has the name by now, if the kernel knows it; or NULL. */
 static inline struct inode *place_directory_in_use(const struct replay *replay,
                                                    const struct place *place)
 {
-    const struct dentry *dentry =
-        place->view ? dentry_find(&replay->fs->cache, place->directory, place->view->name) : NULL;
-    struct inode *inode = dentry ? dentry->inode : NULL;
-
-    return inode && inode_is_directory(inode) && inode->lookups > 0 ? inode : NULL;
+    return place->view
+               ? cache_told_directory(&replay->fs->cache, place->directory, place->view->name)
+               : NULL;
 }
 
 static inline void replay_wake(struct replay *replay)

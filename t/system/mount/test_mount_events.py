@@ -17,7 +17,7 @@ from machine import Machine
 from mounted import (EXCHANGE, PROMPTLY, background, fails_with, opened, python, rename_with,
                      restart)
 from ordinary import run_as_ordinary_user
-from processes import BUILD, hand_over, program, run, wait_for
+from processes import BUILD, hand_over, is_mounted, program, run, wait_for
 from relay import Relay
 from trouble import figure
 from watcher import Inotify
@@ -77,6 +77,15 @@ def await_reports(file):
     """A lock is granted only after the reports of all earlier changes."""
     with opened(file, os.O_RDONLY) as fd:
         fcntl.flock(fd, fcntl.LOCK_SH)
+
+
+@contextlib.contextmanager
+def before_any_report(relay, top):
+    """The server makes no report of what the block does until it has ended."""
+    with relay.holding_reports():
+        os.mknod(top / "first")
+        wait_for(lambda: relay.held, "the report that is kept back")
+        yield
 
 
 def in_order(events):
@@ -176,7 +185,7 @@ def test_a_removal_is_raised_for_the_right_file_after_a_lookup_has_overtaken_it(
 def test_a_removed_directory_ends_its_watch_but_not_its_successors(top, relay, mount, events):
     mounted = mount(relay)
     old, parent = events.add(mounted.path / "top/sub"), events.add(mounted.path / "top")
-    with relay.holding_reports():
+    with before_any_report(relay, top):
         run("sh", "-ec", "rm -r sub; mkdir sub; rmdir sub; mkdir -m 777 sub", cwd=top)
         with pytest.raises(FileExistsError):
             (mounted.path / "top/sub").mkdir()  # which looks the new one up
@@ -264,7 +273,7 @@ def test_a_working_directory_outlasts_the_events_of_its_predecessor(top, relay, 
     events.add(mounted.path / "top")
     old = events.add(mounted.path / "top/sub")
     with contextlib.ExitStack() as cleanup:
-        with relay.holding_reports():
+        with before_any_report(relay, top):
             run("sh", "-ec", "rm -r sub; mkdir sub; rmdir sub; mkdir sub", cwd=top)
             with pytest.raises(FileExistsError):
                 (mounted.path / "top/sub").mkdir()  # which looks the new one up
@@ -305,11 +314,30 @@ def nested(root, top, relay, mount, cleanup):
     return mounted
 
 
-def test_a_mount_below_follows_a_rename(top, nested, events):
+@pytest.mark.parametrize("old, kept", [("sub", "new/covered/kept"), ("sub/covered", "new/kept")])
+def test_a_mount_below_follows_a_rename(old, kept, top, nested, events):
     events.add(nested.path / "top")
-    (top / "sub").rename(top / "new")
+    (top / old).rename(top / "new")
     events.until("MOVED_TO", "new/")
-    assert (nested.path / "top/new/covered/kept").read_text() == "kept"
+    assert (nested.path / "top" / kept).read_text() == "kept" and nested.log() == ""
+
+
+@pytest.mark.parametrize("script", [
+    "mkdir new", "mkdir new; rmdir new; touch new; rm new; mkdir new",
+    "mv other new; mv new file; mkdir t; mv t new"])
+def test_a_mount_on_a_new_directory_outlasts_its_events(script, root, top, relay, mount, events):
+    mounted = mount(relay)
+    events.add(mounted.path / "top")
+    with before_any_report(relay, top):
+        run("sh", "-ec", script, cwd=top)
+        run("mount", "-t", "tmpfs", "nested", mounted.path / "top/new")
+    try:
+        (mounted.path / "top/new/kept").write_text("kept")
+        assert events.so_far(top)[-1] in (("CREATE", "new/"), ("MOVED_TO", "new/"))
+        assert is_mounted(mounted.path / "top/new") and mounted.log() == ""
+        assert (mounted.path / "top/new/kept").read_text() == "kept"
+    finally:
+        run("umount", "--lazy", mounted.path / "top/new", status=None)
 
 
 def test_nothing_is_replayed_on_a_mount_below(top, nested, events):
