@@ -93,6 +93,12 @@ void cache_tell_listing(struct cache *cache, struct inode *directory, struct tic
 
 /* kernel_size.c */
 
+/* The kernel is about to get the attributes in a reply that it may take in after later ones, which
+ * it would undo or discard. Adds the sizes that it may be left with to `possible`, which must go to
+ * cache_note_taken_in when it is sure to have the reply. */
+void cache_tell_unordered(struct cache *cache, struct inode *inode, struct size_bounds *possible);
+void cache_note_taken_in(struct cache *cache, struct inode *inode, struct size_bounds possible,
+                         uint64_t now);
 /* The kernel is about to be told of a write that ends here. */
 void cache_tell_write(struct inode *inode, uint64_t end);
 /* The kernel is about to get a short read that ends here, which it may take for the size. */

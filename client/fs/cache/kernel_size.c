@@ -8,6 +8,16 @@
  * overtaken by an invalidation or by another short read, and fills the rest with zeros. */
 #include "client/fs/cache/rules.h"
 
+/* The kernel notes attr_version before it queues a request, and we see that later still. So a
+ * request that arrives this soon after an invalidation may have been made before it. That is likely
+ * only after another's change, which is when programs here come to look. */
+#define ARRIVAL_DELAY (100 * MILLISECOND)
+
+void kernel_size_note_disturbance(struct inode *inode, uint64_t now)
+{
+    inode->cached.disturbed_until = now + ARRIVAL_DELAY;
+}
+
 void kernel_size_note_exactly(struct cache *cache, struct inode *inode)
 {
     uint64_t size = inode->attributes.size;
@@ -20,7 +30,8 @@ static bool may_be_discarded(struct cache *cache, struct inode *inode, struct ti
 {
     if (inode->lookups == 0)
         return false;
-    return MAX(inode->cached.changed, inode->cached.kernel_size.touched) > asked.sequence ||
+    return asked.time < inode->cached.disturbed_until ||
+           MAX(inode->cached.changed, inode->cached.kernel_size.touched) > asked.sequence ||
            cache->hooks->is_dropping_pages(cache->context, inode, asked.time);
 }
 
@@ -34,6 +45,31 @@ void kernel_size_note_reply(struct cache *cache, struct inode *inode, struct tic
                                        next_sequence(cache)};
     else
         kernel_size_note_exactly(cache, inode);
+}
+
+static void widen(struct size_bounds *bounds, struct size_bounds other)
+{
+    bounds->least = MIN(bounds->least, other.least);
+    bounds->most = MAX(bounds->most, other.most);
+}
+
+void cache_tell_unordered(struct cache *cache, struct inode *inode, struct size_bounds *possible)
+{
+    struct size_bounds *bounds = &inode->cached.kernel_size;
+    uint64_t size = inode->attributes.size;
+
+    if (inode->lookups == 0)
+        kernel_size_note_exactly(cache, inode);
+    widen(bounds, (struct size_bounds){.least = size, .most = size});
+    widen(possible, *bounds);
+}
+
+void cache_note_taken_in(struct cache *cache, struct inode *inode, struct size_bounds possible,
+                         uint64_t now)
+{
+    kernel_size_note_disturbance(inode, now);
+    widen(&inode->cached.kernel_size, possible);
+    inode->cached.kernel_size.touched = next_sequence(cache);
 }
 
 void cache_tell_write(struct inode *inode, uint64_t end)

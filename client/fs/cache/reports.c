@@ -181,7 +181,7 @@ static struct inode *reported_inode(struct cache *cache, struct inode *directory
 }
 
 static void apply_to_entry(struct cache *cache, struct inode *directory, const char *name,
-                           const struct p9_change *report)
+                           const struct p9_change *report, uint64_t now)
 {
     struct inode *inode = reported_inode(cache, directory, name, report);
     struct dentry *dentry;
@@ -198,6 +198,8 @@ static void apply_to_entry(struct cache *cache, struct inode *directory, const c
     if (!inode_dentry(inode) && dentry_set(cache, directory, name, inode, &dentry) == 0)
         dentry->cached.is_watched = cache_watch_state(directory) == WATCH_ACTIVE;
     apply_to_inode(cache, inode, report);
+    if (!(report->events & P9_EVENT_OWN))
+        kernel_size_note_disturbance(inode, now);
     inode_release(cache, inode);
 }
 
@@ -220,7 +222,7 @@ void cache_apply_report(struct cache *cache, const struct p9_change *report, uin
     } else if (p9_name_check(report->name) == 0) {
         memcpy(name, report->name.data, report->name.length);
         name[report->name.length] = '\0';
-        apply_to_entry(cache, directory, name, report);
+        apply_to_entry(cache, directory, name, report, now);
     }
     inode_release(cache, directory);
 }

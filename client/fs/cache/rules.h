@@ -44,6 +44,7 @@ void drop_inode(struct cache *cache, struct inode *inode);
 /* kernel_size.c */
 
 void kernel_size_note_reply(struct cache *cache, struct inode *inode, struct ticket asked);
+void kernel_size_note_disturbance(struct inode *inode, uint64_t now);
 void kernel_size_note_exactly(struct cache *cache, struct inode *inode);
 
 /* names.c */

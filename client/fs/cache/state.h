@@ -101,6 +101,7 @@ struct directory_state {
 struct inode_state {
     uint64_t expires;         /* time: for the attributes */
     uint64_t uncovered_until; /* time: see barrier.c */
+    uint64_t disturbed_until; /* time: see kernel_size.c */
     /* Sequence numbers of the last such events. */
     uint64_t filled, changed, data_changed, written;
     bool is_current;        /* no change is known of since the attributes were fetched */

@@ -26,11 +26,12 @@ static bool grant_access(const struct call *call, struct stat *status)
     return true;
 }
 
-static struct attributes_answer describe(const struct call *call, const struct inode *inode,
+static struct attributes_answer describe(const struct call *call, struct inode *inode,
                                          uint64_t expires)
 {
     struct attributes_answer described = describe_attributes(call->fs, inode, expires);
 
+    script_note_described(call->fs->replay, inode);
     if (grant_access(call, &described.status))
         described.expires = 0;
     /* The kernel ends the watches of a file without links, which may have events still to come. */
@@ -54,7 +55,6 @@ static void send_entry(const struct call *call, const struct script_name *named,
     struct fs *fs = call->fs;
     struct inode *inode = named->inode;
 
-    cache_tell_attributes(&fs->cache, inode, fs->replay->script.begun);
     struct entry_answer entry = {inode, .attributes = describe(call, inode, 0)};
     /* The kernel raises IN_DELETE_SELF when it has counted the links down to none. */
     entry.attributes.status.st_nlink = MAX(entry.attributes.status.st_nlink, named->links);
@@ -102,8 +102,10 @@ bool replay_takes_getattr(const struct call *call, struct inode *inode, enum ans
 {
     if (!call_is_agents(call))
         return false;
-    uint64_t expires =
-        cache_tell_attributes(&call->fs->cache, inode, call->fs->replay->script.begun);
+    /* A directory's are asked for at each step of a path, so they may be kept while they hold. */
+    uint64_t expires = inode_is_directory(inode)
+                           ? cache_tell_attributes(&call->fs->cache, inode, fs_ticket(call->fs))
+                           : 0;
     send_answer(call, &(struct answer){kind, .attributes = describe(call, inode, expires)});
     return true;
 }
@@ -112,7 +114,6 @@ bool replay_takes_setattr(const struct call *call, struct inode *inode)
 {
     if (!call_is_agents(call))
         return false;
-    cache_tell_new_attributes(&call->fs->cache, inode);
     struct answer answer = {ANSWER_ATTRIBUTES, .attributes = describe(call, inode, 0)};
     /* A guest drops a file's pages only when a GETATTR finds another mtime than it had. */
     if (call->fs->kernel.is_guest && S_ISREG(inode->attributes.mode))

@@ -184,7 +184,6 @@ int script_begin(struct replay *replay, const struct queued_event *event, enum r
     struct script *script = &replay->script;
     struct replay_command *command = &script->command;
 
-    script->begun = fs_ticket(replay->fs);
     if (!replay->elsewhere)
         replay->elsewhere = new_stand_in(replay, true);
     script->subject = choose_subject(replay, event);
@@ -213,6 +212,23 @@ int script_begin_moving_aside(struct replay *replay, struct inode *directory)
     return script_begin(replay, &aside, REPLAY_REVALIDATE);
 }
 
+void script_note_described(struct replay *replay, struct inode *inode)
+{
+    struct script *script = &replay->script;
+    size_t i = 0;
+
+    while (i < script->described_count && script->described[i].inode != inode)
+        i++;
+    if (!S_ISREG(inode->attributes.mode) || i == SCRIPT_FILES || !replay->current)
+        return;
+    if (i == script->described_count) {
+        script->described[i].inode = inode_hold(inode);
+        script->described[i].sizes = (struct size_bounds){.least = UINT64_MAX};
+        script->described_count++;
+    }
+    cache_tell_unordered(&replay->fs->cache, inode, &script->described[i].sizes);
+}
+
 void script_note_failure(struct replay *replay)
 {
     for (size_t i = 0; i < replay->script.count; i++) {
@@ -230,6 +246,12 @@ void script_end(struct replay *replay)
     for (size_t i = 0; i < script->count; i++) {
         inode_release(cache, script->names[i].inode);
         inode_release(cache, script->names[i].parent);
+    }
+    while (script->described_count > 0) {
+        size_t last = --script->described_count;
+        cache_note_taken_in(cache, script->described[last].inode, script->described[last].sizes,
+                            clock_now());
+        inode_release(cache, script->described[last].inode);
     }
     inode_release(cache, script->subject);
     script->subject = NULL;

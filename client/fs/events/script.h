@@ -9,6 +9,8 @@ int script_begin(struct replay *replay, const struct queued_event *event,
                  enum replay_action action);
 /* The same, for a lookup of the directory that takes its dentry out of the way. */
 int script_begin_moving_aside(struct replay *replay, struct inode *directory);
+/* The agent is about to get the inode's attributes. Only its next ioctl shows that it has them. */
+void script_note_described(struct replay *replay, struct inode *inode);
 /* The command has failed, perhaps because the kernel could not move a dentry. */
 void script_note_failure(struct replay *replay);
 /* May be repeated. */

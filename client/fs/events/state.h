@@ -6,6 +6,7 @@
 
 enum {
     REPLAY_BURST = 64,  /* queued events, from which on throughput counts for more than latency */
+    SCRIPT_FILES = 8,   /* a command is about two at most, but may come across stale dentries */
     SCRIPT_NAMES = 256, /* so a rename can be replayed between directories half as deep */
 };
 
@@ -66,9 +67,13 @@ struct script_name {
 struct script {
     struct replay_command command;
     size_t text_size;
-    struct ticket begun;                 /* the kernel made none of its requests before this */
     struct inode *subject;               /* held: the event's, or a stand-in */
     struct script_name *source, *target; /* of the command's two names, or NULL */
+    struct {
+        struct inode *inode; /* held */
+        struct size_bounds sizes;
+    } described[SCRIPT_FILES]; /* the files whose attributes the agent has been given */
+    size_t described_count;
     size_t count;
     struct script_name names[SCRIPT_NAMES];
 };

@@ -69,6 +69,9 @@ static int start_lookup(struct request *request)
 
     if (status == WAITING || check_name_not_replaying(request, lookup->name) == WAITING)
         return WAITING;
+    /* No watch would cover an answer from before the one that is on its way. */
+    if (fs_raises_events(request->fs) && cache_watch_state(request->inode) == WATCH_PENDING)
+        return request_wait(request, &request->inode->waiters);
     if (request->source && cache_tell_entry(&request->fs->cache, request->inode, lookup->name,
                                             request->arrival, &entry)) {
         answer_entry(request, &entry, NULL);
