@@ -23,6 +23,7 @@ struct opening {
     uint32_t iounit;
     struct host_traits traits;
     bool keep_cache;
+    bool has_dropped_pages; /* and waited for that */
     bool is_settling; /* it counts among its inode's settling_opens */
 };
 
@@ -70,8 +71,9 @@ static int answer_open(struct opening *opening, const struct p9_message *first)
         handle->is_direct = true;
     if (first)
         readahead_keep_start(fs, handle, first->payload, opening->first_data);
-    /* For a direct_io handle, the kernel may not drop the pages by itself. */
-    if (handle->is_direct && !opening->keep_cache)
+    /* For a direct_io handle, the kernel may not drop the pages by itself. But a notice that came
+     * during the first read would make it ignore where that ends. */
+    if (handle->is_direct && !opening->keep_cache && !opening->has_dropped_pages)
         cache_drop_data(&fs->cache, inode);
     struct answer answer = {ANSWER_OPEN, .open = {handle, handle->is_direct, opening->keep_cache}};
     if (!request_answer(request, &answer)) {
@@ -89,9 +91,12 @@ static int finish_notices(struct request *request, int error)
 
 static int finish_resizing(struct request *request, int error)
 {
+    struct opening *opening = (struct opening *)request;
+
     if (error == -EINTR)
         return error;
-    if (cache_size_may_be_long(request->inode))
+    opening->has_dropped_pages = cache_size_may_be_long(request->inode);
+    if (opening->has_dropped_pages)
         cache_drop_data(&request->fs->cache, request->inode);
     last_byte_store(request);
     return request_await_notices(request, false, finish_notices);
