@@ -17,7 +17,10 @@ static void drop_attributes(void *context, struct inode *inode)
 {
     struct fs *fs = context;
 
-    fs->frontend->ops->drop_attributes(fs->frontend, inode);
+    /* The notice would be retried, and could hit the file when the kernel has just begun to read.
+     */
+    if (inode->lookups > 0 || inode == fs->cache.root)
+        fs->frontend->ops->drop_attributes(fs->frontend, inode);
 }
 
 static void drop_pages(void *context, struct inode *inode)

@@ -72,6 +72,7 @@ struct fs {
         /* For directory_watch.c. */
         unsigned background_watches;
         bool has_logged_refusal;
+        bool kernel_has_root; /* it has asked for the root's attributes */
     } agent;
 
     /* After a reconnection. */

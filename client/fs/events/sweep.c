@@ -18,10 +18,14 @@ void sweep_stop(struct replay *replay)
     replay->sweep.inodes = NULL;
 }
 
-static bool is_swept(const struct cache *cache, const struct inode *inode)
+/* A kernel that checks modes asks for the root's before anything can watch it. If a report made it
+ * discard that first answer, it would refuse its caller. */
+static bool is_swept(const struct fs *fs, const struct inode *inode)
 {
+    if (inode == fs->cache.root)
+        return fs->agent.kernel_has_root || !fs->settings->kernel_checks;
     if (inode_is_directory(inode))
-        return inode == cache->root || inode_dentry(inode);
+        return inode_dentry(inode);
     return !LIST_EMPTY(&inode->handles);
 }
 
@@ -36,7 +40,7 @@ void sweep_start(struct replay *replay, bool announces)
     if (!replay->sweep.inodes)
         return;
     LIST_FOREACH (inode, &cache->all_inodes, link) {
-        if (is_swept(cache, inode))
+        if (is_swept(replay->fs, inode))
             replay->sweep.inodes[replay->sweep.count++] = inode_hold(inode);
     }
     replay_wake(replay);

@@ -4,6 +4,7 @@
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/describe.h"
+#include "client/fs/services/directory_watch.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/late_error.h"
 #include "client/fs/services/recovery.h"
@@ -74,6 +75,11 @@ static int start_getattr(struct request *request)
     struct inode *inode = request->inode;
     int status = check_writes(request, inode);
 
+    /* No lookup leads to the root. */
+    if (status == READY && inode == request->fs->cache.root) {
+        request->fs->agent.kernel_has_root = true;
+        status = check_directory_watch(request, inode);
+    }
     if (status != READY)
         return status;
     /* The kernel asks after every read and listing, for the sake of atime. */

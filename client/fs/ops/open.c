@@ -24,7 +24,7 @@ struct opening {
     struct host_traits traits;
     bool keep_cache;
     bool has_dropped_pages; /* and waited for that */
-    bool is_settling; /* it counts among its inode's settling_opens */
+    bool is_settling;       /* it counts among its inode's settling_opens */
 };
 
 static uint32_t wire_flags(const struct opening *opening)

@@ -213,6 +213,21 @@ def test_the_new_contents_can_be_read_when_the_event_arrives(flags, top, serve, 
             assert os.fstat(reader).st_size == len(expected)
 
 
+@pytest.mark.parametrize("option", ["cache=auto", "cache=none"])
+def test_sendfile_has_the_right_size_while_a_new_file_is_replayed(option, scratch, top, serve,
+                                                                  mount):
+    """It trusts the kernel's i_size, which the agent's replies and late notices can upset."""
+    mounted = mount(serve(), option)
+    os.listdir(mounted.path / "top")
+    with opened(scratch / "copy") as copy:
+        for name in map(str, range(100)):
+            for size in 1000, 300_000, 100, 5000, 4096:
+                (top / name).write_bytes(bytes(size))
+                with opened(mounted.path / "top" / name, os.O_RDONLY) as fd:
+                    assert os.sendfile(copy, fd, None, 1 << 20) == size
+                os.lseek(copy, 0, os.SEEK_SET)
+
+
 def test_a_program_can_be_run_while_its_events_are_replayed(top, serve, mount):
     mounted = mount(serve())
     for number in range(150):
