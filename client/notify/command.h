@@ -51,7 +51,7 @@ struct replay_command {
     uint32_t action; /* enum replay_action */
     uint32_t steps;  /* enum replay_step; the agent clears those that it has taken */
     uint32_t flags;  /* enum replay_flag */
-    uint32_t error;  /* an errno, or 0 */
+    uint32_t error;  /* an errno, or 0. EIDRM: some watchers may have missed IN_CLOSE_WRITE */
     char text[4072]; /* REPLAY_STRINGS terminated strings; directories are relative to the root */
 };
 

@@ -120,7 +120,7 @@ static int change_file(struct replayer *replayer, const char *name, int path_fd,
     if (writer < 0)
         return writer;
     close(writer);
-    return has_lost_name(replayer, path_fd, name) ? -ESTALE : 0;
+    return has_lost_name(replayer, path_fd, name) ? -EIDRM : 0;
 }
 
 static int change(struct replayer *replayer, const char *name)

@@ -17,6 +17,7 @@ void replay_end_settling(struct fs *fs, struct inode *inode);
 
 /* A check for a lookup, which could invalidate the agent's dentry and so make it start over. */
 MUST_USE int check_name_not_replaying(struct request *request, const char *name);
-/* Whether the kernel should not keep this entry, with which it would refuse a replay unasked. */
+/* Whether the kernel should not keep this entry, with which it would refuse a replay unasked. A
+ * negative one is in the way of any event. */
 bool replay_needs_name(const struct fs *fs, const struct inode *directory, const char *name,
                        bool is_negative);

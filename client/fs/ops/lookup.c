@@ -98,7 +98,7 @@ static bool concerns_events(const struct call *call, struct inode *parent, const
 {
     const struct dentry *dentry = dentry_find(&call->fs->cache, parent, name);
 
-    return call_is_agents(call) || replay_needs_name(call->fs, parent, name, false) ||
+    return call_is_agents(call) || replay_needs_name(call->fs, parent, name, true) ||
            (dentry && dentry->inode && directory_watch_is_missing(call->fs, dentry->inode));
 }
 
