@@ -3,6 +3,7 @@ import contextlib
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,17 +18,14 @@ TRIALS = 40
 TARGET_MS = 5
 FILES, DIRECTORIES = int(10000 * rig.SCALE), 100
 READER = """
-import sys, time
+import select, sys, time
 slowest = 0
 print(flush=True)
-try:
-    while True:
-        start = time.perf_counter()
-        open(sys.argv[1]).read()
-        slowest = max(slowest, time.perf_counter() - start)
-        time.sleep(0.005)
-except KeyboardInterrupt:
-    print(slowest)
+while not select.select([sys.stdin], [], [], 0.005)[0]:
+    start = time.perf_counter()
+    open(sys.argv[1]).read()
+    slowest = max(slowest, time.perf_counter() - start)
+print(slowest)
 """
 
 
@@ -87,8 +85,9 @@ def make_branches(top: Path) -> list[str]:
 def checkout(top: Path, watched: Path, directories: Sequence[str], branch: str) -> list[float]:
     """Seconds that git took, seconds from its end to the last event, the files whose removal or
     rewriting was not heard of, and the slowest read meanwhile in ms."""
-    with Inotify() as events, subprocess.Popen(["python3", "-c", READER, watched / "still"],
-                                               stdout=subprocess.PIPE, text=True) as reader:
+    with Inotify() as events, subprocess.Popen([sys.executable, "-c", READER, watched / "still"],
+                                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                               text=True) as reader:
         assert reader.stdout
         for directory in directories:
             events.add(watched / directory)
@@ -106,8 +105,7 @@ def checkout(top: Path, watched: Path, directories: Sequence[str], branch: str) 
                     last = time.perf_counter()
                     heard.update(event[1:3] for event in new
                                  if event[1] in ("DELETE", "CREATE", "CLOSE_WRITE"))
-        reader.send_signal(2)
-        slowest = float(reader.stdout.read())
+        slowest = float(reader.communicate()[0])
     return [end - start, max(last - end, 0), 3 * FILES - len(heard), slowest * 1e3]
 
 
