@@ -42,9 +42,19 @@ static int await_command(struct request *request)
     return request_wait(request, &replay->waiters);
 }
 
+/* The script may have a stand-in, and the agent still come upon the file by a cached dentry. */
+static bool is_in_agents_hands(const struct replay *replay, const struct inode *inode)
+{
+    for (size_t i = 0; i < replay->script.described_count; i++) {
+        if (replay->script.described[i].inode == inode)
+            return true;
+    }
+    return replay->current && replay->current->subject == inode;
+}
+
 int check_file_not_replaying(struct request *request)
 {
-    return request->fs->replay->script.subject == request->inode ? await_command(request) : READY;
+    return is_in_agents_hands(request->fs->replay, request->inode) ? await_command(request) : READY;
 }
 
 void replay_end_settling(struct fs *fs, struct inode *inode)

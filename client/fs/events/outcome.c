@@ -123,10 +123,10 @@ void outcome_take(struct replay *replay, uint32_t steps_left, int error)
     bool was_preparation =
         replay->script.command.action != event->action || replay->is_moving_aside;
 
-    /* It may have been this very event that made a watcher look, and so it would be every time. */
-    if (error == EIDRM && event->has_closed)
+    /* A watcher looks once for each of the three earlier steps. If it still does after those, it is
+     * this very event that makes it look. */
+    if (error == EIDRM && event->failures + 1 >= QUICK_TRIES)
         error = 0;
-    event->has_closed |= error == EIDRM;
     if (!was_preparation && !error && event->action != REPLAY_REVALIDATE) {
         queue_add_repair(replay, event, &event->place,
                          event->action == REPLAY_CHANGE ? shown : NULL);

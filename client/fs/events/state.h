@@ -41,9 +41,8 @@ struct queued_event {
     uint32_t steps; /* enum replay_step */
     unsigned failures;
     bool is_directory;
-    bool has_closed;   /* IN_CLOSE_WRITE has been raised, though perhaps not for all watchers */
-    bool is_probed;    /* see probe.h */
-    bool keeps_dentry; /* the kernel still has the subject under its old name */
+    bool is_probed;         /* see probe.h */
+    bool keeps_dentry;      /* the kernel still has the subject under its old name */
     unsigned lost_dentries; /* then the view's count, with that one */
     struct place place, destination;
     struct inode *subject;
