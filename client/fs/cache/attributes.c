@@ -59,6 +59,9 @@ static void outdate_dependents(struct cache *cache, struct inode *inode,
 
     if (known->size != attributes->size || !p9_time_equals(known->mtime, attributes->mtime))
         inode->cached.data_changed = next_sequence(cache);
+    /* In this mode every open sends a notice, which the next lookup may have crossed. */
+    if (known->size != attributes->size && cache->policy.mode == CACHE_NONE)
+        kernel_size_note_disturbance(inode, ticket.time);
     if (!p9_time_equals(known->ctime, attributes->ctime))
         outdate_xattrs(inode, ticket.sequence);
     /* The kernel has no timeout for a listing, but checks the directory's attributes first. */
