@@ -18,7 +18,7 @@ def alternate(contenders: Mapping[str, Callable[[], T]],
     """Runs each contender once a round. They take turns at going first."""
     names = list(contenders)
     results: dict[str, list[T]] = {name: [] for name in names}
-    for turn in range(rounds):
+    for turn in range(rounds if names else 0):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
             results[name].append(contenders[name]())

@@ -1,6 +1,7 @@
 """The servers and mounts that the benchmarks compare, each a context manager, and their gauges."""
 import contextlib
 import ctypes
+import mmap
 import os
 import pwd
 import shlex
@@ -14,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 import processes  # noqa: E402
@@ -29,6 +30,16 @@ DEVICE_FLAGS = shlex.split(os.environ.get("BENCH_DEVICE_FLAGS", ""))
 MOUNT_OPTIONS = os.environ.get("BENCH_MOUNT_OPTIONS", "").split()
 
 AnyDaemon = TypeVar("AnyDaemon", bound=processes.Daemon)
+
+
+class Mounted(Protocol):
+    path: Path
+
+    def log(self) -> str: ...
+
+
+# Reaches an export, with so many seconds added to a round trip.
+Way = Callable[[Path, float], contextlib.AbstractContextManager[Mounted]]
 
 
 def run(*command: object) -> str:
@@ -53,6 +64,13 @@ def cpu_seconds(pid: int) -> float:
 def memory(pid: int, field: str = "VmRSS") -> int:
     """Resident bytes; VmHWM is their peak."""
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * KIB
+
+
+def touch_free_memory() -> None:
+    """A hypervisor may have taken back the guest's free pages, and then whoever touches one first
+    pays for it. The kernel hands out next the pages that this frees."""
+    size = min(round(3 * GIB * SCALE), os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def hand_over(path: Path) -> None:
@@ -170,31 +188,50 @@ def mount(export: Path, address: str, options: Sequence[str] = ()) -> processes.
     return processes.Mount(export.parent, server, [*MOUNT_OPTIONS, *options])
 
 
+def relay_rate(size: int, round_trip: float) -> float:
+    """The bytes a second that the relay carries one way, between two ends that do nothing else."""
+    def discard(peer: socket.socket) -> subprocess.Popen[bytes]:
+        # It stays to the end, since the relay drops what it holds when either side closes.
+        script = (f"dd of=/dev/null bs=1M count={size // MIB} iflag=fullblock status=none; "
+                  "echo; exec cat")
+        return subprocess.Popen(["sh", "-c", script], stdin=peer, stdout=peer)
+
+    with one_connection(discard) as sink, delayed(sink, round_trip) as address, \
+            processes.connect(address) as sender:
+        block = bytes(MIB)
+        touch_free_memory()
+        start = time.monotonic()
+        for _ in range(size // MIB):
+            sender.sendall(block)
+        assert sender.recv(1) == b"\n"
+        return size / (time.monotonic() - start)
+
+
 @contextlib.contextmanager
-def through_ninepin(export: Path, delay: float) -> Iterator[Path]:
+def through_ninepin(cache: str, export: Path, delay: float) -> Iterator[Mounted]:
     with running(ninepind(export)) as server, delayed(server.address, delay) as address:
-        with running(mount(export, address)) as mounted:
-            yield mounted.path
+        with running(mount(export, address, [f"cache={cache}"])) as mounted:
+            yield mounted
 
 
 @contextlib.contextmanager
-def through_sshfs(export: Path, delay: float) -> Iterator[Path]:
+def through_sshfs(export: Path, delay: float) -> Iterator[Mounted]:
     sftp_server = processes.tool("/usr/lib/openssh/sftp-server")
     with one_connection(lambda peer: subprocess.Popen([sftp_server], stdin=peer, stdout=peer)) \
             as direct, delayed(direct, delay) as address:
         host, port = address.split(":")
         command = [processes.tool("sshfs"), "-o", f"directport={port}", f"{host}:{export}"]
         with running(PeerMount(export, *command)) as mounted:
-            yield mounted.path
+            yield mounted
 
 
 @contextlib.contextmanager
-def through_bindfs(export: Path, _delay: float) -> Iterator[Path]:
+def through_bindfs(export: Path, _delay: float) -> Iterator[Mounted]:
     command = [processes.tool("bindfs"), "--no-allow-other", export]
     with running(PeerMount(export, *command)) as mounted:
-        yield mounted.path
+        yield mounted
 
 
 @contextlib.contextmanager
-def locally(export: Path, _delay: float) -> Iterator[Path]:
-    yield export
+def locally(export: Path, _delay: float) -> Iterator[Mounted]:
+    yield SimpleNamespace(path=export, log=lambda: "")

@@ -6,9 +6,11 @@ A row is chosen by any part of its name, with _ for a space.
     make bench ONLY='wire:4K_read mount'    one row and one section
     make bench ONLY=payload:tcp_write BENCH_ROUNDS=9
     make bench ONLY=guest:virtio-fs_tar     two rows of one of the guest's tables
+    make bench ONLY=mount-trips:tar_x BENCH_WAYS=fast    one row for one contender
 
 BENCH_ROUNDS         samples of each contender (3)
 BENCH_SCALE          multiplies durations and amounts of data (1)
+BENCH_WAYS           contenders in the mount sections, of auto,fast,sshfs,bindfs,local (all)
 BENCH_TMPFS          a directory on tmpfs (/dev/shm)
 BENCH_DISK           a directory on a disk (/var/tmp)
 BENCH_SERVER_FLAGS   for ninepind, and BENCH_MOUNT_OPTIONS for ninepin-mount (none)
@@ -51,7 +53,9 @@ SECTIONS: dict[str, Callable[[Sequence[str]], None]] = {
     "msize": rates.against_msize,
     "payload": payload.compare,
     "mount": mounts.IN_MEMORY.compare,
-    "mount-delay": mounts.DELAYED.compare,
+    "mount-trips": mounts.round_trips,
+    "mount-projects": mounts.projects,
+    "mount-link": mounts.long_link,
     "mount-disk": mounts.ON_DISK.compare,
     "mount-many": mounts.MANY_FILES.compare,
     "changes": changes.compare,

@@ -45,6 +45,17 @@ def test_the_events_section_counts_a_checkouts_events():
     assert re.search(r"^on a mount( +[\d.]+){2} +0 +[\d.]+ +(met|MISSED)$", output, re.M), output
 
 
+def test_the_mount_sections_count_round_trips_and_measure_the_relay():
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "mount-trips:open",
+                 "mount-projects:cold_git_status_0", "mount-link:read",
+                 env={**os.environ, "BENCH_SCALE": "0.01", "BENCH_ROUNDS": "1",
+                      "BENCH_WAYS": "auto,local"}).stdout
+    trips = re.search(r"^open, append +([\d.]+) +- +- +[\d.]+ +-$", output, re.M)
+    assert float(trips[1]) >= 2, output  # the open and the append are each awaited
+    assert re.search(r"^cold git status 0 ms +[\d.]+ +- +- +[\d.]+ +-$", output, re.M), output
+    assert re.search(r"^cold read +[\d.]+ +- +[\d.]+ +- +[\d.]+ 0.8 \w+ +-$", output, re.M), output
+
+
 def test_the_load_generator_counts_no_short_read(serve, export):
     (export / "data").write_bytes(bytes(4096))
     result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,
