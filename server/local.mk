@@ -43,7 +43,9 @@ libserver_a_SOURCES = \
 	server/ops/xattr.c server/ops/xattr.h \
 	server/sched/deferred_close.c server/sched/deferred_close.h \
 	server/sched/executor.c server/sched/executor.h \
+	server/sched/job.h \
 	server/sched/threadpool.c server/sched/threadpool.h \
+	server/sched/work_queue.c server/sched/work_queue.h \
 	server/session/chain.c server/session/chain.h \
 	server/session/counters.h \
 	server/session/dispatch.c server/session/dispatch.h \

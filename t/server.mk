@@ -14,7 +14,8 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_sandbox.py \
 	t/system/server/test_server_scale.py \
 	t/system/server/test_server_syncfs.py \
-	t/system/server/test_server_syslog.py
+	t/system/server/test_server_syslog.py \
+	t/system/server/test_server_turns.py
 TESTS += t/unit/sandbox $(TROUBLE_TESTS)
 EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/trouble.py
 

@@ -17,6 +17,8 @@
 enum {
     CONGESTED_SEGMENTS = 256, /* each may hold a buffer, however short it is */
     REQUESTS_PER_TURN = 64,
+    /* The jobs of a turn may outlast a batch, and further turns must not pile up behind them. */
+    MAX_READY_JOBS = 4 * REQUESTS_PER_TURN,
 };
 
 struct connection {
@@ -133,6 +135,8 @@ static void take_requests(struct connection *connection)
 {
     uint64_t now = clock_now();
 
+    if (connection->session->flow.ready_count >= MAX_READY_JOBS)
+        return;
     for (unsigned taken = 0; taken < REQUESTS_PER_TURN; taken++) {
         /* A request whose payload is arriving has passed the limits already. */
         if (!connection->receiving && !wants_input(connection))

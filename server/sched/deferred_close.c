@@ -14,7 +14,7 @@ struct closing {
 void deferred_close_submit(struct deferred_close *closes, struct job *job)
 {
     closes->pending++;
-    executor_submit(closes->executor, job);
+    executor_submit(closes->flow, job);
 }
 
 void deferred_close_done(struct deferred_close *closes)

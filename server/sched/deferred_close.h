@@ -5,7 +5,7 @@
 #include "server/sched/executor.h"
 
 struct deferred_close {
-    struct executor *executor;
+    struct flow *flow; /* borrowed */
     unsigned pending;
     void (*drained)(struct deferred_close *closes); /* called when `pending` drops to 0 */
 };

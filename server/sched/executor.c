@@ -11,15 +11,9 @@
 #define SLOW_JOB (2 * MILLISECOND)
 
 enum {
-    THREADS_PER_QUEUE = 16,
     SLOW_MODE_JOBS = 16,
+    TICKS_PER_BATCH = 2, /* the first may come at once */
 };
-
-void work_queue_init(struct work_queue *queue)
-{
-    *queue = (struct work_queue){0};
-    TAILQ_INIT(&queue->waiting);
-}
 
 static void change_state(struct job *job, enum job_state from, enum job_state to)
 {
@@ -27,22 +21,53 @@ static void change_state(struct job *job, enum job_state from, enum job_state to
     job->state = to;
 }
 
-void executor_submit(struct executor *executor, struct job *job)
+void executor_init_flow(struct executor *executor, struct flow *flow)
+{
+    *flow = (struct flow){.executor = executor};
+    TAILQ_INIT(&flow->ready);
+}
+
+void executor_submit(struct flow *flow, struct job *job)
 {
     change_state(job, JOB_IDLE, JOB_READY);
-    job->executor = executor;
+    job->flow = flow;
+    if (flow->ready_count++ == 0)
+        TAILQ_INSERT_TAIL(&flow->executor->flows, flow, link);
     if (job->urgent)
-        TAILQ_INSERT_HEAD(&executor->ready, job, link);
+        TAILQ_INSERT_HEAD(&flow->ready, job, link);
     else
-        TAILQ_INSERT_TAIL(&executor->ready, job, link);
+        TAILQ_INSERT_TAIL(&flow->ready, job, link);
+}
+
+static inline void remove_ready(struct job *job)
+{
+    struct flow *flow = job->flow;
+
+    TAILQ_REMOVE(&flow->ready, job, link);
+    if (--flow->ready_count == 0)
+        TAILQ_REMOVE(&flow->executor->flows, flow, link);
+}
+
+/* Takes a job of the flow whose turn it is. There must be one. */
+static struct job *take_ready(struct executor *executor)
+{
+    struct flow *flow = TAILQ_FIRST(&executor->flows);
+    struct job *job = TAILQ_FIRST(&flow->ready);
+
+    remove_ready(job);
+    if (flow->ready_count > 0 && TAILQ_NEXT(flow, link)) {
+        TAILQ_REMOVE(&executor->flows, flow, link);
+        TAILQ_INSERT_TAIL(&executor->flows, flow, link);
+    }
+    return job;
 }
 
 bool executor_cancel(struct job *job)
 {
     if (job->state == JOB_READY)
-        TAILQ_REMOVE(&job->executor->ready, job, link);
+        remove_ready(job);
     else if (job->state == JOB_WAITING)
-        TAILQ_REMOVE(&job->work_queue->waiting, job, link);
+        work_queue_remove(job);
     else
         return false;
     job->state = JOB_IDLE;
@@ -76,17 +101,16 @@ static void work_on_worker(struct task *task, void *thread_state)
 
     job->work(job, thread_state);
     job->was_slow = clock_now() - start > SLOW_JOB;
-    executor_post(job->executor, job);
+    executor_post(job->flow->executor, job);
 }
 
 static void offload_waiting(struct executor *executor, struct work_queue *queue)
 {
-    while (queue->offloaded < THREADS_PER_QUEUE && !TAILQ_EMPTY(&queue->waiting)) {
-        struct job *job = TAILQ_FIRST(&queue->waiting);
-        TAILQ_REMOVE(&queue->waiting, job, link);
+    for (struct job *job; (job = work_queue_next(queue));) {
+        work_queue_remove(job);
         if (!admit(job, JOB_WAITING, JOB_OFFLOADED))
             continue;
-        queue->offloaded++;
+        work_queue_begin(job);
         job->task.run = work_on_worker;
         threadpool_run(executor->pool, &job->task);
     }
@@ -97,7 +121,7 @@ static void complete_offloaded(struct executor *executor, struct job *job)
     struct work_queue *queue = job->work_queue;
 
     assert(job->state == JOB_STUCK || job->state == JOB_OFFLOADED);
-    queue->offloaded--;
+    work_queue_end(job);
     if (job->state == JOB_STUCK)
         queue->stuck--;
     else if (!job->waits && job->was_slow)
@@ -146,16 +170,22 @@ static bool work_inline(struct executor *executor, struct job *job, void *thread
     return true;
 }
 
-/* Returns as work_inline does. */
+static unsigned current_tick(const struct executor *executor)
+{
+    return atomic_load_explicit(&executor->ticks, memory_order_relaxed);
+}
+
+/* Runs one batch. Returns as work_inline does. */
 static bool run_jobs(struct executor *executor, void *thread_state)
 {
-    while (!TAILQ_EMPTY(&executor->ready)) {
-        struct job *job = TAILQ_FIRST(&executor->ready);
+    unsigned start = current_tick(executor);
+
+    while (!TAILQ_EMPTY(&executor->flows) && current_tick(executor) - start < TICKS_PER_BATCH) {
+        struct job *job = take_ready(executor);
         struct work_queue *queue = job->work_queue;
-        TAILQ_REMOVE(&executor->ready, job, link);
         if (job->waits || queue->stuck > 0 || queue->slow_mode > 0) {
             change_state(job, JOB_READY, JOB_WAITING);
-            TAILQ_INSERT_TAIL(&queue->waiting, job, link);
+            work_queue_add(job);
             offload_waiting(executor, queue);
         } else if (admit(job, JOB_READY, JOB_INLINE)) {
             if (!work_inline(executor, job, thread_state))
@@ -173,7 +203,7 @@ static void run_loop(struct task *task, void *thread_state)
 
     if (stuck) {
         change_state(stuck, JOB_INLINE, JOB_STUCK);
-        stuck->work_queue->offloaded++;
+        work_queue_begin(stuck);
         stuck->work_queue->stuck++;
         stuck->work_queue->slow_mode = SLOW_MODE_JOBS;
         executor->current = NULL;
@@ -182,7 +212,7 @@ static void run_loop(struct task *task, void *thread_state)
         bool busy = executor->after_jobs(executor);
         if (executor->stopping)
             break;
-        if (busy || !TAILQ_EMPTY(&executor->ready))
+        if (busy || !TAILQ_EMPTY(&executor->flows))
             event_base_loop(executor->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
         else
             busypoll_run_once(&executor->busypoll, executor->base);
@@ -194,6 +224,7 @@ bool executor_supervise(struct executor *executor)
     uint_fast64_t turn = atomic_load(&executor->turn);
     bool moved = turn != executor->supervised_turn;
 
+    executor->ticks++;
     executor->supervised_turn = turn;
     if (moved || turn % 2 == 0)
         return moved;
@@ -205,7 +236,7 @@ bool executor_supervise(struct executor *executor)
 int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor))
 {
     *executor = (struct executor){.after_jobs = after_jobs, .task.run = run_loop};
-    TAILQ_INIT(&executor->ready);
+    TAILQ_INIT(&executor->flows);
     TAILQ_INIT(&executor->posted);
     pthread_mutex_init(&executor->mutex, NULL);
     executor->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -11,62 +11,12 @@
 #pragma once
 
 #include "common/busypoll.h"
-#include "server/sched/threadpool.h"
+#include "server/sched/work_queue.h"
 
 #include <event2/event.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
-
-TAILQ_HEAD(job_list, job);
-
-/* Jobs that are likely to hang together, such as those of one file system. A work queue occupies a
- * bounded number of threads, so one dead file system cannot take them all. */
-struct work_queue {
-    struct job_list waiting;
-    unsigned offloaded; /* jobs on other threads, including the stuck ones */
-    unsigned stuck;
-    unsigned slow_mode; /* quick jobs still needed before its work runs inline again */
-};
-
-/*   IDLE --executor_submit--> READY ----> INLINE -----> STUCK
- *                               |            |            |
- *                               v            v            v
- *                            WAITING       IDLE, and then `finish`
- *                               |            ^
- *                               v            |
- *                           OFFLOADED -------+
- *
- * READY and WAITING also return to IDLE by executor_cancel, or when `admit` refuses. */
-enum job_state {
-    JOB_IDLE,      /* the owner's, or passing through executor_post */
-    JOB_READY,     /* in the executor's list */
-    JOB_WAITING,   /* in its work queue, for a thread */
-    JOB_INLINE,    /* at work on the event loop's thread */
-    JOB_STUCK,     /* still at work there, but the event loop has moved to another thread */
-    JOB_OFFLOADED, /* at work on a worker thread */
-};
-
-/* Starts zeroed apart from the public part. Borrowed for as long as it is not idle. */
-struct job {
-    /* Optional; on the event loop, just before the work. If it returns false, the job is idle and
-     * `finish` is not called. */
-    bool (*admit)(struct job *job);
-    /* On any thread, outside libevent's callbacks. Must not touch what the event loop owns. */
-    void (*work)(struct job *job, void *thread_state);
-    /* On the event loop. May free or resubmit the job. */
-    void (*finish)(struct job *job);
-    struct work_queue *work_queue;
-    bool waits;  /* expected to be slow: always offloaded, and no reason for slow mode */
-    bool urgent; /* goes ahead of the jobs that are ready */
-
-    /* Private. */
-    enum job_state state; /* written only on the event loop that it was submitted to */
-    bool was_slow;        /* written by the worker */
-    TAILQ_ENTRY(job) link;
-    struct executor *executor;
-    struct task task;
-};
 
 struct executor {
     struct event_base *base;
@@ -75,14 +25,15 @@ struct executor {
     /* Private. */
     bool (*after_jobs)(struct executor *executor);
     struct threadpool *pool;
-    struct task task; /* that runs the event loop */
-    struct job_list ready;
+    struct task task;         /* that runs the event loop */
+    TAILQ_HEAD(, flow) flows; /* that have ready jobs; the first has the next turn */
     struct job *current;
     bool stopping;
     /* Odd while `current` is at work. Whichever of that thread and the supervisor makes it even
      * again decides where the event loop goes on. */
     atomic_uint_fast64_t turn;
     uint64_t supervised_turn; /* the supervisor's */
+    atomic_uint ticks;        /* calls of executor_supervise: a clock that costs one load */
 
     pthread_mutex_t mutex; /* for `posted` */
     struct job_list posted;
@@ -90,9 +41,8 @@ struct executor {
     struct event *wake_event;
 };
 
-void work_queue_init(struct work_queue *queue);
-
-/* `after_jobs` runs after each batch of jobs, and returns true if the event loop must not sleep. */
+/* `after_jobs` runs after each batch of jobs, and returns true if the event loop must not sleep. A
+ * batch ends when no job is ready, or after a few milliseconds. */
 int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor));
 /* Any thread. The pool's `monitor` must call executor_supervise. */
 void executor_start(struct executor *executor, struct threadpool *pool);
@@ -101,7 +51,9 @@ void executor_stop(struct executor *executor);
 /* After threadpool_free. */
 void executor_destroy(struct executor *executor);
 
-void executor_submit(struct executor *executor, struct job *job);
+/* Any thread. */
+void executor_init_flow(struct executor *executor, struct flow *flow);
+void executor_submit(struct flow *flow, struct job *job);
 /* Takes back a job whose work has not started. Returns false if it has. */
 bool executor_cancel(struct job *job);
 /* Any thread. Has the `finish` of an idle job called on this event loop. */

@@ -207,7 +207,7 @@ static void start_work(struct request *request)
     }
     node_cache_trim(&shard->nodes, shard->nodes.limit);
     request_set_state(request, REQUEST_WORKING);
-    executor_submit(&shard->executor, job);
+    executor_submit(&request->session->flow, job);
 }
 
 /* Puts the request in the state that `next` asks for. Returns false if it must not wait, because
@@ -289,7 +289,7 @@ static void start_group_lookup(struct request *request)
                                 .work_queue = &shard->account_queue,
                                 .waits = true};
     request_set_state(request, REQUEST_WORKING);
-    executor_submit(&shard->executor, &request->job);
+    executor_submit(&request->session->flow, &request->job);
 }
 
 void dispatch_start(struct request *request)

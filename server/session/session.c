@@ -39,8 +39,9 @@ struct session *session_new(struct shard *shard, struct transport *transport,
         .nodes = {.cache = &shard->nodes, .closes = &session->closes},
         .lock_quota = {.max_descriptors = server->limits.open_files / 2 + 1,
                        .max_ranges = server->limits.locks},
-        .closes = {.executor = &shard->executor, .drained = on_closes_drained},
+        .closes = {.flow = &session->flow, .drained = on_closes_drained},
     };
+    executor_init_flow(&shard->executor, &session->flow);
     request_table_init(&session->requests, session, &shard->requests);
     shard->session_count++;
     return session;

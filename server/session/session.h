@@ -33,6 +33,7 @@ struct session {
     struct fid_table fids;
     struct node_tree nodes;
     struct lock_quota lock_quota;
+    struct flow flow;
     struct deferred_close closes;
     struct counters counters;
     LIST_ENTRY(session) link;
