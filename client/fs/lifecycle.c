@@ -150,6 +150,9 @@ int fs_open(struct fs *fs, const struct fs_settings *settings, struct frontend *
     error = reconnector_open(&fs->reconnector, fs->base, &options);
     if (error)
         return error;
+    if (settings->maps_owner)
+        fs->owners =
+            (struct owner_map){{geteuid(), fs_session(fs)->uid}, {getegid(), fs_session(fs)->gid}};
     error = fid_pool_open(&fs->fids, &fs->reconnector);
     if (error)
         return log_failure(error);

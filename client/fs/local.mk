@@ -23,6 +23,7 @@ libfs_a_SOURCES = \
 	client/fs/core/interrupt.c client/fs/core/interrupt.h \
 	client/fs/core/lock_table.c client/fs/core/lock_table.h \
 	client/fs/core/open_retry.c client/fs/core/open_retry.h \
+	client/fs/core/owner_map.c client/fs/core/owner_map.h \
 	client/fs/core/path_fid.c client/fs/core/path_fid.h \
 	client/fs/core/process.c client/fs/core/process.h \
 	client/fs/core/request.c client/fs/core/request.h \

@@ -42,7 +42,12 @@ static int dialect_of(struct p9_string version)
 int session_call(struct session *session, const struct p9_message *request,
                  struct p9_message *reply)
 {
-    return blocking_call(session->rpc, request, reply, NULL);
+    uint64_t start = clock_now();
+    int error = blocking_call(session->rpc, request, reply, NULL);
+    uint64_t round_trip = clock_now() - start;
+
+    session->least_round_trip = MIN(session->least_round_trip, round_trip);
+    return error;
 }
 
 static const char *cause(const struct session *session, int error)
@@ -107,7 +112,7 @@ static int attach(struct session *session, const struct session_options *options
     struct p9_message request = {
         .type = P9_TATTACH,
         .fid = session_take_fid(session),
-        .attach = {P9_NOFID, p9_string_of(""), p9_string_of(options->aname), geteuid()},
+        .attach = {P9_NOFID, p9_string_of(""), p9_string_of(options->aname), session->uid},
     };
     int error = -ENAMETOOLONG;
 
@@ -217,7 +222,11 @@ int session_open(struct session *session, struct event_base *base,
     int fd = options->dial ? options->dial(options->dial_context, problem)
                            : session_dial(&options->address, problem);
 
-    *session = (struct session){.base = base, .root = P9_NOFID};
+    *session = (struct session){.base = base,
+                                .uid = geteuid(),
+                                .gid = getegid(),
+                                .root = P9_NOFID,
+                                .least_round_trip = UINT64_MAX};
     if (fd < 0) {
         report_failure(options, "cannot connect to %s: %s", options->address.text, problem);
         return fd;

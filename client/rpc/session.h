@@ -39,10 +39,13 @@ struct session {
     struct rpc *rpc;
     unsigned dialect; /* its version, or 0 for plain 9P2000.L */
     uint32_t msize;
+    /* The calling user's ids as the server knows them. Over ssh they are the remote account's. */
+    uint32_t uid, gid;
     uint32_t root; /* the attached fid */
     struct p9_qid root_qid;
     struct p9_session identity; /* zero unless resumable and under the dialect */
     uint64_t identity_asked;    /* by clock_now(); the server took host_time after this */
+    uint64_t least_round_trip;  /* of those that session_call has timed, in nanoseconds */
 
     /* Private. */
     uint32_t next_fid;

@@ -6,6 +6,7 @@
 #include "client/fs/cache/cache.h"
 #include "client/fs/core/frontend.h"
 #include "client/fs/core/open_retry.h"
+#include "client/fs/core/owner_map.h"
 #include "client/fs/core/settings.h"
 #include "client/rpc/fid.h"
 #include "common/base.h"
@@ -18,6 +19,7 @@ struct fs {
     struct frontend *frontend;
     struct kernel_features kernel;
     struct reconnector reconnector;
+    struct owner_map owners;
     struct fid_pool fids;
     struct fid no_fid; /* stands in for one that there was no memory for, and is never sent */
     struct buffer_pool buffers;

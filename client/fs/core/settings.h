@@ -14,6 +14,7 @@ struct fs_settings {
     uint64_t reconnect_timeout; /* in nanoseconds */
     uint32_t uid, gid;          /* to show for every file, or SETTINGS_NO_ID */
     uint64_t max_cookies;       /* see cookie.h; 0 for no limit */
+    bool maps_owner;            /* see owner_map.h */
     bool acls;
     bool reads_ahead;   /* beyond the kernel's own readahead */
     bool shared;        /* allow_other: other users may enter */

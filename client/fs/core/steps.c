@@ -239,11 +239,13 @@ static struct p9_caller wire_caller(struct request *request)
 {
     static const uint32_t host_groups = P9_HOST_GROUPS; /* the same in either byte order */
     const struct caller *caller = steps_caller(request);
+    uint32_t uid = owner_map_uid(&request->fs->owners, caller->uid);
+    uint32_t gid = owner_map_gid(&request->fs->owners, caller->gid);
 
     if (caller->groups_state == GROUPS_UNKNOWN && server_wants_groups(request) &&
         fs_has_feature(request->fs, P9_FEATURE_HOST_GROUPS))
-        return (struct p9_caller){caller->uid, caller->gid, 1, &host_groups};
-    return (struct p9_caller){caller->uid, caller->gid, caller->group_count, caller->groups};
+        return (struct p9_caller){uid, gid, 1, &host_groups};
+    return (struct p9_caller){uid, gid, caller->group_count, caller->groups};
 }
 
 static void prepare_to_send(struct request *request, request_finish_fn *finish)

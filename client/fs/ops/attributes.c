@@ -188,6 +188,8 @@ void op_setattr(const struct call *call, struct inode *inode, struct handle *han
         setting->request.handle = handle_hold(handle);
     setting->answer_kind = ANSWER_ATTRIBUTES;
     setting->change = *change;
+    setting->change.uid = owner_map_uid(&call->fs->owners, change->uid);
+    setting->change.gid = owner_map_gid(&call->fs->owners, change->gid);
     /* To give a file to the owner that uid= and gid= show for it changes nothing. */
     if (change->uid == settings->uid)
         setting->change.valid &= ~(uint32_t)P9_SETATTR_UID;

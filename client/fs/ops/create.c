@@ -74,9 +74,9 @@ static int finish_create(struct request *request, int error)
 static bool may_open(struct creating *creating, const struct p9_attributes *found)
 {
     struct request *request = &creating->new_name.request;
-    const struct fs_settings *settings = request->fs->settings;
-    uint32_t uid = settings->uid == SETTINGS_NO_ID ? found->uid : settings->uid;
-    uint32_t gid = settings->gid == SETTINGS_NO_ID ? found->gid : settings->gid;
+    const struct fs *fs = request->fs;
+    uint32_t uid = owner_map_shown_uid(&fs->owners, fs->settings, found->uid);
+    uint32_t gid = owner_map_shown_gid(&fs->owners, fs->settings, found->gid);
     int access = creating->flags & O_ACCMODE;
     mode_t needed = (access != O_WRONLY ? S_IROTH : 0) |
                     (access != O_RDONLY || creating->flags & O_TRUNC ? S_IWOTH : 0);
@@ -137,7 +137,7 @@ static bool is_as_asked(const struct creating *creating, const struct p9_attribu
 
     /* The kernel does not check a new file's mode, so the file must be the caller's. */
     if (request->fs->settings->shared && takes_existing(creating) &&
-        found->uid != request->caller.uid)
+        found->uid != owner_map_uid(&request->fs->owners, request->caller.uid))
         return false;
     return new_name_has_mode(&creating->new_name, found) && found->nlink == 1 && found->size == 0;
 }

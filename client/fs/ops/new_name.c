@@ -36,10 +36,11 @@ struct p9_tcreate new_name_describe(const struct new_name *new_name)
     const struct p9_attributes *directory = &request->inode->attributes;
     /* Other servers take the gid as it comes, so a setgid directory's must be passed on. */
     bool inherits_group = !fs_has_dialect(request->fs) && directory->mode & S_ISGID;
+    uint32_t own_group = owner_map_gid(&request->fs->owners, request->caller.gid);
 
     return (struct p9_tcreate){.name = p9_string_of(new_name->name),
                                .mode = wire_mode(new_name),
-                               .gid = inherits_group ? directory->gid : request->caller.gid};
+                               .gid = inherits_group ? directory->gid : own_group};
 }
 
 /* A directory inherits setgid, and a default ACL may take permissions away. */

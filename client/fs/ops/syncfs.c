@@ -155,7 +155,8 @@ static void begin_inode_sync(struct syncfs_request *syncing, struct inode *inode
         .size = sizeof(struct inode_sync), .start = start_inode_sync, .ended = end_inode_sync};
     struct fs *fs = syncing->request.fs;
     struct inode_sync *sync = request_new_internal(fs, &kind, inode);
-    const struct caller owner = {.uid = inode->attributes.uid, .gid = inode->attributes.gid};
+    const struct caller owner = {.uid = owner_map_uid(&fs->owners, inode->attributes.uid),
+                                 .gid = owner_map_gid(&fs->owners, inode->attributes.gid)};
 
     if (!sync) {
         note_inode_result(syncing, -ENOMEM);

@@ -27,6 +27,11 @@ struct xattr_request {
     char name[P9_NAME_MAX + 1]; /* empty for the list */
 };
 
+static bool is_acl(const char *name)
+{
+    return strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX)) == 0;
+}
+
 static void end_xattr(struct request *request, int error)
 {
     (void)error;
@@ -38,7 +43,7 @@ static struct xattr_request *new_xattr(const struct call *call, const struct req
 {
     if (call_refuses_name(call, name))
         return NULL;
-    if (!call->fs->settings->acls && strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX)) == 0) {
+    if (!call->fs->settings->acls && is_acl(name)) {
         call_fail(call, -EOPNOTSUPP);
         return NULL;
     }
@@ -133,6 +138,8 @@ static int finish_get(struct request *request, int error)
         return steps_send(request, finish_get);
     }
     struct p9_payload value = {xattr->value->data, (uint32_t)xattr->size};
+    if (is_acl(xattr->name))
+        owner_map_acl(&request->fs->owners, xattr->value->data, xattr->moved);
     bool has_list = !*xattr->name && xattr->moved == xattr->size;
     if (has_list && !request->fs->settings->acls)
         value.count = (uint32_t)remove_acl_names((char *)xattr->value->data, xattr->size);
@@ -280,6 +287,8 @@ void op_setxattr(const struct call *call, struct inode *inode, const char *name,
     if (!xattr)
         return;
     memcpy(xattr->value->data, value, size);
+    if (is_acl(name))
+        owner_map_acl(&call->fs->owners, xattr->value->data, size);
     xattr->keeps_setgid = keeps_setgid;
     xattr->flags = (flags & XATTR_CREATE ? P9_XATTR_CREATE : 0) |
                    (flags & XATTR_REPLACE ? P9_XATTR_REPLACE : 0);

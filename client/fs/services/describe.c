@@ -18,14 +18,13 @@ static bool is_removed_too_early(const struct fs *fs, const struct inode *inode)
 struct attributes_answer describe_attributes(const struct fs *fs, const struct inode *inode,
                                              uint64_t expires)
 {
-    const struct fs_settings *settings = fs->settings;
     const struct p9_attributes *attributes = &inode->attributes;
     struct stat status = {
         .st_ino = attributes->qid.path,
         .st_mode = attributes->mode,
         .st_nlink = (nlink_t)attributes->nlink,
-        .st_uid = settings->uid == SETTINGS_NO_ID ? attributes->uid : settings->uid,
-        .st_gid = settings->gid == SETTINGS_NO_ID ? attributes->gid : settings->gid,
+        .st_uid = owner_map_shown_uid(&fs->owners, fs->settings, attributes->uid),
+        .st_gid = owner_map_shown_gid(&fs->owners, fs->settings, attributes->gid),
         .st_rdev = attributes->rdev,
         .st_size = (off_t)attributes->size,
         .st_blksize = S_ISREG(attributes->mode) ? PREFERRED_IO_SIZE : 4 * KIB,

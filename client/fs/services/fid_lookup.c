@@ -84,7 +84,8 @@ static int attach(struct request *request)
 
     steps_add(request, P9_TATTACH, fid)->attach = (struct p9_tattach){
         P9_NOFID, p9_string_of(""), p9_string_of(request->fs->settings->session.aname),
-        user == P9_NONUNAME ? geteuid() : user};
+        user == P9_NONUNAME ? fs_session(request->fs)->uid
+                            : owner_map_uid(&request->fs->owners, user)};
     steps_add_getattr(request, fid);
     return steps_send(request, finish_attach);
 }
