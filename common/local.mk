@@ -6,6 +6,7 @@ libcommon_a_SOURCES = \
 	common/confine.c common/confine.h \
 	common/dial.c common/dial.h \
 	common/hash.h \
+	common/id_map.c common/id_map.h \
 	common/io_range.h \
 	common/log.c common/log.h \
 	common/scatter.c common/scatter.h \
@@ -15,10 +16,12 @@ libcommon_a_SOURCES = \
 	common/value.c common/value.h \
 	common/busypoll.c common/busypoll.h
 
-COMMON_TESTS = t/unit/address t/unit/log t/unit/scatter t/unit/stream t/unit/value
+COMMON_TESTS = t/unit/address t/unit/id_map t/unit/log t/unit/scatter t/unit/stream \
+	t/unit/value
 check_PROGRAMS += $(COMMON_TESTS)
 TESTS += $(COMMON_TESTS)
 t_unit_address_LDADD = libcommon.a $(UNIT_LIBS)
+t_unit_id_map_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_log_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_scatter_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_stream_LDADD = libcommon.a $(UNIT_LIBS)

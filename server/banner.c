@@ -15,14 +15,17 @@ static void print_export(const struct server *server, const struct export *expor
     if (!server->privilege.can_impersonate || rules->squash)
         snprintf(who, sizeof who, "everyone acts as uid %u",
                  rules->squash ? rules->squash->uid : server->privilege.uid);
+    else if (rules_map_ids(rules) && !rules->no_root_squash)
+        snprintf(who, sizeof who, "unmapped users and the host's root are nobody");
     else if (rules->no_root_squash)
         snprintf(who, sizeof who, "a trusted peer's root is root");
     else
         snprintf(who, sizeof who, "%s acts as nobody (see --no-root-squash)",
                  rules->map_owners ? "everyone" : "root");
-    log_line("serving %s%s%s, %s; %s%s", export->real_path, export->name ? " as " : "",
+    log_line("serving %s%s%s, %s; %s%s%s", export->real_path, export->name ? " as " : "",
              export->name ? export->name : "", rules->read_only ? "read-only" : "read-write", who,
-             rules->map_owners ? "; owners are mapped" : "");
+             rules->map_owners ? "; owners are mapped" : "",
+             rules_map_ids(rules) ? "; ids are mapped" : "");
 }
 
 static void print_tcp_guest(const struct endpoint *endpoint, const char *text, const char *options)

@@ -25,6 +25,7 @@ libserver_a_SOURCES = \
 	server/fs/mount_table.c server/fs/mount_table.h \
 	server/fs/node.c server/fs/node.h \
 	server/fs/owner_xattr.c server/fs/owner_xattr.h \
+	server/fs/posix_acl.c server/fs/posix_acl.h \
 	server/fs/watcher.c server/fs/watcher.h \
 	server/net/connection.c server/net/connection.h \
 	server/net/listener.c server/net/listener.h \
@@ -75,6 +76,7 @@ SERVER_TESTS = \
 	t/system/server/test_server_changes.py \
 	t/system/server/test_server_config.py \
 	t/system/server/test_server_dialect.py \
+	t/system/server/test_server_id_maps.py \
 	t/system/server/test_server_identity.py \
 	t/system/server/test_server_locks.py \
 	t/system/server/test_server_operations.py \

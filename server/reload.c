@@ -4,12 +4,11 @@
 
 bool reload_rules_are_possible(const struct server *server, const struct export_settings *export)
 {
-    const struct account *squash = export->rules.squash;
+    const char *problem = identity_check_rules(&server->privilege, &export->rules);
 
-    if (!squash || server->privilege.can_impersonate || squash->uid == server->privilege.uid)
-        return true;
-    log_line("--squash to another user needs root; without it, everyone acts as the server's user");
-    return false;
+    if (problem)
+        log_line("%s", problem);
+    return !problem;
 }
 
 static const struct export_settings *find_export(const struct settings *settings, const char *name,

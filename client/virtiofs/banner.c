@@ -76,9 +76,10 @@ void banner_print(const struct options *options, const char *directory)
     const char *aname = device->session.aname;
     char absolute[sizeof((struct sockaddr_un){0}).sun_path];
 
-    log_line("serving %s%s%s, %s%s", aname, *aname ? " of " : "", device->source,
+    log_line("serving %s%s%s, %s%s%s", aname, *aname ? " of " : "", device->source,
              device->read_only ? "read-only" : "read-write",
-             options->map_owners ? "; owners are mapped" : "");
+             options->map_owners ? "; owners are mapped" : "",
+             options->map_flag_count > 0 ? "; ids are mapped" : "");
     /* With --fd a program has started the daemon, and attaches the device itself. */
     if (!options->socket_path)
         return;

@@ -24,6 +24,8 @@ static const char help[] =
     "                               keeps nothing, or keeps it without asking\n"
     "  --readonly                   refuse every change\n"
     "  --map-owners                 keep owners, modes and devices in extended attributes\n"
+    "  --map-uid GUEST:HOST[:N]     map N users; all others are nobody; repeats\n"
+    "  --map-gid GUEST:HOST[:N]     the same for groups\n"
     "  --posix-acl                  let the guest use ACLs\n"
     "  --no-xattr                   refuse extended attributes\n"
     "  --no-posix-lock, --no-flock  keep such locks within the guest\n"
@@ -192,6 +194,8 @@ static const char *find_conflict(const struct options *options)
         return "--aname needs --server; with --shared-dir, name the directory itself";
     if (options->server && options->map_owners)
         return "--map-owners needs --shared-dir; with --server, give it to that ninepind";
+    if (options->server && options->map_flag_count > 0)
+        return "id maps need --shared-dir; with --server, give them to that ninepind";
     if (options->device.posix_acl && !options->device.xattrs)
         return "--posix-acl needs extended attributes, which --no-xattr turns off";
     return NULL;

@@ -4,8 +4,10 @@
 #include "common/busypoll.h"
 #include "common/value.h"
 
+#include <ctype.h>
 #include <grp.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LONGEST_TIMEOUT (UINT64_C(366) * 24 * 3600)
@@ -216,6 +218,51 @@ static const char *check_file_handles(struct options *options, const struct opti
     return "the server keeps descriptors, not file handles; say never or prefer";
 }
 
+/* `kind` is "map" or "translate", as ninepind's flag begins. */
+static const char *pass_on_map(struct options *options, const struct option_entry *entry,
+                               const char *kind, const char *value)
+{
+    bool is_for_users = field_of(options, entry) == &options->maps.uids;
+
+    if (asprintf(&options->map_flags[options->map_flag_count], "--%s-%s=%s", kind,
+                 is_for_users ? "uid" : "gid", value) < 0)
+        return "out of memory";
+    options->map_flag_count++;
+    return NULL;
+}
+
+static const char *add_map(struct options *options, const struct option_entry *entry,
+                           const char *value)
+{
+    const char *problem = id_map_add(field_of(options, entry), value);
+
+    return problem ? problem : pass_on_map(options, entry, "map", value);
+}
+
+static const char *add_translation(struct options *options, const struct option_entry *entry,
+                                   const char *value)
+{
+    const char *problem = id_map_add_translation(field_of(options, entry), value);
+
+    return problem ? problem : pass_on_map(options, entry, "translate", value);
+}
+
+/* virtiofsd's :GUEST:HOST:COUNT:, in which any other sign may stand for all four colons. */
+static const char *add_delimited_map(struct options *options, const struct option_entry *entry,
+                                     const char *value)
+{
+    char guest[16], host[16], count[16], delimiters[4], plain[64];
+    int length = 0;
+
+    if (sscanf(value, "%c%15[0-9]%c%15[0-9]%c%15[0-9]%c%n", &delimiters[0], guest, &delimiters[1],
+               host, &delimiters[2], count, &delimiters[3], &length) != 7 ||
+        value[length] || isalnum((unsigned char)*value) ||
+        memcmp(delimiters, delimiters + 1, sizeof delimiters - 1) != 0)
+        return "expected :GUEST:HOST:COUNT:, in numbers, such as :1000:1001:1:";
+    snprintf(plain, sizeof plain, "%s:%s:%s", guest, host, count);
+    return add_map(options, entry, plain);
+}
+
 #define FIELD(member) offsetof(struct options, member)
 #define SWITCH(name, apply, member)                                                                \
     {                                                                                              \
@@ -234,7 +281,6 @@ static const char *check_file_handles(struct options *options, const struct opti
         name, optional_argument, NULL, 0, reason                                                   \
     }
 
-#define NO_ID_MAPS "ids cannot be mapped; --map-owners lets a guest own files without root"
 #define NO_MIGRATION "the device's state cannot be migrated"
 #define NO_READDIRPLUS_CHOICE                                                                      \
     "READDIRPLUS is offered if the guest caches and the server is ninepind"
@@ -251,6 +297,8 @@ const struct option_entry option_table[] = {
     SWITCH("readonly", turn_on, device.read_only),
     SWITCH("read-only", turn_on, device.read_only), /* as ninepind spells it */
     SWITCH("map-owners", turn_on, map_owners),
+    VALUE("map-uid", add_map, maps.uids),
+    VALUE("map-gid", add_map, maps.gids),
     SWITCH("posix-acl", turn_on, device.posix_acl),
     SWITCH("no-posix-acl", turn_off, device.posix_acl),
     SWITCH("xattr", turn_on, device.xattrs),
@@ -270,6 +318,10 @@ const struct option_entry option_table[] = {
     /* Only for those who call virtiofsd. */
     VALUE("source", set_text_once, shared_dir),
     VALUE("socket", set_text_once, socket_path),
+    VALUE("uid-map", add_delimited_map, maps.uids),
+    VALUE("gid-map", add_delimited_map, maps.gids),
+    VALUE("translate-uid", add_translation, maps.uids),
+    VALUE("translate-gid", add_translation, maps.gids),
     SWITCH("debug", turn_on, device.session.rpc.trace),
     SPECIAL("log-level", required_argument, set_log_level),
     SPECIAL("sandbox", required_argument, set_sandbox),
@@ -285,10 +337,6 @@ const struct option_entry option_table[] = {
     SPECIAL("no-writeback", no_argument, keep),
     SPECIAL("no-security-label", no_argument, keep),
 
-    REFUSED("uid-map", NO_ID_MAPS),
-    REFUSED("gid-map", NO_ID_MAPS),
-    REFUSED("translate-uid", NO_ID_MAPS),
-    REFUSED("translate-gid", NO_ID_MAPS),
     REFUSED("migration-mode", NO_MIGRATION),
     REFUSED("migration-on-error", NO_MIGRATION),
     REFUSED("migration-verify-handles", NO_MIGRATION),

@@ -20,7 +20,7 @@
 
 enum {
     CONNECTION_FD = 3,
-    MAX_ARGUMENTS = 16,
+    MAX_ARGUMENTS = 16 + OPTIONS_MAX_MAP_FLAGS,
 };
 
 static int find_program(char program[PATH_MAX])
@@ -121,12 +121,15 @@ static void build_command(struct command *command, const struct private_server *
     *word++ = command->listen;
     *word++ = command->busy_poll;
     *word++ = command->max_fids;
-    /* The guest's kernel checks permissions, as it does under virtiofsd. */
+    /* The guest's kernel checks permissions, as it does under virtiofsd. The host checks them too
+     * if an id map keeps the guest from being its root. */
     *word++ = "--no-root-squash";
     if (device->read_only)
         *word++ = "--read-only";
     if (options->map_owners)
         *word++ = "--map-owners";
+    for (size_t i = 0; i < options->map_flag_count; i++)
+        *word++ = options->map_flags[i];
     if (!options->landlock && !options->seccomp)
         *word++ = "--no-sandbox";
     *word++ =

@@ -24,6 +24,7 @@ struct account *account_new(uid_t uid, gid_t gid, size_t group_count)
         account->references = 1;
         account->uid = uid;
         account->gid = gid;
+        account->groups_of = uid;
         account->group_count = group_count;
     }
     return account;

@@ -4,11 +4,9 @@
  * time. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/types.h>
+#include "common/id_map.h"
 
-#define NOBODY 65534 /* the kernel's overflow id, as a user and as a group */
+#include <sys/types.h>
 
 enum {
     ACCOUNT_MAX_GROUPS = 4096,
@@ -17,8 +15,11 @@ enum {
 struct account {
     unsigned references;
     bool asserted; /* the groups come from a Tchain, and nothing has verified them */
-    uid_t uid;
+    uid_t uid;     /* a peer's is in the peer's numbers, before any id map */
     gid_t gid;
+    /* The host's user that the groups belong to, as does the gid unless it is asserted. ID_NONE if
+     * the peer has listed them, in its own numbers. */
+    uid_t groups_of;
     size_t group_count;
     gid_t groups[];
 };

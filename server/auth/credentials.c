@@ -87,8 +87,8 @@ static int assume_groups(struct credentials *credentials, const struct identity 
     size_t count = 0;
 
     for (size_t i = 0; i < offered && count < ARRAY_LENGTH(credentials->groups); i++) {
-        gid_t group = identity->groups->groups[i];
-        if (group == 0 && identity->squashes_root_group)
+        gid_t group = identity_group(identity, i);
+        if (group == ID_NONE)
             continue;
         same = same && credentials->groups[count] == group;
         credentials->groups[count++] = group;

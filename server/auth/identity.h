@@ -25,7 +25,8 @@ struct identity {
     enum identity_mode mode;
     uid_t uid;
     gid_t gid;
-    const struct account *groups; /* borrowed; NULL for none */
+    const struct account *groups; /* borrowed; NULL for none; see identity_group */
+    const struct id_maps *maps;   /* borrowed from the rules; NULL if the peer has the host's ids */
     bool squashes_root_group;
     bool writes_data; /* such work must clear setuid bits, as the user's own would */
 
@@ -54,11 +55,24 @@ int identity_resolve(struct identity *identity, const struct privilege *privileg
                      const struct rules *rules, const struct peer *peer,
                      const struct account *account);
 
+/* The host's gid for one of identity->groups, or ID_NONE if the identity does without it. */
+gid_t identity_group(const struct identity *identity, size_t index);
+
+/* The id maps that hold for a peer, or NULL. A peer that acts as itself has the host's ids. */
+const struct id_maps *identity_maps(const struct privilege *privilege, const struct rules *rules,
+                                    const struct peer *peer);
+/* What the ids that a peer names are on the host, or ID_NONE. `maps` may be NULL. */
+uid_t identity_host_uid(const struct id_maps *maps, uid_t uid);
+gid_t identity_host_gid(const struct id_maps *maps, gid_t gid);
+
 /* Takes on the group that a message names, as far as the peer may choose it. */
 void identity_choose_group(struct identity *identity, gid_t gid);
 
 /* The server itself, with all the capabilities that it has kept. */
 struct identity identity_of_server(const struct privilege *privilege);
+
+/* Returns NULL, or a static phrase that says why this server cannot keep to the rules. */
+const char *identity_check_rules(const struct privilege *privilege, const struct rules *rules);
 
 /* Whether the host checks the groups that a trusted peer names. */
 bool identity_uses_groups(const struct privilege *privilege, const struct rules *rules);

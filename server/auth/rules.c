@@ -78,8 +78,41 @@ const char *rules_set_squash(struct rules *rules, const char *text, struct privs
     return NULL;
 }
 
+void rules_inherit(struct rules *rules)
+{
+    rules->inherits_uids = rules->inherits_gids = true;
+}
+
+static struct id_map *own_map(struct id_map *map, bool *is_inherited)
+{
+    if (*is_inherited)
+        id_map_clear(map);
+    *is_inherited = false;
+    return map;
+}
+
+struct id_map *rules_own_uids(struct rules *rules)
+{
+    return own_map(&rules->maps.uids, &rules->inherits_uids);
+}
+
+struct id_map *rules_own_gids(struct rules *rules)
+{
+    return own_map(&rules->maps.gids, &rules->inherits_gids);
+}
+
+void rules_complete(struct rules *rules)
+{
+    /* An unsquashed peer works with root's capabilities, because it could claim to be root anyway.
+     * Under a map that keeps root out of its reach, it could not. */
+    if (!id_map_reaches(&rules->maps.uids, 0))
+        rules->no_root_squash = false;
+}
+
 void rules_destroy(struct rules *rules)
 {
+    id_map_clear(&rules->maps.uids);
+    id_map_clear(&rules->maps.gids);
     account_release(rules->squash);
     free(rules->allowances);
 }
@@ -115,6 +148,11 @@ bool rules_trust(const struct rules *rules, const struct peer *peer, uid_t serve
             return true;
     }
     return false;
+}
+
+bool rules_map_ids(const struct rules *rules)
+{
+    return !id_map_is_empty(&rules->maps.uids) || !id_map_is_empty(&rules->maps.gids);
 }
 
 bool rules_allow_any(const struct rules *rules, enum peer_kind kind)

@@ -303,6 +303,7 @@ static int parse(struct settings *settings, struct privsep *privsep, const char 
         struct parser parser = {
             .settings = settings, .privsep = privsep, .pass = pass, .next_export = first_export};
         error = parse_pass(&parser, text, end);
+        settings_inherit_rules(settings);
     }
     return error;
 }

@@ -48,6 +48,7 @@ static void print_help(void)
          "\nExamples:\n"
          "  ninepind ~/src                        share with this user's mounts and VMs\n"
          "  ninepind --map-owners root=./rootfs   let a guest chown and mknod, without root\n"
+         "  ninepind --map-uid 1000:$(id -u) .    show your files as those of a guest's user 1000\n"
          "  ninepind --listen 192.168.122.1:564 --allow 192.168.122.0/24 --read-only /srv");
 }
 
@@ -159,6 +160,8 @@ static int fill(struct settings *settings, const struct options *options, struct
     }
     for (size_t i = 0; status == OPTIONS_PROCEED && i < options->flag_count; i++)
         status = apply_flag(settings, &options->flags[i], privsep);
+    for (size_t i = 0; i < settings->export_count; i++)
+        rules_complete(&settings->exports[i].rules);
     return status;
 }
 

@@ -67,6 +67,30 @@ static const char *set_squash(void *field, const char *value, struct privsep *pr
     return rules_set_squash(field, value, privsep);
 }
 
+static const char *map_uids(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return explain_if_list(value, id_map_add(rules_own_uids(field), value));
+}
+
+static const char *map_gids(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return explain_if_list(value, id_map_add(rules_own_gids(field), value));
+}
+
+static const char *translate_uids(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return id_map_add_translation(rules_own_uids(field), value);
+}
+
+static const char *translate_gids(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return id_map_add_translation(rules_own_gids(field), value);
+}
+
 static const char *add_listener(void *field, const char *value, struct privsep *privsep)
 {
     struct settings *settings = field;
@@ -100,6 +124,12 @@ const struct setting setting_table[] = {
     {"squash", "USER[:GROUP]", "make everyone this user", true, set_squash, 0},
     {"map-owners", NULL, "keep owners, modes and devices in extended attributes", true, set_switch,
      RULE(map_owners)},
+    {"map-uid", "CLIENT:HOST[:N]", "map N users; all others are nobody; repeats", true, map_uids,
+     0},
+    {"map-gid", "CLIENT:HOST[:N]", "the same for groups", true, map_gids, 0},
+    {"translate-uid", "RULE", "or map users by virtiofsd's rules; repeats", true, translate_uids,
+     0},
+    {"translate-gid", "RULE", "the same for groups", true, translate_gids, 0},
     {"max-connections", "N", "connections in all (4096)", false, set_count,
      SERVER(limits.connections)},
     {"max-fids", "N", "fids of a connection (2097152)", false, set_count, SERVER(limits.fids)},
@@ -171,6 +201,12 @@ const char *settings_apply(struct settings *settings, struct export_settings *ex
     char *base = setting->is_rule ? (char *)&export->rules : (char *)settings;
 
     return setting->apply(base + setting->offset, value, privsep);
+}
+
+void settings_inherit_rules(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->export_count; i++)
+        rules_inherit(&settings->exports[i].rules);
 }
 
 const char *settings_add_export(struct settings *settings, const char *name, const char *path)

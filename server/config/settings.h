@@ -64,6 +64,8 @@ void settings_free(struct settings *settings);
 const char *settings_apply(struct settings *settings, struct export_settings *export,
                            const struct setting *setting, const char *value,
                            struct privsep *privsep);
+/* Calls rules_inherit for every export. */
+void settings_inherit_rules(struct settings *settings);
 /* Copies both strings, which may be NULL. Returns NULL or a static phrase. */
 const char *settings_add_export(struct settings *settings, const char *name, const char *path);
 void settings_forget_listeners(struct settings *settings);

@@ -2,6 +2,7 @@
 
 #include "common/hash.h"
 #include "server/fs/owner_xattr.h"
+#include "server/fs/posix_acl.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,6 +85,10 @@ static int fetch(const struct attribute_options *options, int fd, const char *na
         .mtime = time_of(status.stx_mtime),
         .ctime = time_of(status.stx_ctime),
     };
+    if (options->maps) {
+        attributes->uid = id_map_to_client(&options->maps->uids, status.stx_uid);
+        attributes->gid = id_map_to_client(&options->maps->gids, status.stx_gid);
+    }
     /* A client takes a new birth time to mean a new file, which is wrong after an overlayfs
      * copy-up. A symbolic link gets one all the same: clients cache its target for as long as it
      * seems to be the same link, and taking it for a new one does no harm. */
@@ -148,8 +153,7 @@ int attributes_of_entry(const struct attribute_options *options, int directory,
 static bool lists_an_acl(const char *names, size_t length)
 {
     for (const char *name = names; name < names + length; name += strlen(name) + 1) {
-        if (strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) == 0 ||
-            strcmp(name, XATTR_NAME_POSIX_ACL_DEFAULT) == 0)
+        if (posix_acl_is_named(name))
             return true;
     }
     return false;

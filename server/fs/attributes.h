@@ -2,6 +2,7 @@
  * borrowed. */
 #pragma once
 
+#include "common/id_map.h"
 #include "proto/message.h"
 #include "server/fs/mount_table.h"
 
@@ -9,7 +10,8 @@
 struct attribute_options {
     struct mount_table *mounts;
     dev_t root_device;
-    bool mapped; /* --map-owners */
+    const struct id_maps *maps; /* may be NULL */
+    bool mapped;                /* --map-owners */
     bool dialect;
     bool tags_mounts; /* gen is the mount's tag, which keeps bind mounts apart */
 };

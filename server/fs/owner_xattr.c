@@ -77,14 +77,16 @@ static int set_ids(int fd, const char *name, uint32_t uid, uint32_t gid)
     return error || gid == UINT32_MAX ? error : set(fd, name, PREFIX "gid", 4, gid);
 }
 
-int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner)
+int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner,
+                       const struct id_maps *maps)
 {
     struct owner_xattr parent = {0};
     mode_t real_mode;
     int error = read_own(directory, &parent, &real_mode);
 
     if (parent.mode & S_ISGID) {
-        owner.gid = parent.gid;
+        uint32_t real_gid = maps ? id_map_to_client(&maps->gids, parent.gid) : parent.gid;
+        owner.gid = (uint32_t)get(directory, "", PREFIX "gid", 4, real_gid);
         owner.mode |= S_ISDIR(owner.mode) ? S_ISGID : 0;
     }
     if (!error && (S_ISCHR(owner.mode) || S_ISBLK(owner.mode)))

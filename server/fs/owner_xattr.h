@@ -5,9 +5,8 @@
  * names are borrowed. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "common/id_map.h"
+
 #include <sys/types.h>
 
 struct owner_xattr {
@@ -23,8 +22,10 @@ mode_t owner_xattr_mode(int fd, const char *name, mode_t real_mode);
  * attributes require. Other users of the host cannot write, and there are no setuid bits. */
 mode_t owner_xattr_real_permissions(mode_t mode);
 
-/* Records the owner of a new file, with the group of `directory` if that is setgid. */
-int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner);
+/* Records the owner of a new file, with the group of `directory` if that is setgid. `maps`,
+ * which may be NULL, apply to that group if it is not a recorded one. */
+int owner_xattr_create(int directory, int fd, const char *name, struct owner_xattr owner,
+                       const struct id_maps *maps);
 /* An id of -1 stays as it is. */
 int owner_xattr_chown(int fd, uint32_t uid, uint32_t gid);
 int owner_xattr_chmod(int fd, mode_t mode);

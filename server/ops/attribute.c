@@ -57,7 +57,12 @@ static int set_owner(const struct step *step, const struct p9_tsetattr *in)
 
     if (step->attribute_options.mapped)
         return owner_xattr_chown(step->main.node->fd, uid, gid);
-    return fchownat(step->main.node->fd, "", uid, gid, AT_EMPTY_PATH) == 0 ? 0 : -errno;
+    uid_t host_uid = identity_host_uid(step->identity.maps, uid);
+    gid_t host_gid = identity_host_gid(step->identity.maps, gid);
+    /* As in a user namespace, nothing can be given to an unmapped id. */
+    if ((uid != ID_NONE && host_uid == ID_NONE) || (gid != ID_NONE && host_gid == ID_NONE))
+        return -EINVAL;
+    return fchownat(step->main.node->fd, "", host_uid, host_gid, AT_EMPTY_PATH) == 0 ? 0 : -errno;
 }
 
 /* Before a write to a setuid file, Linux's client sends a Tsetattr that clears those bits, as the

@@ -36,7 +36,7 @@ int name_record_owner(struct request *request, mode_t mode, dev_t device)
 
     if (!step->attribute_options.mapped)
         return 0;
-    int error = owner_xattr_create(directory, directory, request->name, owner);
+    int error = owner_xattr_create(directory, directory, request->name, owner, step->identity.maps);
     if (error)
         unlinkat(directory, request->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0);
     return error;

@@ -228,7 +228,7 @@ static int create_unnamed(struct request *request)
         return fd;
     file->fd = fd;
     struct owner_xattr owner = {step->identity.mapped_uid, step->identity.mapped_gid, mode, 0};
-    return is_mapped ? owner_xattr_create(directory, fd, "", owner) : 0;
+    return is_mapped ? owner_xattr_create(directory, fd, "", owner, step->identity.maps) : 0;
 }
 
 static int tmpfile_work(struct request *request)

@@ -209,6 +209,29 @@ static int attach_prepare(struct request *request)
     return NEXT_WORK;
 }
 
+/* Work. Gives the account the groups of the host's user that an id map makes of it. */
+static int follow_id_map(const struct session *session, struct attachment *attachment)
+{
+    const struct server *server = session->server;
+    const struct id_maps *maps =
+        identity_maps(&server->privilege, attachment->export->rules, &session->peer);
+    uid_t uid = attachment->account->uid;
+    uid_t host_uid = identity_host_uid(maps, uid);
+    struct account *found;
+    char name[16];
+
+    if (host_uid == uid || host_uid == ID_NONE)
+        return 0;
+    snprintf(name, sizeof name, "%u", host_uid);
+    int error = privsep_find_account(server->privsep, name, &found);
+    if (error)
+        return error;
+    found->uid = uid;
+    account_release(attachment->account);
+    attachment->account = found;
+    return 0;
+}
+
 static int attach_work(struct request *request)
 {
     struct attachment *attachment = request->step.state;
@@ -219,7 +242,9 @@ static int attach_work(struct request *request)
                                      &attachment->account);
     if (error == -ENOENT)
         attachment->account = account_new(NOBODY, NOBODY, 0);
-    return error == -ENOENT ? 0 : error;
+    else if (error)
+        return error;
+    return attachment->account ? follow_id_map(request->session, attachment) : -ENOMEM;
 }
 
 static int attach_finish(struct request *request, int error)

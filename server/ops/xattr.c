@@ -1,6 +1,7 @@
 #include "server/ops/xattr.h"
 
 #include "server/fs/owner_xattr.h"
+#include "server/fs/posix_acl.h"
 #include "server/session/step.h"
 
 #include <stdlib.h>
@@ -27,6 +28,13 @@ static int take_name(struct request *request)
 static const char *host_name(const struct step *step, const char *name)
 {
     return step->attribute_options.mapped ? owner_xattr_host_name(name) : name;
+}
+
+/* The id maps, if they apply to the attribute's value. The ACLs of --map-owners have other names on
+ * the host, and stay in the client's numbers. */
+static const struct id_maps *acl_maps(const struct step *step, const char *name)
+{
+    return posix_acl_is_named(host_name(step, name)) ? step->attribute_options.maps : NULL;
 }
 
 static int check_size(struct request *request, uint64_t size)
@@ -84,6 +92,9 @@ static int xattrwalk_work(struct request *request)
         xattr->size = step->attribute_options.mapped && !*request->name
                           ? owner_xattr_filter_names((char *)xattr->value, (size_t)size)
                           : (size_t)size;
+        const struct id_maps *maps = acl_maps(step, request->name);
+        if (maps)
+            posix_acl_to_client(maps, xattr->value, xattr->size);
         return 0;
     }
     return -EAGAIN;
@@ -169,12 +180,27 @@ int xattr_write(struct request *request)
     return NEXT_REPLY;
 }
 
+static int set_mapped_acl(const char *path, const struct xattr *xattr, int flags,
+                          const struct id_maps *maps)
+{
+    uint8_t *value = malloc(xattr->size);
+
+    if (!value)
+        return -ENOMEM;
+    memcpy(value, xattr->value, xattr->size);
+    int error = posix_acl_to_host(maps, value, xattr->size);
+    if (!error)
+        error = setxattr(path, xattr->name, value, xattr->size, flags) == 0 ? 0 : -errno;
+    free(value);
+    return error;
+}
+
 int xattr_commit(struct request *request)
 {
     const struct xattr *xattr = request->step.fid->xattr;
     const char *name = host_name(&request->step, xattr->name);
     struct hostfs_path path = hostfs_path(request->step.main.node->fd, "");
-    bool is_acl = strncmp(xattr->name, "system.posix_acl_", strlen("system.posix_acl_")) == 0;
+    bool is_acl = posix_acl_is_named(xattr->name);
 
     if (xattr->filled != xattr->size || !name)
         return -EINVAL;
@@ -184,5 +210,8 @@ int xattr_commit(struct request *request)
     }
     int flags = (xattr->flags & P9_XATTR_CREATE ? XATTR_CREATE : 0) |
                 (xattr->flags & P9_XATTR_REPLACE ? XATTR_REPLACE : 0);
+    const struct id_maps *maps = acl_maps(&request->step, xattr->name);
+    if (maps && xattr->size > 0)
+        return set_mapped_acl(path.text, xattr, flags, maps);
     return setxattr(path.text, name, xattr->value, xattr->size, flags) == 0 ? 0 : -errno;
 }

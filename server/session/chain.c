@@ -69,6 +69,7 @@ static int take_caller(struct request *request)
         request->chain.lacks_host_groups = true;
     }
     account->asserted = true;
+    account->groups_of = ID_NONE;
     request->chain.caller = account;
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "server/session/host_groups.h"
 
+#include "proto/codec.h"
 #include "server/session/operation.h"
 
 #include <errno.h>
@@ -19,6 +20,24 @@ static bool groups_can_matter(const struct session *session)
     return false;
 }
 
+/* Whose groups the caller is to have, or ID_NONE. Each export has its own id maps, so the first
+ * step decides; in an export that maps the caller to somebody else, it has no groups. */
+static uid_t find_host_user(const struct request *request)
+{
+    struct session *session = request->session;
+    struct p9_payload steps = request->chain.rest;
+    struct p9_message first;
+
+    p9_decode_step(&first, &steps); /* chain_begin has passed it */
+    const struct fid *fid =
+        p9_type_has_fid(first.type) ? fid_find(&session->fids, first.fid) : NULL;
+    const struct id_maps *maps = NULL;
+    if (fid && fid->attachment)
+        maps = identity_maps(&session->server->privilege, fid->attachment->export->rules,
+                             &session->peer);
+    return identity_host_uid(maps, request->chain.caller->uid);
+}
+
 /* The caller keeps the gid that the chain names, and so still counts as asserted. */
 static int give_groups(struct chain *chain, const struct account *found)
 {
@@ -29,6 +48,7 @@ static int give_groups(struct chain *chain, const struct account *found)
         return -ENOMEM;
     memcpy(caller->groups, found->groups, found->group_count * sizeof *found->groups);
     caller->asserted = true;
+    caller->groups_of = found->uid;
     account_release(chain->caller);
     chain->caller = caller;
     chain->lacks_host_groups = false;
@@ -43,8 +63,11 @@ int host_groups_prepare(struct request *request)
 
     if (!chain->lacks_host_groups || !groups_can_matter(session))
         return 0;
+    chain->host_uid = find_host_user(request);
+    if (chain->host_uid == ID_NONE)
+        return 0;
     const struct account *cached =
-        group_cache_find(&session->shard->groups, chain->caller->uid, clock_now(), &must_look_up);
+        group_cache_find(&session->shard->groups, chain->host_uid, clock_now(), &must_look_up);
     int error = cached ? give_groups(chain, cached) : 0;
     if (error)
         return error;
@@ -53,7 +76,7 @@ int host_groups_prepare(struct request *request)
 
 int host_groups_work(struct request *request)
 {
-    snprintf(request->name, sizeof request->name, "%u", request->chain.caller->uid);
+    snprintf(request->name, sizeof request->name, "%u", request->chain.host_uid);
     return privsep_find_account(request->session->server->privsep, request->name,
                                 &request->chain.host_account);
 }
@@ -63,7 +86,7 @@ int host_groups_finish(struct request *request, int error)
     struct chain *chain = &request->chain;
 
     if (error) {
-        session_log(request->session, "cannot look up the groups of uid %u: %s", chain->caller->uid,
+        session_log(request->session, "cannot look up the groups of uid %u: %s", chain->host_uid,
                     strerror(-error));
         /* The groups that the cache had serve until the name service is back. */
         return chain->lacks_host_groups ? error : 0;

@@ -99,6 +99,7 @@ struct chain {
 
     /* See host_groups.h. */
     bool lacks_host_groups;       /* the caller is to have them, and has none so far */
+    uid_t host_uid;               /* whose they are, after id maps */
     struct account *host_account; /* from the look-up's work to its finish */
 };
 

@@ -109,16 +109,18 @@ int step_set_identity(struct request *request, const struct export *export, stru
     account_release(step->account);
     step->account = account;
     step->rules = export->rules;
+    int error = identity_resolve(&step->identity, &request->session->server->privilege, step->rules,
+                                 &request->session->peer, account);
     step->attribute_options = (struct attribute_options){
         .mounts = &request->session->server->mounts,
         .root_device = export->root.id.device,
+        .maps = step->identity.maps,
         .mapped = step->rules->map_owners,
         .dialect = request->session->dialect > 0,
         /* A client of dialect 1 would take a different gen to mean that the file was replaced. */
         .tags_mounts = request->session->dialect != 1,
     };
-    return identity_resolve(&step->identity, &request->session->server->privilege, step->rules,
-                            &request->session->peer, account);
+    return error;
 }
 
 int step_assume(struct request *request, const struct identity *identity)

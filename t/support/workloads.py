@@ -46,6 +46,27 @@ def tar_with_links_owners_and_xattrs(work):
     assert (io / "out.tar").read_bytes() == (io / "in.tar").read_bytes()
 
 
+def as_another_user_of_the_host(work, acls=False):
+    """The guest's user 1000 works in a repository of the host's user 1001, to whom it is mapped."""
+    run("git", "init", "-q", "--template=", work.host)
+    (work.host / "notes").write_text("host\n")
+    run("chown", "-R", "1001:1001", work.host)
+    assert work.run(f"""setpriv --reuid=1000 --regid=1000 --clear-groups env HOME=/ sh -ec '
+        echo guest >>notes
+        git add notes
+        git -c user.name=test -c user.email=test@example.org -c maintenance.auto=false commit -qm a
+        chown 1000:1000 notes
+        stat -c %u:%g . notes .git/index
+        {"setfacl -m u:1000:r,g:1000:r notes; getfacl -cn notes | grep 1000" if acls else ""}'
+        """).split() == ["1000:1000"] * 3 + ["user:1000:r--", "group:1000:r--"] * acls
+    assert (work.host / "notes").read_text() == "host\nguest\n"
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in work.host.rglob("*")} == \
+        {(1001, 1001)}
+    if acls:
+        assert {"user:1001:r--", "group:1001:r--"} < \
+            set(run("getfacl", "-cn", work.host / "notes").stdout.split())
+
+
 def git(work):
     assert work.run("""
         git="git -c user.name=test -c user.email=test@example.org -c maintenance.auto=false"

@@ -26,7 +26,7 @@ def guest(request):
         scratch = pathlib.Path(tempfile.mkdtemp(prefix="ninepin-"))
         stack.callback(run, "rm", "-rf", scratch)
         scratch.chmod(0o755)
-        for name in ("export", "mapped", "squashed"):
+        for name in ("export", "mapped", "squashed", "ids"):
             (scratch / name).mkdir()
         (scratch / "squashed").chmod(0o1777)
 
@@ -36,11 +36,12 @@ def guest(request):
         # The guest works as root, and sets owners and makes devices.
         servers = {**dict.fromkeys([*MODES, "kmount"], serve("export", squash_root=False)),
                    "mapped": serve("mapped", "--map-owners", squash_root=False),
-                   "squashed": serve("squashed")}
+                   "squashed": serve("squashed"),
+                   "ids": serve("ids", "--map-uid=1000:1001", "--map-gid=1000:1001")}
         guest = stack.enter_context(Guest(scratch, request.param, BUILD, list(servers.values()), {
             "qemu": f"path={scratch}/mapped,security_model=mapped-xattr"}))
         guest.top, guest.ports = scratch, {name: at for at, name in enumerate(servers, FIRST_PORT)}
-        for name, options in {**MODES, "mapped": "", "squashed": ""}.items():
+        for name, options in {**MODES, "mapped": "", "squashed": "", "ids": ""}.items():
             guest.run(f"mkdir /mnt/{name}; mount -t 9p {HOST} /mnt/{name} "
                       f"-o trans=tcp,port={guest.ports[name]},aname=share{options}")
         yield guest
@@ -99,6 +100,10 @@ def test_a_tree_of_qemus_mapped_model_reads_the_same(guest):
     ours, theirs = listing[len(listing) // 2:], listing[:len(listing) // 2]
     assert ours == theirs and "'link' -> 'd/f' lrwxrwxrwx 12:34" in ours
     assert not (guest.top / "mapped/link").is_symlink()
+
+
+def test_id_maps(guest):
+    workloads.as_another_user_of_the_host(workloads.Work(guest, "ids", guest.top / "ids"))
 
 
 def test_kmount(guest):

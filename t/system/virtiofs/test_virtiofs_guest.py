@@ -17,6 +17,7 @@ from host_files import with_accounts
 from links import SlowLink
 from processes import BUILD, Server, program, run, tool, wait_for
 from relay import Relay
+from talk import as_user
 from verifier import checked
 from virtiofsd import Virtiofsd
 from vm import Vm, skip_unless_possible
@@ -35,6 +36,10 @@ def vm(request):
             vm.attach(tag, vm.export(tag), *flags)
         for tag, flags in {"owner": [], "mapped": ["--map-owners"]}.items():
             vm.attach(tag, vm.export(tag, OWNER), *flags, prefix=AS_OWNER)
+        vm.attach("ids", vm.export("ids", 1001), "--uid-map=:1000:1001:1:",
+                  "--gid-map=:1000:1001:1:", "--posix-acl", prefix=as_user(1001))
+        vm.attach("translated", vm.export("translated"), "--translate-uid=map:1000:1001:1",
+                  "--translate-gid=map:1000:1001:1", "--posix-acl")
 
         (vm.top / "passwd").write_text("alice:x:4001:4001::/:\nnobody:x:65534:65534::/:\n")
         (vm.top / "group").write_text("team:x:4500:alice\nnogroup:x:65534:\n")
@@ -415,3 +420,15 @@ def test_the_log_says_when_qemu_does_not_share_its_memory(scratch, export, clean
                     arguments=qemu.virtiofs_devices({"share": daemon.socket})):
         wait_for(lambda: "memory is not shared" in daemon.log(), "the log line")
     assert "share=on" in daemon.log().partition("memory is not shared")[2]
+
+
+@pytest.mark.parametrize("tag", ["ids", "translated"])
+def test_id_maps(vm, tag):
+    workloads.as_another_user_of_the_host(vm.work(tag), acls=True)
+
+
+def test_without_id_maps_git_distrusts_another_users_repository(work):
+    run("git", "init", "-q", "--template=", work.host)
+    run("chown", "-R", "1001:1001", work.host)
+    with pytest.raises(RuntimeError, match="dubious ownership"):
+        work.run("setpriv --reuid=1000 --regid=1000 --clear-groups env HOME=/ git status")

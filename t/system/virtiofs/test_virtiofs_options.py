@@ -1,6 +1,7 @@
 """The command line of ninepin-virtiofsd: what virtiofsd's callers pass, and what is refused."""
 import contextlib
 import json
+import os
 import pathlib
 import re
 import socket
@@ -21,6 +22,9 @@ CALLERS = {
     "libvirt": "--fd={fd} --shared-dir {directory}",
     "libvirt, all": "--fd={fd} --shared-dir {directory} --cache never --sandbox namespace --xattr "
                     "--readonly --thread-pool-size=4 --rlimit-nofile=1000 --log-level debug",
+    "libvirt without root": "--fd={fd} --shared-dir {directory} --uid-map=:0:{uid}:1: "
+                            "--uid-map=:1:100000:65536: --gid-map=:0:{gid}:1: "
+                            "--gid-map=:1:100000:65536:",
     "Kata": "--syslog --cache=auto --shared-dir={directory} --fd={fd} --inode-file-handles=prefer "
             "--thread-pool-size=1 --announce-submounts",
     "old Kata": "--syslog -o cache=auto -o no_posix_lock -o source={doubled} --fd={fd} -f "
@@ -47,6 +51,7 @@ def test_a_caller_of_virtiofsd_is_served(caller, scratch, request):
             listener.bind(str(daemon.socket))
             listener.listen()
         words = [word.format(fd=listener.fileno(), socket=daemon.socket, directory=directory,
+                             uid=os.geteuid(), gid=os.getegid(),
                              doubled=str(directory).replace(",", ",,")) for word in line.split()]
         stack.push(daemon)
         daemon.launch([*prefix, DAEMON, *words, *SANDBOX_FLAGS], daemon.socket.exists,
@@ -72,9 +77,11 @@ def refusal(*words, **options):
 
 
 @pytest.mark.parametrize("words, message", [
-    ("--uid-map=:0:1000:1:", "--uid-map is not supported: ids cannot be mapped"),
-    ("--gid-map :0:1000:1:", "--gid-map is not supported: ids cannot be mapped"),
-    ("--translate-uid map:0:1000:1", "--translate-uid is not supported: ids"),
+    ("--uid-map=0:1000:1", "--uid-map=0:1000:1: expected :GUEST:HOST:COUNT:"),
+    ("--gid-map :0:1000:1/", "--gid-map=:0:1000:1/: expected :GUEST:HOST:COUNT:"),
+    ("--uid-map=:0:9:5: --map-uid 4:1", "--map-uid=4:1: an earlier range has one of these ids"),
+    ("--translate-uid map:0:1000", "--translate-uid=map:0:1000: expected TYPE:FROM:TO:COUNT"),
+    ("--translate-gid map:0:9:1 --gid-map=:1:1:1:", "--gid-map=:1:1:1:: a translation keeps"),
     ("--migration-mode find-paths", "--migration-mode is not supported: the device's state"),
     ("--writeback", "--writeback is not supported: the guest's writeback cache"),
     ("-o xattr,writeback", "-o writeback is not supported: "),
@@ -118,6 +125,7 @@ def test_an_option_is_refused_by_name(words, message, scratch):
     ("--socket-path socket", "say what to serve"),
     ("--socket-path socket --server host", "--server=host: expected HOST:PORT"),
     ("--socket-path socket --server ./server --map-owners", "--map-owners needs --shared-dir"),
+    ("--socket-path socket --server ./server --map-uid 1:2", "id maps need --shared-dir"),
     ("--fd 3 --shared-dir . --socket-group 0", "--socket-group needs --socket-path"),
 ])
 def test_an_incomplete_line_is_refused(words, message, scratch):
@@ -133,6 +141,13 @@ def test_options_reach_the_private_server(scratch, export):
         assert {"--read-only", "--map-owners", "--busy-poll=50"} < set(daemon.server_arguments())
         limits = pathlib.Path(f"/proc/{daemon.server_pid}/limits").read_text()
         assert re.search(r"open files +999 +999 ", limits)
+
+
+def test_id_maps_reach_the_private_server(root, scratch, export):
+    flags = ["--uid-map=/0/1000/1/", "--map-uid=1:5:2", "--translate-gid=host:7:8:1"]
+    with Virtiofsd(scratch, export, flags) as daemon:
+        assert {"--map-uid=0:1000:1", "--map-uid=1:5:2", "--translate-gid=host:7:8:1"} < \
+            set(daemon.server_arguments())
 
 
 @pytest.mark.parametrize("flags, traces", [
