@@ -25,7 +25,8 @@ enum p9_feature {
     P9_FEATURE_SYNCFS = 0x40,      /* Tsyncfs */
     P9_FEATURE_HOST_GROUPS = 0x80, /* a Tchain may say P9_HOST_GROUPS */
     P9_FEATURE_EVENTS = 0x100,     /* Rchanges keeps the order of changes, and has p9_event_bit */
-    P9_FEATURES = 0x1ff,
+    P9_FEATURE_ORDER = 0x200,      /* Tordered, a Tchain that keeps its place among the changes */
+    P9_FEATURES = 0x3ff,
 };
 
 /* In the `valid` of attributes: the last change lies so far back that the next one is sure to move

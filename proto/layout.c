@@ -443,6 +443,8 @@ static const struct layout layouts[UINT8_MAX + 1] = {
     [P9_RTMPFILE] = {"Rtmpfile", false, ropen},
     [P9_TSYNCFS] = {"Tsyncfs", true, NULL},
     [P9_RSYNCFS] = {"Rsyncfs", false, NULL},
+    [P9_TORDERED] = {"Tordered", false, tchain},
+    [P9_RORDERED] = {"Rordered", false, payload},
 };
 
 const struct layout *layout_of(uint8_t type)

@@ -76,6 +76,7 @@ enum p9_type {
     P9_TBARRIER = 228, P9_RBARRIER,
     P9_TTMPFILE = 230, P9_RTMPFILE,
     P9_TSYNCFS = 232, P9_RSYNCFS,
+    P9_TORDERED = 234, P9_RORDERED,
 };
 /* clang-format on */
 
@@ -272,7 +273,8 @@ struct p9_message {
     uint8_t type;
     uint16_t tag;
     uint32_t fid; /* the first field of every request that is about a file */
-    /* Twrite, Tappend, Tchain; Rread, Rreaddir, Rreaddirplus, Rchain, Rchanges, Rstatus */
+    /* Twrite, Tappend, Tchain; Rread, Rreaddir, Rreaddirplus, Rchain, Rchanges, Rstatus; and
+     * Tordered and Rordered */
     struct p9_payload payload;
     union {
         uint32_t ecode;                  /* Rlerror */
@@ -304,7 +306,7 @@ struct p9_message {
         struct p9_txattr xattr;
         struct p9_io io;
         struct p9_lock lock;
-        struct p9_caller caller; /* Tchain */
+        struct p9_caller caller; /* Tchain, Tordered */
         struct p9_session session;
         struct p9_tfallocate fallocate;
         struct p9_tseek seek;

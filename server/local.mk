@@ -54,6 +54,7 @@ libserver_a_SOURCES = \
 	server/session/host_groups.c server/session/host_groups.h \
 	server/session/intake.c server/session/intake.h \
 	server/session/operation.h \
+	server/session/order.c server/session/order.h \
 	server/session/own_events.c server/session/own_events.h \
 	server/session/request.c server/session/request.h \
 	server/session/restore.c server/session/restore.h \

@@ -33,6 +33,7 @@ static const char help[] =
     "  aname=EXPORT               the export's name or path (default: the only one)\n"
     "  cache=auto|none|loose      keep until the server reports a change (default), keep\n"
     "                             nothing, or keep without asking\n"
+    "  cache=fast                 as auto, but opens and changes do not wait for the server\n"
     "  reconnect_timeout=SECONDS  how long callers wait for a lost server (default 60)\n"
     "  noreconnect                fail for good when the connection ends\n"
     "  nonotify                   raise no inotify events for changes made elsewhere\n"
@@ -125,8 +126,10 @@ static const char *value_of(const char *option, const char *name)
 
 static bool parse_cache(const char *text, enum cache_mode *mode)
 {
-    static const char *const names[] = {
-        [CACHE_AUTO] = "auto", [CACHE_NONE] = "none", [CACHE_LOOSE] = "loose"};
+    static const char *const names[] = {[CACHE_AUTO] = "auto",
+                                        [CACHE_NONE] = "none",
+                                        [CACHE_LOOSE] = "loose",
+                                        [CACHE_FAST] = "fast"};
 
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         if (strcasecmp(text, names[i]) == 0) {
@@ -157,7 +160,7 @@ static bool take_value(struct options *options, const char *option, const char *
         options->fs.session.aname = value;
     } else if ((value = value_of(option, "cache"))) {
         if (!parse_cache(value, &options->fs.cache))
-            *wanted = "auto, none or loose";
+            *wanted = "fast, auto, none or loose";
     } else if ((value = value_of(option, "payload"))) {
         if (p9_payload_mode_parse(value, &options->fs.session.rpc.payload) != 0)
             *wanted = "auto, inline or separate";

@@ -16,7 +16,7 @@ void chain_reset(struct chain *chain)
 {
     chain->caller = (struct p9_caller){.uid = P9_NONUNAME};
     chain->count = chain->completed = 0;
-    chain->sent = false;
+    chain->sent = chain->is_ordered = false;
 }
 
 struct p9_message *chain_add(struct chain *chain, uint8_t type, uint32_t fid)
@@ -115,7 +115,7 @@ static int encode(struct chain *chain)
     for (unsigned i = 0; i < chain->count; i++)
         used += p9_encode_step(&chain->steps[i], encoded + used, size - used);
     chain->encoded = encoded;
-    chain->call = (struct rpc_call){.request = {.type = P9_TCHAIN,
+    chain->call = (struct rpc_call){.request = {.type = chain->is_ordered ? P9_TORDERED : P9_TCHAIN,
                                                 .payload = {encoded, (uint32_t)used},
                                                 .caller = chain->caller},
                                     .done = on_chain};
@@ -127,7 +127,8 @@ int chain_submit(struct session *session, struct chain *chain, chain_done_fn *do
     assert(chain->count > 0);
     chain->session = session;
     chain->done = done;
-    if (session->dialect && (chain->count > 1 || chain->caller.uid != P9_NONUNAME)) {
+    if (session->dialect &&
+        (chain->count > 1 || chain->is_ordered || chain->caller.uid != P9_NONUNAME)) {
         int error = encode(chain);
         if (error)
             return error;

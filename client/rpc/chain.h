@@ -8,7 +8,7 @@
 #include "client/rpc/session.h"
 
 enum {
-    CHAIN_MAX_STEPS = 7,
+    CHAIN_MAX_STEPS = 8,
 };
 
 struct chain;
@@ -18,6 +18,7 @@ typedef void chain_done_fn(struct chain *chain, int error);
 
 struct chain {
     struct p9_caller caller; /* the user to act as; ignored without the dialect */
+    bool is_ordered;         /* it goes as a Tordered, which needs P9_FEATURE_ORDER */
     unsigned count;
     struct p9_message steps[CHAIN_MAX_STEPS];
 

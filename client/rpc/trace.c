@@ -9,7 +9,8 @@ void trace_message(const char *arrow, const struct p9_message *message)
 
     p9_describe(message, line, sizeof line);
     log_line("%s %s", arrow, line);
-    if (message->type != P9_TCHAIN && message->type != P9_RCHAIN)
+    int request_type = message->type - message->type % 2;
+    if (request_type != P9_TCHAIN && request_type != P9_TORDERED)
         return;
     struct p9_message step;
     for (struct p9_payload rest = message->payload; p9_decode_step(&step, &rest) == 0;) {

@@ -22,6 +22,7 @@ static const char help[] =
     "  --tag TAG                    the name that the guest mounts (" OPTIONS_DEFAULT_TAG ")\n"
     "  --cache auto|never|always    the guest keeps data while a file is unchanged (auto),\n"
     "                               keeps nothing, or keeps it without asking\n"
+    "  --cache fast                 as auto, but opens and changes do not wait for the server\n"
     "  --readonly                   refuse every change\n"
     "  --map-owners                 keep owners, modes and devices in extended attributes\n"
     "  --map-uid GUEST:HOST[:N]     map N users; all others are nobody; repeats\n"

@@ -117,8 +117,10 @@ static const char *set_cache(struct options *options, const struct option_entry 
         options->device.cache = CACHE_NONE;
     else if (is(value, "always"))
         options->device.cache = CACHE_LOOSE;
+    else if (is(value, "fast"))
+        options->device.cache = CACHE_FAST;
     else
-        return "expected auto, never or always";
+        return "expected fast, auto, never or always";
     return NULL;
 }
 

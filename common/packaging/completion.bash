@@ -22,7 +22,7 @@ _ninepin() {
     --ioengine) _ninepin_offer 'psync sync pvsync pvsync2 libaio io_uring posixaio null' "$current" ;;
     --workload) _ninepin_offer 'blocks files coherence' "$current" ;;
     --output-format) _ninepin_offer 'normal json' "$current" ;;
-    --cache) _ninepin_offer 'auto never always' "$current" ;;
+    --cache) _ninepin_offer 'auto fast never always' "$current" ;;
     --socket-group) mapfile -t COMPREPLY < <(compgen -g -- "$current") ;;
     --squash) mapfile -t COMPREPLY < <(compgen -u -- "$current") ;;
     *)

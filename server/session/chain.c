@@ -129,7 +129,7 @@ bool chain_record_reply(struct request *request)
     request->committed = true;
     if (!failed && chain->rest.count > 0 && request->session->state != SESSION_CLOSED)
         return true;
-    out->type = P9_RCHAIN;
+    out->type = request->turn == TURN_EXCLUSIVE ? P9_RORDERED : P9_RCHAIN;
     out->payload = (struct p9_payload){chain->replies->data, chain->used};
     return false;
 }

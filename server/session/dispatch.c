@@ -2,6 +2,7 @@
 
 #include "server/session/chain.h"
 #include "server/session/host_groups.h"
+#include "server/session/order.h"
 #include "server/session/own_events.h"
 #include "server/session/restore.h"
 #include "server/session/step.h"
@@ -17,6 +18,7 @@ static struct request *end(struct request *request)
 
     step_release(request);
     chain_release(request);
+    order_leave(request);
     session_schedule(request->session);
     request_free(request);
     if (flush)
@@ -127,10 +129,12 @@ static void on_work(struct job *job, void *thread_state)
 static void on_work_done(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
+    struct session *session = request->session;
 
     request_set_state(request, REQUEST_ACTIVE);
     own_events_end(request, request->step.result == 0);
     finish_work(request, request->step.result);
+    dispatch_advance(session); /* in this batch of jobs, so that the replies leave together */
 }
 
 static void on_restore_work(struct job *job, void *thread_state)
@@ -292,9 +296,16 @@ static void start_group_lookup(struct request *request)
     executor_submit(&request->session->flow, &request->job);
 }
 
-void dispatch_start(struct request *request)
+static bool is_chain(const struct request *request)
 {
-    if (request->in.type != P9_TCHAIN || !request->session->dialect) {
+    if (request->in.type == P9_TORDERED)
+        return request->session->features & P9_FEATURE_ORDER;
+    return request->in.type == P9_TCHAIN && request->session->dialect;
+}
+
+static void start(struct request *request)
+{
+    if (!is_chain(request)) {
         proceed(request, step_prepare(request));
         return;
     }
@@ -305,6 +316,18 @@ void dispatch_start(struct request *request)
         start_group_lookup(request);
     else
         proceed(request, next < 0 ? next : prepare_chain_step(request));
+}
+
+void dispatch_start(struct request *request)
+{
+    if (order_admit(request))
+        start(request);
+}
+
+void dispatch_advance(struct session *session)
+{
+    for (struct request *request; (request = order_take_next(session));)
+        start(request);
 }
 
 void dispatch_reply(struct request *request, int error)
@@ -340,6 +363,7 @@ static bool interrupt(struct request *request)
     bool must_finish = request->committed && request->session->state != SESSION_CLOSED;
 
     switch (request->state) {
+    case REQUEST_IN_LINE:
     case REQUEST_DELAYED:
     case REQUEST_SLEEPING:
         return true;

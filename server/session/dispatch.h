@@ -6,8 +6,10 @@
 
 #include "server/session/request.h"
 
-/* Runs the operation of an ACTIVE request, or those of a Tchain. */
+/* Runs the operation of an ACTIVE request, or those of a Tchain, when its turn comes. */
 void dispatch_start(struct request *request);
+/* Starts the requests whose turn has come: see order.h. */
+void dispatch_advance(struct session *session);
 /* Ends an ACTIVE request that runs no operation, with `out` or else with Rlerror. */
 void dispatch_reply(struct request *request, int error);
 

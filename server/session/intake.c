@@ -129,6 +129,7 @@ static void resume_throttled(struct session *session)
 
 void intake_resume(struct session *session)
 {
+    dispatch_advance(session);
     if (session->retry_due) {
         session->retry_due = false;
         resume_delayed(&session->requests.delayed);

@@ -20,6 +20,7 @@ void request_table_init(struct request_table *table, struct session *session,
                         struct request_pool *pool)
 {
     *table = (struct request_table){.session = session, .pool = pool};
+    TAILQ_INIT(&table->in_line);
     TAILQ_INIT(&table->throttled);
     TAILQ_INIT(&table->sleeping);
     TAILQ_INIT(&table->delayed);
@@ -42,6 +43,8 @@ static bool is_allowed(enum request_state from, enum request_state to)
 static struct request_queue *queue_of(struct request_table *table, enum request_state state)
 {
     switch (state) {
+    case REQUEST_IN_LINE:
+        return &table->in_line;
     case REQUEST_THROTTLED:
         return &table->throttled;
     case REQUEST_SLEEPING:

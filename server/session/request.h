@@ -7,6 +7,7 @@
  *   FREE --> NEW --> ACTIVE --> FREE          NEW also goes to FREE if the session closes.
  *                     |  ^
  *                     |  |                    back to ACTIVE when
+ *                     +--+-- IN_LINE          its turn comes: see order.h
  *                     +--+-- WORKING          the job finishes
  *                     +--+-- VISITING         every shard has been visited
  *                     +--+-- THROTTLED        the transport is no longer congested
@@ -15,8 +16,8 @@
  *                     +--+-- FLUSHING         the request that it names has ended
  *                     +--+-- REPLY_DELAYED    the retry timer fires
  *
- * Tflush, Tversion and the end of the session also bring back a request that is THROTTLED, DELAYED,
- * SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
+ * Tflush, Tversion and the end of the session also bring back a request that is IN_LINE, THROTTLED,
+ * DELAYED, SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
 #pragma once
 
 #include "common/buffer.h"
@@ -37,6 +38,7 @@ enum request_state {
     REQUEST_FREE,          /* in the pool */
     REQUEST_NEW,           /* the transport's; its payload may still be arriving */
     REQUEST_ACTIVE,        /* the event loop is running its prepare or finish, or replying */
+    REQUEST_IN_LINE,       /* it has not started, and waits for earlier changes to end */
     REQUEST_WORKING,       /* its job is the executor's, queued or at work */
     REQUEST_VISITING,      /* its job is passing from shard to shard */
     REQUEST_THROTTLED,     /* its reply is large, and there is no room for that yet */
@@ -44,6 +46,14 @@ enum request_state {
     REQUEST_SLEEPING,      /* after NEXT_SLEEP */
     REQUEST_FLUSHING,      /* a Tflush whose reply must follow that of the request that it names */
     REQUEST_REPLY_DELAYED, /* done, but there was no memory to queue the reply */
+};
+
+/* See order.h. */
+enum order_turn {
+    TURN_NONE,
+    TURN_SHARED,
+    TURN_EXCLUSIVE,
+    TURN_KINDS,
 };
 
 /* A node whose descriptor the work needs. */
@@ -110,6 +120,7 @@ struct request {
     struct step step;
     struct chain chain;
     bool committed; /* it has had an effect, so Tflush must not drop it without a reply */
+    enum order_turn turn;
     uint16_t tag;
     uint64_t started;
     struct request *next_flush;      /* a Tflush that waits for this request */
@@ -141,11 +152,12 @@ struct request_table {
     struct session *session;
     struct request_pool *pool;
     LIST_HEAD(, request) tags[TAG_BUCKETS]; /* all that are past NEW */
-    struct request_queue throttled, sleeping;
+    struct request_queue in_line, throttled, sleeping;
     struct request_queue delayed; /* DELAYED and REPLY_DELAYED */
     size_t count;                 /* of those in `tags` */
     size_t bytes;                 /* of the input buffers that requests keep alive */
     size_t chain_bytes;           /* of the replies that chains have collected */
+    size_t turns[TURN_KINDS];     /* how many requests have each kind */
 };
 
 void request_pool_empty(struct request_pool *pool);

@@ -14,7 +14,7 @@ RCHANGES = 209
 def kinds_in(frame):
     """The kind of a request, or those of its steps."""
     message = wire.decode(frame)
-    steps = wire.steps(message.data) if message.kind == "Tchain" else [message]
+    steps = wire.steps(message.data) if message.kind in ("Tchain", "Tordered") else [message]
     return [step.kind for step in steps]
 
 

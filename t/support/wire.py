@@ -13,6 +13,7 @@ ACCESS, FFLUSH, BARRIER, UMASK, CLOSE_WRITE, TMPFILE, SYNCFS, HOST_GROUPS = (
     1 << bit for bit in range(8))
 FEATURES = ACCESS | FFLUSH | BARRIER | UMASK | CLOSE_WRITE | TMPFILE | SYNCFS | HOST_GROUPS
 EVENTS = 0x100  # apart from the others, as it changes the records of Rchanges
+ORDER = 0x200  # likewise, as it changes when writes run
 GROUPS_OF_HOST = [0xFFFFFFFF]
 
 # A field is NAME:KIND. Kinds: 1, 2, 4, 8 integers; s string; q qid; d counted data; u 16 bytes;
@@ -73,6 +74,7 @@ MESSAGES = {  # name: (type, request, reply)
     "fflush": (226, "fid:4", ""),
     "barrier": (228, "", ""),
     "tmpfile": (230, "fid:4 flags:4 mode:4 gid:4", "qid:q iounit:4"),
+    "ordered": (234, "uid:4 gid:4 groups:4* data:d", "data:d"),
     "syncfs": (232, "fid:4", ""),
 }
 TYPES = {RLERROR: ("Rlerror", "ecode:4")}

@@ -163,6 +163,8 @@ const struct example examples[] = {
     {"Rtmpfile", 231, {.opened = {.qid = QID, .iounit = 8192}}, QID_HEX "00200000"},
     {"Tsyncfs", 232, {FID}, FID_HEX},
     {"Rsyncfs", 233, {0}, ""},
+    {"Tordered", 234, {DATA, .caller = {.uid = 1000, .gid = 100}}, "e8030000 64000000 0000" DATA_HEX},
+    {"Rordered", 235, {DATA}, DATA_HEX},
 };
 /* clang-format on */
 

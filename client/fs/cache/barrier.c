@@ -8,7 +8,7 @@
 static bool is_uncovered(const struct cache *cache, const struct inode *watcher,
                          struct ticket ticket)
 {
-    return cache->policy.mode == CACHE_AUTO && !barrier_covers(cache, watcher, ticket);
+    return cache_mode_is_coherent(cache->policy.mode) && !barrier_covers(cache, watcher, ticket);
 }
 
 void track_dentry(struct cache *cache, struct dentry *dentry, struct ticket ticket,
@@ -65,6 +65,6 @@ void cache_note_lock(struct cache *cache, struct inode *locked,
     } else if (!cache_revalidate(cache, locked, attributes, ticket)) {
         cache_flush_pages(cache, locked);
     }
-    if (cache->policy.mode == CACHE_AUTO)
+    if (cache_mode_is_coherent(cache->policy.mode))
         drop_uncovered(cache, locked, now);
 }

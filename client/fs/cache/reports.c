@@ -22,7 +22,7 @@ uint64_t cache_begin_watch(struct cache *cache, struct inode *directory, uint64_
     struct directory_state *state = &directory->cached.directory;
     bool is_due =
         state->watch == WATCH_NONE || (state->watch == WATCH_REFUSED && now > state->refused_until);
-    bool is_wanted = cache->policy.mode == CACHE_AUTO || cache->policy.raises_events;
+    bool is_wanted = cache_mode_is_coherent(cache->policy.mode) || cache->policy.raises_events;
 
     if (!is_wanted || !cache->policy.has_watches || !is_due)
         return 0;

@@ -26,7 +26,20 @@ enum cache_mode {
     CACHE_AUTO,
     CACHE_NONE,
     CACHE_LOOSE,
+    CACHE_FAST,
 };
+
+/* Whether what is kept rests on the server's change reports. */
+static inline bool cache_mode_is_coherent(enum cache_mode mode)
+{
+    return mode == CACHE_AUTO || mode == CACHE_FAST;
+}
+
+/* Whether close-to-open is given up, so that opens and changes need not wait for the server. */
+static inline bool cache_mode_is_relaxed(enum cache_mode mode)
+{
+    return mode == CACHE_FAST || mode == CACHE_LOOSE;
+}
 
 struct cache_policy {
     enum cache_mode mode;

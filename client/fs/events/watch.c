@@ -14,12 +14,13 @@
 
 static bool is_wanted(const struct fs *fs)
 {
-    return (fs->settings->cache == CACHE_AUTO && fs_has_dialect(fs)) || fs_raises_events(fs);
+    return (cache_mode_is_coherent(fs->settings->cache) && fs_has_dialect(fs)) ||
+           fs_raises_events(fs);
 }
 
 bool watcher_has_barrier(const struct fs *fs)
 {
-    return fs->settings->cache == CACHE_AUTO && fs_has_feature(fs, P9_FEATURE_BARRIER);
+    return cache_mode_is_coherent(fs->settings->cache) && fs_has_feature(fs, P9_FEATURE_BARRIER);
 }
 
 void watcher_lose_reports(struct fs *fs)

@@ -17,7 +17,7 @@ struct device_settings {
     uint64_t busy_poll;             /* likewise */
 
     const char *tag;       /* for a front end that reads the configuration space; or NULL */
-    enum cache_mode cache; /* --cache auto, never (CACHE_NONE) or always (CACHE_LOOSE) */
+    enum cache_mode cache; /* --cache auto, fast, never (CACHE_NONE) or always (CACHE_LOOSE) */
     bool read_only;
     bool xattrs, posix_acl;
     bool announce_submounts;

@@ -88,7 +88,7 @@ def refusal(*words, **options):
     ("-o dax", "-o dax is not supported: the device has no DAX window"),
     ("-o modcaps=+sys_admin", "-o modcaps is not supported: "),
     ("--security-label", "--security-label is not supported: "),
-    ("--cache metadata", "--cache=metadata: expected auto, never or always"),
+    ("--cache metadata", "--cache=metadata: expected fast, auto, never or always"),
     ("--inode-file-handles=mandatory", "--inode-file-handles=mandatory: the server keeps"),
     ("--seccomp log", "--seccomp=log: a forbidden system call always fails"),
     ("--sandbox jail", "--sandbox=jail: expected namespace, chroot or none"),
