@@ -42,6 +42,10 @@ libserver_a_SOURCES = \
 	server/ops/walk.c server/ops/walk.h \
 	server/ops/watch.c server/ops/watch.h \
 	server/ops/xattr.c server/ops/xattr.h \
+	server/quota/bucket.h \
+	server/quota/defaults.c server/quota/defaults.h \
+	server/quota/quota.c server/quota/quota.h \
+	server/quota/rate.c server/quota/rate.h \
 	server/sched/deferred_close.c server/sched/deferred_close.h \
 	server/sched/executor.c server/sched/executor.h \
 	server/sched/job.h \
@@ -56,13 +60,15 @@ libserver_a_SOURCES = \
 	server/session/operation.h \
 	server/session/order.c server/session/order.h \
 	server/session/own_events.c server/session/own_events.h \
+	server/session/pacing.c server/session/pacing.h \
 	server/session/request.c server/session/request.h \
 	server/session/restore.c server/session/restore.h \
 	server/session/server_state.h \
 	server/session/session.c server/session/session.h \
 	server/session/shard.c server/session/shard.h \
 	server/session/step.c server/session/step.h \
-	server/session/transport.h
+	server/session/transport.h \
+	server/session/usage.c server/session/usage.h
 
 SERVER_LIBS = libserver.a libproto.a libcommon.a $(EVENT_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) \
 	$(SYSTEMD_LIBS) $(JANSSON_LIBS)

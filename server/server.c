@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "server/ops/table.h"
+#include "server/quota/defaults.h"
 #include "server/session/session.h"
 
 #include <errno.h>
@@ -16,6 +17,9 @@
 enum {
     MAX_SHARDS = 64,
     MAX_CACHED_DESCRIPTORS = 65536,
+    /* What the server needs for itself, beside those of its exports and listeners. */
+    OWN_DESCRIPTORS = 16,
+    DESCRIPTORS_PER_SHARD = 4,
 };
 
 static size_t raise_descriptor_limit(void)
@@ -75,8 +79,13 @@ static int open_shards(struct server *server, size_t descriptors)
     size_t count = sched_getaffinity(0, sizeof cpus, &cpus) == 0
                        ? (size_t)MIN(CPU_COUNT(&cpus), MAX_SHARDS)
                        : MAX_SHARDS;
-    size_t cached_descriptors = MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), 4);
+    size_t cached_descriptors =
+        MAX(MIN(descriptors / 4 / count, MAX_CACHED_DESCRIPTORS), SHARD_LEAST_CACHE);
 
+    server->cache_limit = server->full_cache_limit = cached_descriptors;
+    defaults_fill_in(&server->limits, descriptors,
+                     OWN_DESCRIPTORS + count * DESCRIPTORS_PER_SHARD +
+                         server->settings->export_count + server->settings->listener_count);
     /* An event loop moves between threads, and would leave freed memory in the malloc arena of
      * each. */
     mallopt(M_ARENA_MAX, (int)count);
@@ -142,10 +151,7 @@ int server_open(struct server *server, const struct settings *settings)
                               .proc = hostfs_open_proc(),
                               .ended_eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                               .started = clock_now()};
-    /* An open file takes two descriptors, its own and its node's, so this lets one client have half
-     * of them. */
-    if (server->limits.open_files == 0)
-        server->limits.open_files = descriptors / 4;
+    quota_init(&server->quota, &server->limits);
     sd_id128_get_boot(&boot);
     memcpy(server->boot_id, boot.bytes, sizeof server->boot_id);
     umask(0); /* only a client's own umask applies to what it makes */
@@ -228,6 +234,7 @@ void server_close(struct server *server)
     for (size_t i = 0; i < server->shard_count; i++)
         shard_destroy(&server->shards[i]);
     free(server->shards);
+    quota_destroy(&server->quota);
     mount_table_close(&server->mounts);
     for (size_t i = 0; i < server->export_count; i++)
         export_close(&server->exports[i]);

@@ -11,6 +11,8 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_limits.py \
 	t/system/server/test_server_mounts.py \
 	t/system/server/test_server_order.py \
+	t/system/server/test_server_peers.py \
+	t/system/server/test_server_rates.py \
 	t/system/server/test_server_resume.py \
 	t/system/server/test_server_sandbox.py \
 	t/system/server/test_server_scale.py \

@@ -13,6 +13,24 @@ struct allowance {
     unsigned prefix_bits;
 };
 
+enum rate_kind {
+    RATE_OPERATIONS,
+    RATE_BYTES,
+    RATE_KINDS,
+};
+
+/* In a second; 0 for no limit. */
+struct rates {
+    uint64_t peer[RATE_KINDS];  /* for each peer of the export */
+    uint64_t total[RATE_KINDS]; /* for all of them together */
+};
+
+static inline bool rates_are_set(const struct rates *rates)
+{
+    return rates->peer[RATE_OPERATIONS] | rates->peer[RATE_BYTES] | rates->total[RATE_OPERATIONS] |
+           rates->total[RATE_BYTES];
+}
+
 struct rules {
     bool read_only;
     bool no_root_squash;
@@ -24,6 +42,7 @@ struct rules {
     /* While the rules are built: the map is from a more general place, and the next range starts
      * another. */
     bool inherits_uids, inherits_gids;
+    struct rates rates;
 };
 
 /* These two return NULL, or a static phrase that says what is wrong with `text`. */

@@ -43,6 +43,22 @@ static const char *set_size(void *field, const char *value, struct privsep *priv
     return !error && *(uint64_t *)field > 0 ? NULL : "expected a size above 0, such as 64K or 256M";
 }
 
+static const char *set_rate(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return value_parse_size(value, field) == 0
+               ? NULL
+               : "expected bytes a second, such as 500K or 20M, without /s; 0 is no limit";
+}
+
+static const char *set_iops(void *field, const char *value, struct privsep *privsep)
+{
+    (void)privsep;
+    return value_parse_number(value, INT32_MAX, field) == 0
+               ? NULL
+               : "expected a whole number of operations a second, up to 2147483647; 0 is no limit";
+}
+
 static const char *set_payload(void *field, const char *value, struct privsep *privsep)
 {
     (void)privsep;
@@ -130,8 +146,34 @@ const struct setting setting_table[] = {
     {"translate-uid", "RULE", "or map users by virtiofsd's rules; repeats", true, translate_uids,
      0},
     {"translate-gid", "RULE", "the same for groups", true, translate_gids, 0},
-    {"max-connections", "N", "connections in all (4096)", false, set_count,
-     SERVER(limits.connections)},
+    {"max-rate", "SIZE", "bytes a second, for each peer of an export", true, set_rate,
+     RULE(rates.peer[RATE_BYTES])},
+    {"max-iops", "N", "operations a second, for each peer of an export", true, set_iops,
+     RULE(rates.peer[RATE_OPERATIONS])},
+    {"max-total-rate", "SIZE", "bytes a second, for all peers of an export", true, set_rate,
+     RULE(rates.total[RATE_BYTES])},
+    {"max-total-iops", "N", "operations a second, for all peers of an export", true, set_iops,
+     RULE(rates.total[RATE_OPERATIONS])},
+    {"max-connections", "N", "connections in all (4352)", false, set_count,
+     SERVER(limits.total[RESOURCE_CONNECTIONS])},
+    {"max-total-descriptors", "N", "descriptors in all (nearly ulimit -n)", false, set_count,
+     SERVER(limits.total[RESOURCE_DESCRIPTORS])},
+    {"max-total-memory", "SIZE", "memory in all (half of the machine's)", false, set_size,
+     SERVER(limits.total[RESOURCE_MEMORY])},
+    {"max-total-watches", "N", "inotify watches in all (3/4 of the user's)", false, set_count,
+     SERVER(limits.total[RESOURCE_WATCHES])},
+    {"max-total-instances", "N", "inotify instances in all (3/4 of the user's)", false, set_count,
+     SERVER(limits.total[RESOURCE_INSTANCES])},
+    {"max-peer-connections", "N", "connections of a uid, address or CID (4096)", false, set_count,
+     SERVER(limits.peer[RESOURCE_CONNECTIONS])},
+    {"max-peer-descriptors", "N", "descriptors of a peer (94% of what others leave)", false,
+     set_count, SERVER(limits.peer[RESOURCE_DESCRIPTORS])},
+    {"max-peer-memory", "SIZE", "memory of a peer (likewise)", false, set_size,
+     SERVER(limits.peer[RESOURCE_MEMORY])},
+    {"max-peer-watches", "N", "inotify watches of a peer (likewise)", false, set_count,
+     SERVER(limits.peer[RESOURCE_WATCHES])},
+    {"max-peer-instances", "N", "inotify instances of a peer (likewise)", false, set_count,
+     SERVER(limits.peer[RESOURCE_INSTANCES])},
     {"max-fids", "N", "fids of a connection (2097152)", false, set_count, SERVER(limits.fids)},
     {"max-open-files", "N", "open files of a connection (a quarter of ulimit -n)", false, set_count,
      SERVER(limits.open_files)},
@@ -161,8 +203,7 @@ struct settings *settings_new(void)
     if (!settings)
         return NULL;
     settings->poll_microseconds = BUSYPOLL_DEFAULT_MICROSECONDS;
-    settings->limits = (struct limits){.connections = 4096,
-                                       .fids = 2 * MIB,
+    settings->limits = (struct limits){.fids = 2 * MIB,
                                        .locks = 16384,
                                        .requests = 2048,
                                        .xattr = 64 * KIB,

@@ -8,9 +8,21 @@
 
 #include <stdio.h>
 
-/* All but the first are for each connection. */
+/* What peers must share. */
+enum resource {
+    RESOURCE_CONNECTIONS,
+    RESOURCE_DESCRIPTORS,
+    RESOURCE_MEMORY,
+    RESOURCE_WATCHES,
+    RESOURCE_INSTANCES, /* of inotify */
+    RESOURCE_KINDS,
+};
+
 struct limits {
-    uint64_t connections;
+    uint64_t total[RESOURCE_KINDS]; /* 0 for a default that depends on the machine */
+    uint64_t peer[RESOURCE_KINDS];  /* 0 for most of what the others leave: see quota.h */
+
+    /* For each connection. */
     uint64_t fids;
     uint64_t open_files; /* 0 for a share of the descriptor limit */
     uint64_t locks;

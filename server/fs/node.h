@@ -53,6 +53,7 @@ struct node {
     struct filesystem *filesystem;
     struct node *parent; /* held; NULL for an export's root, which is never evicted */
     struct node_key *key;
+    unsigned open_files; /* counted by the fids that have opened it */
 
     /* Private. */
     struct node_tree *tree;

@@ -49,6 +49,16 @@ struct watcher {
     bool lost_changes;  /* the next change is P9_CHANGE_OVERFLOW */
 };
 
+static inline bool watcher_is_started(const struct watcher *watcher)
+{
+    return watcher->readable;
+}
+
+static inline size_t watcher_watch_count(const struct watcher *watcher)
+{
+    return table_count(&watcher->watches);
+}
+
 /* Makes the inotify instance, unless there is one. */
 int watcher_start(struct watcher *watcher, struct event_base *base, const struct watcher_ops *ops);
 /* Says whether the session has P9_FEATURE_EVENTS. Changes that are queued by then count as lost. */

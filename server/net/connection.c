@@ -2,12 +2,14 @@
 
 #include "proto/framer.h"
 #include "server/session/intake.h"
+#include "server/session/usage.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#define CLIENT_LEFT "it closed the connection"
 #define HANGUP_CHECK_INTERVAL (10 * MILLISECOND)
 /* Little enough to be sent while it is still in the CPU's cache. */
 #define CONGESTED_BYTES (256 * KIB)
@@ -30,10 +32,12 @@ struct connection {
     struct p9_thresholds thresholds;
     struct event *readable, *writable, *hangup_check, *handshake_deadline;
     struct request *receiving; /* a NEW request whose payload is still arriving */
-    bool expects_bulk;         /* the last message had a separate payload */
-    bool has_backlog;          /* whole messages may be waiting in the input buffer */
-    bool reading;              /* `readable` is added */
-    bool send_blocked;         /* `writable` is added */
+    size_t incoming;   /* the size of a large message that has its memory, until it is a request */
+    bool lacks_memory; /* for the large message that is next */
+    bool expects_bulk; /* the last message had a separate payload */
+    bool has_backlog;  /* whole messages may be waiting in the input buffer */
+    bool reading;      /* `readable` is added */
+    bool send_blocked; /* `writable` is added */
 };
 
 static struct connection *connection_of(const struct transport *transport)
@@ -48,9 +52,25 @@ static bool is_closed(const struct connection *connection)
 
 static bool wants_input(struct connection *connection)
 {
-    bool has_room = intake_has_room(connection->session, connection->receiving);
+    struct session *session = connection->session;
+    size_t most_unsent =
+        intake_is_restricted(session) ? INTAKE_HANDSHAKE_MESSAGE : MAX_UNSENT_BYTES;
 
-    return has_room && stream_unsent(&connection->stream) < MAX_UNSENT_BYTES;
+    return intake_has_room(session, connection->receiving || connection->incoming > 0) &&
+           stream_unsent(&connection->stream) < most_unsent && !connection->lacks_memory;
+}
+
+/* For a message of which only a part has come. Returns false if the rest must wait in the socket,
+ * where on_hangup_check tries again. */
+static bool claim_memory(struct connection *connection)
+{
+    size_t size = connection->stream.expected;
+
+    if (size < USAGE_LARGE_BUFFER || connection->incoming > 0 || connection->receiving)
+        return true;
+    connection->lacks_memory = !usage_claim_buffer(connection->session, size);
+    connection->incoming = connection->lacks_memory ? 0 : size;
+    return !connection->lacks_memory;
 }
 
 /* Has the payload of a large write read straight into a buffer of its own. */
@@ -67,6 +87,7 @@ static void divert_payload(struct connection *connection)
         return;
     connection->receiving = request_new(&session->requests, payload);
     if (connection->receiving) {
+        connection->incoming = 0;
         connection->expects_bulk = true;
         p9_framer_divert(&connection->framer, &connection->stream, payload->data);
     }
@@ -102,9 +123,19 @@ static bool take_whole(struct connection *connection, uint64_t now)
         bytes = memcpy(request->copy, bytes, size);
     int error = p9_decode(&request->in, bytes, size);
     stream_consume(stream, size);
+    connection->incoming = 0;
     connection->expects_bulk = false;
     intake_start(request, error, now);
     return true;
+}
+
+static const char *explain_bad_size(const struct connection *connection)
+{
+    uint32_t size = connection->framer.header.size;
+
+    if (size > INTAKE_HANDSHAKE_MESSAGE && size <= connection->session->msize)
+        return "it sent a message of more than 8 KiB before it had attached";
+    return "a message's size is below 7 or above msize; is this 9P?";
 }
 
 /* Returns false if the next message cannot be taken now. */
@@ -119,12 +150,16 @@ static bool take_request(struct connection *connection, uint64_t now)
         take_diverted(connection, now);
         return true;
     case P9_FRAMER_BAD_SIZE:
-        session_drop(session, "a message's size is below 7 or above msize; is this 9P?");
+        session_drop(session, explain_bad_size(connection));
         return false;
     case P9_FRAMER_HEAD:
+        if (!claim_memory(connection))
+            return false;
         divert_payload(connection);
         break;
     case P9_FRAMER_WAIT:
+        if (!claim_memory(connection))
+            return false;
         break;
     }
     connection->has_backlog = false;
@@ -147,6 +182,13 @@ static void take_requests(struct connection *connection)
     stream_rest(&connection->stream);
 }
 
+static size_t receive_window(const struct connection *connection)
+{
+    if (connection->expects_bulk)
+        return P9_FRAMER_WINDOW;
+    return intake_is_restricted(connection->session) ? INTAKE_HANDSHAKE_MESSAGE : 0;
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct connection *connection = context;
@@ -155,10 +197,9 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     session_schedule(connection->session);
     if (connection->has_backlog)
         return;
-    int error =
-        stream_receive(&connection->stream, connection->expects_bulk ? P9_FRAMER_WINDOW : 0);
+    int error = stream_receive(&connection->stream, receive_window(connection));
     if (error == -EPIPE || error == -ECONNRESET) {
-        session_close(connection->session);
+        session_disconnect(connection->session, CLIENT_LEFT);
     } else if (error && error != -EAGAIN) {
         session_drop(connection->session, strerror(-error));
     } else {
@@ -194,8 +235,9 @@ static void on_hangup_check(evutil_socket_t fd, short what, void *context)
     session_schedule(connection->session);
     if (connection->reading || is_closed(connection))
         return;
+    connection->lacks_memory = false;
     if (poll(&input, 1, 0) == 1)
-        session_close(connection->session);
+        session_disconnect(connection->session, CLIENT_LEFT);
     else
         check_hangup_soon(connection);
 }
@@ -215,7 +257,7 @@ static void flush_output(struct connection *connection)
     if (connection->send_blocked)
         error = event_add(connection->writable, NULL);
     if (error)
-        session_close(connection->session);
+        session_disconnect(connection->session, error == -EPIPE ? CLIENT_LEFT : strerror(-error));
 }
 
 /* Back-pressure: the socket is read only while there is room for more requests. */
@@ -245,8 +287,10 @@ static void wind_down(struct connection *connection)
     if (connection->receiving)
         request_free(connection->receiving);
     connection->receiving = NULL;
-    if (!intake_wind_down(session))
+    if (!intake_wind_down(session)) {
+        usage_publish(session, 0);
         return;
+    }
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         if (events[i])
             event_free(events[i]);
@@ -261,6 +305,7 @@ static void service(struct transport *transport)
     struct connection *connection = connection_of(transport);
 
     flush_output(connection);
+    usage_publish(connection->session, stream_unsent(&connection->stream) + connection->incoming);
     intake_resume(connection->session);
     if (!is_closed(connection) && connection->has_backlog)
         take_requests(connection);
@@ -377,6 +422,9 @@ void connection_accept(struct server *server, int input_fd, int output_fd, const
 {
     struct shard *idlest = server->shards;
     size_t count = shard_total_sessions(server);
+    const uint64_t *totals = server->limits.total;
+    uint64_t most = MIN(totals[RESOURCE_CONNECTIONS], totals[RESOURCE_DESCRIPTORS]);
+    const char *limit = usage_check_connection(server, peer);
     const char *refusal = NULL;
 
     for (size_t i = 1; i < server->shard_count; i++) {
@@ -384,15 +432,15 @@ void connection_accept(struct server *server, int input_fd, int output_fd, const
             idlest = &server->shards[i];
     }
     /* A peer that cannot attach is let in to hear why, but must not crowd out the others. */
-    if (count >= server->limits.connections)
-        refusal = "there are as many connections as --max-connections allows";
-    else if (count > server->limits.connections / 2 && !may_attach_anywhere(server, peer))
+    if (limit)
+        refusal = "another connection would exceed ";
+    else if (count > most / 2 && !may_attach_anywhere(server, peer))
         refusal = "no --allow names it";
     else if (open_on(idlest, input_fd, output_fd, peer) != 0)
         refusal = "out of memory";
     if (!refusal)
         return;
-    log_limited(&server->log_limit, "refused %s: %s", peer->text, refusal);
+    log_limited(&server->log_limit, "refused %s: %s%s", peer->text, refusal, limit ? limit : "");
     account_release(peer->account);
     close(input_fd);
     if (output_fd != input_fd)

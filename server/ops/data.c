@@ -2,6 +2,7 @@
 
 #include "server/fs/owner_xattr.h"
 #include "server/ops/xattr.h"
+#include "server/session/pacing.h"
 #include "server/session/step.h"
 
 #include <fcntl.h>
@@ -32,6 +33,7 @@ static int read_prepare(struct request *request)
     if (S_ISDIR(step->main.node->type))
         return -EISDIR;
     step->flag = !step->main.node->filesystem->lacks_nowait;
+    step->transfer = step->room;
     return step->room > 0 ? NEXT_WORK : NEXT_REPLY;
 }
 
@@ -66,9 +68,10 @@ static int read_finish(struct request *request, int error)
         step->main.node->filesystem->lacks_nowait = error == -EOPNOTSUPP;
         request->job.waits = error == -EAGAIN;
         step->progress = 0;
-        step_release_reply(step);
+        step_release_reply(request);
         return NEXT_WORK;
     }
+    pacing_settle(request, step->progress);
     /* An error is not turned into a short count, which clients may take for the end of the file. */
     if (error)
         return error;
@@ -92,6 +95,7 @@ static int write_prepare(struct request *request)
     if (request->in.io.offset > INT64_MAX)
         return -EINVAL;
     request->job.waits = request->step.file->flags & O_DSYNC;
+    request->step.transfer = request->in.payload.count;
     return NEXT_WORK;
 }
 
@@ -179,6 +183,8 @@ static int copy_prepare(struct request *request)
 
     if (error)
         return error;
+    request->step.transfer =
+        pacing_limit_copy(&request->step, (uint32_t)MIN(request->in.copy.length, MAX_COPY));
     return request->step.other_file ? NEXT_WORK : -EBADF;
 }
 
@@ -188,13 +194,20 @@ static int copy_work(struct request *request)
     struct step *step = &request->step;
     off_t from = (off_t)in->offset;
     off_t to = (off_t)in->target_offset;
-    ssize_t count = copy_file_range(step->file->fd, &from, step->other_file->fd, &to,
-                                    MIN(in->length, MAX_COPY), 0);
+    ssize_t count =
+        copy_file_range(step->file->fd, &from, step->other_file->fd, &to, step->transfer, 0);
 
     request->out.size = (uint64_t)count;
     return count < 0 ? -errno : data_clear_mapped_setid(step, step->other_file);
 }
 
+static int copy_finish(struct request *request, int error)
+{
+    pacing_settle(request, error ? 0 : request->out.size);
+    return error;
+}
+
 const struct operation op_copy = {.flags = ON_OPENED | MODIFIES | WRITES_DATA | WAITS,
                                   .prepare = copy_prepare,
-                                  .work = copy_work};
+                                  .work = copy_work,
+                                  .finish = copy_finish};

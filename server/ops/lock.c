@@ -10,7 +10,7 @@
 #define MAX_WAIT SECOND
 
 /* Keeps clients from seeing or forging the locks of session_marker.h. */
-static int lock_prepare(struct request *request)
+static int check_range(struct request *request)
 {
     struct p9_lock *in = &request->in.lock;
 
@@ -21,6 +21,25 @@ static int lock_prepare(struct request *request)
     if (in->length == 0 || in->length > SESSION_MARKER_FIRST_BYTE - in->start)
         in->length = SESSION_MARKER_FIRST_BYTE - in->start;
     return NEXT_WORK;
+}
+
+/* step.flag: it may make a new owner, which has a descriptor, and is counted in fids.locking. */
+static int lock_prepare(struct request *request)
+{
+    const struct p9_lock *in = &request->in.lock;
+    bool is_flock = request->step.attribute_options.dialect && (in->flags & P9_LOCK_FLOCK);
+    int next = check_range(request);
+
+    if (next < 0 || is_flock || in->type == P9_LOCK_UNLOCK)
+        return next;
+    int error = step_claim(request, RESOURCE_MEMORY, 1, -ENOLCK);
+    if (!error)
+        error = step_claim(request, RESOURCE_DESCRIPTORS, 1, -ENOLCK);
+    if (error)
+        return error;
+    request->step.flag = true;
+    request->session->fids.locking++;
+    return next;
 }
 
 static int lock_work(struct request *request)
@@ -36,12 +55,14 @@ static int lock_work(struct request *request)
 
 static int lock_finish(struct request *request, int error)
 {
-    if (error == -ENOLCK)
-        return step_refuse(request, error,
-                           "--max-locks, or half of --max-open-files in lock owners");
     if (error == -EAGAIN && (request->in.lock.flags & P9_LOCK_BLOCK) &&
         clock_now() - request->started < MAX_WAIT)
         return NEXT_LATER;
+    if (request->step.flag)
+        request->session->fids.locking--;
+    if (error == -ENOLCK)
+        return step_refuse(request, error,
+                           "--max-locks, or half of --max-open-files in lock owners");
     request->out.lock_status = error ? P9_LOCK_BLOCKED : P9_LOCK_SUCCESS;
     return error == -EAGAIN ? NEXT_REPLY : error;
 }
@@ -57,4 +78,4 @@ static int getlock_work(struct request *request)
 }
 
 const struct operation op_getlock = {
-    .flags = ON_OPENED, .prepare = lock_prepare, .work = getlock_work};
+    .flags = ON_OPENED, .prepare = check_range, .work = getlock_work};

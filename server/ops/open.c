@@ -46,6 +46,9 @@ static int prepare_file(struct request *request, uint32_t wire_flags)
         return error;
     if (session->fids.open_files + session->fids.opening >= server->limits.open_files)
         return step_refuse(request, -EMFILE, "--max-open-files");
+    error = step_claim(request, RESOURCE_DESCRIPTORS, 2, -EMFILE); /* its own and its node's */
+    if (error)
+        return error;
     struct file *file = file_new(&server->locks, &session->lock_quota, &session->closes,
                                  &session->shard->log_limit);
     if (!file)

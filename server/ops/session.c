@@ -109,7 +109,7 @@ static void session_visit(struct request *request, struct shard *shard)
     LIST_FOREACH (old, &shard->sessions, link) {
         if (public_id(old) == request->in.session.id &&
             peer_equals(&old->peer, &request->session->peer)) {
-            session_close(old);
+            session_disconnect(old, "a new connection takes its place");
             request->step.flag = true;
         }
     }
@@ -170,7 +170,7 @@ static void resume_visit(struct request *request, struct shard *shard)
 
     LIST_FOREACH (old, &shard->sessions, link) {
         if (memcmp(old->secret, request->in.session.secret, sizeof old->secret) == 0) {
-            session_close(old);
+            session_disconnect(old, "a new connection takes its place");
             request->step.flag = true;
             request->out.session.predecessor = P9_PREDECESSOR_ENDED;
         }

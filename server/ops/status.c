@@ -4,6 +4,7 @@
 #include "server/session/step.h"
 
 #include <jansson.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #define STUCK_AFTER SECOND
@@ -12,6 +13,7 @@
 
 enum {
     MAX_LISTED_STUCK = 8,
+    MAX_LISTED_EXPORTS = 8,
 };
 
 struct status {
@@ -45,29 +47,65 @@ static json_t *stuck_json(const struct request *request, uint64_t age)
                      (json_int_t)age);
 }
 
+static json_t *exports_json(const struct session *session)
+{
+    const struct export *listed[MAX_LISTED_EXPORTS];
+    const struct attachment *attachment;
+    json_t *names = json_array();
+    size_t count = 0;
+
+    LIST_FOREACH (attachment, &session->fids.attachments, link) {
+        size_t place = 0;
+        while (place < count && listed[place] != attachment->export)
+            place++;
+        if (place < count || count == MAX_LISTED_EXPORTS)
+            continue;
+        const char *label = export_label(attachment->export);
+        char escaped[PATH_MAX];
+        log_escape(escaped, sizeof escaped, label, strlen(label));
+        json_array_insert_new(names, 0, json_string(escaped)); /* the list has the newest first */
+        listed[count++] = attachment->export;
+    }
+    return names;
+}
+
+static json_t *holdings_json(const uint64_t amounts[RESOURCE_KINDS], uint64_t buffered)
+{
+    return json_pack("{sI sI sI sI sI}", "connections", (json_int_t)amounts[RESOURCE_CONNECTIONS],
+                     "descriptors", (json_int_t)amounts[RESOURCE_DESCRIPTORS], "memory",
+                     (json_int_t)(amounts[RESOURCE_MEMORY] + buffered), "watches",
+                     (json_int_t)amounts[RESOURCE_WATCHES], "instances",
+                     (json_int_t)amounts[RESOURCE_INSTANCES]);
+}
+
 static json_t *client_json(const struct session *session, uint64_t now)
 {
     json_t *stuck = json_array();
     json_int_t stuck_count = 0;
+    json_int_t delayed = 0;
     const struct request *request;
 
     for (size_t i = 0; i < TAG_BUCKETS; i++) {
         LIST_FOREACH (request, &session->requests.tags[i], tag_link) {
             uint64_t age = now - request->started;
-            if (age < STUCK_AFTER || request->in.type == P9_TCHANGES)
+            if (request_is_paced(request))
+                delayed++;
+            if (age < STUCK_AFTER || request->in.type == P9_TCHANGES || request_is_paced(request))
                 continue;
             if (stuck_count < MAX_LISTED_STUCK)
                 json_array_append_new(stuck, stuck_json(request, age));
             stuck_count++;
         }
     }
-    return json_pack("{sI ss sb sI sI sI sI so sI so}", "id", (json_int_t)session->id, "peer",
-                     session->peer.text, "dialect", session->dialect > 0, "age_ns",
+    return json_pack("{sI ss sb sI sI sI sI so sI so so sI so}", "id", (json_int_t)session->id,
+                     "peer", session->peer.text, "dialect", session->dialect > 0, "age_ns",
                      (json_int_t)(now - session->opened_at), "fids",
                      (json_int_t)table_count(&session->fids.fids), "open_files",
                      (json_int_t)session->fids.open_files, "in_flight",
                      (json_int_t)(session->requests.count - !!session->changes_request), "counters",
-                     counters_json(&session->counters), "stuck_count", stuck_count, "stuck", stuck);
+                     counters_json(&session->counters), "stuck_count", stuck_count, "stuck", stuck,
+                     "exports", exports_json(session), "delayed", delayed, "holds",
+                     holdings_json(session->usage.counted, session->usage.buffered));
 }
 
 static bool may_see_status(const struct session *session)
@@ -123,17 +161,22 @@ static void status_visit(struct request *request, struct shard *shard)
 static json_t *status_json(const struct status *status, const struct server *server)
 {
     json_t *operations = json_object();
+    uint64_t used[RESOURCE_KINDS];
 
+    for (size_t i = 0; i < RESOURCE_KINDS; i++)
+        used[i] = server->quota.all.used[i];
     for (unsigned type = 0; type <= UINT8_MAX; type++) {
         if (status->operations[type])
             json_object_set_new(operations, p9_type_name((uint8_t)type),
                                 json_integer((json_int_t)status->operations[type]));
     }
-    return json_pack("{ss sI sI so so sI sO}", "version", PACKAGE_VERSION, "uptime_ns",
+    return json_pack("{ss sI sI so so so so sI sO}", "version", PACKAGE_VERSION, "uptime_ns",
                      (json_int_t)(clock_now() - server->started), "connections_total",
                      (json_int_t)server->sessions_total, "totals", counters_json(&status->totals),
-                     "operations", operations, "clients_omitted", (json_int_t)status->omitted,
-                     "clients", status->clients);
+                     "operations", operations, "holds",
+                     holdings_json(used, server->quota.all.buffered), "limits",
+                     holdings_json(server->limits.total, 0), "clients_omitted",
+                     (json_int_t)status->omitted, "clients", status->clients);
 }
 
 static int status_finish(struct request *request, int error)

@@ -118,6 +118,18 @@ static int refuse_peer(struct request *request, int error, const char *why)
     return refuse_attach(request, error, reason);
 }
 
+static void log_attach(const struct request *request, const struct attachment *attachment)
+{
+    const struct attachment *last = LIST_NEXT(attachment, link);
+
+    /* ninepin-mount attaches twice. */
+    if (last && last->export == attachment->export &&
+        last->account->uid == attachment->account->uid)
+        return;
+    session_log_event(request->session, "attached %s as uid %u", export_label(attachment->export),
+                      attachment->account->uid);
+}
+
 static int continue_attach(struct request *request)
 {
     struct step *step = &request->step;
@@ -135,6 +147,7 @@ static int continue_attach(struct request *request)
     fid_make(step->new_fid, &attach_state->attachment, step->main.node);
     request->out.qid = qid_here(step);
     session_end_handshake(request->session);
+    log_attach(request, &attach_state->attachment);
     return NEXT_REPLY;
 }
 

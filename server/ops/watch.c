@@ -4,6 +4,7 @@
 #include "server/session/dispatch.h"
 #include "server/session/own_events.h"
 #include "server/session/step.h"
+#include "server/session/usage.h"
 
 #include <stdlib.h>
 
@@ -115,7 +116,7 @@ static int collect_changes(struct request *request)
             return NEXT_WORK;
         }
         free(batch);
-        step_release_reply(step);
+        step_release_reply(request);
     }
     watcher_await(watcher);
     release_barriers(request->session);
@@ -220,6 +221,16 @@ static int barrier_work(struct request *request)
 const struct operation op_barrier = {
     .feature = P9_FEATURE_BARRIER, .prepare = barrier_prepare, .work = barrier_work};
 
+/* Past a limit the watch is not vouched for, and the client goes on with shorter caching. */
+static bool claim_inotify(struct session *session, enum resource resource)
+{
+    const char *limit = usage_claim(session, resource, 1);
+
+    if (limit)
+        session_log(session, "gets fewer invalidations: more would exceed %s", limit);
+    return !limit;
+}
+
 /* step.state: the new watch, whose `wd` holds the result of watcher_subscribe until it is added.
  * step.progress: watcher.ended_watches when the work began. */
 static int watch_prepare(struct request *request)
@@ -229,11 +240,15 @@ static int watch_prepare(struct request *request)
     struct step *step = &request->step;
 
     request->out.vouched = false;
+    if (!watcher_is_started(watcher) && !claim_inotify(session, RESOURCE_INSTANCES))
+        return NEXT_REPLY;
     if (watcher_start(watcher, session->shard->executor.base, &watcher_ops) != 0) {
         session_log(session, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }
     fid_unwatch(step->fid);
+    if (!claim_inotify(session, RESOURCE_WATCHES))
+        return NEXT_REPLY;
     struct watch *watch = malloc(sizeof *watch);
     if (!watch)
         return -ENOMEM;
@@ -242,6 +257,7 @@ static int watch_prepare(struct request *request)
                             .mount_id = step->main.node->id.mount.id,
                             .wd = -1};
     step->state = watch;
+    session->fids.watching++;
     step->progress = watcher->ended_watches;
     return NEXT_WORK;
 }
@@ -269,6 +285,7 @@ static int watch_finish(struct request *request, int error)
         step->progress = watcher->ended_watches;
         return NEXT_WORK;
     }
+    request->session->fids.watching--;
     if (watch->wd == -ENOSPC)
         session_log(request->session,
                     "gets fewer invalidations: raise fs.inotify.max_user_watches");
@@ -278,9 +295,14 @@ static int watch_finish(struct request *request, int error)
     if (request->out.vouched) {
         fid_unwatch(step->fid);
         step->fid->watch = watch;
-    } else {
-        free(watch);
+        return error;
     }
+    /* The kernel's watch must not stay behind, where no limit would count it. */
+    if (watch->wd >= 0 && !watcher_find(watcher, watch->wd)) {
+        if (watcher_add(watcher, watch, watch->wd) == 0)
+            watcher_remove(watcher, watch);
+    }
+    free(watch);
     return error;
 }
 

@@ -45,7 +45,7 @@ static int check_size(struct request *request, uint64_t size)
         return step_refuse(request, -E2BIG, "--max-xattr");
     if (request->session->fids.xattr_bytes + size > limits->memory)
         return step_refuse(request, -ENOMEM, "--max-memory");
-    return 0;
+    return step_claim(request, RESOURCE_MEMORY, size, -ENOMEM);
 }
 
 static int xattrwalk_prepare(struct request *request)

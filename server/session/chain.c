@@ -25,6 +25,11 @@ static void replace_replies(struct request *request, struct buffer *replies)
     table->chain_bytes += held_by(&request->chain);
 }
 
+bool chain_holds_memory(const struct request *request)
+{
+    return held_by(&request->chain) > 0;
+}
+
 bool chain_must_wait(const struct request *request)
 {
     /* A chain that holds memory already must go on, since only its end frees that. */

@@ -13,6 +13,8 @@ int chain_next_step(struct request *request);
 bool chain_record_reply(struct request *request);
 /* Makes sure that the current step's reply can be recorded. Returns 0, -EMSGSIZE or -ENOMEM. */
 int chain_reserve(struct request *request, uint32_t payload_room);
+/* Whether the request is a chain with a large buffer, which only its end frees. */
+bool chain_holds_memory(const struct request *request);
 /* Whether other chains hold so many replies that this one should not start on a large one. */
 bool chain_must_wait(const struct request *request);
 /* Accepts a request that is no chain. */

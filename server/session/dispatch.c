@@ -4,8 +4,10 @@
 #include "server/session/host_groups.h"
 #include "server/session/order.h"
 #include "server/session/own_events.h"
+#include "server/session/pacing.h"
 #include "server/session/restore.h"
 #include "server/session/step.h"
+#include "server/session/usage.h"
 
 #include <assert.h>
 
@@ -102,7 +104,8 @@ static bool on_admit(struct job *job)
 
     if (request->step.room == 0 || request->step.buffer)
         return true;
-    if (session_is_congested(request->session) || chain_must_wait(request)) {
+    if (session_is_congested(request->session) || chain_must_wait(request) ||
+        !usage_claim_reply(request)) {
         request_set_state(request, REQUEST_ACTIVE);
         request_set_state(request, REQUEST_THROTTLED);
         return false;
@@ -223,7 +226,7 @@ static bool suspend(struct request *request, enum next next)
     if (next == NEXT_WORK) {
         if (step->operation->visit && !step->has_visited)
             start_visits(request);
-        else
+        else if (!pacing_applies(step) || !pacing_delays(request))
             start_work(request);
         return true;
     }
@@ -349,7 +352,8 @@ void dispatch_resume(struct request *request)
 {
     bool is_done = request->state == REQUEST_REPLY_DELAYED;
 
-    assert(is_done || request->state == REQUEST_DELAYED || request->state == REQUEST_THROTTLED);
+    assert(is_done || request_is_paced(request) || request->state == REQUEST_DELAYED ||
+           request->state == REQUEST_THROTTLED);
     request_set_state(request, REQUEST_ACTIVE);
     if (is_done)
         send_replies(request);
@@ -367,6 +371,8 @@ static bool interrupt(struct request *request)
     case REQUEST_DELAYED:
     case REQUEST_SLEEPING:
         return true;
+    case REQUEST_PACED_OPERATIONS:
+    case REQUEST_PACED_BYTES:
     case REQUEST_THROTTLED:
         return !must_finish;
     case REQUEST_WORKING:

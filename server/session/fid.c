@@ -8,6 +8,8 @@ void attachment_release(struct attachment *attachment)
 {
     if (!attachment || --attachment->references > 0)
         return;
+    if (attachment->is_listed)
+        LIST_REMOVE(attachment, link);
     node_release(attachment->root);
     account_release(attachment->account);
     free(attachment);
@@ -36,6 +38,10 @@ struct fid *fid_reserve(struct fid_table *table, uint32_t number)
 
 void fid_make(struct fid *fid, struct attachment *attachment, struct node *node)
 {
+    if (!attachment->is_listed) {
+        LIST_INSERT_HEAD(&fid->table->attachments, attachment, link);
+        attachment->is_listed = fid->table->has_attached = true;
+    }
     attachment->references++;
     fid->attachment = attachment;
     fid->account = account_hold(attachment->account);
@@ -81,6 +87,8 @@ void fid_release(struct fid *fid)
         file_release(fid->file);
         node_unpin(fid->node);
         fid->table->open_files--;
+        if (--fid->node->open_files == 0)
+            fid->table->open_nodes--;
     }
     if (fid->xattr)
         fid->table->xattr_bytes -= fid->xattr->size;
@@ -108,6 +116,8 @@ void fid_open(struct fid *fid, struct file *file, struct account *account)
     fid->account = account;
     fid->file = file;
     fid->table->open_files++;
+    if (fid->node->open_files++ == 0)
+        fid->table->open_nodes++;
     node_pin(fid->node);
 }
 

@@ -14,6 +14,8 @@ struct attachment {
     const struct export *export;
     struct node *root;
     struct account *account;
+    bool is_listed; /* in its table, from its first fid_make on */
+    LIST_ENTRY(attachment) link;
 };
 
 /* The value of an extended attribute, which the client is reading or writing through a fid. */
@@ -45,8 +47,12 @@ struct fid_table {
     struct table fids;
     struct watcher watcher;
     size_t open_files;
-    size_t opening; /* opens in flight, which count against the limit already */
+    size_t open_nodes; /* that open files pin; several may share one */
+    /* Opens, locks and watches in flight, which count against the limits already. */
+    size_t opening, locking, watching;
     size_t xattr_bytes;
+    LIST_HEAD(, attachment) attachments;
+    bool has_attached; /* at any time */
 };
 
 /* Returns a borrowed fid, which may be only reserved so far, or NULL. */

@@ -1,6 +1,7 @@
 #include "server/session/intake.h"
 
 #include "server/session/dispatch.h"
+#include "server/session/pacing.h"
 
 #include <errno.h>
 
@@ -9,11 +10,16 @@
 
 enum {
     RESUMED_PER_TURN = 64,
+    PACED_PER_TURN = 4, /* few, so that the sessions that share a rate get alike */
+    HANDSHAKE_REQUESTS = 8,
 };
 
 uint32_t intake_max_message(const struct session *session)
 {
-    return session->msize ? session->msize : P9_MSIZE_MIN;
+    if (!session->msize)
+        return P9_MSIZE_MIN;
+    return intake_is_restricted(session) ? MIN(session->msize, INTAKE_HANDSHAKE_MESSAGE)
+                                         : session->msize;
 }
 
 bool intake_has_room(struct session *session, bool is_allocated)
@@ -26,8 +32,10 @@ bool intake_has_room(struct session *session, bool is_allocated)
         session->state = SESSION_OPEN;
     if (!TAILQ_EMPTY(&requests->throttled))
         max_bytes = MIN(max_bytes, MAX_BYTES_WHEN_THROTTLED);
+    if (requests->count >= HANDSHAKE_REQUESTS && intake_is_restricted(session))
+        return false;
     return session->state == SESSION_OPEN && requests->count < limits->requests &&
-           (is_allocated || requests->bytes < max_bytes);
+           (is_allocated || (requests->bytes < max_bytes && !session->usage.must_drain));
 }
 
 static void cancel_all(struct request_table *table)
@@ -127,6 +135,19 @@ static void resume_throttled(struct session *session)
         session_retry_soon(session);
 }
 
+static void resume_paced(struct session *session)
+{
+    bool is_unheard = !intake_has_room(session, false);
+
+    for (int resumed = 0; resumed < PACED_PER_TURN; resumed++) {
+        struct request *request = pacing_next_due(session, is_unheard);
+        if (!request)
+            return;
+        dispatch_resume(request);
+    }
+    session_schedule(session);
+}
+
 void intake_resume(struct session *session)
 {
     dispatch_advance(session);
@@ -134,9 +155,11 @@ void intake_resume(struct session *session)
         session->retry_due = false;
         resume_delayed(&session->requests.delayed);
     }
-    if (session->state == SESSION_CLOSED || TAILQ_EMPTY(&session->requests.throttled))
+    if (session->state == SESSION_CLOSED)
         return;
-    if (!session_is_congested(session))
+    if (pacing_has_waiting(session))
+        resume_paced(session);
+    if (!TAILQ_EMPTY(&session->requests.throttled) && !session_is_congested(session))
         resume_throttled(session);
 }
 

@@ -4,6 +4,16 @@
 
 #include "server/session/session.h"
 
+enum {
+    INTAKE_HANDSHAKE_MESSAGE = 8192, /* enough for a Tattach with the longest path */
+};
+
+/* Whether the peer has yet to show that it may attach, and so gets few and small messages. */
+static inline bool intake_is_restricted(const struct session *session)
+{
+    return !session->is_admitted && session->peer.kind != PEER_INHERITED;
+}
+
 /* The size above which a message is a protocol error. */
 uint32_t intake_max_message(const struct session *session);
 
@@ -18,7 +28,7 @@ bool intake_may_start(struct session *session, uint8_t type);
 /* Takes a NEW request. `decode_error` is the result of decoding `in`; `now` is from clock_now. */
 void intake_start(struct request *request, int decode_error, uint64_t now);
 
-/* To be called at each service, after sending. Lets delayed and throttled requests go on. */
+/* To be called at each service, after sending. Lets delayed, paced and throttled requests go on. */
 void intake_resume(struct session *session);
 
 /* To be called at each service of a closed session. Releases what can be released, and returns true

@@ -24,6 +24,8 @@ void request_table_init(struct request_table *table, struct session *session,
     TAILQ_INIT(&table->throttled);
     TAILQ_INIT(&table->sleeping);
     TAILQ_INIT(&table->delayed);
+    for (size_t i = 0; i < RATE_KINDS; i++)
+        TAILQ_INIT(&table->paced[i]);
 }
 
 static bool is_allowed(enum request_state from, enum request_state to)
@@ -45,6 +47,10 @@ static struct request_queue *queue_of(struct request_table *table, enum request_
     switch (state) {
     case REQUEST_IN_LINE:
         return &table->in_line;
+    case REQUEST_PACED_OPERATIONS:
+        return &table->paced[RATE_OPERATIONS];
+    case REQUEST_PACED_BYTES:
+        return &table->paced[RATE_BYTES];
     case REQUEST_THROTTLED:
         return &table->throttled;
     case REQUEST_SLEEPING:

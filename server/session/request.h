@@ -10,14 +10,16 @@
  *                     +--+-- IN_LINE          its turn comes: see order.h
  *                     +--+-- WORKING          the job finishes
  *                     +--+-- VISITING         every shard has been visited
+ *                     +--+-- PACED_OPERATIONS --max-iops lets it go on
+ *                     +--+-- PACED_BYTES      --max-rate lets it go on
  *                     +--+-- THROTTLED        the transport is no longer congested
  *                     +--+-- DELAYED          the retry timer fires
  *                     +--+-- SLEEPING         an operation calls dispatch_wake
  *                     +--+-- FLUSHING         the request that it names has ended
  *                     +--+-- REPLY_DELAYED    the retry timer fires
  *
- * Tflush, Tversion and the end of the session also bring back a request that is IN_LINE, THROTTLED,
- * DELAYED, SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
+ * Tflush, Tversion and the end of the session also bring back a request that is IN_LINE, PACED,
+ * THROTTLED, DELAYED, SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
 #pragma once
 
 #include "common/buffer.h"
@@ -35,12 +37,14 @@ enum {
 };
 
 enum request_state {
-    REQUEST_FREE,          /* in the pool */
-    REQUEST_NEW,           /* the transport's; its payload may still be arriving */
-    REQUEST_ACTIVE,        /* the event loop is running its prepare or finish, or replying */
-    REQUEST_IN_LINE,       /* it has not started, and waits for earlier changes to end */
-    REQUEST_WORKING,       /* its job is the executor's, queued or at work */
-    REQUEST_VISITING,      /* its job is passing from shard to shard */
+    REQUEST_FREE,             /* in the pool */
+    REQUEST_NEW,              /* the transport's; its payload may still be arriving */
+    REQUEST_ACTIVE,           /* the event loop is running its prepare or finish, or replying */
+    REQUEST_IN_LINE,          /* it has not started, and waits for earlier changes to end */
+    REQUEST_WORKING,          /* its job is the executor's, queued or at work */
+    REQUEST_VISITING,         /* its job is passing from shard to shard */
+    REQUEST_PACED_OPERATIONS, /* its work waits for a rate: see pacing.h */
+    REQUEST_PACED_BYTES,
     REQUEST_THROTTLED,     /* its reply is large, and there is no room for that yet */
     REQUEST_DELAYED,       /* after NEXT_LATER */
     REQUEST_SLEEPING,      /* after NEXT_SLEEP */
@@ -85,7 +89,10 @@ struct step {
     struct buffer *buffer;           /* held; `room` bytes, allocated just before the work */
     struct credentials *credentials; /* of the thread that runs the work */
     int result;                      /* of the work, and in the end of the step */
+    uint32_t transfer; /* the bytes of file data that the work may move; set by prepare */
     size_t shards_visited;
+    uint8_t next_rate;  /* the enum rate_kind that it has yet to pass */
+    bool is_booked;     /* with that rate */
     bool prepared;      /* prepare has asked for more, so finish must be called */
     bool claims_fid;    /* it has set fid->claimed */
     bool has_visited;   /* set by an operation with both visit and work, to go on to the work */
@@ -127,9 +134,10 @@ struct request {
     TAILQ_ENTRY(request) queue_link; /* in the table's queue for its state, if that has one */
     LIST_ENTRY(request) tag_link, raising_link;
 
+    struct buffer *bytes; /* held; what `in` points into, unless that is `copy` */
+
     /* Private. */
     struct request_table *table;
-    struct buffer *bytes; /* held; what `in` points into, unless that is `copy` */
 
     /* From here on, not cleared between uses. */
     struct p9_message in, out;
@@ -152,10 +160,11 @@ struct request_table {
     struct session *session;
     struct request_pool *pool;
     LIST_HEAD(, request) tags[TAG_BUCKETS]; /* all that are past NEW */
-    struct request_queue in_line, throttled, sleeping;
+    struct request_queue in_line, throttled, sleeping, paced[RATE_KINDS];
     struct request_queue delayed; /* DELAYED and REPLY_DELAYED */
     size_t count;                 /* of those in `tags` */
     size_t bytes;                 /* of the input buffers that requests keep alive */
+    size_t reply_bytes;           /* of the steps' buffers */
     size_t chain_bytes;           /* of the replies that chains have collected */
     size_t turns[TURN_KINDS];     /* how many requests have each kind */
 };
@@ -173,5 +182,10 @@ void request_free(struct request *request);
 /* Asserts that the diagram allows the change, and keeps the table's lists in step with it. A
  * request that leaves NEW must have its `tag`, which must not be in use. */
 void request_set_state(struct request *request, enum request_state state);
+
+static inline bool request_is_paced(const struct request *request)
+{
+    return request->state == REQUEST_PACED_OPERATIONS || request->state == REQUEST_PACED_BYTES;
+}
 
 struct request *request_find(const struct request_table *table, uint16_t tag);

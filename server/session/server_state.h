@@ -9,6 +9,7 @@
 #include "server/fs/export.h"
 #include "server/fs/lock.h"
 #include "server/fs/mount_table.h"
+#include "server/quota/quota.h"
 
 struct operation;
 struct shard;
@@ -26,6 +27,10 @@ struct server {
     bool can_unsquash;       /* the capabilities for --no-root-squash were kept */
     struct privsep *privsep; /* borrowed; may be NULL */
     bool has_one_client;     /* it was started for one connection, as by ssh */
+    struct quota quota;
+    /* The descriptors that each shard's node cache may hold: at best, and for now. */
+    size_t full_cache_limit;
+    atomic_size_t cache_limit;
     struct lock_table locks;
     struct mount_table mounts;
     int proc;          /* /proc/self/fd, for hostfs_reopen */

@@ -16,8 +16,30 @@ static void on_closes_drained(struct deferred_close *closes)
 {
     struct session *session = CONTAINER_OF(closes, struct session, closes);
 
-    if (session->state == SESSION_CLOSED)
-        session_schedule(session);
+    /* To wind down, or to publish what the closing has freed. */
+    session_schedule(session);
+}
+
+/* Counts a new connection at once, so that the next one is checked against it. */
+static struct usage join_quota(struct server *server, const struct peer *peer)
+{
+    struct usage usage = {.peer = quota_join(&server->quota, peer, server->has_one_client),
+                          .counted = {[RESOURCE_CONNECTIONS] = 1, [RESOURCE_DESCRIPTORS] = 1}};
+
+    for (size_t i = 0; usage.peer && i < RESOURCE_KINDS; i++)
+        quota_adjust(usage.peer, i, (int64_t)usage.counted[i]);
+    return usage;
+}
+
+static void leave_quota(struct session *session)
+{
+    const struct usage *usage = &session->usage;
+
+    for (size_t i = 0; i < RESOURCE_KINDS; i++)
+        quota_adjust(usage->peer, i, -(int64_t)usage->counted[i]);
+    quota_adjust_buffered(usage->peer, -(int64_t)usage->buffered);
+    quota_leave(usage->peer);
+    shard_fit_caches(session->server);
 }
 
 struct session *session_new(struct shard *shard, struct transport *transport,
@@ -40,7 +62,12 @@ struct session *session_new(struct shard *shard, struct transport *transport,
         .lock_quota = {.max_descriptors = server->limits.open_files / 2 + 1,
                        .max_ranges = server->limits.locks},
         .closes = {.flow = &session->flow, .drained = on_closes_drained},
+        .usage = join_quota(server, peer),
     };
+    if (!session->usage.peer) {
+        free(session);
+        return NULL;
+    }
     executor_init_flow(&shard->executor, &session->flow);
     request_table_init(&session->requests, session, &shard->requests);
     shard->session_count++;
@@ -72,6 +99,13 @@ void session_close(struct session *session)
     session_schedule(session);
 }
 
+void session_disconnect(struct session *session, const char *reason)
+{
+    if (session->state != SESSION_CLOSED && session->fids.has_attached)
+        session_log_event(session, "disconnected: %s", reason);
+    session_close(session);
+}
+
 void session_drop(struct session *session, const char *reason)
 {
     if (session->state != SESSION_CLOSED)
@@ -89,6 +123,7 @@ void session_free(struct session *session)
         event_free(session->retry_timer);
     LIST_REMOVE(session, link);
     counters_merge(&shard->ended_counters, &session->counters);
+    leave_quota(session);
     account_release(session->peer.account);
     free(session);
     shard->session_count--;
@@ -108,12 +143,18 @@ int session_send(struct session *session, const struct p9_message *reply, struct
 
 void session_end_handshake(struct session *session)
 {
+    session->is_admitted = true;
     session->transport->ops->end_handshake(session->transport);
 }
 
 void session_retry_soon(struct session *session)
 {
-    struct timeval delay = clock_timeval(RETRY_INTERVAL);
+    session_retry_within(session, RETRY_INTERVAL);
+}
+
+void session_retry_within(struct session *session, uint64_t nanoseconds)
+{
+    struct timeval delay = clock_timeval(MIN(nanoseconds, RETRY_INTERVAL));
 
     if (!evtimer_pending(session->retry_timer, NULL))
         evtimer_add(session->retry_timer, &delay);
@@ -128,6 +169,24 @@ void session_log(struct session *session, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     log_limited(&session->shard->log_limit, "%s: %s", session->peer.text, text);
+}
+
+void session_log_event(struct session *session, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    uint64_t dropped;
+
+    /* Whoever chose the peer knows of it, and over ssh the log is that user's terminal. */
+    if (session->peer.kind == PEER_INHERITED || !quota_may_log(session->usage.peer, &dropped))
+        return;
+    if (dropped > 0)
+        log_line("%s: %" PRIu64 " attaches and disconnects of this peer were too many to log",
+                 session->peer.text, dropped);
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    log_line("%s: client %" PRIu64 " %s", session->peer.text, session->id, text);
 }
 
 void session_trace(const struct session *session, const char *arrow,

@@ -4,12 +4,21 @@
  * Belongs to its shard's event loop. Work may read `server` and `peer`, which never change. */
 #pragma once
 
+#include "server/quota/rate.h"
 #include "server/session/shard.h"
 
 enum session_state {
     SESSION_OPEN,
     SESSION_RESETTING, /* a Tversion is held back until the requests in flight have ended */
     SESSION_CLOSED,    /* the client is gone; the session stays until its jobs have ended */
+};
+
+/* What the peer's quota counts for a session: see usage.h. */
+struct usage {
+    struct holder *peer; /* held */
+    uint64_t counted[RESOURCE_KINDS];
+    uint64_t buffered;
+    bool must_drain; /* memory is short, and the session is to buffer no more */
 };
 
 struct session {
@@ -20,6 +29,7 @@ struct session {
     struct peer peer;
     uint64_t id;
     uint64_t opened_at;
+    bool is_admitted; /* it is past its handshake */
 
     uint32_t msize;                 /* 0 before Tversion */
     unsigned dialect;               /* its version, or 0 for plain 9P2000.L */
@@ -36,6 +46,10 @@ struct session {
     struct flow flow;
     struct deferred_close closes;
     struct counters counters;
+    struct usage usage;
+    /* See pacing.h. */
+    struct booking bookings[RATE_KINDS]; /* of the first request in each queue */
+    uint64_t paced_since;                /* when the wait began, or a request last went on */
     LIST_ENTRY(session) link;
 
     struct event *retry_timer;
@@ -50,7 +64,9 @@ struct session *session_new(struct shard *shard, struct transport *transport,
 int session_start(struct session *session);
 /* Closes the transport. The rest follows in intake_wind_down. May be repeated. */
 void session_close(struct session *session);
-/* Logs the reason, and closes. */
+/* Closes, and logs that as the end of a client if the session had attached. */
+void session_disconnect(struct session *session, const char *reason);
+/* Closes, and logs that as a fault. */
 void session_drop(struct session *session, const char *reason);
 /* After intake_wind_down has returned true. */
 void session_free(struct session *session);
@@ -71,9 +87,15 @@ int session_send(struct session *session, const struct p9_message *reply, struct
 void session_end_handshake(struct session *session);
 /* Starts the retry timer, unless it runs. */
 void session_retry_soon(struct session *session);
+/* The same, for less than the usual 10 ms. */
+void session_retry_within(struct session *session, uint64_t nanoseconds);
 
 /* Logs a line about this client, with a rate limit. */
 void session_log(struct session *session, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Logs an attach or a disconnect. The rate limit is the peer's own, so a peer that comes and goes
+ * all the time hides nothing about the others. */
+void session_log_event(struct session *session, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Logs the message if --trace is on. */
 void session_trace(const struct session *session, const char *arrow,

@@ -23,9 +23,37 @@ static bool service_transports(struct executor *executor)
     return !TAILQ_EMPTY(&shard->scheduled);
 }
 
+static void resize_cache(struct job *job)
+{
+    struct shard *shard = CONTAINER_OF(job, struct shard, resize_cache);
+
+    shard->resize_posted = false;
+    shard->nodes.limit = shard->server->cache_limit;
+    node_cache_trim(&shard->nodes, shard->nodes.limit);
+}
+
+void shard_fit_caches(struct server *server)
+{
+    uint64_t total = server->limits.total[RESOURCE_DESCRIPTORS];
+    uint64_t used = server->quota.all.used[RESOURCE_DESCRIPTORS];
+    size_t room = (size_t)((total - MIN(total, used)) / server->shard_count);
+    size_t wanted = MAX(MIN(room / 2, server->full_cache_limit), SHARD_LEAST_CACHE);
+    size_t limit = server->cache_limit;
+
+    /* Between a third and three quarters of the room it stays, or each open would move it. */
+    if (limit == wanted || (limit >= room / 3 && limit <= room - room / 4))
+        return;
+    server->cache_limit = wanted;
+    for (size_t i = 0; i < server->shard_count; i++) {
+        struct shard *shard = &server->shards[i];
+        if (!atomic_exchange(&shard->resize_posted, true))
+            executor_post(&shard->executor, &shard->resize_cache);
+    }
+}
+
 int shard_init(struct shard *shard, struct server *server, size_t cached_descriptors)
 {
-    *shard = (struct shard){.server = server};
+    *shard = (struct shard){.server = server, .resize_cache.finish = resize_cache};
     work_queue_init(&shard->general_queue);
     work_queue_init(&shard->account_queue);
     TAILQ_INIT(&shard->scheduled);

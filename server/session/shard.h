@@ -11,6 +11,10 @@
 #include "server/session/server_state.h"
 #include "server/session/transport.h"
 
+enum {
+    SHARD_LEAST_CACHE = 4,
+};
+
 struct shard {
     struct executor executor;
     struct server *server; /* borrowed */
@@ -30,6 +34,9 @@ struct shard {
     /* What the main thread posts: see server/server.c. */
     struct job close_all, stop, mounts_changed;
     atomic_bool mounts_change_posted;
+
+    struct job resize_cache; /* posted by shard_fit_caches */
+    atomic_bool resize_posted;
 };
 
 /* These two are for the main thread, while the event loop does not run. `cached_descriptors` is the
@@ -39,6 +46,10 @@ void shard_destroy(struct shard *shard);
 
 /* Any thread. The sessions of all shards. */
 size_t shard_total_sessions(const struct server *server);
+
+/* On any shard's event loop, after the descriptors that clients hold have changed. Keeps the node
+ * caches well within the rest, so that those never take what was left for other peers. */
+void shard_fit_caches(struct server *server);
 
 /* Has the transport's `service` called after this batch of jobs. */
 static inline void shard_schedule(struct shard *shard, struct transport *transport)

@@ -4,6 +4,7 @@
 #include "proto/convert.h"
 #include "server/session/chain.h"
 #include "server/session/own_events.h"
+#include "server/session/usage.h"
 
 void step_set_node(struct node_ref *ref, struct node *node)
 {
@@ -20,6 +21,13 @@ int step_refuse(struct request *request, int error, const char *flag)
     session_log(request->session, "refused %s: it would exceed %s", p9_type_name(request->in.type),
                 flag);
     return error;
+}
+
+int step_claim(struct request *request, enum resource resource, uint64_t amount, int error)
+{
+    const char *limit = usage_claim(request->session, resource, amount);
+
+    return limit ? step_refuse(request, error, limit) : 0;
 }
 
 static struct fid *hold_fid(const struct request *request, uint32_t number)
@@ -51,6 +59,9 @@ int step_take_new_fid(struct request *request, uint32_t number)
         return -EBADF;
     if (table_count(&table->fids) >= request->session->server->limits.fids)
         return step_refuse(request, -EMFILE, "--max-fids");
+    const char *limit = usage_claim_fid(request->session);
+    if (limit)
+        return step_refuse(request, -ENOMEM, limit);
     request->step.new_fid = fid_reserve(table, number);
     return request->step.new_fid ? 0 : -ENOMEM;
 }
@@ -91,12 +102,18 @@ int step_allocate_reply(struct request *request)
     step->buffer = buffer_get(&request->session->shard->buffers, step->room);
     if (!step->buffer)
         return -ENOMEM;
+    request->session->requests.reply_bytes += step->buffer->capacity;
     request->out.payload.data = step->buffer->data;
     return 0;
 }
 
-void step_release_reply(struct step *step)
+void step_release_reply(struct request *request)
 {
+    struct step *step = &request->step;
+
+    if (!step->buffer)
+        return;
+    request->session->requests.reply_bytes -= step->buffer->capacity;
     buffer_release(step->buffer);
     step->buffer = NULL;
 }
@@ -239,5 +256,5 @@ void step_release(struct request *request)
     fid_release(step->other_fid);
     fid_release(step->new_fid);
     account_release(step->account);
-    buffer_release(step->buffer);
+    step_release_reply(request);
 }

@@ -37,7 +37,7 @@ void step_set_reply_room(struct request *request, uint32_t count);
 /* Allocates step.buffer now, and not just before the work. */
 int step_allocate_reply(struct request *request);
 /* Frees step.buffer, for a step that has to wait after all. */
-void step_release_reply(struct step *step);
+void step_release_reply(struct request *request);
 
 /* Sets the step's rules, attribute options and identity, and holds the account. */
 int step_set_identity(struct request *request, const struct export *export,
@@ -48,3 +48,5 @@ int step_assume(struct request *request, const struct identity *identity);
 struct p9_qid step_qid(const struct step *step, const struct node *node);
 /* Logs that the limit which `flag` sets was reached. Returns `error`. */
 int step_refuse(struct request *request, int error, const char *flag);
+/* As usage_claim. Returns 0, or logs the limit in the way and returns `error`. */
+int step_claim(struct request *request, enum resource resource, uint64_t amount, int error);

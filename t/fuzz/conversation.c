@@ -68,7 +68,7 @@ static void start_server(struct server *server)
 
     FUZZ_REQUIRE(settings);
     /* Low enough for a short input to reach. */
-    settings->limits = (struct limits){.connections = 2,
+    settings->limits = (struct limits){.total[RESOURCE_CONNECTIONS] = 2,
                                        .fids = 16,
                                        .open_files = 4,
                                        .locks = 4,

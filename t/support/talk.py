@@ -1,4 +1,5 @@
 """Paths instead of fid numbers, for tests that talk to a server directly."""
+import contextlib
 import itertools
 import os
 
@@ -22,6 +23,25 @@ def as_user(uid, groups=()):
     """A command prefix."""
     membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
     return ["setpriv", f"--reuid={uid}", f"--regid={uid}", membership]
+
+
+@contextlib.contextmanager
+def acting_as(uid):
+    groups = os.getgroups()
+    os.setgroups([])
+    os.setegid(uid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(groups)
+
+
+def connect_as(uid, server):
+    with acting_as(uid):
+        return processes.connect(server.address)
 
 
 class Talk(wire.Client):

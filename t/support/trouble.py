@@ -71,11 +71,14 @@ def descriptors(server):
     return len(os.listdir(f"/proc/{server.pid}/fd"))
 
 
+def status_of(server):
+    with wire.Client(processes.connect(server.address), wire.DIALECT) as asker:
+        return json.loads(asker.status(MIB).data)
+
+
 def clients(server):
     """What Tstatus says of every other connection, oldest first."""
-    with wire.Client(processes.connect(server.address), wire.DIALECT) as asker:
-        found = json.loads(asker.status(MIB).data)["clients"]
-    return sorted(found, key=lambda client: client["id"])[:-1]
+    return sorted(status_of(server)["clients"], key=lambda client: client["id"])[:-1]
 
 
 def await_nothing_left(server, descriptors_before):

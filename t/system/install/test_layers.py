@@ -20,7 +20,7 @@ FS = ["client/fs", "client/fs/ops", "client/fs/events", "client/fs/services", "c
       "client/fs/cache", "client/notify", "client/rpc", *SHARED]
 STACKS = [
     ["server", "server/net", "server/ops", "server/session", "server/fs", "server/sched",
-     "server/config", "server/auth", *SHARED],
+     "server/quota", "server/config", "server/auth", *SHARED],
     ["client/mount", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", "client/virtiofs/vhost", *SHARED],

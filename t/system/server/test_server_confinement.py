@@ -1,7 +1,6 @@
 """No request reaches anything that was never under the export.
 
 The servers run without their sandbox, which would hide a fault in their own checks."""
-import contextlib
 import errno
 import functools
 import os
@@ -13,7 +12,7 @@ import pytest
 import processes
 import wire
 from talk import (ATIME, BOTH, EXCLUSIVE, GID, MODE, MTIME, MTIME_SET, READ, ROOT, SIZE, TRUNCATE,
-                  UID, WRITE, Talk, errno_of)
+                  UID, WRITE, Talk, connect_as, errno_of)
 from trouble import ONE_CPU, await_log, chain_of, pipeline, send_all, stopped
 
 SECRET = b"never under the export"
@@ -293,25 +292,6 @@ def test_a_read_only_export_refuses_every_change(serve, export):
         client.fflush(opened)
         client.syncfs(ROOT)
     assert snapshot(export) == before
-
-
-@contextlib.contextmanager
-def acting_as(uid):
-    groups = os.getgroups()
-    os.setgroups([])
-    os.setegid(uid)
-    os.seteuid(uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-        os.setgroups(groups)
-
-
-def connect_as(uid, server):
-    with acting_as(uid):
-        return processes.connect(server.address)
 
 
 @pytest.mark.parametrize("listen", ["unix", "tcp"])

@@ -150,6 +150,9 @@ def test_a_client_cannot_flood_the_log(serve):
         with Talk(server) as client:
             client.socket.sendall(bytes(7))
             assert client.receive() is None
-    lines = server.log().splitlines()[before:]
-    assert 10 <= len(lines) <= 10 * (1 + (time.monotonic() - start) // 5)
+    logged, seconds = server.log().splitlines()[before:], time.monotonic() - start
+    events = [line for line in logged if re.search(r": (client \d+|\d+ attaches) ", line)]
+    lines = [line for line in logged if line not in events]
+    assert 100 <= len(events) <= 101 + 2 * seconds
+    assert 10 <= len(lines) <= 10 * (1 + seconds // 5)
     assert "dropping such messages" in lines[9] and max(map(len, lines)) < 500

@@ -156,7 +156,8 @@ def cpu_seconds(server):
 
 def test_out_of_descriptors_it_neither_spins_nor_exits(serve, export, cleanup):
     (export / "f").write_text("data")
-    server = serve(prefix=[*ONE_CPU, "prlimit", "--nofile=64"])
+    # The server is told of more than there are, so that it is the kernel that refuses.
+    server = serve("--max-total-descriptors", "1000", prefix=[*ONE_CPU, "prlimit", "--nofile=64"])
     before = descriptors(server)
     with Talk(server) as client:
         file = client.open("f")

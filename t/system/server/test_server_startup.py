@@ -143,6 +143,6 @@ def test_trace(serve):
     with Talk(server) as client:
         errno_of(client.walk, ROOT, 7, ["new\nline"])
     wait_for(lambda: "ENOENT" in server.log(), "the trace")
-    assert server.log().splitlines()[-2:] == [
+    assert [line for line in server.log().splitlines() if ": #" in line][-2:] == [
         'ninepind: #1 <- Twalk tag=0 fid=0 newfid=7 name="new\\x0aline"',
         "ninepind: #1 -> Rlerror tag=0 ecode=2 (ENOENT)"]
