@@ -160,6 +160,22 @@ int p9_decode_entry(struct p9_entry *entry, bool with_attributes, struct p9_payl
     return finish_record(&wire, rest);
 }
 
+size_t p9_encode_export(const struct p9_export *export, void *buffer, size_t capacity)
+{
+    struct wire wire = encoder(buffer, capacity);
+
+    layout_export(&wire, unconst(export));
+    return wire.failed ? 0 : wire.used;
+}
+
+int p9_decode_export(struct p9_export *export, struct p9_payload *rest)
+{
+    struct wire wire = decoder(rest->data, rest->count);
+
+    layout_export(&wire, export);
+    return finish_record(&wire, rest);
+}
+
 size_t p9_encode_change(const struct p9_change *change, bool with_events, void *buffer,
                         size_t capacity)
 {

@@ -13,6 +13,7 @@ enum {
     P9_WRITE_HEAD = 23,
     P9_ATTRIBUTES_SIZE = 153,
     P9_ENTRY_SIZE = 24,                       /* without the name and the attributes */
+    P9_EXPORT_SIZE = 6,                       /* without the aname */
     P9_CHANGE_SIZE = 11 + P9_ATTRIBUTES_SIZE, /* without the name */
     P9_CHANGE_EVENTS_SIZE = 6,                /* what P9_FEATURE_EVENTS adds to that */
 };
@@ -56,6 +57,8 @@ int p9_decode_head(struct p9_message *message, const void *bytes, size_t length)
 size_t p9_encode_entry(const struct p9_entry *entry, bool with_attributes, void *buffer,
                        size_t capacity);
 int p9_decode_entry(struct p9_entry *entry, bool with_attributes, struct p9_payload *rest);
+size_t p9_encode_export(const struct p9_export *export, void *buffer, size_t capacity);
+int p9_decode_export(struct p9_export *export, struct p9_payload *rest);
 size_t p9_encode_change(const struct p9_change *change, bool with_events, void *buffer,
                         size_t capacity);
 int p9_decode_change(struct p9_change *change, bool with_events, struct p9_payload *rest);

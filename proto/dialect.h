@@ -58,6 +58,10 @@ enum p9_session_flag {
     P9_SESSION_WANTS_GROUPS = 1, /* the server checks permissions as the caller */
 };
 
+enum p9_export_flag {
+    P9_EXPORT_READ_ONLY = 1,
+};
+
 /* What has become of the session that a Tresume names. */
 enum p9_predecessor {
     P9_PREDECESSOR_UNKNOWN, /* it may still hold locks, and still carry out requests */
@@ -66,7 +70,8 @@ enum p9_predecessor {
 };
 
 /* Tsession (id) and Tresume (features, secret, boot_id) name the session to end, or have zeros.
- * Rsession (id, flags, boot_id) and Rresume (all but id) describe the new one. */
+ * Rsession (id, flags, boot_id) and Rresume (all but id) describe the new one. Tdisconnect (id)
+ * names a client by its id in Rstatus. */
 struct p9_session {
     uint64_t id;
     uint64_t features;

@@ -445,6 +445,10 @@ static const struct layout layouts[UINT8_MAX + 1] = {
     [P9_RSYNCFS] = {"Rsyncfs", false, NULL},
     [P9_TORDERED] = {"Tordered", false, tchain},
     [P9_RORDERED] = {"Rordered", false, payload},
+    [P9_TEXPORTS] = {"Texports", false, count_only},
+    [P9_REXPORTS] = {"Rexports", false, payload},
+    [P9_TDISCONNECT] = {"Tdisconnect", false, tsession},
+    [P9_RDISCONNECT] = {"Rdisconnect", false, NULL},
 };
 
 const struct layout *layout_of(uint8_t type)
@@ -460,6 +464,12 @@ void layout_entry(struct wire *wire, struct p9_entry *entry, bool with_attribute
     wire_string(wire, "name", &entry->name);
     if (with_attributes)
         attributes(wire, &entry->attributes);
+}
+
+void layout_export(struct wire *wire, struct p9_export *export)
+{
+    wire_u32(wire, "flags", &export->flags);
+    wire_string(wire, "aname", &export->aname);
 }
 
 void layout_change(struct wire *wire, struct p9_change *change, bool with_events)

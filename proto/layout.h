@@ -15,4 +15,5 @@ struct layout {
 const struct layout *layout_of(uint8_t type);
 
 void layout_entry(struct wire *wire, struct p9_entry *entry, bool with_attributes);
+void layout_export(struct wire *wire, struct p9_export *export);
 void layout_change(struct wire *wire, struct p9_change *change, bool with_events);

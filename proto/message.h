@@ -77,6 +77,8 @@ enum p9_type {
     P9_TTMPFILE = 230, P9_RTMPFILE,
     P9_TSYNCFS = 232, P9_RSYNCFS,
     P9_TORDERED = 234, P9_RORDERED,
+    P9_TEXPORTS = 236, P9_REXPORTS,
+    P9_TDISCONNECT = 238, P9_RDISCONNECT,
 };
 /* clang-format on */
 
@@ -283,7 +285,7 @@ struct p9_message {
         uint32_t access_mode;            /* Taccess: R_OK, W_OK and X_OK */
         uint64_t getattr_mask;           /* Tgetattr */
         uint32_t datasync;               /* Tfsync */
-        uint32_t count;                  /* Rwrite, Rappend; the most wanted in Tchanges, Tstatus */
+        uint32_t count;                  /* Rwrite, Rappend; Tchanges, Tstatus, Texports */
         uint64_t size;                   /* Rxattrwalk, Rcopy */
         uint64_t offset;                 /* Rseek */
         uint64_t cookie;                 /* Twatch */
@@ -321,6 +323,12 @@ struct p9_entry {
     uint8_t type;    /* DT_* */
     struct p9_string name;
     struct p9_attributes attributes; /* valid is 0 if the server could not get them */
+};
+
+/* A record in Rexports. */
+struct p9_export {
+    uint32_t flags; /* enum p9_export_flag */
+    struct p9_string aname;
 };
 
 /* A record in Rchanges. */

@@ -29,6 +29,7 @@ libserver_a_SOURCES = \
 	server/fs/watcher.c server/fs/watcher.h \
 	server/net/connection.c server/net/connection.h \
 	server/net/listener.c server/net/listener.h \
+	server/ops/admin.c server/ops/admin.h \
 	server/ops/attribute.c server/ops/attribute.h \
 	server/ops/data.c server/ops/data.h \
 	server/ops/lock.c server/ops/lock.h \

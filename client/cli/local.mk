@@ -1,5 +1,6 @@
 bin_PROGRAMS += ninepin
 ninepin_SOURCES = \
+	client/cli/admin.c client/cli/admin.h \
 	client/cli/kmount.c client/cli/kmount.h \
 	client/cli/main.c \
 	client/cli/show.c client/cli/show.h \
@@ -20,7 +21,8 @@ ninepin_LDADD = $(CLIENT_LIBS) $(JANSSON_LIBS)
 
 dist_man_MANS += man/ninepin.1
 
-CLI_TESTS = t/system/cli/test_cli_files.py t/system/cli/test_cli_lies.py t/system/cli/test_cli_top.py
+CLI_TESTS = t/system/cli/test_cli_admin.py \
+	t/system/cli/test_cli_files.py t/system/cli/test_cli_lies.py t/system/cli/test_cli_top.py
 TESTS += $(CLI_TESTS)
 EXTRA_DIST += $(CLI_TESTS) t/support/liar.py t/support/terminal.py
 

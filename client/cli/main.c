@@ -1,4 +1,5 @@
 /* The command line of ninepin: parses it, connects, and runs the command from the table below. */
+#include "client/cli/admin.h"
 #include "client/cli/copy/get.h"
 #include "client/cli/copy/put.h"
 #include "client/cli/kmount.h"
@@ -26,9 +27,12 @@ static const char usage[] =
     "       ninepin get [-r] [--sync] ADDR PATH... [LOCAL]\n"
     "       ninepin put [-r] [--sync] ADDR LOCAL... [PATH]\n"
     "       ninepin top [--once | --json | --prometheus | --interval SECONDS] ADDR\n"
+    "       ninepin exports [-l] ADDR\n"
+    "       ninepin disconnect ADDR ID\n"
     "       ninepin kmount ADDR MOUNTPOINT [-o OPTIONS]\n"
-    "Works on any 9P2000.L server without a mount, watches a ninepind (top), or mounts with\n"
-    "the kernel's own client (kmount). A PATH starts at the export's root.\n"
+    "Works on any 9P2000.L server without a mount, or mounts with the kernel's own client\n"
+    "(kmount). A PATH starts at the export's root. Of a ninepind, top shows the clients and their\n"
+    "IDs, exports lists what you may mount, and disconnect ends one client.\n"
     "\n"
     "ADDR is HOST:PORT, [V6]:PORT, a socket's path, vsock:[CID:]PORT, fd:N or exec:COMMAND.\n"
     "\n"
@@ -36,7 +40,7 @@ static const char usage[] =
     "  --timeout SECONDS   give up on a silent server (60; 0 never does)\n"
     "  --payload MODE      auto, inline or separate: how data reaches the socket\n"
     "  --trace             print each message on standard error\n"
-    "  -l                  ls: with mode, links, owner, size and time\n"
+    "  -l                  ls: with mode, links, owner, size and time; exports: with ro or rw\n"
     "  -r                  get, put: copy directories, and symbolic links as links\n"
     "  --sync              get, put: flush each file to storage before it gets its name\n"
     "  --once              top: print one table, averaged since the start\n"
@@ -81,6 +85,8 @@ static const struct command commands[] = {
     {"get", command_get, "ATPXrS", "a path", SIZE_MAX, true},
     {"put", command_put, "ATPXrS", "a local file", SIZE_MAX, true},
     {"top", command_top, "TPX1JMI", NULL, 0, true},
+    {"exports", command_exports, "TPXl", NULL, 0, false},
+    {"disconnect", command_disconnect, "TPX", "a client's ID from ninepin top", 1, false},
     {"kmount", NULL, "AXo", "a mount point", 1, false},
 };
 
@@ -173,7 +179,8 @@ static const struct command *take_words(struct parser *parser, char **words, siz
             command = &commands[i];
     }
     if (count == 0) {
-        log_line("name a command: ls, stat, cat, get, put, top or kmount; see --help");
+        log_line("name a command: ls, stat, cat, get, put, top, exports, disconnect or kmount; "
+                 "see --help");
     } else if (!command) {
         log_line("unknown command \"%s\"; see --help", words[0]);
     } else if (count == 1) {
@@ -184,6 +191,10 @@ static const struct command *take_words(struct parser *parser, char **words, siz
         log_line("%s needs %s after the address; see --help", command->name, command->needs);
     } else if (count - 2 > command->most_operands) {
         log_line("%s has no use for \"%s\"; see --help", command->name, words[count - 1]);
+    } else if (command->run == command_disconnect &&
+               value_parse_number(words[2], UINT64_MAX, &arguments->client_id) != 0) {
+        log_line("disconnect takes a number from the ID column of ninepin top, not \"%s\"",
+                 words[2]);
     } else if (check_options(command, parser->seen)) {
         arguments->operands = words + 2;
         arguments->operand_count = count - 2;

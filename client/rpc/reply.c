@@ -13,6 +13,7 @@ uint32_t rpc_reply_payload_limit(const struct p9_message *request)
         return request->io.count;
     case P9_TCHANGES:
     case P9_TSTATUS:
+    case P9_TEXPORTS:
         return request->count;
     default:
         return UINT32_MAX;

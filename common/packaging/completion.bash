@@ -30,9 +30,9 @@ _ninepin() {
             _ninepin_offer "$(_ninepin_options "$program")" "$current"
         elif [[ ${program##*/} == ninepin ]]; then
             for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
-                [[ $word != @(ls|stat|cat|get|put|top|kmount) ]] || return 0
+                [[ $word != @(ls|stat|cat|get|put|top|exports|disconnect|kmount) ]] || return 0
             done
-            _ninepin_offer 'ls stat cat get put top kmount' "$current"
+            _ninepin_offer 'ls stat cat get put top exports disconnect kmount' "$current"
         fi
         ;;
     esac

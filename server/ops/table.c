@@ -1,6 +1,7 @@
 #include "server/ops/table.h"
 
 #include "proto/message.h"
+#include "server/ops/admin.h"
 #include "server/ops/attribute.h"
 #include "server/ops/data.h"
 #include "server/ops/lock.h"
@@ -59,4 +60,6 @@ const struct operation *const operation_table[UINT8_MAX + 1] = {
     [P9_TFFLUSH] = &op_fflush,
     [P9_TBARRIER] = &op_barrier,
     [P9_TSYNCFS] = &op_syncfs,
+    [P9_TEXPORTS] = &op_exports,
+    [P9_TDISCONNECT] = &op_disconnect,
 };

@@ -25,6 +25,7 @@ ENTRY = "qid:q offset:8 type:1 name:s"
 ENTRY_PLUS = f"{ENTRY} {ATTRIBUTES}"
 CHANGE = f"cookie:8 what:1 name:s {ATTRIBUTES}"
 EVENT = f"{CHANGE} events:2 move:4"
+EXPORT = "flags:4 aname:s"
 RANGE = "start:8 length:8 proc_id:4 client_id:s"
 MESSAGES = {  # name: (type, request, reply)
     "statfs": (8, "fid:4", "type:4 bsize:4 blocks:8 bfree:8 bavail:8 files:8 ffree:8 fsid:8 "
@@ -75,6 +76,8 @@ MESSAGES = {  # name: (type, request, reply)
     "barrier": (228, "", ""),
     "tmpfile": (230, "fid:4 flags:4 mode:4 gid:4", "qid:q iounit:4"),
     "ordered": (234, "uid:4 gid:4 groups:4* data:d", "data:d"),
+    "exports": (236, "count:4", "data:d"),
+    "disconnect": (238, "id:8", ""),
     "syncfs": (232, "fid:4", ""),
 }
 TYPES = {RLERROR: ("Rlerror", "ecode:4")}

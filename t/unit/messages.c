@@ -165,6 +165,10 @@ const struct example examples[] = {
     {"Rsyncfs", 233, {0}, ""},
     {"Tordered", 234, {DATA, .caller = {.uid = 1000, .gid = 100}}, "e8030000 64000000 0000" DATA_HEX},
     {"Rordered", 235, {DATA}, DATA_HEX},
+    {"Texports", 236, {.count = 65536}, "00000100"},
+    {"Rexports", 237, {DATA}, DATA_HEX},
+    {"Tdisconnect", 238, {.session = {.id = BIG}}, BIG_HEX},
+    {"Rdisconnect", 239, {0}, ""},
 };
 /* clang-format on */
 

@@ -24,6 +24,7 @@ struct arguments {
     bool recursive;
     bool sync;
     enum top_format format;
-    uint64_t interval;    /* in seconds */
+    uint64_t interval; /* in seconds */
+    uint64_t client_id;
     char **mount_options; /* each -o, in order, then NULL */
 };

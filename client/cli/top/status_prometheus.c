@@ -98,6 +98,7 @@ void status_prometheus_print(json_t *status)
         {"open_files", "gauge", "open_files", "Open files."},
         {"requests_in_flight", "gauge", "in_flight", "Requests not yet answered."},
         {"stuck_requests", "gauge", "stuck_count", "Requests unanswered for over a second."},
+        {"delayed_requests", "gauge", "delayed", "Requests that wait for a rate."},
     };
     const json_t *clients = json_object_get(status, "clients");
     const json_t *totals = json_object_get(status, "totals");

@@ -48,17 +48,49 @@ static struct quantity percentile(const struct row *row, unsigned percent)
     return bound ? output_duration((double)bound) : (struct quantity){"-"};
 }
 
-static void print_row(const struct row *row, const char *name)
+static struct safe_text peer_of(const struct row *row)
+{
+    return safe(status_text(row->client, "peer"));
+}
+
+static void print_figures(const struct row *row)
 {
     const struct status_counters *counters = &row->counters;
 
-    printf("%7.0f %8s %8s %6s %6s %6.0f %6" PRIu64 " %4" PRIu64 " %5" PRIu64 " %s\n",
+    printf("%7.0f %8s %8s %6s %6s %6.0f %6" PRIu64 " %4" PRIu64 " %5" PRIu64 " ",
            (double)counters->requests / row->seconds,
            output_bytes((double)counters->bytes_read / row->seconds).text,
            output_bytes((double)counters->bytes_written / row->seconds).text,
            percentile(row, 50).text, percentile(row, 99).text,
-           (double)counters->errors / row->seconds, row->fids, row->in_flight, row->stuck,
-           safe(name).text);
+           (double)counters->errors / row->seconds, row->fids, row->in_flight, row->stuck);
+}
+
+/* An older server names no exports, and a client that has not attached has none. */
+static void print_client(const struct row *row, int peer_width)
+{
+    const json_t *exports = json_object_get(row->client, "exports");
+
+    print_figures(row);
+    printf("%-*s %4" PRIu64 " ", peer_width, peer_of(row).text, status_number(row->client, "id"));
+    for (size_t i = 0; i < json_array_size(exports); i++) {
+        const char *name = json_string_value(json_array_get(exports, i));
+        printf("%s%s", i > 0 ? ", " : "", safe(name ? name : "").text);
+    }
+    puts(json_array_size(exports) > 0 ? "" : "-");
+}
+
+static void print_rows(const struct row *all, const struct row *rows, size_t count)
+{
+    size_t width = strlen("CLIENT");
+
+    for (size_t i = 0; i < count; i++)
+        width = MAX(width, strlen(peer_of(&rows[i]).text));
+    printf("\n%7s %8s %8s %6s %6s %6s %6s %4s %5s %-*s %4s %s\n", "REQ/s", "READ/s", "WRITE/s",
+           "P50", "P99", "ERR/s", "FIDS", "BUSY", "STUCK", (int)width, "CLIENT", "ID", "EXPORT");
+    print_figures(all);
+    puts("(all)");
+    for (size_t i = 0; i < count; i++)
+        print_client(&rows[i], (int)width);
 }
 
 static const json_t *find_client(const json_t *status, uint64_t id)
@@ -123,7 +155,7 @@ static void print_stuck(const struct row *rows, size_t count, size_t lines)
             printf("Stuck for %s: %s \"%s\" from %s\n",
                    output_duration((double)status_number(request, "age_ns")).text,
                    safe(status_text(request, "type")).text, safe(status_text(request, "name")).text,
-                   safe(status_text(rows[i].client, "peer")).text);
+                   peer_of(&rows[i]).text);
         }
     }
 }
@@ -157,12 +189,8 @@ int status_table_print(const json_t *status, const json_t *before, size_t most)
            status_number(json_object_get(status, "totals"), "errors"));
     print_operations(status, before);
     print_stuck(rows, count, most < count ? MAX_STUCK_LINES : SIZE_MAX);
-    printf("\n%7s %8s %8s %6s %6s %6s %6s %4s %5s %s\n", "REQ/s", "READ/s", "WRITE/s", "P50", "P99",
-           "ERR/s", "FIDS", "BUSY", "STUCK", "CLIENT");
-    print_row(&all, "(all)");
     count = MIN(count, most);
-    for (size_t i = 0; i < count; i++)
-        print_row(&rows[i], status_text(rows[i].client, "peer"));
+    print_rows(&all, rows, count);
     if (connected > count)
         printf("and %" PRIu64 " more\n", connected - count);
     free(rows);

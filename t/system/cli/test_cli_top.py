@@ -21,7 +21,7 @@ def sample(seconds, requests, latency):
             "totals": counters, "operations": {"Tread": requests}, "clients_omitted": 2,
             "clients": [{"id": 4, "peer": PEER, "dialect": True, "age_ns": seconds * SECOND,
                          "fids": 11, "open_files": 3, "in_flight": 2, "counters": counters,
-                         "stuck_count": 1,
+                         "exports": ["a", "b\x1b"], "stuck_count": 1,
                          "stuck": [{"type": "Tread", "name": "slow", "age_ns": 3 * SECOND}]}]}
 
 
@@ -58,7 +58,7 @@ def metrics(address):
 def test_once_averages_since_the_start(telling):
     text = re.sub(" +", " ", top(telling(FIRST), "--once").stdout)
     assert "ninepind 1.2, up 10 s, 3 connected; 1000 requests, 100 errors\n" in text
-    assert ' 100 200 KiB 100 KiB 2 us 8 us 10 11 2 1 pe"er\\\\x1b[2J\\x0a\n' in text
+    assert ' 100 200 KiB 100 KiB 2 us 8 us 10 11 2 1 pe"er\\\\x1b[2J\\x0a 4 a, b\\x1b\n' in text
     assert 'Stuck for 3.0 s: Tread "slow" from pe' in text
     assert "Tread 100\n" in text and "and 2 more\n" in text
 

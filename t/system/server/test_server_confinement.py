@@ -280,7 +280,7 @@ def test_a_read_only_export_refuses_every_change(serve, export):
             ("Ttmpfile", client.find("d"), BOTH), ("Tremove", client.find("d/f"))]
         harmless = {"statfs", "readlink", "getattr", "xattrwalk", "readdir", "fsync", "lock",
                     "getlock", "version", "auth", "attach", "flush", "walk", "read", "clunk",
-                    "chain", "ordered",
+                    "chain", "ordered", "exports", "disconnect",
                     "session", "readdirplus", "watch", "changes", "seek", "status",
                     "resume", "fflush", "barrier", "syncfs"}
         assert {request[0][1:] for request in requests} == set(wire.MESSAGES) - harmless
