@@ -5,6 +5,7 @@
  * thread may touch it. The callback may free the call or submit it again. */
 #pragma once
 
+#include "client/rpc/window.h"
 #include "common/io_range.h"
 #include "common/scatter.h"
 #include "proto/message.h"
@@ -47,6 +48,7 @@ struct rpc_call {
     enum rpc_call_state state;
     TAILQ_ENTRY(rpc_call) link;        /* QUEUED and FAILED: in the rpc's list of that state */
     uint64_t stream_start, stream_end; /* IN_FLIGHT: the request's place in the output stream */
+    struct window_mark mark;           /* IN_FLIGHT */
     int error;                         /* FAILED */
 };
 

@@ -12,7 +12,8 @@ libclient_a_SOURCES = \
 	client/rpc/tag_table.c client/rpc/tag_table.h \
 	client/rpc/trace.c client/rpc/trace.h \
 	client/rpc/walk.c client/rpc/walk.h \
-	client/rpc/watchdog.c client/rpc/watchdog.h
+	client/rpc/watchdog.c client/rpc/watchdog.h \
+	client/rpc/window.c client/rpc/window.h
 
 # What every client links.
 CLIENT_LIBS = libclient.a libproto.a libcommon.a $(EVENT_LIBS)
@@ -20,3 +21,7 @@ CLIENT_LIBS = libclient.a libproto.a libcommon.a $(EVENT_LIBS)
 check_PROGRAMS += t/unit/rpc
 TESTS += t/unit/rpc
 t_unit_rpc_LDADD = $(CLIENT_LIBS) $(UNIT_LIBS)
+
+check_PROGRAMS += t/unit/window
+TESTS += t/unit/window
+t_unit_window_LDADD = $(CLIENT_LIBS) $(UNIT_LIBS)

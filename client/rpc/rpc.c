@@ -14,10 +14,12 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -50,8 +52,9 @@ struct rpc {
     struct p9_framer framer;
     unsigned separate_calls; /* in flight, with a payload that will be received separately */
 
+    struct windows windows;
     struct watchdog watchdog;
-    uint64_t sent_at_last_tick;
+    int64_t taken_at_last_tick; /* see output_drains */
     struct rpc_call ping;
 };
 
@@ -139,6 +142,7 @@ static void send_call(struct rpc *rpc, struct rpc_call *call)
         return;
     }
     call->stream_end = rpc->stream.bytes_queued;
+    call->mark = windows_mark(&rpc->windows, clock_now());
     rpc_call_set_state(call, RPC_CALL_IN_FLIGHT);
     if (receives_separately(rpc, call))
         rpc->separate_calls++;
@@ -258,6 +262,18 @@ static void store_payload(const struct rpc_call *call, struct p9_payload *payloa
     }
 }
 
+static void measure(struct rpc *rpc, const struct rpc_call *call, const struct p9_message *reply)
+{
+    uint64_t now = clock_now();
+
+    windows_note_reply(&rpc->windows, &call->mark, now);
+    if (reply->type == P9_RREAD)
+        windows_note_data(&rpc->windows, WINDOW_READS, reply->payload.count, &call->mark, now);
+    else if (reply->type == P9_RWRITE || reply->type == P9_RAPPEND)
+        windows_note_data(&rpc->windows, WINDOW_WRITES, call->request.payload.count, &call->mark,
+                          now);
+}
+
 static void deliver(struct rpc *rpc, struct p9_message *reply)
 {
     if (rpc->options.trace)
@@ -274,6 +290,7 @@ static void deliver(struct rpc *rpc, struct p9_message *reply)
     } else if (reply->type == P9_RLERROR) {
         complete(rpc, call, rpc_reply_error(reply), NULL);
     } else {
+        measure(rpc, call, reply);
         store_payload(call, &reply->payload);
         complete(rpc, call, 0, reply);
     }
@@ -351,16 +368,27 @@ static void on_ping_reply(struct rpc_call *call, int error, const struct p9_mess
     (void)call, (void)error, (void)reply;
 }
 
+/* Whether output is backed up, but the peer has taken some since the last call. On a slow link the
+ * socket's own buffer takes minutes to drain, so what is still in it does not count as taken. */
+static bool output_drains(struct rpc *rpc)
+{
+    int in_socket = 0;
+
+    ioctl(rpc->stream.output_fd, SIOCOUTQ, &in_socket);
+    /* Negative at first on a unix socket, whose count includes the kernel's overhead. */
+    int64_t taken = (int64_t)rpc->stream.bytes_sent - in_socket;
+    bool has_advanced = taken > rpc->taken_at_last_tick;
+    rpc->taken_at_last_tick = taken;
+    return has_advanced && (in_socket > 0 || stream_unsent(&rpc->stream) > 0);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct rpc *rpc = context;
-    bool output_drains =
-        stream_unsent(&rpc->stream) > 0 && rpc->stream.bytes_sent > rpc->sent_at_last_tick;
 
     (void)fd, (void)what;
     rpc->timer_is_armed = false;
-    rpc->sent_at_last_tick = rpc->stream.bytes_sent;
-    enum watchdog_action action = watchdog_tick(&rpc->watchdog, output_drains);
+    enum watchdog_action action = watchdog_tick(&rpc->watchdog, output_drains(rpc));
     if (action == WATCHDOG_GIVE_UP) {
         rpc_abort(rpc, rpc->watchdog.policy.reason);
     } else if (action == WATCHDOG_PING && rpc->ping.state == RPC_CALL_IDLE) {
@@ -469,6 +497,7 @@ struct rpc *rpc_new(struct event_base *base, int fd, const struct rpc_options *o
     rpc->thresholds = p9_thresholds_for(options->payload, socket_tune(fd));
     rpc->msize = P9_MSIZE_MAX;
     tag_table_init(&rpc->tags);
+    windows_init(&rpc->windows);
     TAILQ_INIT(&rpc->queued);
     TAILQ_INIT(&rpc->failed);
     stream_open(&rpc->stream, fd, fd, &rpc->pool);
@@ -548,6 +577,11 @@ bool rpc_was_rejected(const struct rpc *rpc)
 const char *rpc_failure(const struct rpc *rpc)
 {
     return rpc->state == RPC_OPEN ? NULL : rpc->failure;
+}
+
+size_t rpc_window(const struct rpc *rpc, enum window_direction direction)
+{
+    return windows_size(&rpc->windows, direction);
 }
 
 uint64_t rpc_silence(const struct rpc *rpc)

@@ -59,5 +59,8 @@ bool rpc_was_rejected(const struct rpc *rpc);
 /* Why the connection ended or is about to, or NULL if it works. */
 const char *rpc_failure(const struct rpc *rpc);
 
+/* How many bytes to keep in flight: see window.h. It changes with each reply. */
+size_t rpc_window(const struct rpc *rpc, enum window_direction direction);
+
 /* For how many nanoseconds the server has owed a reply and sent no byte. */
 uint64_t rpc_silence(const struct rpc *rpc);

@@ -73,6 +73,9 @@ int split_io_submit(struct session *session, struct split_io *io, split_io_done_
 {
     size_t size = MAX(session_io_size(session, io->iounit), SMALLEST_PIECE);
 
+    /* The watchdog hears nothing of a Twrite until all of it has crossed the link. */
+    if (io->type == P9_TWRITE)
+        size = MIN(size, window_piece_size(rpc_window(session->rpc, WINDOW_WRITES)));
     if (io->in_order)
         size = MAX(size, io->length);
     size_t count = MAX(1, howmany(io->length, size));

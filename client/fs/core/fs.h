@@ -90,6 +90,7 @@ struct fs {
     size_t deferred_bytes;
     uint64_t write_refused_at;
     size_t readahead_bytes;
+    unsigned readahead_streams; /* handles that have a chunk in flight */
 
     struct {
         TAILQ_HEAD(, inode) inodes; /* that have one, oldest first; without the root */

@@ -1,8 +1,8 @@
 /* WRITE.
  *
  * A deferred write (write-behind) is sent at once like any other, but the kernel is told of success
- * before the reply, while the bytes in flight stay within a bound. Shells ignore errors from close,
- * so a write that is at all likely to fail is not deferred. */
+ * before the reply, while the bytes in flight stay within the window. Shells ignore errors from
+ * close, so a write that is at all likely to fail is not deferred. */
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/late_error.h"
@@ -12,9 +12,7 @@
 
 #include <errno.h>
 
-#define DEFERRED_LIMIT (6 * MIB)
-#define LEAST_CHARGE (32 * KIB) /* bounds the number of small writes too */
-#define BACK_OFF (5 * SECOND)   /* for which nothing is deferred after a write has failed */
+#define BACK_OFF (5 * SECOND) /* for which nothing is deferred after a write has failed */
 
 struct writing {
     struct request request;
@@ -25,7 +23,7 @@ struct writing {
     const char *data;
     struct buffer *buffer;
     bool appends, from_mapping, may_defer;
-    size_t charge; /* against DEFERRED_LIMIT; nonzero once it is deferred */
+    size_t charge; /* against the window; nonzero once it is deferred */
 };
 
 static int start_write(struct request *request);
@@ -56,11 +54,11 @@ static void defer_if_room(struct writing *writing)
     struct request *request = &writing->request;
     struct fs *fs = request->fs;
     struct scatter *pages = writing->pages.scatter;
-    size_t charge = MAX(pages ? pages->size : writing->size, LEAST_CHARGE);
+    size_t charge = MAX(pages ? pages->size : writing->size, WINDOW_LEAST_CHARGE);
 
     if (!writing->may_defer || !request->token || request->interrupted || fs->stopping ||
-        fs->deferred_bytes + charge > DEFERRED_LIMIT || !fid_is_current(request->handle->fid) ||
-        is_likely_to_fail(request))
+        !fid_is_current(request->handle->fid) || is_likely_to_fail(request) ||
+        fs->deferred_bytes + charge > rpc_window(fs_session(fs)->rpc, WINDOW_WRITES))
         return;
     if (pages && !scatter_detach(pages, &fs->buffers))
         return;

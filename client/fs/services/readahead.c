@@ -2,13 +2,14 @@
 
 #include <stdlib.h>
 
-#define CHUNK_SIZE (512 * KIB)
+#define LARGEST_CHUNK (512 * KIB)
 #define SHORTEST_STREAK (192 * KIB) /* of sequential reads, before any is fetched ahead */
-#define WIDEST_WINDOW (4 * MIB)
-#define TOTAL_LIMIT (64 * MIB)
+#define KEPT_BEHIND MIB             /* the kernel's reads may arrive out of order */
+#define TOTAL_LIMIT (2 * WINDOW_LARGEST)
 
 enum {
-    CHUNKS_PER_READ = 8,
+    CHUNKS_PER_READ = 16,
+    STREAK_FACTOR = 4, /* how far to run ahead, as a multiple of what has been read */
 };
 
 struct chunk {
@@ -33,12 +34,20 @@ static void free_chunk(struct chunk *chunk)
     free(chunk);
 }
 
+/* The handle no longer waits for the chunk. */
+static void stop_awaiting(struct fs *fs, struct handle *handle)
+{
+    if (--handle->readahead.chunks_in_flight == 0)
+        fs->readahead_streams--;
+    request_wake(&handle->inode->waiters);
+}
+
 static void drop_chunk(struct handle *handle, struct chunk *chunk)
 {
     TAILQ_REMOVE(&handle->readahead.chunks, chunk, link);
     chunk->handle = NULL;
     if (chunk->fid)
-        request_wake(&handle->inode->waiters);
+        stop_awaiting(chunk->fs, handle);
     else
         free_chunk(chunk);
 }
@@ -93,14 +102,14 @@ static void on_chunk(struct split_io *io, int error)
     chunk->count = io->moved;
     chunk->failed = error;
     if (chunk->handle)
-        request_wake(&chunk->handle->inode->waiters);
+        stop_awaiting(chunk->fs, chunk->handle);
     else
         free_chunk(chunk);
 }
 
-static bool fetch(struct fs *fs, struct handle *handle, uint64_t offset)
+static bool fetch(struct fs *fs, struct handle *handle, uint64_t offset, size_t length)
 {
-    struct chunk *chunk = add_chunk(fs, handle, offset, CHUNK_SIZE, CHUNK_SIZE);
+    struct chunk *chunk = add_chunk(fs, handle, offset, length, length);
 
     if (!chunk)
         return false;
@@ -116,6 +125,8 @@ static bool fetch(struct fs *fs, struct handle *handle, uint64_t offset)
         return false;
     }
     chunk->fid = fid_hold(handle->fid);
+    if (handle->readahead.chunks_in_flight++ == 0)
+        fs->readahead_streams++;
     return true;
 }
 
@@ -151,7 +162,7 @@ static void prune(const struct fs *fs, struct handle *handle, uint64_t offset)
             readahead_drop(handle);
             return;
         }
-        if (chunk->offset + chunk->length + 2 * CHUNK_SIZE <= offset)
+        if (chunk->offset + chunk->length + KEPT_BEHIND <= offset)
             drop_chunk(handle, chunk);
     }
 }
@@ -161,13 +172,17 @@ static void top_up(struct fs *fs, struct handle *handle, uint64_t offset, size_t
     const struct readahead *readahead = &handle->readahead;
     const struct chunk *last = TAILQ_LAST(&readahead->chunks, chunk_queue);
     uint64_t next = last ? MAX(last->offset + last->length, offset) : offset;
-    uint64_t goal = offset + size + MIN(2 * readahead->streak, WIDEST_WINDOW);
 
     if (!fs->settings->reads_ahead || readahead->streak < SHORTEST_STREAK ||
         !fid_is_current(handle->fid) || !TAILQ_EMPTY(&handle->inode->writes))
         return;
-    for (; next < MIN(goal, handle->inode->attributes.size); next += CHUNK_SIZE) {
-        if (!fetch(fs, handle, next))
+    /* The files that are being read at once share the connection's window. */
+    size_t window = rpc_window(fs_session(fs)->rpc, WINDOW_READS);
+    size_t share = window / (fs->readahead_streams + (readahead->chunks_in_flight == 0));
+    size_t length = MIN(window_piece_size(window), LARGEST_CHUNK);
+    uint64_t goal = offset + size + MIN(STREAK_FACTOR * readahead->streak, share);
+    for (; next < MIN(goal, handle->inode->attributes.size); next += length) {
+        if (!fetch(fs, handle, next, length))
             break;
     }
 }

@@ -1,6 +1,7 @@
 /* Reads ahead of a handle that is read in sequence. The kernel's own window, 128 KiB, is too small
- * to keep a connection busy. What is read ahead is only a hint: a chunk that failed or has gone
- * stale is dropped, and the read goes to the server. */
+ * to keep a connection busy; this one follows the link (client/rpc/window.h). What is read ahead is
+ * only a hint: a chunk that failed or has gone stale is dropped, and the read goes to the server.
+ */
 #pragma once
 
 #include "client/fs/core/request.h"
