@@ -275,8 +275,8 @@ struct p9_message {
     uint8_t type;
     uint16_t tag;
     uint32_t fid; /* the first field of every request that is about a file */
-    /* Twrite, Tappend, Tchain; Rread, Rreaddir, Rreaddirplus, Rchain, Rchanges, Rstatus; and
-     * Tordered and Rordered */
+    /* Twrite, Tappend, Tchain; Rread, Rreaddir, Rreaddirplus, Rchain, Rchanges, Rstatus,
+     * Rexports; and Tordered and Rordered */
     struct p9_payload payload;
     union {
         uint32_t ecode;                  /* Rlerror */

@@ -9,10 +9,10 @@
 
 /* An offloaded job that takes longer puts its work queue in slow mode. */
 #define SLOW_JOB (2 * MILLISECOND)
+#define SHARED_BATCH MILLISECOND
 
 enum {
     SLOW_MODE_JOBS = 16,
-    TICKS_PER_BATCH = 2, /* the first may come at once */
 };
 
 static void change_state(struct job *job, enum job_state from, enum job_state to)
@@ -25,6 +25,13 @@ void executor_init_flow(struct executor *executor, struct flow *flow)
 {
     *flow = (struct flow){.executor = executor};
     TAILQ_INIT(&flow->ready);
+    executor->flow_count++;
+}
+
+void executor_destroy_flow(struct flow *flow)
+{
+    assert(flow->ready_count == 0 && LIST_EMPTY(&flow->lanes));
+    flow->executor->flow_count--;
 }
 
 void executor_submit(struct flow *flow, struct job *job)
@@ -170,17 +177,24 @@ static bool work_inline(struct executor *executor, struct job *job, void *thread
     return true;
 }
 
-static unsigned current_tick(const struct executor *executor)
+/* Whether other flows should get their requests in and their replies out. `deadline` starts at 0.
+ * A flow that is alone is spared the reading of the clock. */
+static bool is_batch_over(const struct executor *executor, uint64_t *deadline)
 {
-    return atomic_load_explicit(&executor->ticks, memory_order_relaxed);
+    if (atomic_load_explicit(&executor->flow_count, memory_order_relaxed) == 1)
+        return false;
+    uint64_t now = clock_now();
+    if (*deadline == 0)
+        *deadline = now + SHARED_BATCH;
+    return now > *deadline;
 }
 
 /* Runs one batch. Returns as work_inline does. */
 static bool run_jobs(struct executor *executor, void *thread_state)
 {
-    unsigned start = current_tick(executor);
+    uint64_t deadline = 0;
 
-    while (!TAILQ_EMPTY(&executor->flows) && current_tick(executor) - start < TICKS_PER_BATCH) {
+    while (!TAILQ_EMPTY(&executor->flows) && !is_batch_over(executor, &deadline)) {
         struct job *job = take_ready(executor);
         struct work_queue *queue = job->work_queue;
         if (job->waits || queue->stuck > 0 || queue->slow_mode > 0) {
@@ -224,7 +238,6 @@ bool executor_supervise(struct executor *executor)
     uint_fast64_t turn = atomic_load(&executor->turn);
     bool moved = turn != executor->supervised_turn;
 
-    executor->ticks++;
     executor->supervised_turn = turn;
     if (moved || turn % 2 == 0)
         return moved;

@@ -27,13 +27,13 @@ struct executor {
     struct threadpool *pool;
     struct task task;         /* that runs the event loop */
     TAILQ_HEAD(, flow) flows; /* that have ready jobs; the first has the next turn */
+    atomic_uint flow_count;
     struct job *current;
     bool stopping;
     /* Odd while `current` is at work. Whichever of that thread and the supervisor makes it even
      * again decides where the event loop goes on. */
     atomic_uint_fast64_t turn;
     uint64_t supervised_turn; /* the supervisor's */
-    atomic_uint ticks;        /* calls of executor_supervise: a clock that costs one load */
 
     pthread_mutex_t mutex; /* for `posted` */
     struct job_list posted;
@@ -42,7 +42,7 @@ struct executor {
 };
 
 /* `after_jobs` runs after each batch of jobs, and returns true if the event loop must not sleep. A
- * batch ends when no job is ready, or after a few milliseconds. */
+ * batch ends when no job is ready, or after a millisecond if there are several flows. */
 int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor));
 /* Any thread. The pool's `monitor` must call executor_supervise. */
 void executor_start(struct executor *executor, struct threadpool *pool);
@@ -53,6 +53,8 @@ void executor_destroy(struct executor *executor);
 
 /* Any thread. */
 void executor_init_flow(struct executor *executor, struct flow *flow);
+void executor_destroy_flow(struct flow *flow);
+
 void executor_submit(struct flow *flow, struct job *job);
 /* Takes back a job whose work has not started. Returns false if it has. */
 bool executor_cancel(struct job *job);

@@ -123,6 +123,7 @@ void session_free(struct session *session)
         event_free(session->retry_timer);
     LIST_REMOVE(session, link);
     counters_merge(&shard->ended_counters, &session->counters);
+    executor_destroy_flow(&session->flow);
     leave_quota(session);
     account_release(session->peer.account);
     free(session);

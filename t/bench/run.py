@@ -15,6 +15,7 @@ BENCH_TMPFS          a directory on tmpfs (/dev/shm)
 BENCH_DISK           a directory on a disk (/var/tmp)
 BENCH_SERVER_FLAGS   for ninepind, and BENCH_MOUNT_OPTIONS for ninepin-mount (none)
 BENCH_DEVICE_FLAGS   for ninepin-virtiofsd (none)
+BENCH_OTHER_SERVER   the path of another ninepind, for the flood section to compare with (none)
 
 A figure is a median. Its spread is half the range of the samples, as a share of the median.
 `./quickstart install bench` installs the peers; the guest section also needs root, and the emulator
@@ -34,6 +35,7 @@ import pytest
 
 import changes
 import events
+import floods
 import mounts
 import payload
 import rates
@@ -61,6 +63,7 @@ SECTIONS: dict[str, Callable[[Sequence[str]], None]] = {
     "changes": changes.compare,
     "events": events.compare,
     "hang": strain.hang,
+    "flood": floods.compare,
     "memory": strain.memory,
     "verify": partial(script, "verify.py"),
     "ring": rings.compare,

@@ -20,8 +20,8 @@ TARGET_MS = 50
 ROOT, DEAD, FILE, FIRST_FID = range(4)
 
 
-def attach(server: processes.Daemon) -> wire.Client:
-    client = wire.Client(processes.connect(server.address))
+def attach(server: processes.Daemon, version: str = wire.PLAIN) -> wire.Client:
+    client = wire.Client(processes.connect(server.address), version)
     client.attach(ROOT, wire.NOFID, "", server.aname, os.geteuid())
     return client
 

@@ -56,6 +56,14 @@ def test_the_mount_sections_count_round_trips_and_measure_the_relay():
     assert re.search(r"^cold read +[\d.]+ +- +[\d.]+ +- +[\d.]+ 0.8 \w+ +-$", output, re.M), output
 
 
+def test_the_flood_section_prints_a_quiet_clients_latency():
+    tool("diod")
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "flood",
+                 env={**os.environ, "BENCH_SCALE": "0.02", "BENCH_ROUNDS": "1"}).stdout
+    rows = re.findall(r"^(\S.*?)(?: +[\d.]+ / [\d.]+| +-){2} +(?:met|MISSED)$", output, re.M)
+    assert rows == ["copies", "syncs", "reads", "listings", "listings with stat"], output
+
+
 def test_the_load_generator_counts_no_short_read(serve, export):
     (export / "data").write_bytes(bytes(4096))
     result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,
