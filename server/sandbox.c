@@ -19,6 +19,8 @@ static const char *const allowed_calls[] = {
     "ftruncate64", "utimensat", "utimensat_time64", "getxattr", "lgetxattr", "setxattr",
     "lsetxattr", "listxattr", "llistxattr", "removexattr", "inotify_init1", "inotify_add_watch",
     "inotify_rm_watch",
+    /* telling jobs that compute from those that wait */
+    "getrusage",
     /* credentials */
     "setfsuid", "setfsuid32", "setfsgid", "setfsgid32", "setgroups", "setgroups32", "capset",
 };

@@ -4,12 +4,16 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* An offloaded job that takes longer puts its work queue in slow mode. */
 #define SLOW_JOB (2 * MILLISECOND)
 #define SHARED_BATCH MILLISECOND
+/* A work queue that is held back gets all its threads if no job ends for this long. */
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
 
 enum {
     SLOW_MODE_JOBS = 16,
@@ -101,19 +105,30 @@ static bool admit(struct job *job, enum job_state from, enum job_state to)
     return admitted;
 }
 
+static long count_sleeps(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 static void work_on_worker(struct task *task, void *thread_state)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
+    long sleeps = count_sleeps();
     uint64_t start = clock_now();
 
     job->work(job, thread_state);
-    job->was_slow = clock_now() - start > SLOW_JOB;
+    job->course = (struct job_course){clock_now() - start, count_sleeps() != sleeps};
     executor_post(job->flow->executor, job);
 }
 
+static void on_progress_check(evutil_socket_t fd, short what, void *context);
+
 static void offload_waiting(struct executor *executor, struct work_queue *queue)
 {
-    for (struct job *job; (job = work_queue_next(queue));) {
+    for (struct job *job; (job = work_queue_next(queue, executor->cpus));) {
         work_queue_remove(job);
         if (!admit(job, JOB_WAITING, JOB_OFFLOADED))
             continue;
@@ -121,6 +136,24 @@ static void offload_waiting(struct executor *executor, struct work_queue *queue)
         job->task.run = work_on_worker;
         threadpool_run(executor->pool, &job->task);
     }
+    if (queue->is_watched || !work_queue_is_held_back(queue))
+        return;
+    struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
+    queue->executor = executor;
+    queue->has_progressed = false;
+    queue->is_watched =
+        event_base_once(executor->base, -1, EV_TIMEOUT, on_progress_check, queue, &interval) == 0;
+}
+
+static void on_progress_check(evutil_socket_t fd, short what, void *context)
+{
+    struct work_queue *queue = context;
+
+    (void)fd, (void)what;
+    queue->is_watched = false;
+    if (!queue->has_progressed)
+        work_queue_forget_computing(queue);
+    offload_waiting(queue->executor, queue);
 }
 
 static void complete_offloaded(struct executor *executor, struct job *job)
@@ -129,9 +162,10 @@ static void complete_offloaded(struct executor *executor, struct job *job)
 
     assert(job->state == JOB_STUCK || job->state == JOB_OFFLOADED);
     work_queue_end(job);
+    queue->has_progressed = true;
     if (job->state == JOB_STUCK)
         queue->stuck--;
-    else if (!job->waits && job->was_slow)
+    else if (!job->waits && job->course.duration > SLOW_JOB)
         queue->slow_mode = SLOW_MODE_JOBS;
     else if (!job->waits && queue->slow_mode > 0)
         queue->slow_mode--;
@@ -218,6 +252,7 @@ static void run_loop(struct task *task, void *thread_state)
     if (stuck) {
         change_state(stuck, JOB_INLINE, JOB_STUCK);
         work_queue_begin(stuck);
+        stuck->course = (struct job_course){0};
         stuck->work_queue->stuck++;
         stuck->work_queue->slow_mode = SLOW_MODE_JOBS;
         executor->current = NULL;
@@ -248,7 +283,12 @@ bool executor_supervise(struct executor *executor)
 
 int executor_init(struct executor *executor, bool (*after_jobs)(struct executor *executor))
 {
-    *executor = (struct executor){.after_jobs = after_jobs, .task.run = run_loop};
+    cpu_set_t cpus;
+
+    *executor =
+        (struct executor){.after_jobs = after_jobs, .task.run = run_loop, .cpus = CPU_SETSIZE};
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
+        executor->cpus = (unsigned)CPU_COUNT(&cpus);
     TAILQ_INIT(&executor->flows);
     TAILQ_INIT(&executor->posted);
     pthread_mutex_init(&executor->mutex, NULL);

@@ -21,6 +21,7 @@
 struct executor {
     struct event_base *base;
     struct busypoll busypoll; /* its length may be set before executor_start */
+    unsigned cpus;            /* likewise; at first those that the process may use */
 
     /* Private. */
     bool (*after_jobs)(struct executor *executor);

@@ -4,6 +4,8 @@
 
 #include "server/sched/threadpool.h"
 
+#include <stdint.h>
+
 TAILQ_HEAD(job_list, job);
 
 /* Flows take turns, both on the event loop and at the worker threads, so that one client's backlog
@@ -36,6 +38,12 @@ enum job_state {
     JOB_OFFLOADED, /* at work on a worker thread */
 };
 
+/* How an offloaded job's work went. */
+struct job_course {
+    uint64_t duration;
+    bool has_slept; /* it gave up the CPU to wait for something */
+};
+
 /* Starts zeroed apart from the public part. Borrowed for as long as it is not idle. */
 struct job {
     /* Optional; on the event loop, just before the work. If it returns false, the job is idle and
@@ -50,8 +58,8 @@ struct job {
     bool urgent; /* goes ahead of its flow's other jobs that are ready */
 
     /* Private. */
-    enum job_state state; /* written only on the event loop that it was submitted to */
-    bool was_slow;        /* written by the worker */
+    enum job_state state;     /* written only on the event loop that it was submitted to */
+    struct job_course course; /* written by the worker */
     TAILQ_ENTRY(job) link;
     struct flow *flow;
     struct lane *lane; /* while WAITING, STUCK or OFFLOADED */

@@ -1,10 +1,16 @@
 #include "server/sched/work_queue.h"
 
+#include "common/base.h"
+
 #include <stdlib.h>
+
+#define LONG_JOB (500 * MICROSECOND)
 
 enum {
     COMMON_THREADS = 16,
     RESERVED_THREADS = 16, /* one each, for lanes that have no other */
+    COMPUTING_THRESHOLD = 4,
+    COMPUTING_MOST = 8,
 };
 
 static void lane_init(struct lane *lane, struct work_queue *queue)
@@ -75,15 +81,27 @@ void work_queue_remove(struct job *job)
     refile(job->lane);
 }
 
-struct job *work_queue_next(const struct work_queue *queue)
+struct job *work_queue_next(const struct work_queue *queue, unsigned cpus)
 {
+    unsigned common =
+        queue->computing >= COMPUTING_THRESHOLD ? MIN(cpus, COMMON_THREADS) : COMMON_THREADS;
     const struct lane *lane = NULL;
 
     if (queue->running < COMMON_THREADS + RESERVED_THREADS)
         lane = TAILQ_FIRST(&queue->unserved);
-    if (!lane && queue->running < COMMON_THREADS)
+    if (!lane && queue->running < common)
         lane = TAILQ_FIRST(&queue->served);
     return lane ? TAILQ_FIRST(&lane->waiting) : NULL;
+}
+
+bool work_queue_is_held_back(const struct work_queue *queue)
+{
+    return queue->running < COMMON_THREADS && !TAILQ_EMPTY(&queue->served);
+}
+
+void work_queue_forget_computing(struct work_queue *queue)
+{
+    queue->computing = 0;
 }
 
 void work_queue_begin(struct job *job)
@@ -98,7 +116,13 @@ void work_queue_begin(struct job *job)
 
 void work_queue_end(struct job *job)
 {
-    job->lane->queue->running--;
+    struct work_queue *queue = job->lane->queue;
+
+    if (job->course.has_slept && queue->computing > 0)
+        queue->computing--;
+    else if (!job->course.has_slept && job->course.duration > LONG_JOB)
+        queue->computing = MIN(queue->computing + 1, COMPUTING_MOST);
+    queue->running--;
     job->lane->running--;
     refile(job->lane);
 }

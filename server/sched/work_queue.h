@@ -5,6 +5,9 @@
  * Flows take turns at those. Some more are kept for flows that have none, so a client's only job
  * need not wait for the end of another client's long ones.
  *
+ * While the jobs only compute, as listings of cached directories do, they get one thread for each
+ * CPU. More would finish no sooner, and would keep the event loops from the CPUs.
+ *
  * On the event loop. The functions that take a job are for executor.c, and act on the job's queue.
  */
 #pragma once
@@ -27,8 +30,13 @@ struct work_queue {
     unsigned stuck;
     unsigned slow_mode; /* quick jobs still needed before its work runs inline again */
 
+    /* The executor's, for noticing that jobs which used to compute now hang. */
+    struct executor *executor;
+    bool is_watched, has_progressed;
+
     /* Private. */
-    unsigned running;                  /* jobs on other threads, including the stuck ones */
+    unsigned computing; /* rises with long jobs that never slept, and falls with those that did */
+    unsigned running;   /* jobs on other threads, including the stuck ones */
     struct lane_list unserved, served; /* lanes with waiting jobs, without a thread and with one */
     struct lane shared;                /* for flows whose own lane could not be allocated */
 };
@@ -39,7 +47,10 @@ void work_queue_init(struct work_queue *queue);
 void work_queue_add(struct job *job);
 void work_queue_remove(struct job *job);
 /* The waiting job that may have a thread now, or NULL. */
-struct job *work_queue_next(const struct work_queue *queue);
+struct job *work_queue_next(const struct work_queue *queue, unsigned cpus);
+/* Whether jobs wait only because those before them have done nothing but compute. */
+bool work_queue_is_held_back(const struct work_queue *queue);
+void work_queue_forget_computing(struct work_queue *queue);
 
 /* A job has got a thread of its own, or has given it up. */
 void work_queue_begin(struct job *job);
