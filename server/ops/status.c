@@ -71,9 +71,11 @@ static json_t *exports_json(const struct session *session)
 
 static json_t *holdings_json(const uint64_t amounts[RESOURCE_KINDS], uint64_t buffered)
 {
+    uint64_t memory = amounts[RESOURCE_MEMORY] + buffered;
+
     return json_pack("{sI sI sI sI sI}", "connections", (json_int_t)amounts[RESOURCE_CONNECTIONS],
                      "descriptors", (json_int_t)amounts[RESOURCE_DESCRIPTORS], "memory",
-                     (json_int_t)(amounts[RESOURCE_MEMORY] + buffered), "watches",
+                     (json_int_t)memory, "watches",
                      (json_int_t)amounts[RESOURCE_WATCHES], "instances",
                      (json_int_t)amounts[RESOURCE_INSTANCES]);
 }
