@@ -7,6 +7,7 @@ vhostuserdir = $(datadir)/qemu/vhost-user
 completiondir = $(datadir)/bash-completion/completions
 
 mounthelper_SCRIPTS = common/packaging/mount.ninepin
+dist_pkglibexec_SCRIPTS = common/packaging/await-clients
 unit_DATA = common/packaging/ninepind.service common/packaging/ninepin-notify@.service
 dist_unit_DATA = common/packaging/ninepind.socket
 # libvirt and Lima take the first descriptor by name. A number below virtiofsd's 50 would take over
@@ -18,7 +19,8 @@ doc_DATA = server/ninepind.conf
 # Remade each time, since `make install prefix=...` can change what they name.
 TEMPLATED = $(mounthelper_SCRIPTS) $(unit_DATA) $(vhostuser_DATA)
 $(TEMPLATED): always
-	$(AM_V_at)$(MKDIR_P) $(@D) && sed 's|@bindir[@]|$(bindir)|g' $(srcdir)/$@.in >$@.$$$$ && \
+	$(AM_V_at)$(MKDIR_P) $(@D) && sed -e 's|@bindir[@]|$(bindir)|g' \
+		-e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' $(srcdir)/$@.in >$@.$$$$ && \
 		mv -f $@.$$$$ $@
 CLEANFILES += $(TEMPLATED)
 
@@ -42,7 +44,13 @@ deb: dist
 		env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign
 	mv build-deb/$(PACKAGE)_$(VERSION)_*.deb . && rm -rf build-deb
 
-.PHONY: always deb
+# The package under a real systemd, in an emulated Debian. Needs root and a git checkout.
+check-systemd: deb
+	$(srcdir)/quickstart install check systemd
+	$(AM_TESTS_ENVIRONMENT) $(PYTEST) $(srcdir)/t/system/systemd/test_systemd.py
+
+.PHONY: always check-systemd deb
+EXTRA_DIST += t/support/systemd-agent t/support/systemd_guest.py t/system/systemd/test_systemd.py
 
 PACKAGING_TESTS = t/system/install/test_manuals.py t/system/install/test_packages.py \
 	t/system/install/test_readme.py t/system/install/test_service.py
@@ -52,5 +60,6 @@ EXTRA_DIST += $(PACKAGING_TESTS) t/support/machine.py \
 	common/packaging/completion.bash \
 	common/packaging/debian \
 	common/packaging/mount.ninepin.in \
+	common/packaging/needrestart.conf \
 	common/packaging/ninepin-notify@.service.in \
 	common/packaging/ninepind.service.in

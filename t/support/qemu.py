@@ -8,12 +8,15 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 KERNELS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
                        "ninepin/kernels")
 SERIES = ["6.1", "6.12"]
 # The guest reaches its first server at this address and port, the next at the following port.
 HOST, FIRST_PORT = "10.0.2.100", 564
+# The timer check fails now and then on a busy host.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off"
 # A vhost-user back end works in the guest's memory, so QEMU must share it.
 SHARED_MEMORY = ["-object", "memory-backend-memfd,id=mem,size=1G,share=on",
                  "-machine", "memory-backend=mem"]
@@ -36,47 +39,22 @@ def virtiofs_devices(sockets: Mapping[str, object]) -> list[str]:
         "-device", f"vhost-user-fs-pci,chardev={tag},tag={tag},queue-size=1024")]
 
 
-class Guest:
-    """`servers` are loopback TCP addresses, each good for one connection. QEMU makes it as it
-    starts. `shares` maps a tag to the options of a share that QEMU serves itself. `arguments`
-    are further ones for QEMU."""
+class Emulator:
+    """QEMU, with no kernel or disk yet. The guest has `io` as the 9P share of that name, and runs
+    the scripts there that are named on its second serial port."""
 
-    def __init__(self, scratch: pathlib.Path, series: str, build: pathlib.Path,
-                 servers: Sequence[str] = (), shares: Mapping[str, str] = {},
-                 arguments: Sequence[str] = ()) -> None:
+    def __init__(self, scratch: pathlib.Path) -> None:
         self.home = pathlib.Path(tempfile.mkdtemp(dir=scratch, prefix="guest-"))
-        self.series, self.jobs = series, 0
+        self.jobs = 0
         self.io = self.home / "io"
         self.io.mkdir()
-        forwards = "".join(f",guestfwd=tcp:{HOST}:{port}-tcp:{address},,nodelay=on"
-                           for port, address in enumerate(servers, FIRST_PORT))
         self.command = [
             "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "1024", "-nodefaults",
             "-display", "none", "-no-reboot", "-serial", f"file:{self.home}/console",
-            "-serial", "stdio", "-kernel", f"{KERNELS}/{series}/vmlinuz",
-            "-initrd", f"{self.home}/initrd",
-            # The timer check fails now and then on a busy host.
-            "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off",
-            "-netdev", f"user,id=net,restrict=on{forwards}",
-            "-device", "virtio-net-pci,netdev=net,romfile=",
-            "-qmp", f"unix:{self.home}/qmp,server=on,wait=off", *arguments]
-        borrowed = "security_model=none,readonly=on,multidevs=remap"
-        escaped = str(build).replace(",", ",,")
-        for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={escaped},{borrowed}",
-                             "io": f"path={self.io},security_model=none", **shares}.items():
-            self.command += ["-virtfs", f"local,mount_tag={tag},{options}"]
+            "-serial", "stdio", "-qmp", f"unix:{self.home}/qmp,server=on,wait=off",
+            "-virtfs", f"local,mount_tag=io,path={self.io},security_model=none"]
 
-    def make_initrd(self) -> None:
-        top = self.home / "root"
-        shutil.copytree(KERNELS / self.series, top / "modules",
-                        ignore=shutil.ignore_patterns("vmlinuz"))
-        shutil.copy(shutil.which("busybox") or "busybox", top)
-        shutil.copy(pathlib.Path(__file__).with_name("guest-init"), top / "init")
-        subprocess.run("find . | cpio --quiet -o -H newc -R 0:0 >../initrd", shell=True, cwd=top,
-                       check=True)
-
-    def __enter__(self) -> "Guest":
-        self.make_initrd()
+    def __enter__(self) -> Self:
         with open(self.home / "log", "wb") as log:
             self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE,
                                             stdout=subprocess.PIPE, stderr=log, text=True)
@@ -135,3 +113,36 @@ class Guest:
         self.control("system_reset")
         self.await_status(300)
         self.control("set-action", reboot="shutdown")
+
+
+class Guest(Emulator):
+    """`servers` are loopback TCP addresses, each good for one connection. QEMU makes it as it
+    starts. `shares` maps a tag to the options of a share that QEMU serves itself. `arguments`
+    are further ones for QEMU."""
+
+    def __init__(self, scratch: pathlib.Path, series: str, build: pathlib.Path,
+                 servers: Sequence[str] = (), shares: Mapping[str, str] = {},
+                 arguments: Sequence[str] = ()) -> None:
+        super().__init__(scratch)
+        self.series = series
+        forwards = "".join(f",guestfwd=tcp:{HOST}:{port}-tcp:{address},,nodelay=on"
+                           for port, address in enumerate(servers, FIRST_PORT))
+        self.command += [
+            "-kernel", f"{KERNELS}/{series}/vmlinuz", "-initrd", f"{self.home}/initrd",
+            "-append", KERNEL_ARGUMENTS, "-netdev", f"user,id=net,restrict=on{forwards}",
+            "-device", "virtio-net-pci,netdev=net,romfile=", *arguments]
+        borrowed = "security_model=none,readonly=on,multidevs=remap"
+        escaped = str(build).replace(",", ",,")
+        for tag, options in {"usr": f"path=/usr,{borrowed}", "build": f"path={escaped},{borrowed}",
+                             **shares}.items():
+            self.command += ["-virtfs", f"local,mount_tag={tag},{options}"]
+        self.make_initrd()
+
+    def make_initrd(self) -> None:
+        top = self.home / "root"
+        shutil.copytree(KERNELS / self.series, top / "modules",
+                        ignore=shutil.ignore_patterns("vmlinuz"))
+        shutil.copy(shutil.which("busybox") or "busybox", top)
+        shutil.copy(pathlib.Path(__file__).with_name("guest-init"), top / "init")
+        subprocess.run("find . | cpio --quiet -o -H newc -R 0:0 >../initrd", shell=True, cwd=top,
+                       check=True)

@@ -1,6 +1,7 @@
 """The programs work when installed from a git clone, the tarball or the .deb, the source gone."""
 import json
 import os
+import re
 import shutil
 import types
 
@@ -90,8 +91,9 @@ def test_installed_from_source(built, machine, origin):
     machine.serve(prefix / "bin/ninepind", "--no-root-squash", "export")
     mount_and_verify(machine, prefix / "bin")
     start_by_descriptor(machine, prefix)
-    assert f"ExecStart={prefix}/bin/ninepind " in \
-        (prefix / "lib/systemd/system/ninepind.service").read_text()
+    unit = (prefix / "lib/systemd/system/ninepind.service").read_text()
+    assert f"ExecStart={prefix}/bin/ninepind " in unit
+    assert os.access(re.search(r"^ExecStop=-(.*)", unit, re.MULTILINE)[1], os.X_OK)
     assert {page.name for page in prefix.glob("share/man/*/*")} == \
         set(run("git", "ls-tree", "--name-only", "HEAD:man", cwd=SOURCE).stdout.split()) - \
         {"local.mk"} - {path.name for path in SOURCE.glob("man/*.svg")}
@@ -104,6 +106,17 @@ def test_installed_from_the_package(debian):
                       "ninepin-notify@mnt.service") == ""
     assert debian.run("find /etc/systemd -name 'ninepind.*'") == ""
     assert "libfuse" not in debian.run("ldd /usr/bin/ninepin")
+
+
+def test_the_configuration_file_is_the_administrators(built, debian):
+    assert debian.run("""
+        file=/etc/ninepin/ninepind.conf
+        cmp $file /usr/share/ninepin/ninepind.conf
+        echo mine >$file
+        dpkg --no-triggers -i "$1" >log; cat $file
+        dpkg --no-triggers --remove ninepin &>log; cat $file
+        dpkg --no-triggers --purge ninepin &>log; find /etc -name '*ninepin*'
+        """, built.deb) == "mine\nmine\n"
 
 
 def test_lintian_finds_no_error(built):

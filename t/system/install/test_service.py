@@ -1,4 +1,5 @@
 """The commands in the systemd units, run as systemd would run them."""
+import os
 import re
 import shlex
 import socket
@@ -45,3 +46,32 @@ def test_activation_readiness_and_reload(root, scratch, export, cleanup):
     configure("read-only = yes")
     machine.run(reload)
     wait_for(lambda: "Read-only file system" in machine.run(put, status=None), "the new rule")
+
+
+# It stands in for a systemd in whose shutdown one unit takes five looks to stop, and writes last.
+SYSTEMCTL = """#!/bin/sh
+[ $1 = list-jobs ] || exec cat state
+echo '7 ninepind.service stop running'
+echo '8 network.target stop waiting'
+echo >>looks
+[ $(wc -l <looks) -gt 5 ] || echo '9 writer.service stop running'
+[ $(wc -l <looks) != 5 ] || echo last >'a mount/f'
+"""
+
+
+@pytest.mark.parametrize("state, mounts, files", [("running", 1, []), ("stopping", 0, ["f"])])
+def test_only_at_shutdown_mounts_go_after_other_units(state, mounts, files, root, scratch, export,
+                                                      cleanup):
+    machine = cleanup.enter_context(Machine(scratch))
+    (machine.home / "state").write_text(state)
+    (machine.home / "systemctl").write_text(SYSTEMCTL)
+    (machine.home / "systemctl").chmod(0o755)
+    machine.serve(program("ninepind"), export)
+    left = machine.run("""
+        # The script is to see no copy of a mount that is not this test's.
+        findmnt -rno TARGET -t 9p,fuse.ninepin-mount | xargs -r umount --lazy || true
+        mkdir 'a mount'; "$1" 127.0.0.1:5640 'a mount'
+        PATH=$PWD:$PATH "$2"
+        findmnt -rno TARGET -t fuse.ninepin-mount || true
+        """, program("ninepin-mount"), SOURCE / "common/packaging/await-clients")
+    assert (len(left.splitlines()), os.listdir(export)) == (mounts, files)

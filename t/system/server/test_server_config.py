@@ -1,5 +1,7 @@
 """The configuration file, and SIGHUP."""
 import errno
+import os
+import re
 import signal
 
 import pytest
@@ -91,8 +93,18 @@ def test_mistakes_name_their_line(config, text, line, words):
     assert message.startswith(f"ninepind: {config}:{line}: ") and words in message
 
 
-def test_the_example_is_valid():
-    result = run(program("ninepind"), "--check", "--config", SOURCE / "server/ninepind.conf")
+def test_the_example_serves_nothing_until_its_lines_are_uncommented(config, export):
+    example = SOURCE / "server/ninepind.conf"
+    assert "names no export" in \
+        run(program("ninepind"), "--check", "--config", example, status=1).stderr
+    text = re.sub(r"^#(?=\S)", "", example.read_text(), flags=re.MULTILINE)
+    # Without root, the server can only be its own user.
+    for theirs, ours in {"/srv/share": export, "www-data:www-data": os.geteuid(),
+                         "uid = 1000:1001": f"uid = 1000:{os.geteuid()}",
+                         "gid = 1000:1001": f"gid = 1000:{os.getegid()}"}.items():
+        text = text.replace(theirs, str(ours))
+    config.write_text(text)
+    result = run(program("ninepind"), "--check", "--config", config)
     assert result.stderr == "ninepind: the settings are valid\n"
 
 
