@@ -3,6 +3,8 @@
 #include "common/base.h"
 #include "common/value.h"
 
+#include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/vm_sockets.h>
@@ -10,6 +12,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NEEDS_BRACKETS "an IPv6 address goes in brackets, before a colon: [::1]:5640"
 
 /* The parsers of each kind return NULL or what is wrong. */
 
@@ -71,13 +77,17 @@ static const char *parse_tcp(struct address *address, const char *text)
 
     address->kind = ADDRESS_TCP;
     if (!colon || colon == text)
-        return "expected HOST:PORT, such as 127.0.0.1:5640, or a socket's path, such as ./socket";
+        return address->role == ADDRESS_TO_DIAL
+                   ? "expected HOST:PORT, such as 127.0.0.1:5640, [USER@]HOST:[DIR] for ssh, or a "
+                     "socket's path, such as ./socket"
+                   : "expected HOST:PORT, such as 127.0.0.1:5640, or a socket's path, such as "
+                     "./socket";
     size_t length = (size_t)(colon - text);
     if (text[0] == '[' && colon[-1] == ']') {
         text++;
         length -= 2;
     } else if (memchr(text, ':', length) || text[0] == '[') {
-        return "an IPv6 address goes in brackets, before its port: [::1]:5640";
+        return NEEDS_BRACKETS;
     }
     if (length == 0 || length >= sizeof address->host)
         return "the host's name must have 1 to 255 bytes";
@@ -86,6 +96,88 @@ static const char *parse_tcp(struct address *address, const char *text)
         return "the port must be a number up to 65535";
     address->port = (uint32_t)port;
     return NULL;
+}
+
+static bool is_number(const char *text, size_t length)
+{
+    return length > 0 && strspn(text, DIGITS) == length;
+}
+
+static bool is_ipv6(const char *text, size_t length)
+{
+    char copy[INET6_ADDRSTRLEN];
+    struct in6_addr unused;
+
+    snprintf(copy, sizeof copy, "%.*s", (int)length, text);
+    return inet_pton(AF_INET6, copy, &unused) == 1;
+}
+
+/* ssh would take a leading '-' for an option, and puts names into a ProxyCommand unquoted. */
+static bool is_safe_for_ssh(const char *name, size_t length, const char *also_unsafe)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (iscntrl((unsigned char)name[i]) || strchr("'`\";&<>|(){}", name[i]) ||
+            strchr(also_unsafe, name[i]))
+            return false;
+    }
+    return length > 0 && name[0] != '-';
+}
+
+static const char *check_remote_directory(const char *directory)
+{
+    size_t first = strcspn(directory, "/");
+
+    if (strlen(directory) >= PATH_MAX)
+        return "the directory's path can have at most 4095 bytes";
+    if (strncmp(directory, "//", 2) == 0)
+        return "it is no URL; write [USER@]HOST:[DIR] for ssh, or HOST:PORT";
+    if (directory[strspn(directory, DIGITS)] == ':' && isdigit((unsigned char)directory[0]))
+        return "give a port or a directory: an export is named apart from HOST:PORT, by aname, and "
+               "ssh's port by -p";
+    /* The remote shell expands this name, and would give ~- or ~1 a meaning of its own. */
+    if (directory[0] == '~' && first > 1 &&
+        (!strchr(LETTERS "_", directory[1]) ||
+         1 + strspn(directory + 1, LETTERS DIGITS "_-.@") != first))
+        return "what follows ~ is no user's name; for a directory that starts with ~, write ./~";
+    return NULL;
+}
+
+/* As in scp, the host ends at the first colon outside brackets, and begins after the last @. */
+static const char *parse_ssh(struct address *address, const char *text)
+{
+    const char *at = memrchr(text, '@', strcspn(text, ":["));
+    const char *host = at ? at + 1 : text;
+    int user_length = (int)(host - text); /* with its @ */
+    bool has_brackets = *host == '[';
+    const char *end = strchr(host, has_brackets ? ']' : ':');
+
+    address->kind = ADDRESS_SSH;
+    if (!end || end[has_brackets] != ':')
+        return NEEDS_BRACKETS;
+    if (is_ipv6(host, strlen(host)) || is_ipv6(host, (size_t)(strrchr(host, ':') - host)))
+        return NEEDS_BRACKETS;
+    address->target = end + has_brackets + 1;
+    host += has_brackets;
+    size_t length = (size_t)(end - host);
+    if (length == 0 || (size_t)user_length + length >= sizeof address->host)
+        return "the host's name must have 1 to 255 bytes";
+    if (!is_safe_for_ssh(host, length, " $\\,@[]"))
+        return "a host's name cannot start with -, or have spaces or a shell's special characters";
+    if (at && !is_safe_for_ssh(text, (size_t)(at - text), ""))
+        return "a user's name cannot be empty, start with -, or have a shell's special characters";
+    snprintf(address->host, sizeof address->host, "%.*s%.*s", user_length, text, (int)length, host);
+    return check_remote_directory(address->target);
+}
+
+/* Whether text with a colon is meant for ssh. A bare number after the host is a TCP port, unless a
+ * user is named. */
+static bool is_for_ssh(const char *text)
+{
+    const char *bracket = text[0] == '[' ? strstr(text, "]:") : NULL;
+    const char *rest = bracket ? bracket + 2 : strchr(text, ':') + 1;
+
+    return text[0] != ':' &&
+           (!is_number(rest, strlen(rest)) || memchr(text, '@', strcspn(text, ":[")));
 }
 
 static const char *parse(struct address *address, const char *text)
@@ -109,6 +201,8 @@ static const char *parse(struct address *address, const char *text)
     const char *mark = strpbrk(text, ":/");
     if (mark && *mark == '/')
         return parse_unix(address, text);
+    if (mark && address->role == ADDRESS_TO_DIAL && is_for_ssh(text))
+        return parse_ssh(address, text);
     if (mark && strchr(mark, '/'))
         return "expected HOST:PORT; the export is named apart from the address, by aname";
     /* A bare word could be a host without its port or a socket in this directory. */
@@ -124,6 +218,22 @@ int address_parse(struct address *address, const char *text, enum address_role r
     *address = (struct address){.text = text, .role = role, .fd = -1};
     *problem = parse(address, text);
     return *problem ? -EINVAL : 0;
+}
+
+bool address_is_command(const struct address *address)
+{
+    return address->kind == ADDRESS_EXEC || address->kind == ADDRESS_SSH;
+}
+
+bool address_uses_ssh(const struct address *address)
+{
+    if (address->kind != ADDRESS_EXEC)
+        return address->kind == ADDRESS_SSH;
+    for (const char *at = address->target; (at = strstr(at, "ssh ")); at++) {
+        if (at == address->target || at[-1] == ' ' || at[-1] == '/')
+            return true;
+    }
+    return false;
 }
 
 static void set_endpoint(struct endpoint *endpoint, const void *socket_address, socklen_t length)

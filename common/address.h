@@ -1,11 +1,13 @@
 /* The one address syntax of all programs:
  *
  *   HOST:PORT  [V6]:PORT  PATH  unix:PATH  vsock:[CID:]PORT  fd:N  stdio  exec:COMMAND
+ *   [USER@]HOST:[DIR]
  *
  * Any thread may call these functions. A parsed address borrows its text. */
 #pragma once
 
 #include <netdb.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
@@ -17,6 +19,7 @@ enum address_kind {
     ADDRESS_FD,
     ADDRESS_STDIO,
     ADDRESS_EXEC,
+    ADDRESS_SSH,
 };
 
 enum address_role {
@@ -28,8 +31,8 @@ struct address {
     enum address_kind kind;
     enum address_role role;
     const char *text;   /* as typed; borrowed */
-    const char *target; /* the path or the command, within `text` */
-    char host[256];
+    const char *target; /* the path, the command or the remote directory, within `text` */
+    char host[256];     /* for ssh, with its USER@ */
     uint32_t port;
     uint32_t cid;
     int fd;
@@ -49,6 +52,11 @@ enum {
 /* Returns 0, or -EINVAL and in `problem` a static phrase that says what is wrong. */
 int address_parse(struct address *address, const char *text, enum address_role role,
                   const char **problem);
+
+/* Whether dialling it starts a process. */
+bool address_is_command(const struct address *address);
+/* Whether it is an ssh address, or an exec: command with ssh among its words. */
+bool address_uses_ssh(const struct address *address);
 
 /* Finds the endpoints of a TCP, unix or vsock address; may block in getaddrinfo(3). Returns their
  * number, or -EHOSTUNREACH and a static phrase in `problem`. */

@@ -28,43 +28,62 @@ static int dial_endpoint(const struct endpoint *endpoint, uint64_t timeout)
     return fd;
 }
 
-/* Runs the command in a grandchild, which init adopts, so that the caller need not reap it. This
- * runs after fork(2) in a process that may have threads: only async-signal-safe calls. */
-static _Noreturn void run_detached(const char *command, int fd)
+/* This runs after fork(2) in a process that may have threads: only async-signal-safe calls. */
+static _Noreturn void execute(const struct dial_command *command, int fd)
 {
     sigset_t none;
-    pid_t grandchild = fork();
 
-    if (grandchild != 0)
-        _exit(grandchild < 0);
+    if (command->has_own_session)
+        setsid();
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
+    if (command->error_fd != STDERR_FILENO && dup2(command->error_fd, STDERR_FILENO) < 0)
+        _exit(127);
     if (dup2(fd, STDIN_FILENO) < 0)
         _exit(127);
     if (dup2(fd, STDOUT_FILENO) < 0)
         _exit(127);
-    execl("/bin/sh", "sh", "-c", command, (char *)NULL);
+    execl("/bin/sh", "sh", "-c", command->line, (char *)NULL);
     _exit(127);
 }
 
-static int dial_command(const char *command)
+/* Runs the command in a grandchild, which init adopts, so that the caller need not reap it. The
+ * child between them tells its pid through a pipe. Returns that pid, or -1. */
+static pid_t run_detached(const struct dial_command *command, int fd)
 {
     int ends[2];
-    int status = 0;
+    pid_t grandchild = -1;
+
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return -1;
+    pid_t child = fork();
+    if (child == 0) {
+        grandchild = fork();
+        if (grandchild == 0)
+            execute(command, fd);
+        _exit(write(ends[1], &grandchild, sizeof grandchild) < 0);
+    }
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    if (read(ends[0], &grandchild, sizeof grandchild) != sizeof grandchild)
+        grandchild = -1;
+    close(ends[0]);
+    close(ends[1]);
+    return grandchild;
+}
+
+int dial_command(struct dial_command *command)
+{
+    int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -errno;
+    socket_tune(ends[0]);
     socket_tune(ends[1]);
-    pid_t child = fork();
-    if (child == 0)
-        run_detached(command, ends[1]);
+    command->pid = run_detached(command, ends[1]);
     close(ends[1]);
-    if (child > 0) {
-        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-            continue;
-    }
-    if (child < 0 || status != 0) {
+    if (command->pid < 0) {
         close(ends[0]);
         return -EAGAIN;
     }
@@ -78,7 +97,8 @@ int dial(const struct address *address, uint64_t timeout, const char **problem)
     if (address->kind == ADDRESS_FD) {
         fd = fcntl(address->fd, F_SETFD, FD_CLOEXEC) == 0 ? address->fd : -errno;
     } else if (address->kind == ADDRESS_EXEC) {
-        fd = dial_command(address->target);
+        fd = dial_command(
+            &(struct dial_command){.line = address->target, .error_fd = STDERR_FILENO});
     } else {
         struct endpoint endpoints[ADDRESS_MAX_ENDPOINTS];
         int count = address_resolve(address, endpoints, problem);

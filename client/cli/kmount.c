@@ -175,6 +175,7 @@ int command_kmount(const struct arguments *arguments)
     const struct address *address = &arguments->session.address;
     const char *mount_point = arguments->operands[0];
     struct mount_request request;
+    struct ssh_login login;
     char data[DATA_SIZE];
     char problem[SESSION_PROBLEM_SIZE];
 
@@ -182,7 +183,7 @@ int command_kmount(const struct arguments *arguments)
         return EXIT_USAGE;
     if (!check_mount_point(mount_point))
         return EXIT_FAILURE;
-    int fd = session_dial(address, problem);
+    int fd = session_dial(&arguments->session, &login, problem);
     if (fd < 0) {
         log_line("cannot connect to %s: %s", address->text, problem);
         return EXIT_FAILURE;
@@ -197,5 +198,7 @@ int command_kmount(const struct arguments *arguments)
                      advice(error));
     }
     close(fd);
+    if (login.log_fd >= 0)
+        close(login.log_fd);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }

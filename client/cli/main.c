@@ -34,9 +34,11 @@ static const char usage[] =
     "(kmount). A PATH starts at the export's root. Of a ninepind, top shows the clients and their\n"
     "IDs, exports lists what you may mount, and disconnect ends one client.\n"
     "\n"
-    "ADDR is HOST:PORT, [V6]:PORT, a socket's path, vsock:[CID:]PORT, fd:N or exec:COMMAND.\n"
+    "ADDR is [USER@]HOST:[DIR] for ssh; or HOST:PORT, [V6]:PORT, a socket's path,\n"
+    "vsock:[CID:]PORT, fd:N or exec:COMMAND. $NINEPIN_SSH_COMMAND takes the place of ssh.\n"
     "\n"
     "  --aname EXPORT      the export's name or path, if the server has several\n"
+    "  -p PORT             ssh's port\n"
     "  --timeout SECONDS   give up on a silent server (60; 0 never does)\n"
     "  --payload MODE      auto, inline or separate: how data reaches the socket\n"
     "  --trace             print each message on standard error\n"
@@ -54,7 +56,7 @@ static const char usage[] =
     "Examples:\n"
     "  ninepin ls -l 127.0.0.1:5640\n"
     "  ninepin put -r 127.0.0.1:5640 photos backup/\n"
-    "  ninepin get -r 'exec:ssh host ninepind --listen stdio /srv' logs\n"
+    "  ninepin get -r user@host:/srv logs\n"
     "  ninepin top 127.0.0.1:5640\n"
     "  ninepin kmount vsock:5640 /mnt -o cache=none\n";
 
@@ -94,6 +96,7 @@ struct parser {
     struct arguments arguments;
     size_t mount_option_count;
     char seen[16]; /* the letters of the options given */
+    char ssh_arguments[sizeof " -p 65535"];
 };
 
 static bool parse_seconds(const char *name, uint64_t least, uint64_t *seconds)
@@ -103,6 +106,19 @@ static bool parse_seconds(const char *name, uint64_t least, uint64_t *seconds)
     log_line("%s takes whole seconds from %d to %d, not \"%s\"", name, (int)least, MAX_SECONDS,
              optarg);
     return false;
+}
+
+static bool set_ssh_port(struct parser *parser)
+{
+    uint64_t port;
+
+    if (value_parse_number(optarg, UINT16_MAX, &port) != 0 || port == 0) {
+        log_line("-p takes ssh's port, from 1 to 65535, not \"%s\"", optarg);
+        return false;
+    }
+    snprintf(parser->ssh_arguments, sizeof parser->ssh_arguments, " -p %u", (uint16_t)port);
+    parser->arguments.session.ssh.arguments = parser->ssh_arguments;
+    return true;
 }
 
 static bool set_format(struct arguments *arguments, enum top_format format)
@@ -120,6 +136,9 @@ static bool take_option(struct parser *parser, int letter)
 {
     struct arguments *arguments = &parser->arguments;
 
+    /* Every command takes it. */
+    if (letter == 'p')
+        return set_ssh_port(parser);
     if (!strchr(parser->seen, letter))
         parser->seen[strlen(parser->seen)] = (char)letter;
     arguments->long_listing |= letter == 'l';
@@ -187,6 +206,8 @@ static const struct command *take_words(struct parser *parser, char **words, siz
         log_line("%s needs the server's address, such as 127.0.0.1:5640", command->name);
     } else if (address_parse(&arguments->session.address, words[1], ADDRESS_TO_DIAL, &problem)) {
         log_line("bad address \"%s\": %s", words[1], problem);
+    } else if (*parser->ssh_arguments && arguments->session.address.kind != ADDRESS_SSH) {
+        log_line("-p is only for an ssh address, [USER@]HOST:[DIR], which \"%s\" is not", words[1]);
     } else if (count == 2 && command->needs) {
         log_line("%s needs %s after the address; see --help", command->name, command->needs);
     } else if (count - 2 > command->most_operands) {
@@ -230,7 +251,7 @@ static int run(const struct command *command, struct arguments *arguments)
 
 static int parse_and_run(struct parser *parser, int argc, char **argv)
 {
-    for (int letter; (letter = getopt_long(argc, argv, ":hlro:", options, NULL)) != -1;) {
+    for (int letter; (letter = getopt_long(argc, argv, ":hlro:p:", options, NULL)) != -1;) {
         if (letter == 'h' || letter == 'V') {
             fputs(letter == 'h' ? usage : "ninepin " PACKAGE_VERSION "\n", stdout);
             return EXIT_SUCCESS;

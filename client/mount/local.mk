@@ -12,7 +12,8 @@ ninepin_mount_SOURCES = \
 	client/mount/mountpoint.c client/mount/mountpoint.h \
 	client/mount/notice.c client/mount/notice.h \
 	client/mount/notifier.c client/mount/notifier.h \
-	client/mount/options.c client/mount/options.h
+	client/mount/options.c client/mount/options.h \
+	client/mount/ssh_options.c client/mount/ssh_options.h
 ninepin_mount_LDADD = libnotify.a $(FS_LIBS) $(FUSE_LIBS)
 
 dist_man_MANS += man/ninepin-mount.1
@@ -33,10 +34,11 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_reports.py \
 	t/system/mount/test_mount_signals.py \
 	t/system/mount/test_mount_sqlite.py \
+	t/system/mount/test_mount_ssh.py \
 	t/system/mount/test_mount_startup.py \
 	t/system/mount/test_mount_unprivileged.py \
 	t/system/mount/test_mount_whiteouts.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
 EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py \
-	t/support/watcher.py t/support/watching.py
+	t/support/sshd.py t/support/watcher.py t/support/watching.py

@@ -21,11 +21,11 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     fs_stop(fs, fs->stopping);
 }
 
-/* An exec: command is run again at each reconnection, and must then mean the same files. So for
- * one of those the daemon keeps its working directory. */
+/* ssh or an exec: command is run again at each reconnection, and its arguments must then mean the
+ * same files. So for those the daemon keeps its working directory. */
 static bool go_to_background(const struct options *options)
 {
-    bool stays = options->fs.session.address.kind == ADDRESS_EXEC;
+    bool stays = address_is_command(&options->fs.session.address);
     int directory = stays ? open(".", O_PATH | O_CLOEXEC) : -1;
 
     if (stays && directory < 0) {

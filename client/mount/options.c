@@ -1,6 +1,7 @@
 #include "client/mount/options.h"
 
 #include "client/mount/libfuse.h"
+#include "client/mount/ssh_options.h"
 #include "common/base.h"
 #include "common/busypoll.h"
 #include "common/log.h"
@@ -21,10 +22,12 @@ static const char help[] =
     "Usage: ninepin-mount [-f] [--trace] ADDR MOUNTPOINT [-o OPTIONS]\n"
     "Mount a directory of a 9P2000.L server through FUSE.\n"
     "\n"
-    "ADDR is HOST:PORT, [V6]:PORT, a path or unix:PATH, vsock:CID:PORT, fd:N or exec:COMMAND.\n"
+    "ADDR is [USER@]HOST:[DIR] for ssh; or HOST:PORT, [V6]:PORT, a path or unix:PATH,\n"
+    "vsock:CID:PORT, fd:N or exec:COMMAND.\n"
     "\n"
     "  -f, --foreground  stay in the foreground\n"
     "  -o OPTIONS        mount options, separated by commas\n"
+    "  -p PORT, -F FILE, -C  as for ssh\n"
     "      --trace       print each message on standard error\n"
     "  -h, --help        show this help\n"
     "      --version     show the version\n"
@@ -48,10 +51,16 @@ static const char help[] =
     "  remount                    change ro, noexec and the like of a mount that is there\n"
     "  ro, noexec, auto_unmount and the like, as in mount.fuse3(8)\n"
     "\n"
+    "Mount options for ssh:\n"
+    "  ssh_command=COMMAND        run this in place of ssh\n"
+    "  server_command=COMMAND     run this there in place of ninepind\n"
+    "  idmap=user|none            show the remote user's files as yours (default), or not\n"
+    "  IdentityFile=FILE, ProxyJump=HOST and the like, as in ssh_config(5)\n"
+    "\n"
     "Examples:\n"
+    "  ninepin-mount user@host:src ~/src\n"
     "  ninepin-mount 127.0.0.1:5640 /mnt\n"
     "  ninepin-mount /run/ninepin.sock /mnt -o aname=home,allow_other\n"
-    "  ninepin-mount 'exec:ssh host ninepind --listen stdio src' ~/src -o uid=$(id -u)\n"
     "  fusermount3 -u /mnt\n";
 
 /* mount(8)'s words for the flags of mount(2). */
@@ -186,6 +195,43 @@ static bool take_value(struct options *options, const char *option, const char *
     return value;
 }
 
+/* As take_value, for the options of an ssh address. */
+static bool take_ssh_value(struct options *options, const char *option, const char **wanted)
+{
+    const char *value;
+
+    if ((value = value_of(option, "ssh_command"))) {
+        options->fs.session.ssh.command = value;
+    } else if ((value = value_of(option, "server_command"))) {
+        options->fs.session.ssh.server_command = value;
+    } else if ((value = value_of(option, "idmap"))) {
+        options->fs.maps_owner = strcasecmp(value, "user") == 0;
+        if (!options->fs.maps_owner && strcasecmp(value, "none") != 0)
+            *wanted = "user or none";
+    } else {
+        return false;
+    }
+    if (!*value && !*wanted)
+        *wanted = "a command";
+    options->ssh_only = option;
+    return true;
+}
+
+static bool take_foreign_option(struct options *options, const char *option)
+{
+    const char *advice = ssh_option_sshfs_advice(option);
+
+    if (advice) {
+        log_line("mount option %s is sshfs's own: %s", option, advice);
+    } else if (ssh_option_is_keyword(option)) {
+        options->ssh_only = option;
+        return ssh_option_add_keyword(&options->ssh_arguments, option);
+    } else {
+        log_line("unknown mount option %s; see --help", option);
+    }
+    return false;
+}
+
 static bool pass_to_fuse(struct options *options, const char *option)
 {
     return fuse_opt_add_opt_escaped(&options->for_fuse, option) == 0;
@@ -200,7 +246,7 @@ static bool take_option(struct options *options, const char *option)
         options->mount_flags = (options->mount_flags & ~word->flag) | (word->sets ? word->flag : 0);
         return !word->libfuse_knows || pass_to_fuse(options, option);
     }
-    if (take_value(options, option, &wanted)) {
+    if (take_value(options, option, &wanted) || take_ssh_value(options, option, &wanted)) {
         if (wanted)
             log_line("bad mount option %s: the value must be %s", option, wanted);
         return !wanted;
@@ -225,8 +271,7 @@ static bool take_option(struct options *options, const char *option)
     } else if (is_among(option, passed_to_fuse)) {
         return pass_to_fuse(options, option);
     } else if (!is_among(option, ignored)) {
-        log_line("unknown mount option %s; see --help", option);
-        return false;
+        return take_foreign_option(options, option);
     }
     return true;
 }
@@ -249,6 +294,18 @@ static bool take_options(struct options *options, char *list)
     return true;
 }
 
+static bool take_ssh_flag(struct options *options, char letter)
+{
+    uint64_t port;
+
+    if (letter == 'p' && (value_parse_number(optarg, UINT16_MAX, &port) != 0 || port == 0)) {
+        log_line("-p takes a port from 1 to 65535, not \"%s\"", optarg);
+        return false;
+    }
+    options->ssh_only = "-p, -F or -C";
+    return ssh_option_add_flag(&options->ssh_arguments, letter, letter == 'C' ? NULL : optarg);
+}
+
 static int take_flags(struct options *options, int argc, char *argv[])
 {
     enum {
@@ -261,7 +318,7 @@ static int take_flags(struct options *options, int argc, char *argv[])
                                           {"version", no_argument, NULL, SHOW_VERSION},
                                           {0}};
 
-    for (int flag; (flag = getopt_long(argc, argv, ":fo:h", flags, NULL)) != -1;) {
+    for (int flag; (flag = getopt_long(argc, argv, ":fo:p:F:Ch", flags, NULL)) != -1;) {
         switch (flag) {
         case 'f':
             options->foreground = true;
@@ -271,6 +328,12 @@ static int take_flags(struct options *options, int argc, char *argv[])
             break;
         case 'o':
             if (!take_options(options, optarg))
+                return EXIT_USAGE;
+            break;
+        case 'p':
+        case 'F':
+        case 'C':
+            if (!take_ssh_flag(options, (char)flag))
                 return EXIT_USAGE;
             break;
         case 'h':
@@ -298,6 +361,11 @@ static bool take_address(struct options *options)
         log_line("bad address \"%s\": %s", options->fs.source, problem);
         return false;
     }
+    if (options->ssh_only && address->kind != ADDRESS_SSH) {
+        log_line("%s is only for an ssh address, [USER@]HOST:[DIR], which \"%s\" is not",
+                 options->ssh_only, options->fs.source);
+        return false;
+    }
     /* In the background the daemon leaves its directory, yet must find the socket again. */
     if (address->kind != ADDRESS_UNIX || address->target[0] == '/' || options->foreground ||
         !getcwd(directory, sizeof directory))
@@ -323,6 +391,7 @@ int options_parse(struct options *options, int argc, char *argv[])
                                        .reconnect_timeout = 60 * SECOND,
                                        .uid = SETTINGS_NO_ID,
                                        .gid = SETTINGS_NO_ID,
+                                       .maps_owner = true,
                                        .acls = true,
                                        .reads_ahead = true},
                                 .notify = true,
@@ -340,14 +409,20 @@ int options_parse(struct options *options, int argc, char *argv[])
     options->mountpoint = argv[optind + 1];
     if (!options->notify)
         options->fs.session.declined_features = P9_FEATURE_EVENTS;
+    options->fs.session.ssh.arguments = options->ssh_arguments;
+    if (!take_address(options))
+        return EXIT_USAGE;
     /* A server may leave permission checks to its client, so the kernel makes them. If root is the
-     * only user it would pass them all, and leaving them out saves their GETATTRs. */
-    options->fs.kernel_checks |= options->fs.shared || geteuid() != 0;
-    return take_address(options) ? OPTIONS_PROCEED : EXIT_USAGE;
+     * only user it would pass them all, and leaving them out saves their GETATTRs. Over ssh the
+     * server runs as the remote user, whose other groups the kernel here does not know. */
+    bool is_ssh = options->fs.session.address.kind == ADDRESS_SSH;
+    options->fs.kernel_checks |= options->fs.shared || (geteuid() != 0 && !is_ssh);
+    return OPTIONS_PROCEED;
 }
 
 void options_free(struct options *options)
 {
     free(options->for_fuse);
     free(options->absolute_address);
+    free(options->ssh_arguments);
 }

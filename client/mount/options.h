@@ -16,6 +16,8 @@ struct options {
     unsigned long mount_flags; /* for mount(2), as libfuse would make them and more */
     char *for_fuse;            /* the options that libfuse gets, joined by commas */
     char *absolute_address;
+    char *ssh_arguments;
+    const char *ssh_only; /* an option that was given and that needs an ssh address, or NULL */
 };
 
 enum {

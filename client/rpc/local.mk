@@ -9,6 +9,9 @@ libclient_a_SOURCES = \
 	client/rpc/rpc.c client/rpc/rpc.h \
 	client/rpc/session.c client/rpc/session.h \
 	client/rpc/split_io.c client/rpc/split_io.h \
+	client/rpc/ssh.c client/rpc/ssh.h \
+	client/rpc/ssh_command.c client/rpc/ssh_command.h \
+	client/rpc/ssh_log.c client/rpc/ssh_log.h \
 	client/rpc/tag_table.c client/rpc/tag_table.h \
 	client/rpc/trace.c client/rpc/trace.h \
 	client/rpc/walk.c client/rpc/walk.h \

@@ -13,6 +13,10 @@
 
 #define FIRST_DELAY (2 * MILLISECOND)
 #define LONGEST_DELAY SECOND
+/* Each dial costs sshd a key exchange and a line in its log, which tools such as fail2ban count. */
+#define FIRST_SSH_DELAY (250 * MILLISECOND)
+#define LONGEST_SSH_DELAY (16 * SECOND)
+#define LONGEST_SSH_TIMEOUT (120 * SECOND)
 #define MIN_SILENCE_TIMEOUT (2 * SECOND)
 #define MAX_SILENCE_TIMEOUT (15 * SECOND)
 
@@ -37,12 +41,36 @@ static void enter(struct reconnector *reconnector, enum reconnector_state state)
     reconnector->options.changed(reconnector->options.context);
 }
 
+static bool uses_ssh(const struct reconnector *reconnector)
+{
+    return address_uses_ssh(&reconnector->options.session.address);
+}
+
+static uint64_t silence_timeout(const struct reconnector *reconnector)
+{
+    return MIN(MAX(reconnector->options.timeout, MIN_SILENCE_TIMEOUT), MAX_SILENCE_TIMEOUT);
+}
+
+static uint64_t first_delay(const struct reconnector *reconnector)
+{
+    /* A connection that ended soon counts as one more failure, so the delay goes on growing. */
+    if (uses_ssh(reconnector) && clock_now() - reconnector->connected_at < LONGEST_SSH_DELAY)
+        return MAX(reconnector->delay, FIRST_SSH_DELAY);
+    if (uses_ssh(reconnector))
+        return FIRST_SSH_DELAY;
+    /* A server that broke the protocol will probably do so again, so do not redial at once. */
+    return rpc_was_rejected(reconnector->session.rpc) ? LONGEST_DELAY / 10 : FIRST_DELAY;
+}
+
 static void retry_later(struct reconnector *reconnector)
 {
     struct timeval delay = clock_timeval(reconnector->delay);
 
     evtimer_add(reconnector->retry, &delay);
-    reconnector->delay = MIN(reconnector->delay + reconnector->delay / 2, LONGEST_DELAY);
+    if (uses_ssh(reconnector))
+        reconnector->delay = MIN(2 * reconnector->delay, LONGEST_SSH_DELAY);
+    else
+        reconnector->delay = MIN(reconnector->delay + reconnector->delay / 2, LONGEST_DELAY);
 }
 
 static void on_lost(void *context, const char *reason)
@@ -55,9 +83,8 @@ static void on_lost(void *context, const char *reason)
     log_line("lost %s: %s%s", reconnector->options.session.address.text, reason,
              reconnector->options.reconnect ? "; reconnecting" : "");
     if (reconnector->options.reconnect) {
-        /* A server that broke the protocol will probably do so again, so do not redial at once. */
-        reconnector->delay =
-            rpc_was_rejected(reconnector->session.rpc) ? LONGEST_DELAY / 10 : FIRST_DELAY;
+        reconnector->delay = first_delay(reconnector);
+        reconnector->options.session.redial_timeout = silence_timeout(reconnector);
         reconnector->last_problem[0] = '\0';
         retry_later(reconnector);
         evtimer_add(reconnector->deadline, &timeout);
@@ -109,15 +136,14 @@ static void adopt(struct reconnector *reconnector, const struct session *session
         reconnector->lingering_epoch = reconnector->epoch;
     session_close(&reconnector->session);
     reconnector->session = *session;
-    reconnector->session.base = reconnector->base;
+    reconnector->connected_at = clock_now();
     reconnector->epoch++;
     options.lost = on_lost;
     options.context = reconnector;
     options.quick_acks = !session->dialect;
     if (reconnector->options.reconnect)
-        options.timeout =
-            MIN(MAX(reconnector->options.timeout, MIN_SILENCE_TIMEOUT), MAX_SILENCE_TIMEOUT);
-    rpc_move(session->rpc, reconnector->base, &options);
+        options.timeout = silence_timeout(reconnector);
+    session_move(&reconnector->session, reconnector->base, &options);
 }
 
 static void free_attempt(struct reconnector_attempt *attempt)
@@ -144,6 +170,34 @@ static void *run_attempt(void *context)
     return NULL;
 }
 
+static void give_up(struct reconnector *reconnector, const char *problem)
+{
+    log_line(
+        "%s; not dialling again, so calls fail: put that right, then send SIGUSR1 to process %d",
+        problem, getpid());
+    reconnector->has_given_up = true;
+    evtimer_del(reconnector->deadline);
+    enter(reconnector, RECONNECTOR_FAILED);
+}
+
+static void note_failure(struct reconnector *reconnector, const struct reconnector_attempt *attempt)
+{
+    uint64_t *timeout = &reconnector->options.session.redial_timeout;
+
+    if (attempt->error == -EKEYREJECTED && uses_ssh(reconnector)) {
+        give_up(reconnector, attempt->problem);
+        return;
+    }
+    /* A login that is only slow must succeed in the end. */
+    if (attempt->error == -ETIMEDOUT)
+        *timeout = MIN(2 * *timeout, LONGEST_SSH_TIMEOUT);
+    reconnector->was_refused |= attempt->error == -ECONNREFUSED || attempt->error == -ENOENT;
+    if (attempt->problem[0] && strcmp(attempt->problem, reconnector->last_problem) != 0)
+        log_line("%s", attempt->problem);
+    memcpy(reconnector->last_problem, attempt->problem, sizeof reconnector->last_problem);
+    retry_later(reconnector);
+}
+
 static void on_attempt_finished(evutil_socket_t fd, short what, void *context)
 {
     struct reconnector *reconnector = context;
@@ -159,11 +213,7 @@ static void on_attempt_finished(evutil_socket_t fd, short what, void *context)
         enter(reconnector, RECONNECTOR_UP);
     } else {
         session_close(&attempt->session);
-        reconnector->was_refused |= attempt->error == -ECONNREFUSED || attempt->error == -ENOENT;
-        if (attempt->problem[0] && strcmp(attempt->problem, reconnector->last_problem) != 0)
-            log_line("%s", attempt->problem);
-        memcpy(reconnector->last_problem, attempt->problem, sizeof reconnector->last_problem);
-        retry_later(reconnector);
+        note_failure(reconnector, attempt);
     }
     free_attempt(attempt);
 }
@@ -208,6 +258,33 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void on_resume_signal(evutil_socket_t number, short what, void *context)
+{
+    struct reconnector *reconnector = context;
+
+    (void)number, (void)what;
+    if (!reconnector->has_given_up)
+        return;
+    reconnector->has_given_up = false;
+    reconnector->delay = FIRST_SSH_DELAY;
+    reconnector->last_problem[0] = '\0';
+    retry_later(reconnector);
+}
+
+static bool make_events(struct reconnector *reconnector)
+{
+    struct event_base *base = reconnector->base;
+
+    reconnector->retry = evtimer_new(base, on_retry, reconnector);
+    reconnector->deadline = evtimer_new(base, on_deadline, reconnector);
+    if (!reconnector->retry || !reconnector->deadline)
+        return false;
+    if (!uses_ssh(reconnector))
+        return true;
+    reconnector->resume_signal = evsignal_new(base, SIGUSR1, on_resume_signal, reconnector);
+    return reconnector->resume_signal && evsignal_add(reconnector->resume_signal, NULL) == 0;
+}
+
 int reconnector_open(struct reconnector *reconnector, struct event_base *base,
                      const struct reconnector_options *options)
 {
@@ -220,9 +297,7 @@ int reconnector_open(struct reconnector *reconnector, struct event_base *base,
     int error = session_open(&session, base, &reconnector->options.session);
     if (error)
         return error;
-    reconnector->retry = evtimer_new(base, on_retry, reconnector);
-    reconnector->deadline = evtimer_new(base, on_deadline, reconnector);
-    if (!reconnector->retry || !reconnector->deadline || rpc_failure(session.rpc)) {
+    if (!make_events(reconnector) || rpc_failure(session.rpc)) {
         log_line("lost %s: %s", options->session.address.text,
                  rpc_failure(session.rpc) ? rpc_failure(session.rpc) : strerror(ENOMEM));
         session_close(&session);
@@ -263,7 +338,9 @@ void reconnector_close(struct reconnector *reconnector)
         event_free(reconnector->retry);
     if (reconnector->deadline)
         event_free(reconnector->deadline);
-    reconnector->retry = reconnector->deadline = NULL;
+    if (reconnector->resume_signal)
+        event_free(reconnector->resume_signal);
+    reconnector->retry = reconnector->deadline = reconnector->resume_signal = NULL;
     if (reconnector->attempt)
         abandon_attempt(reconnector->attempt);
     reconnector->attempt = NULL;

@@ -1,6 +1,9 @@
 /* Keeps a session connected: when the connection ends, the reconnector dials and attaches again.
  * Its user must restore the fids, open files and locks of the old connection.
  *
+ * Once ssh reports refused authentication or a bad host key, more tries could only get this machine
+ * banned. The reconnector then stays in RECONNECTOR_FAILED until the process gets SIGUSR1.
+ *
  * A reconnector belongs to the thread that runs its event base, and must not move in memory.
  * Dialling blocks, so each attempt runs on a thread of its own. */
 #pragma once
@@ -36,9 +39,11 @@ struct reconnector {
     /* Private. */
     struct event_base *base;
     struct reconnector_options options;
-    struct event *retry, *deadline;
+    struct event *retry, *deadline, *resume_signal;
     uint64_t delay;
-    bool was_refused; /* an attempt since the loss found nobody listening */
+    uint64_t connected_at;
+    bool has_given_up; /* after ssh's refusal */
+    bool was_refused;  /* an attempt since the loss found nobody listening */
     struct reconnector_attempt *attempt;
     char last_problem[SESSION_PROBLEM_SIZE];
 };

@@ -1,6 +1,7 @@
 #include "client/rpc/session.h"
 
 #include "client/rpc/blocking.h"
+#include "client/rpc/ssh_log.h"
 #include "common/base.h"
 #include "common/dial.h"
 #include "common/log.h"
@@ -86,6 +87,16 @@ static int offer_version(struct session *session, const char *version, uint32_t 
     return error;
 }
 
+static const char *negotiation_advice(const struct address *address)
+{
+    if (address->kind == ADDRESS_SSH)
+        return "ninepind must start there, and nothing else may print on standard output";
+    if (address->kind == ADDRESS_EXEC)
+        return "the command must run a server such as ninepind --listen stdio DIR, and print "
+               "nothing else";
+    return "check the address, and the server's log";
+}
+
 static int negotiate(struct session *session, const struct session_options *options)
 {
     uint32_t msize = options->msize ? options->msize : P9_MSIZE_MAX;
@@ -95,13 +106,8 @@ static int negotiate(struct session *session, const struct session_options *opti
     if (error && error != -ENOTCONN)
         error = offer_version(session, P9_VERSION, msize);
     if (error)
-        report_failure(
-            options, "cannot speak 9P2000.L with %s: %s; %s", options->address.text,
-            cause(session, error),
-            options->address.kind == ADDRESS_EXEC
-                ? "the command must run a server such as ninepind --listen stdio DIR, and "
-                  "print nothing else"
-                : "check the address, and the server's log");
+        report_failure(options, "cannot speak 9P2000.L with %s: %s; %s", options->address.text,
+                       cause(session, error), negotiation_advice(&options->address));
     return error;
 }
 
@@ -193,8 +199,9 @@ static int handshake(struct session *session, const struct session_options *opti
                        strerror(ENOMEM));
         return -ENOMEM;
     }
-    /* A command such as ssh may be waiting for a password. */
-    if (options->address.kind != ADDRESS_EXEC)
+    /* A command may be waiting for a password, unless ssh_dial has seen it answer. */
+    if (options->address.kind != ADDRESS_EXEC ||
+        (options->redial_timeout && address_uses_ssh(&options->address)))
         evtimer_add(deadline, &limit);
     int error = negotiate(session, options);
     if (!error && options->aname)
@@ -205,11 +212,16 @@ static int handshake(struct session *session, const struct session_options *opti
     return error;
 }
 
-int session_dial(const struct address *address, char problem[SESSION_PROBLEM_SIZE])
+int session_dial(const struct session_options *options, struct ssh_login *login,
+                 char problem[SESSION_PROBLEM_SIZE])
 {
+    const struct address *address = &options->address;
     const char *phrase;
-    int fd = dial(address, DIAL_TIMEOUT, &phrase);
 
+    *login = (struct ssh_login){.log_fd = -1, .uid = geteuid(), .gid = getegid()};
+    if (address->kind == ADDRESS_SSH || (options->redial_timeout && address_uses_ssh(address)))
+        return ssh_dial(address, &options->ssh, options->redial_timeout, login, problem);
+    int fd = dial(address, DIAL_TIMEOUT, &phrase);
     if (fd < 0)
         snprintf(problem, SESSION_PROBLEM_SIZE, "%s; %s", phrase, dial_advice(address, fd));
     return fd;
@@ -219,18 +231,21 @@ int session_open(struct session *session, struct event_base *base,
                  const struct session_options *options)
 {
     char problem[SESSION_PROBLEM_SIZE];
+    struct ssh_login login = {.log_fd = -1, .uid = geteuid(), .gid = getegid()};
     int fd = options->dial ? options->dial(options->dial_context, problem)
-                           : session_dial(&options->address, problem);
+                           : session_dial(options, &login, problem);
 
     *session = (struct session){.base = base,
-                                .uid = geteuid(),
-                                .gid = getegid(),
+                                .uid = login.uid,
+                                .gid = login.gid,
                                 .root = P9_NOFID,
                                 .least_round_trip = UINT64_MAX};
     if (fd < 0) {
         report_failure(options, "cannot connect to %s: %s", options->address.text, problem);
         return fd;
     }
+    if (login.log_fd >= 0)
+        session->ssh_log = ssh_log_new(base, login.log_fd);
     session->rpc = rpc_new(base, fd, &options->rpc);
     int error = handshake(session, options);
     if (error)
@@ -241,8 +256,17 @@ int session_open(struct session *session, struct event_base *base,
 void session_close(struct session *session)
 {
     rpc_free(session->rpc);
+    ssh_log_free(session->ssh_log);
     free(session->free_fids);
     *session = (struct session){.root = P9_NOFID};
+}
+
+void session_move(struct session *session, struct event_base *base,
+                  const struct rpc_options *options)
+{
+    session->base = base;
+    ssh_log_move(session->ssh_log, base);
+    rpc_move(session->rpc, base, options);
 }
 
 uint32_t session_io_size(const struct session *session, uint32_t iounit)

@@ -6,14 +6,18 @@
 #pragma once
 
 #include "client/rpc/rpc.h"
+#include "client/rpc/ssh.h"
 #include "common/address.h"
 
 enum {
-    SESSION_PROBLEM_SIZE = 512,
+    SESSION_PROBLEM_SIZE = SSH_PROBLEM_SIZE,
 };
 
 struct session_options {
     struct address address;
+    struct ssh_options ssh;
+    /* 0 for a first dial. For a later one, how many nanoseconds ssh gets: see ssh_dial. */
+    uint64_t redial_timeout;
     /* Optional: connects in place of dial(), for a process that may not make sockets. `address`
      * then only describes the server. Runs on the thread that opens the session. Returns a
      * connected socket, or a negative errno and the cause in `problem`. */
@@ -48,19 +52,25 @@ struct session {
     uint64_t least_round_trip;  /* of those that session_call has timed, in nanoseconds */
 
     /* Private. */
+    struct ssh_log *ssh_log;
     uint32_t next_fid;
     uint32_t *free_fids;
     size_t free_count, free_capacity;
 };
 
-/* How sessions connect that have no `dial` of their own, and with the same results. */
-int session_dial(const struct address *address, char problem[SESSION_PROBLEM_SIZE]);
+/* How sessions connect that have no `dial` of their own, and with the same results. Without
+ * ssh, `login` has this process's ids and a log_fd of -1. */
+int session_dial(const struct session_options *options, struct ssh_login *login,
+                 char problem[SESSION_PROBLEM_SIZE]);
 
 /* Blocks until attached as the calling user. On failure it logs one line that names the cause,
  * leaves nothing to close and returns a negative errno. */
 int session_open(struct session *session, struct event_base *base,
                  const struct session_options *options);
 void session_close(struct session *session);
+/* Hands an open session to another base, as rpc_move does. */
+void session_move(struct session *session, struct event_base *base,
+                  const struct rpc_options *options);
 
 /* blocking_call on this session, for a request whose reply has no string and no payload. */
 int session_call(struct session *session, const struct p9_message *request,

@@ -1,5 +1,6 @@
 #include "client/virtiofs/privsep.h"
 
+#include "client/rpc/ssh_log.h"
 #include "client/virtiofs/private_server.h"
 #include "client/virtiofs/socket_file.h"
 #include "common/base.h"
@@ -21,6 +22,8 @@ enum request {
     REQUEST_DIAL = 1,
     REQUEST_LISTEN,
 };
+
+#define REDIAL_TIMEOUT (60 * SECOND) /* for ssh */
 
 enum {
     STOP_TIMEOUT_MILLISECONDS = 10000,
@@ -48,6 +51,7 @@ struct helper {
     struct private_server server; /* with --shared-dir */
     struct socket_file socket;
     bool was_asked_to_listen;
+    bool has_dialled; /* belongs to the thread that is dialling */
     atomic_bool is_dialling;
 };
 
@@ -82,10 +86,16 @@ static void *dial_and_answer(void *context)
 {
     struct helper *helper = context;
     struct answer answer = {0};
-    int fd = session_dial(&helper->options->device.session.address, answer.problem);
+    struct session_options session = helper->options->device.session;
+    struct ssh_login login;
 
+    session.redial_timeout = helper->has_dialled ? REDIAL_TIMEOUT : 0;
+    int fd = session_dial(&session, &login, answer.problem);
+    helper->has_dialled = true;
     helper->is_dialling = false;
     send_result(helper, &answer, fd);
+    if (login.log_fd >= 0)
+        ssh_log_until_end(login.log_fd);
     return NULL;
 }
 

@@ -69,6 +69,48 @@ START_TEST(other_addresses_parse)
     ck_assert_str_eq(address.target, "ssh a ninepind /x:y");
 }
 
+START_TEST(ssh_addresses_are_split_as_by_scp)
+{
+    static const char *const cases[][3] = {
+        {"host:", "host", ""},
+        {"me@host:/a b", "me@host", "/a b"},
+        {"host:./5640", "host", "./5640"},
+        {"host:2024/photos", "host", "2024/photos"},
+        {"me@host:5640", "me@host", "5640"},
+        {"host:a:5640", "host", "a:5640"},
+        {"host:a@b", "host", "a@b"},
+        {"me@corp@host:~you/x", "me@corp@host", "~you/x"},
+        {"[::1]:", "::1", ""},
+        {"me@[fe80::1%eth0]:a]:b", "me@fe80::1%eth0", "a]:b"},
+        {"[unix]:dir", "unix", "dir"},
+        {"me@exec:dir", "me@exec", "dir"},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct address address = parsed(cases[i][0], ADDRESS_TO_DIAL);
+        ck_assert_msg(address.kind == ADDRESS_SSH, "%s", cases[i][0]);
+        ck_assert_str_eq(address.host, cases[i][1]);
+        ck_assert_str_eq(address.target, cases[i][2]);
+    }
+    ck_assert_int_eq(parsed("./a:b", ADDRESS_TO_DIAL).kind, ADDRESS_UNIX);
+    ck_assert_int_eq(parsed("unix:me@a:b", ADDRESS_TO_DIAL).kind, ADDRESS_UNIX);
+}
+
+static bool uses_ssh(const char *text)
+{
+    struct address address = parsed(text, ADDRESS_TO_DIAL);
+
+    return address_uses_ssh(&address);
+}
+
+START_TEST(ssh_is_recognized_in_a_command)
+{
+    ck_assert(uses_ssh("host:") && uses_ssh("exec:ssh host ninepind"));
+    ck_assert(uses_ssh("exec:sshpass -e /usr/bin/ssh host ninepind"));
+    ck_assert(!uses_ssh("ssh:22") && !uses_ssh("exec:ninepind --listen stdio /etc/ssh"));
+    ck_assert(!uses_ssh("exec:notssh host"));
+}
+
 static void expect_problem(const char *text, enum address_role role, const char *phrase)
 {
     struct address address;
@@ -84,11 +126,24 @@ START_TEST(mistakes_are_named)
         {"", "HOST:PORT"},
         {"host", "HOST:PORT"},
         {":564", "HOST:PORT"},
-        {"host:", "port"},
         {"host:65536", "65535"},
-        {"host:/export", "aname"},
         {"host:564:/export", "aname"},
-        {"host:564/export", "aname"},
+        {"ssh://host/dir", "no URL"},
+        {"fe80::1:564", "brackets"},
+        {"me@2001:db8::1:dir", "brackets"},
+        {"me@[::1", "brackets"},
+        {"me@:dir", "1 to 255"},
+        {"-oProxyCommand=x:dir", "start with -"},
+        {"me@-host:", "start with -"},
+        {"-me@host:", "start with -"},
+        {"@host:", "empty"},
+        {"$(id):", "special"},
+        {"a b:", "spaces"},
+        {"a\nb:", "special"},
+        {"`id`@host:", "special"},
+        {"host:~$(id)", "./~"},
+        {"host:~a b/c", "./~"},
+        {"host:~-", "./~"},
         {"::1:564", "brackets"},
         {"[::1]", "brackets"},
         {"[]:564", "1 to 255"},
@@ -104,6 +159,8 @@ START_TEST(mistakes_are_named)
 
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         expect_problem(cases[i][0], ADDRESS_TO_DIAL, cases[i][1]);
+    expect_problem("host:", ADDRESS_TO_LISTEN, "port");
+    expect_problem("host:/export", ADDRESS_TO_LISTEN, "aname");
     expect_problem("exec:true", ADDRESS_TO_LISTEN, "stdio");
     snprintf(text, sizeof text, "/%0106d", 0);
     ck_assert_int_eq(parsed(text, ADDRESS_TO_DIAL).kind, ADDRESS_UNIX);
@@ -161,6 +218,8 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, socket_addresses_resolve_and_print);
     tcase_add_test(tests, other_addresses_parse);
+    tcase_add_test(tests, ssh_addresses_are_split_as_by_scp);
+    tcase_add_test(tests, ssh_is_recognized_in_a_command);
     tcase_add_test(tests, mistakes_are_named);
     tcase_add_test(tests, dialling_is_refused_until_the_port_listens);
     tcase_add_test(tests, a_command_is_the_other_end_and_no_child);

@@ -137,7 +137,7 @@ const char *remote_strerror(const struct remote *remote, int error)
         return "the path, or a symbolic link in it, leads outside the export";
     if (error == -ENOENT)
         return "No such file or directory on the server; paths start at the export's root";
-    if (error == -EACCES && geteuid() == 0)
+    if (error == -EACCES && remote->session.uid == 0)
         return "Permission denied by the server, where root may act as nobody; see its "
                "--no-root-squash";
     if (error == -EACCES)

@@ -183,7 +183,7 @@ static void on_cloned(struct remote_call *call, int error, const struct p9_messa
         .name = p9_string_of(item->temporary),
         .flags = P9_OPEN_WRITE | P9_OPEN_CREATE | P9_OPEN_EXCLUSIVE,
         .mode = S_IRUSR | S_IWUSR,
-        .gid = getegid(),
+        .gid = item->tree->remote->session.gid,
     };
     tree_copy_submit(item, &request, on_created);
 }
@@ -212,7 +212,7 @@ static void start_link(struct copy_item *item)
     tree_copy_name_temporary(item);
     request.create = (struct p9_tcreate){.name = p9_string_of(item->temporary),
                                          .target = {item->link_target, (uint16_t)length},
-                                         .gid = getegid()};
+                                         .gid = item->tree->remote->session.gid};
     tree_copy_submit(item, &request, on_linked);
 }
 
@@ -256,7 +256,9 @@ static int make_copy(struct copy_item *directory)
     struct p9_message request = {
         .type = P9_TMKDIR,
         .fid = directory->parent->fid,
-        .create = {.name = p9_string_of(directory->target), .mode = S_IRWXU, .gid = getegid()},
+        .create = {.name = p9_string_of(directory->target),
+                   .mode = S_IRWXU,
+                   .gid = remote->session.gid},
     };
     int made = *directory->target ? remote_call(remote, &request, NULL, NULL) : 0;
     struct p9_attributes attributes;

@@ -1,5 +1,5 @@
 /* ACCESS, for access(2) and chdir(2). The kernel sends it only without default_permissions. The
- * only user is then root, whom the server may well treat as nobody. */
+ * only user is then root, whom the server may well treat as nobody, or one who came in by ssh. */
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/fid_lookup.h"
 

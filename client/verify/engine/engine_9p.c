@@ -92,7 +92,7 @@ static int open_name(struct client *client, uint32_t *fid, const char *name, int
     struct p9_tcreate create = {.name = p9_string_of(name),
                                 .flags = access | P9_OPEN_CREATE,
                                 .mode = 0644,
-                                .gid = getegid()};
+                                .gid = client->session.gid};
     return call(client, (struct p9_message){.type = P9_TLCREATE, .fid = *fid, .create = create},
                 reply);
 }

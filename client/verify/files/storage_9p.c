@@ -339,6 +339,6 @@ struct storage *storage_9p_new(const struct engine_server *server, const atomic_
     }
     remote->storage.ops = &ops;
     remote->session = engine_9p_session(remote->engine);
-    remote->group = getegid();
+    remote->group = remote->session->gid;
     return &remote->storage;
 }

@@ -61,7 +61,7 @@ def test_help_and_manual_name_the_same_options():
     ("{server} {place} -o msize=100", 2, "8K"),
     ("{server} {place} -o busy_poll=10001", 2, "microseconds, from 0 to 10000"),
     ("{server} {place} -o uid=-1", 2, "id -u"),
-    ("host:port:: {place}", 2, "bad address"),
+    ("host:99999 {place}", 2, "bad address"),
 ])
 def test_a_mistake_gets_one_line(scratch, serve, words, status, cause):
     words = words.format(server=serve().address, place=scratch, gone=scratch / "gone",
