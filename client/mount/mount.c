@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define SLOW_ROUND_TRIP MILLISECOND
+
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 /* A second signal gives up on what is pending. */
@@ -45,6 +47,17 @@ static bool go_to_background(const struct options *options)
     return done;
 }
 
+/* Goes by the quickest trip so far, since a busy machine delays only some of them. */
+static void suggest_fast_cache(struct fs *fs, const struct options *options)
+{
+    uint64_t round_trip = fs_session(fs)->least_round_trip;
+
+    if (!options->cache_was_named && round_trip > SLOW_ROUND_TRIP &&
+        fs_has_feature(fs, P9_FEATURE_ORDER))
+        log_line("a round trip to the server takes %.1f ms; -o cache=fast waits for far fewer",
+                 (double)round_trip / (double)MILLISECOND);
+}
+
 /* Mounts, and serves until the file system has stopped. */
 static bool serve(struct channel *channel, const struct options *options, const char *mountpoint)
 {
@@ -55,6 +68,7 @@ static bool serve(struct channel *channel, const struct options *options, const 
         return false;
     if (!mountpoint_add_flags(mountpoint, options))
         return false;
+    suggest_fast_cache(fs, options);
     if (!options->foreground && !go_to_background(options))
         return false;
     if (channel_start(channel) != 0)

@@ -27,7 +27,9 @@ static const char help[] =
     "\n"
     "  -f, --foreground  stay in the foreground\n"
     "  -o OPTIONS        mount options, separated by commas\n"
-    "  -p PORT, -F FILE, -C  as for ssh\n"
+    "  -p PORT           ssh's port\n"
+    "  -F FILE           ssh's configuration file\n"
+    "  -C                have ssh compress\n"
     "      --trace       print each message on standard error\n"
     "  -h, --help        show this help\n"
     "      --version     show the version\n"
@@ -168,6 +170,7 @@ static bool take_value(struct options *options, const char *option, const char *
     if ((value = value_of(option, "aname"))) {
         options->fs.session.aname = value;
     } else if ((value = value_of(option, "cache"))) {
+        options->cache_was_named = true;
         if (!parse_cache(value, &options->fs.cache))
             *wanted = "fast, auto, none or loose";
     } else if ((value = value_of(option, "payload"))) {

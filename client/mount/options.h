@@ -10,6 +10,7 @@ struct options {
     struct fs_settings fs;
     const char *mountpoint;
     bool notify; /* raise inotify events */
+    bool cache_was_named;
     bool foreground;
     uint64_t busy_poll; /* in nanoseconds */
     bool remount;

@@ -72,6 +72,17 @@ def test_completion_of_commands_and_values():
         assert complete("ninepin-verify", flag, "") == words
 
 
+def test_completion_of_ssh_hosts_and_mount_options(scratch, monkeypatch):
+    monkeypatch.setenv("HOME", str(scratch))
+    assert complete("ninepin-mount", "b") == []
+    (scratch / ".ssh").mkdir()
+    (scratch / ".ssh/config").write_text("Host box b* other\r\n  HostName big\n\nhost base\n")
+    assert complete("ninepin-mount", "b") == complete("ninepin", "ls", "b") == ["box:", "base:"]
+    assert complete("ninepin-verify", "--server", "me@o") == ["me@other:"]
+    assert complete("ninepin-mount", "box:", "b") == []
+    assert complete("ninepin-mount", "-o", "ro,ssh") == ["ro,ssh_command="]
+
+
 def test_every_page_that_is_referred_to_exists():
     pages = {path.name: path.read_text() for path in SOURCE.glob("man/*.[1-8]")}
     wanted = {".".join(found) for text in pages.values()

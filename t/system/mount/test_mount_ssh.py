@@ -101,7 +101,10 @@ def test_the_advice_for_a_missing_server_works(sshd):
     assert ninepin("cat", "far:", "file").stdout == "at home"
 
     copy = sshd.files / ".local/bin/ninepind"
-    copy.write_bytes(copy.read_bytes().replace(b"libjansson.so", b"libjanssoX.so"))
+    lacking = copy.read_bytes().replace(b"libjansson.so", b"libjanssoX.so")
+    copy.unlink()  # it may still be running
+    copy.write_bytes(lacking)
+    copy.chmod(0o755)
     message = ninepin("ls", "far:", status=1).stderr
     assert "libjanssoX.so" in message and "apt install" in message
 

@@ -12,6 +12,7 @@ import time
 import pytest
 
 import processes
+from links import SlowLink
 from machine import Machine
 from mounted import fails_with, freeze, noise, opened
 from processes import hand_over, is_mounted, program, run, wait_for
@@ -69,6 +70,14 @@ def test_a_mistake_gets_one_line(scratch, serve, words, status, cause):
     lines = run(MOUNT, *words.split(), status=status).stderr.splitlines()
     assert len(lines) == 1 and cause in lines[0]
     assert not is_mounted(scratch)
+
+
+@pytest.mark.parametrize("option, count", [("rw", 1), ("cache=auto", 0), ("nodialect", 0)])
+def test_a_slow_link_gets_cache_fast_suggested(scratch, serve, mount, cleanup, option, count):
+    mounted = mount(cleanup.enter_context(SlowLink(scratch, serve(), 0.005)), option)
+    os.listdir(mounted.path)
+    trips = re.findall(r"round trip to the server takes (\S+) ms; -o cache=fast", mounted.log())
+    assert len(trips) == count and all(float(trip) >= 10 for trip in trips)
 
 
 @pytest.mark.parametrize("device, advice", [
