@@ -13,6 +13,7 @@ ninepin_mount_SOURCES = \
 	client/mount/notice.c client/mount/notice.h \
 	client/mount/notifier.c client/mount/notifier.h \
 	client/mount/options.c client/mount/options.h \
+	client/mount/slow_link.c client/mount/slow_link.h \
 	client/mount/ssh_options.c client/mount/ssh_options.h
 ninepin_mount_LDADD = libnotify.a $(FS_LIBS) $(FUSE_LIBS)
 

@@ -2,6 +2,8 @@
 #include "client/fs/lifecycle.h"
 #include "client/mount/fuse.h"
 #include "client/mount/mountpoint.h"
+#include "client/mount/slow_link.h"
+#include "common/base.h"
 #include "common/busypoll.h"
 
 #include <errno.h>
@@ -9,8 +11,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define SLOW_ROUND_TRIP MILLISECOND
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -47,15 +47,13 @@ static bool go_to_background(const struct options *options)
     return done;
 }
 
-/* Goes by the quickest trip so far, since a busy machine delays only some of them. */
 static void suggest_fast_cache(struct fs *fs, const struct options *options)
 {
-    uint64_t round_trip = fs_session(fs)->least_round_trip;
-
-    if (!options->cache_was_named && round_trip > SLOW_ROUND_TRIP &&
-        fs_has_feature(fs, P9_FEATURE_ORDER))
+    if (options->cache_was_named || !fs_has_feature(fs, P9_FEATURE_ORDER))
+        return;
+    if (slow_link_detect(fs_session(fs)))
         log_line("a round trip to the server takes %.1f ms; -o cache=fast waits for far fewer",
-                 (double)round_trip / (double)MILLISECOND);
+                 (double)fs_session(fs)->least_round_trip / (double)MILLISECOND);
 }
 
 /* Mounts, and serves until the file system has stopped. */
@@ -68,7 +66,6 @@ static bool serve(struct channel *channel, const struct options *options, const 
         return false;
     if (!mountpoint_add_flags(mountpoint, options))
         return false;
-    suggest_fast_cache(fs, options);
     if (!options->foreground && !go_to_background(options))
         return false;
     if (channel_start(channel) != 0)
@@ -119,8 +116,10 @@ int mount_run(const struct options *options)
     channel_init(&channel, &fs);
     int error = fs_open(&fs, &options->fs, &channel.frontend);
     if (!error && mountpoint_check_outside(mountpoint, &fs.cache.root->attributes) &&
-        mountpoint_check_device(mountpoint))
+        mountpoint_check_device(mountpoint)) {
+        suggest_fast_cache(&fs, options);
         succeeded = serve_with_signals(&channel, options, mountpoint);
+    }
     fs_close(&fs);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,6 +2,7 @@
 
 #include "client/rpc/blocking.h"
 #include "client/rpc/ssh_log.h"
+#include "client/rpc/tag_table.h"
 #include "common/base.h"
 #include "common/dial.h"
 #include "common/log.h"
@@ -49,6 +50,14 @@ int session_call(struct session *session, const struct p9_message *request,
 
     session->least_round_trip = MIN(session->least_round_trip, round_trip);
     return error;
+}
+
+int session_ping(struct session *session)
+{
+    const struct p9_message request = {.type = P9_TFLUSH, .oldtag = TAG_NEVER_USED};
+    struct p9_message reply;
+
+    return session_call(session, &request, &reply);
 }
 
 static const char *cause(const struct session *session, int error)

@@ -76,6 +76,9 @@ void session_move(struct session *session, struct event_base *base,
 int session_call(struct session *session, const struct p9_message *request,
                  struct p9_message *reply);
 
+/* session_call with a request that does nothing, and for which a server wakes no worker. */
+int session_ping(struct session *session);
+
 /* The largest count for a read or write on a fid that was opened with `iounit`. */
 uint32_t session_io_size(const struct session *session, uint32_t iounit);
 
