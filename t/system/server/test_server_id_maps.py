@@ -214,6 +214,17 @@ def test_only_a_trusted_peer_is_mapped(flags, acts_as, serve, scratch, export):
     assert f"\nuid: {BOB}\n" in run(*ninepin, "stat", server.address, "f").stdout
 
 
+def test_through_a_shared_mount(serve, mount, export):
+    (export / "home").mkdir(0o700)
+    os.chown(export / "home", ALICE, USERS)
+    make(export / "home/team", 0o060, BOB, TEAM)
+    path = mount(serve(*MAPS), "allow_other").path
+    assert run("setpriv", "--reuid=1000", "--regid=100", "--groups=50", "sh", "-ec",
+               "cd $0/home; echo x >team; touch new; chgrp 50 new; stat -c %u:%g . new team",
+               path).stdout.split() == ["1000:100", "1000:50", f"{NOBODY}:50"]
+    assert owner(export / "home/new") == (ALICE, TEAM)
+
+
 def test_the_most_specific_map_replaces_the_others(serve, scratch, export):
     def shown(*flags):
         server = serve("--config", scratch / "conf", *flags, exports=[])

@@ -38,6 +38,8 @@ def vm(request):
             vm.attach(tag, vm.export(tag, OWNER), *flags, prefix=AS_OWNER)
         vm.attach("ids", vm.export("ids", 1001), "--uid-map=:1000:1001:1:",
                   "--gid-map=:1000:1001:1:", "--posix-acl", prefix=as_user(1001))
+        vm.attach("confined", vm.export("confined"), "--map-uid=1000:1001", "--map-gid=1000:1001",
+                  "--posix-acl")
         vm.attach("translated", vm.export("translated"), "--translate-uid=map:1000:1001:1",
                   "--translate-gid=map:1000:1001:1", "--posix-acl")
 
@@ -422,9 +424,17 @@ def test_the_log_says_when_qemu_does_not_share_its_memory(scratch, export, clean
     assert "share=on" in daemon.log().partition("memory is not shared")[2]
 
 
-@pytest.mark.parametrize("tag", ["ids", "translated"])
+@pytest.mark.parametrize("tag", ["ids", "confined", "translated"])
 def test_id_maps(vm, tag):
     workloads.as_another_user_of_the_host(vm.work(tag), acls=True)
+
+
+def test_a_root_that_is_not_mapped_is_nobody(vm):
+    work = vm.work("confined")
+    work.host.chmod(0o777)
+    (work.host / "secret").touch(0o600)
+    assert "Permission denied" in work.run("touch mine; ! cat secret")
+    assert owners(work.host / "mine") == (65534, 65534)
 
 
 def test_without_id_maps_git_distrusts_another_users_repository(work):
