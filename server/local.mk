@@ -45,6 +45,7 @@ libserver_a_SOURCES = \
 	server/ops/xattr.c server/ops/xattr.h \
 	server/quota/bucket.h \
 	server/quota/defaults.c server/quota/defaults.h \
+	server/quota/inotify_limit.c server/quota/inotify_limit.h \
 	server/quota/quota.c server/quota/quota.h \
 	server/quota/rate.c server/quota/rate.h \
 	server/sched/deferred_close.c server/sched/deferred_close.h \

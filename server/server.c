@@ -18,7 +18,7 @@ enum {
     MAX_SHARDS = 64,
     MAX_CACHED_DESCRIPTORS = 65536,
     /* What the server needs for itself, beside those of its exports and listeners. */
-    OWN_DESCRIPTORS = 16,
+    OWN_DESCRIPTORS = 24,
     DESCRIPTORS_PER_SHARD = 4,
 };
 

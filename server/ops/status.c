@@ -75,9 +75,8 @@ static json_t *holdings_json(const uint64_t amounts[RESOURCE_KINDS], uint64_t bu
 
     return json_pack("{sI sI sI sI sI}", "connections", (json_int_t)amounts[RESOURCE_CONNECTIONS],
                      "descriptors", (json_int_t)amounts[RESOURCE_DESCRIPTORS], "memory",
-                     (json_int_t)memory, "watches",
-                     (json_int_t)amounts[RESOURCE_WATCHES], "instances",
-                     (json_int_t)amounts[RESOURCE_INSTANCES]);
+                     (json_int_t)memory, "watches", (json_int_t)amounts[RESOURCE_WATCHES],
+                     "instances", (json_int_t)amounts[RESOURCE_INSTANCES]);
 }
 
 static json_t *client_json(const struct session *session, uint64_t now)
@@ -164,9 +163,12 @@ static json_t *status_json(const struct status *status, const struct server *ser
 {
     json_t *operations = json_object();
     uint64_t used[RESOURCE_KINDS];
+    uint64_t limits[RESOURCE_KINDS];
 
-    for (size_t i = 0; i < RESOURCE_KINDS; i++)
+    for (size_t i = 0; i < RESOURCE_KINDS; i++) {
         used[i] = server->quota.all.used[i];
+        limits[i] = quota_total(&server->quota, i);
+    }
     for (unsigned type = 0; type <= UINT8_MAX; type++) {
         if (status->operations[type])
             json_object_set_new(operations, p9_type_name((uint8_t)type),
@@ -177,8 +179,8 @@ static json_t *status_json(const struct status *status, const struct server *ser
                      (json_int_t)server->sessions_total, "totals", counters_json(&status->totals),
                      "operations", operations, "holds",
                      holdings_json(used, server->quota.all.buffered), "limits",
-                     holdings_json(server->limits.total, 0), "clients_omitted",
-                     (json_int_t)status->omitted, "clients", status->clients);
+                     holdings_json(limits, 0), "clients_omitted", (json_int_t)status->omitted,
+                     "clients", status->clients);
 }
 
 static int status_finish(struct request *request, int error)

@@ -40,6 +40,23 @@ void quota_init(struct quota *quota, const struct limits *limits)
     *quota =
         (struct quota){.limits = limits, .all.quota = quota, .mutex = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&quota->idle);
+    inotify_limit_open(&quota->watches, "watches");
+    inotify_limit_open(&quota->instances, "instances");
+}
+
+/* The kernel's limit that stands in for a total which is not set, or NULL. */
+static struct inotify_limit *kernel_limit(const struct quota *quota, enum resource resource)
+{
+    if (quota->limits->total[resource])
+        return NULL;
+    return unconst(resource == RESOURCE_WATCHES ? &quota->watches : &quota->instances);
+}
+
+uint64_t quota_total(const struct quota *quota, enum resource resource)
+{
+    const struct inotify_limit *kernel = kernel_limit(quota, resource);
+
+    return kernel ? kernel->share : quota->limits->total[resource];
 }
 
 static void free_meters(struct holder *holder)
@@ -66,6 +83,8 @@ void quota_destroy(struct quota *quota)
     for (struct table_entry *entry; (entry = table_first(&quota->peers));)
         forget(CONTAINER_OF(entry, struct holder, entry));
     free_meters(&quota->all);
+    inotify_limit_close(&quota->watches);
+    inotify_limit_close(&quota->instances);
 }
 
 static bool is_in_debt(const struct holder *peer, uint64_t now)
@@ -172,9 +191,8 @@ struct demand {
 
 static const char *limit_in_the_way(const struct holder *peer, struct demand demand)
 {
-    const struct limits *limits = peer->quota->limits;
-    uint64_t total = limits->total[demand.resource];
-    uint64_t own_limit = limits->peer[demand.resource];
+    uint64_t total = quota_total(peer->quota, demand.resource);
+    uint64_t own_limit = peer->quota->limits->peer[demand.resource];
 
     if (demand.all + demand.amount > total)
         return limit_names[demand.resource].total;
@@ -192,8 +210,13 @@ const char *quota_take(struct holder *peer, enum resource resource, uint64_t amo
                             .amount = amount,
                             .own = atomic_fetch_add(&peer->used[resource], amount),
                             .all = atomic_fetch_add(&peer->quota->all.used[resource], amount)};
+    struct inotify_limit *kernel = kernel_limit(peer->quota, resource);
     const char *limit = limit_in_the_way(peer, demand);
 
+    if (limit && kernel) {
+        inotify_limit_refresh(kernel);
+        limit = limit_in_the_way(peer, demand);
+    }
     if (limit)
         quota_adjust(peer, resource, -(int64_t)amount);
     return limit;

@@ -11,6 +11,7 @@
 #include "common/table.h"
 #include "server/config/settings.h"
 #include "server/quota/bucket.h"
+#include "server/quota/inotify_limit.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -47,18 +48,22 @@ struct holder {
 };
 
 struct quota {
-    const struct limits *limits; /* borrowed; every total is filled in */
+    const struct limits *limits; /* borrowed */
     struct holder all;
     pthread_mutex_t mutex;
 
     /* Private. */
+    struct inotify_limit watches, instances; /* for where `limits` has no total */
     struct table peers;
     TAILQ_HEAD(, holder) idle; /* without connections; the oldest first */
 };
 
+/* Before the sandbox. defaults_fill_in must have been called by the time that a peer joins. */
 void quota_init(struct quota *quota, const struct limits *limits);
 /* Every peer must have left. */
 void quota_destroy(struct quota *quota);
+
+uint64_t quota_total(const struct quota *quota, enum resource resource);
 
 /* Returns the peer's holder, with a reference, or NULL. `is_only_peer`: the server can have no
  * other, so no room is left for one. */

@@ -224,7 +224,11 @@ def test_a_quarter_of_inotify_is_left_to_the_users_programs(serve, export, clean
     server = serve(prefix=["unshare", "--user", "--map-root-user", "bash", "-c", script, "-"],
                    squash_root=False)
     assert status_of(server)["limits"]["instances"] == 12
-    assert sum(watch_all(cleanup.enter_context(Talk(server, wire.DIALECT)), 14)) == 12
+    client = cleanup.enter_context(Talk(server, wire.DIALECT))
+    assert sum(watch_all(client, 14)) == 12
+    processes.run("nsenter", "--user", "--preserve-credentials", f"--target={server.pid}", "tee",
+                  "/proc/sys/user/max_inotify_watches", input="100")
+    assert sum(watch_all(client, 14)) == 14
 
 
 def test_only_small_messages_before_an_attach(serve, export):
