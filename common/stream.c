@@ -160,6 +160,19 @@ void stream_divert_pages(struct stream *stream, struct scatter_position destinat
     stream->divert_remaining = length - present;
 }
 
+int stream_preload(struct stream *stream, const void *bytes, size_t length)
+{
+    assert(!stream->input);
+    if (length == 0)
+        return 0;
+    stream->input = buffer_get(stream->pool, length);
+    if (!stream->input)
+        return -ENOMEM;
+    memcpy(stream->input->data, bytes, length);
+    stream->input_end = length;
+    return 0;
+}
+
 void stream_rest(struct stream *stream)
 {
     if (stream_available(stream) > 0)
@@ -218,6 +231,19 @@ void stream_commit(struct stream *stream, size_t length)
         }
     }
     stream_attach(stream, data, length, stream->staging);
+}
+
+int stream_write(struct stream *stream, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length; done += STAGING_SIZE) {
+        size_t part = MIN(length - done, STAGING_SIZE);
+        uint8_t *room = stream_reserve(stream, part);
+        if (!room)
+            return -ENOMEM;
+        memcpy(room, (const uint8_t *)bytes + done, part);
+        stream_commit(stream, part);
+    }
+    return 0;
 }
 
 static void add_segment(struct stream *stream, struct stream_segment segment)

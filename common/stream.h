@@ -76,6 +76,8 @@ void stream_expect(struct stream *stream, size_t length);
 void stream_divert(struct stream *stream, void *destination, size_t length);
 /* The same, for a scatter. */
 void stream_divert_pages(struct stream *stream, struct scatter_position destination, size_t length);
+/* Gives a new stream the input that another had not consumed. Returns 0 or -ENOMEM. */
+int stream_preload(struct stream *stream, const void *bytes, size_t length);
 /* Returns the input buffer to the pool if it has nothing unconsumed. */
 void stream_rest(struct stream *stream);
 
@@ -83,6 +85,8 @@ void stream_rest(struct stream *stream);
  * cannot fail. */
 uint8_t *stream_reserve(struct stream *stream, size_t length);
 void stream_commit(struct stream *stream, size_t length);
+/* Queues a copy of any number of bytes. Returns 0, or -ENOMEM after queueing a part. */
+int stream_write(struct stream *stream, const void *bytes, size_t length);
 /* Queues bytes without copying them. Holds `owner`; without one, the bytes are borrowed until
  * bytes_sent has passed them or the stream is closed. */
 void stream_attach(struct stream *stream, const void *data, size_t length, struct buffer *owner);

@@ -96,16 +96,22 @@ void banner_print(const struct listeners *listeners)
 {
     const struct server *server = listeners->server;
 
-    for (size_t i = 0; i < server->export_count; i++)
-        print_export(server, &server->exports[i]);
+    for (size_t i = 0; i < server->export_count; i++) {
+        if (server->exports[i].is_new && server->exports[i].root.fd >= 0)
+            print_export(server, &server->exports[i]);
+    }
     for (const struct listener *at = listeners->each; at < listeners->each + listeners->count;
          at++) {
         char text[ENDPOINT_TEXT_SIZE];
         if (!at->listening)
             continue;
         endpoint_format(&at->endpoint, text);
-        log_line("listening on %s", text);
+        bool is_new = at->is_new || !listeners->has_predecessor;
+        if (is_new)
+            log_line("listening on %s", text);
         for (size_t i = 0; i < server->export_count; i++) {
+            if (!is_new && !server->exports[i].is_new)
+                continue;
             print_kernel_command(server, &server->exports[i], &at->endpoint, text);
             print_fuse_command(&server->exports[i], &at->endpoint, text);
         }

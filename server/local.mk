@@ -22,11 +22,24 @@ libserver_a_SOURCES = \
 	server/fs/host_lock.c server/fs/host_lock.h \
 	server/fs/hostfs.c server/fs/hostfs.h \
 	server/fs/lock.c server/fs/lock.h \
+	server/fs/lock_state.c server/fs/lock_state.h \
+	server/fs/locked_file.c server/fs/locked_file.h \
 	server/fs/mount_table.c server/fs/mount_table.h \
 	server/fs/node.c server/fs/node.h \
 	server/fs/owner_xattr.c server/fs/owner_xattr.h \
 	server/fs/posix_acl.c server/fs/posix_acl.h \
 	server/fs/watcher.c server/fs/watcher.h \
+	server/handover/channel.h \
+	server/handover/children.c server/handover/children.h \
+	server/handover/control.c server/handover/control.h \
+	server/handover/export_watch.c server/handover/export_watch.h \
+	server/handover/inheritance.c server/handover/inheritance.h \
+	server/handover/monitor.c server/handover/monitor.h \
+	server/handover/saved_fids.c server/handover/saved_fids.h \
+	server/handover/saved_requests.c server/handover/saved_requests.h \
+	server/handover/saved_session.c server/handover/saved_session.h \
+	server/handover/succession.c server/handover/succession.h \
+	server/handover/transfer.c server/handover/transfer.h \
 	server/net/connection.c server/net/connection.h \
 	server/net/listener.c server/net/listener.h \
 	server/ops/admin.c server/ops/admin.h \
@@ -53,6 +66,8 @@ libserver_a_SOURCES = \
 	server/sched/job.h \
 	server/sched/threadpool.c server/sched/threadpool.h \
 	server/sched/work_queue.c server/sched/work_queue.h \
+	server/state/passing.c server/state/passing.h \
+	server/state/state.c server/state/state.h \
 	server/session/chain.c server/session/chain.h \
 	server/session/counters.h \
 	server/session/dispatch.c server/session/dispatch.h \

@@ -1,6 +1,10 @@
 /* ninepind: start-up in the order that the sandbox needs, then the main thread's event loop, which
- * accepts connections and handles signals. */
+ * accepts connections and handles signals. A server that listens is the child of a monitor. */
 #include "server/banner.h"
+#include "server/handover/control.h"
+#include "server/handover/export_watch.h"
+#include "server/handover/inheritance.h"
+#include "server/handover/monitor.h"
 #include "server/reload.h"
 #include "server/sandbox.h"
 #include "server/server.h"
@@ -23,9 +27,17 @@ struct daemon {
     struct settings *settings; /* the newest */
     struct server server;
     struct listeners listeners;
+    int passed_sockets; /* by systemd */
+    struct succession succession;
+    struct export_watch *export_watch;
     struct event_base *base;
     bool failed;
 };
+
+static bool has_monitor(const struct daemon *daemon)
+{
+    return daemon->succession.channel >= 0;
+}
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
@@ -35,15 +47,31 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     (void)what;
     if (read(fd, &signal, sizeof signal) != sizeof signal)
         return;
-    if (signal.ssi_signo == SIGHUP && listeners_are_listening(&daemon->listeners)) {
-        reload_settings(&daemon->server, &daemon->options, &daemon->settings);
-    } else if (signal.ssi_signo != SIGCHLD) {
+    /* SIGHUP and SIGUSR2 are for the monitor, and come here too if they are sent by name. */
+    if (signal.ssi_signo == SIGUSR2 || (signal.ssi_signo == SIGHUP && has_monitor(daemon)))
+        return;
+    if (signal.ssi_signo != SIGCHLD) {
         event_base_loopbreak(daemon->base);
     } else if (privsep_has_died(daemon->server.privsep)) {
         log_line("the process that looks up users has died, so nobody could attach; exiting");
         daemon->failed = true;
         event_base_loopbreak(daemon->base);
     }
+}
+
+static void on_reload(void *context)
+{
+    struct daemon *daemon = context;
+
+    reload_settings(&daemon->server, &daemon->options, &daemon->settings);
+}
+
+static void on_taking_over(void *context)
+{
+    struct daemon *daemon = context;
+
+    inheritance_log_dropped(&daemon->succession.inheritance, &daemon->listeners);
+    banner_print(&daemon->listeners);
 }
 
 static void on_session_ended(evutil_socket_t fd, short what, void *context)
@@ -63,22 +91,6 @@ static void on_mounts(evutil_socket_t fd, short what, void *server)
     server_check_mounts(server);
 }
 
-/* Blocked in every thread, and in the privsep helper, so that none interrupts work. */
-static int open_signals(void)
-{
-    sigset_t signals;
-
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static int confine(const struct daemon *daemon, bool verbose)
 {
     const struct server *server = &daemon->server;
@@ -89,8 +101,7 @@ static int confine(const struct daemon *daemon, bool verbose)
             log_line("sandbox: off");
         return 0;
     }
-    int error = sandbox_enter(&sandbox, server->exports, server->export_count,
-                              !daemon->settings->config_path);
+    int error = sandbox_enter(&sandbox, server->exports, server->export_count);
     if (error)
         log_line("cannot enter the sandbox: %s; --no-sandbox does without it", strerror(-error));
     else if (verbose)
@@ -99,28 +110,40 @@ static int confine(const struct daemon *daemon, bool verbose)
     return error;
 }
 
-static int run(struct daemon *daemon)
+static bool start(struct daemon *daemon)
 {
+    struct succession *succession = &daemon->succession;
     /* Over stdio, standard error is somebody's terminal at the other end of ssh. */
-    bool verbose = listeners_are_listening(&daemon->listeners);
+    bool verbose = has_monitor(daemon) && !succession->has_predecessor;
 
     if (verbose)
         banner_print(&daemon->listeners);
-    if (server_drop_privilege(&daemon->server) != 0)
-        return EXIT_FAILURE;
+    if (succession_deposit(succession, &daemon->listeners) != 0 ||
+        server_drop_privilege(&daemon->server) != 0)
+        return false;
     json_object_seed(0);
-    /* Before the sandbox, which forbids the socket that this needs. Clients wait in the backlog. */
-    sd_notify(1, "READY=1");
-    if (confine(daemon, verbose) != 0)
-        return EXIT_FAILURE;
-    if (server_start(&daemon->server) != 0)
-        return EXIT_FAILURE;
-    if (listeners_start(&daemon->listeners, daemon->base) != 0) {
+    /* With no monitor to say it later, since the sandbox forbids the socket that this needs. */
+    if (!has_monitor(daemon))
+        sd_notify(1, "READY=1");
+    if (confine(daemon, verbose) != 0 || server_start(&daemon->server) != 0)
+        return false;
+    if (has_monitor(daemon))
+        daemon->export_watch = export_watch_start(&daemon->server, succession, daemon->base);
+    if ((has_monitor(daemon) && !daemon->export_watch) ||
+        listeners_start(&daemon->listeners, daemon->base) != 0) {
         log_line("out of memory");
-        return EXIT_FAILURE;
+        return false;
     }
     if (verbose)
         log_line("ready");
+    return succession_start(succession, daemon->base,
+                            (struct succession_hooks){on_taking_over, on_reload, daemon}) == 0;
+}
+
+static int run(struct daemon *daemon)
+{
+    if (!start(daemon))
+        return EXIT_FAILURE;
     int error = event_base_dispatch(daemon->base);
     return !error && !daemon->failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -150,39 +173,21 @@ static int serve(struct daemon *daemon, int signals)
     return status;
 }
 
-static int listen_and_serve(struct daemon *daemon)
+static void shut_down(struct daemon *daemon, int status)
 {
     struct server *server = &daemon->server;
-    int signals = open_signals();
-    int status = listeners_open(&daemon->listeners, daemon->options.check);
 
-    if (status == EXIT_SUCCESS && daemon->options.check) {
-        log_line("the settings are valid");
-    } else if (status == EXIT_SUCCESS) {
-        server->has_one_client =
-            daemon->listeners.count == 1 && !listeners_are_listening(&daemon->listeners);
-        server->privsep = privsep_start(&(struct privsep_options){
-            .config_path = daemon->settings->config_path,
-            .may_kill = server->has_one_client,
-            .clean_up = listeners_remove_sockets,
-            .context = &daemon->listeners,
-        });
-        daemon->base = server->privsep && signals >= 0 ? event_base_new() : NULL;
-        if (!daemon->base) {
-            log_line("cannot start: %s", strerror(errno));
-            status = EXIT_FAILURE;
-        } else {
-            status = serve(daemon, signals);
-        }
-    }
+    if (!daemon->succession.has_deposited)
+        listeners_remove_new_sockets(&daemon->listeners);
     listeners_close(&daemon->listeners);
+    succession_stop(&daemon->succession);
     if (server->pool)
         server_close_sessions(server);
     if (server->privsep)
         privsep_stop(server->privsep);
-    else
-        listeners_remove_sockets(&daemon->listeners);
-    bool stopped = server->pool ? server_stop(server, STOP_TIMEOUT) : true;
+    bool stopped = export_watch_stop(daemon->export_watch);
+    if (stopped && server->pool)
+        stopped = server_stop(server, STOP_TIMEOUT);
     if (!stopped) {
         log_line("exiting while a file system does not answer");
         _exit(status);
@@ -192,34 +197,105 @@ static int listen_and_serve(struct daemon *daemon)
     if (daemon->base)
         event_base_free(daemon->base);
     listeners_free(&daemon->listeners);
+}
+
+static int listen_and_serve(struct daemon *daemon)
+{
+    struct server *server = &daemon->server;
+    int signals = monitor_open_signals();
+    int error = inheritance_offer_listeners(&daemon->succession.inheritance, &daemon->listeners);
+    int status =
+        error ? EXIT_FAILURE
+              : listeners_open(&daemon->listeners, daemon->passed_sockets, daemon->options.check);
+
+    if (status == EXIT_SUCCESS && daemon->options.check) {
+        log_line("the settings are valid");
+    } else if (status == EXIT_SUCCESS) {
+        server->has_one_client =
+            daemon->listeners.count == 1 && !listeners_are_listening(&daemon->listeners);
+        server->privsep = privsep_start(&(struct privsep_options){
+            .config_path = daemon->settings->config_path, .may_kill = server->has_one_client});
+        daemon->base = server->privsep && signals >= 0 ? event_base_new() : NULL;
+        if (!daemon->base) {
+            log_line("cannot start: %s", strerror(errno));
+            status = EXIT_FAILURE;
+        } else {
+            status = serve(daemon, signals);
+        }
+    }
+    shut_down(daemon, status);
     return status;
+}
+
+/* Opening an export can hang, and nothing would read the signalfd meanwhile. */
+static void allow_termination(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &signals, NULL);
 }
 
 static int open_and_serve(struct daemon *daemon)
 {
-    if (!daemon->options.check && !listeners_check_inherited(daemon->settings))
-        return EXIT_FAILURE;
-    bool usable = server_open(&daemon->server, daemon->settings) == 0;
+    allow_termination();
+    bool usable =
+        server_open(&daemon->server, daemon->settings, &daemon->succession.inheritance) == 0;
 
     for (size_t i = 0; usable && i < daemon->settings->export_count; i++)
         usable = reload_rules_are_possible(&daemon->server, &daemon->settings->exports[i]);
     if (usable)
         banner_warn_of_nesting(&daemon->server);
-    daemon->listeners.server = &daemon->server;
+    daemon->listeners = (struct listeners){.server = &daemon->server, .sock_diag = -1};
     int status = usable ? listen_and_serve(daemon) : EXIT_FAILURE;
     server_close(&daemon->server);
     return status;
 }
 
+/* Returns OPTIONS_PROCEED in the process that is to serve, and else an exit status. */
+static int split_off_monitor(struct daemon *daemon, char *argv[])
+{
+    int status = OPTIONS_PROCEED;
+
+    daemon->passed_sockets = sd_listen_fds(1);
+    if (daemon->options.check)
+        return status;
+    if (!listeners_check_inherited(daemon->settings))
+        return EXIT_FAILURE;
+    if (listeners_will_listen(daemon->settings, daemon->passed_sockets))
+        daemon->succession.channel =
+            monitor_run(argv, daemon->settings, daemon->passed_sockets, &status);
+    return status;
+}
+
+static int load_and_serve(struct daemon *daemon, char *argv[])
+{
+    struct succession *succession = &daemon->succession;
+
+    if (succession_begin(succession) != 0)
+        return EXIT_FAILURE;
+    if (succession->reason == SUCCESSOR_FOR_EXPORT)
+        daemon->options.config_text = inheritance_config(&succession->inheritance);
+    int status = options_load(&daemon->options, NULL, &daemon->settings);
+    if (status == OPTIONS_PROCEED && !succession->has_predecessor)
+        status = split_off_monitor(daemon, argv);
+    return status == OPTIONS_PROCEED ? open_and_serve(daemon) : status;
+}
+
 int main(int argc, char *argv[])
 {
-    struct daemon daemon = {0};
+    struct daemon daemon = {.succession.channel = -1};
     int status = options_parse(&daemon.options, argc, argv);
 
-    if (status == OPTIONS_PROCEED)
-        status = options_load(&daemon.options, NULL, &daemon.settings);
-    if (status == OPTIONS_PROCEED)
-        status = open_and_serve(&daemon);
+    if (status == OPTIONS_PROCEED && daemon.options.to_reload)
+        status = control_ask(daemon.options.to_reload, CONTROL_RELOAD);
+    else if (status == OPTIONS_PROCEED && daemon.options.to_upgrade)
+        status = control_ask(daemon.options.to_upgrade, CONTROL_UPGRADE);
+    else if (status == OPTIONS_PROCEED)
+        status = load_and_serve(&daemon, argv);
+    succession_destroy(&daemon.succession);
     settings_free(daemon.settings);
     options_destroy(&daemon.options);
     return status;

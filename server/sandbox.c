@@ -26,29 +26,30 @@ static const char *const allowed_calls[] = {
 };
 /* clang-format on */
 
-static int confine_to_exports(const struct export *exports, size_t count, bool fixed_rules)
+static int confine_to_exports(const struct export *exports, size_t count)
 {
     struct confine_directory *directories = calloc(count, sizeof *directories);
+    size_t present = 0;
 
     if (!directories)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
         const struct rules *rules = exports[i].rules;
-        directories[i] =
-            (struct confine_directory){exports[i].root.fd, fixed_rules && rules->read_only};
+        if (exports[i].root.fd >= 0)
+            directories[present++] =
+                (struct confine_directory){exports[i].root.fd, rules->read_only};
     }
-    int error = confine_files(directories, count);
+    int error = confine_files(directories, present);
     free(directories);
     return error;
 }
 
-int sandbox_enter(struct sandbox *sandbox, const struct export *exports, size_t count,
-                  bool fixed_rules)
+int sandbox_enter(struct sandbox *sandbox, const struct export *exports, size_t count)
 {
     int error = confine_privileges();
 
     sandbox->landlock_version = confine_landlock_version();
     if (!error)
-        error = confine_to_exports(exports, count, fixed_rules);
+        error = confine_to_exports(exports, count);
     return error ? error : confine_calls(allowed_calls, ARRAY_LENGTH(allowed_calls));
 }

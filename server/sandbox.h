@@ -9,7 +9,5 @@ struct sandbox {
 };
 
 /* Confines the process to the exports and to the system calls that serving needs. Must come before
- * any thread. `fixed_rules` says that a read-only export will stay so. Returns 0 or a negative
- * errno. */
-int sandbox_enter(struct sandbox *sandbox, const struct export *exports, size_t count,
-                  bool fixed_rules);
+ * any thread. Returns 0 or a negative errno. */
+int sandbox_enter(struct sandbox *sandbox, const struct export *exports, size_t count);

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "server/handover/inheritance.h"
 #include "server/ops/table.h"
 #include "server/quota/defaults.h"
 #include "server/session/session.h"
@@ -18,7 +19,7 @@ enum {
     MAX_SHARDS = 64,
     MAX_CACHED_DESCRIPTORS = 65536,
     /* What the server needs for itself, beside those of its exports and listeners. */
-    OWN_DESCRIPTORS = 24,
+    OWN_DESCRIPTORS = 26,
     DESCRIPTORS_PER_SHARD = 4,
 };
 
@@ -104,7 +105,7 @@ static int open_shards(struct server *server, size_t descriptors)
     return 0;
 }
 
-static int open_exports(struct server *server)
+static int open_exports(struct server *server, struct state *inheritance)
 {
     const struct settings *settings = server->settings;
 
@@ -115,8 +116,9 @@ static int open_exports(struct server *server)
     }
     while (server->export_count < settings->export_count) {
         const struct export_settings *wanted = &settings->exports[server->export_count];
-        int error = export_open(&server->exports[server->export_count++], wanted->name,
-                                wanted->path, &wanted->rules);
+        struct export *export = &server->exports[server->export_count++];
+        export_init(export, wanted->name, wanted->path, &wanted->rules);
+        int error = inheritance_open_export(export, wanted->may_be_missing, inheritance);
         if (error)
             return error;
         server->can_unsquash |= wanted->rules.no_root_squash;
@@ -138,7 +140,7 @@ static int open_mounts(struct server *server)
     return 0;
 }
 
-int server_open(struct server *server, const struct settings *settings)
+int server_open(struct server *server, const struct settings *settings, struct state *inheritance)
 {
     size_t descriptors = raise_descriptor_limit();
     sd_id128_t boot = SD_ID128_NULL;
@@ -160,7 +162,7 @@ int server_open(struct server *server, const struct settings *settings)
         log_line("cannot open /proc/self/fd: %s; is /proc mounted?", strerror(-server->proc));
         return server->proc;
     }
-    int error = open_exports(server);
+    int error = open_exports(server, inheritance);
     if (!error)
         error = open_mounts(server);
     if (error)

@@ -5,9 +5,9 @@
 
 #include "server/session/server_state.h"
 
-/* Opens all that the sandbox will put out of reach. Borrows the settings. Whatever it returns,
- * server_close must follow. */
-int server_open(struct server *server, const struct settings *settings);
+/* Opens all that the sandbox will put out of reach. Borrows the settings. The inheritance may be
+ * empty. Whatever it returns, server_close must follow. */
+int server_open(struct server *server, const struct settings *settings, struct state *inheritance);
 int server_drop_privilege(struct server *server);
 /* Starts the threads. */
 int server_start(struct server *server);

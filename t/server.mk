@@ -4,6 +4,7 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_events.py \
 	t/system/server/test_server_faults.py \
 	t/system/server/test_server_features.py \
+	t/system/server/test_server_handover.py \
 	t/system/server/test_server_hangs.py \
 	t/system/server/test_server_host.py \
 	t/system/server/test_server_host_groups.py \

@@ -3,6 +3,7 @@
 #include "common/base.h"
 #include "common/value.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <grp.h>
 #include <limits.h>
@@ -10,6 +11,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum account_field {
+    ACCOUNT_UID = 1,
+    ACCOUNT_GID = 2,
+    ACCOUNT_GROUPS = 3, /* four bytes each, little-endian */
+    ACCOUNT_IS_ASSERTED = 4,
+    ACCOUNT_GROUPS_OF = 5,
+};
 
 size_t account_size(size_t group_count)
 {
@@ -49,6 +58,44 @@ bool account_has_group(const struct account *account, gid_t gid)
             return true;
     }
     return account->gid == gid;
+}
+
+void account_save(struct state *state, unsigned field, const struct account *account)
+{
+    if (!account)
+        return;
+    size_t start = state_begin(state, field);
+    state_put(state, ACCOUNT_UID, account->uid);
+    state_put(state, ACCOUNT_GID, account->gid);
+    state_put(state, ACCOUNT_IS_ASSERTED, account->asserted);
+    state_put(state, ACCOUNT_GROUPS_OF, account->groups_of);
+    size_t groups = state_begin(state, ACCOUNT_GROUPS);
+    for (size_t i = 0; i < account->group_count; i++)
+        state_append(state, &(uint32_t){htole32(account->groups[i])}, sizeof(uint32_t));
+    state_end(state, groups);
+    state_end(state, start);
+}
+
+struct account *account_restore(const struct record *parent, unsigned field)
+{
+    struct record saved;
+
+    if (!record_open(&saved, parent, field))
+        return NULL;
+    struct state_bytes groups = record_get_bytes(&saved, ACCOUNT_GROUPS);
+    struct account *account =
+        account_new((uid_t)record_get(&saved, ACCOUNT_UID), (gid_t)record_get(&saved, ACCOUNT_GID),
+                    groups.size / sizeof(uint32_t));
+    if (!account) {
+        state_fail(saved.state, -ENOMEM);
+        return NULL;
+    }
+    account->asserted = record_get(&saved, ACCOUNT_IS_ASSERTED);
+    account->groups_of = (uid_t)record_get(&saved, ACCOUNT_GROUPS_OF);
+    record_copy(&saved, ACCOUNT_GROUPS, account->groups, account->group_count * sizeof(uint32_t));
+    for (size_t i = 0; i < account->group_count; i++)
+        account->groups[i] = le32toh(account->groups[i]);
+    return account;
 }
 
 static bool parse_id(const char *text, uint32_t *id)

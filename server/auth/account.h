@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/id_map.h"
+#include "server/state/state.h"
 
 #include <sys/types.h>
 
@@ -32,6 +33,11 @@ void account_release(struct account *account);
 
 size_t account_size(size_t group_count);
 bool account_has_group(const struct account *account, gid_t gid);
+
+/* Accepts NULL. */
+void account_save(struct state *state, unsigned field, const struct account *account);
+/* Returns NULL if the field is absent, or after setting the state's error. */
+struct account *account_restore(const struct record *parent, unsigned field);
 
 /* Reads the host's database, and may wait for it. `name` is USER[:GROUP], by name or number. A
  * number that the database lacks is a user all the same, in no group. Returns 0, -ENOENT, or

@@ -17,7 +17,7 @@ enum command {
     FIND_ACCOUNT,
     READ_CONFIG,
     KILL_PREDECESSOR,
-    CLEAN_UP,
+    STOP,
 };
 
 struct query {
@@ -77,7 +77,6 @@ static _Noreturn void serve(int channel, const struct privsep_options *options)
             answer(channel, options->may_kill ? session_marker_kill_holder(query.marker) : -EPERM,
                    NULL);
         } else {
-            options->clean_up(options->context);
             break;
         }
     }
@@ -111,7 +110,7 @@ struct privsep *privsep_start(const struct privsep_options *options)
 
 void privsep_stop(struct privsep *privsep)
 {
-    const struct query query = {.command = CLEAN_UP};
+    const struct query query = {.command = STOP};
     struct pollfd hangup = {.fd = privsep->channel};
 
     /* Not under the mutex, which a thread that waits for the name service may hold. */

@@ -1,7 +1,6 @@
 /* Privilege separation: a small helper process that stays outside the sandbox. It looks up users,
- * rereads the configuration file, kills a predecessor, and removes the socket files at the end.
- * Without it the server would need all of /etc and /proc, the name service's sockets and its own
- * sockets' directories.
+ * rereads the configuration file and kills a predecessor. Without it the server would need all of
+ * /etc and /proc, and the name service's sockets. Each server has its own, of its own release.
  *
  * The helper exits with the server. Any thread may query it, and blocks until the answer. Where
  * `privsep` is NULL, as at start-up, the calling process does the task itself. Arguments are
@@ -18,13 +17,11 @@ struct privsep;
 struct privsep_options {
     const char *config_path; /* may be NULL */
     bool may_kill;           /* privsep_kill_predecessor is refused otherwise */
-    void (*clean_up)(void *context);
-    void *context;
 };
 
 /* Forks, so it must come before any thread. Returns NULL and sets errno on failure. */
 struct privsep *privsep_start(const struct privsep_options *options);
-/* Has `clean_up` run, and waits up to a second for that. Later queries fail. */
+/* Has the helper exit, and waits up to a second for that. Later queries fail. */
 void privsep_stop(struct privsep *privsep);
 /* After SIGCHLD: whether it was the helper that exited. */
 bool privsep_has_died(const struct privsep *privsep);

@@ -308,16 +308,21 @@ static int parse(struct settings *settings, struct privsep *privsep, const char 
     return error;
 }
 
-int config_file_load(struct settings *settings, struct privsep *privsep)
+int config_file_load(struct settings *settings, struct privsep *privsep, struct state_bytes known)
 {
-    char *text = malloc(PRIVSEP_MAX_CONFIG);
-    ssize_t length = text ? privsep_read_config(privsep, settings->config_path, text) : -ENOMEM;
+    char *text = settings->config_text = malloc(MAX(known.size, PRIVSEP_MAX_CONFIG));
+    ssize_t length = text ? (ssize_t)known.size : -ENOMEM;
 
-    if (length < 0)
+    if (text && known.data)
+        memcpy(text, known.data, known.size);
+    else if (text)
+        length = privsep_read_config(privsep, settings->config_path, text);
+    if (length < 0) {
         log_line("cannot read %s: %s; --config takes a readable file; see ninepind.conf(5)",
                  settings->config_path,
                  length == -EFBIG ? "it is longer than 128 KiB" : strerror((int)-length));
-    int error = length < 0 ? (int)length : parse(settings, privsep, text, text + length);
-    free(text);
-    return error;
+        return (int)length;
+    }
+    settings->config_size = (size_t)length;
+    return parse(settings, privsep, text, text + length);
 }

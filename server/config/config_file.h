@@ -7,5 +7,6 @@
 #include "server/config/settings.h"
 
 /* Adds what the file at settings->config_path says. Its server-wide rules also apply to the exports
- * that `settings` has already. Logs the first mistake, and returns 0 or a negative errno. */
-int config_file_load(struct settings *settings, struct privsep *privsep);
+ * that `settings` has already. Logs the first mistake, and returns 0 or a negative errno. If
+ * `known` has data, that stands in for the file. */
+int config_file_load(struct settings *settings, struct privsep *privsep, struct state_bytes known);

@@ -2,6 +2,7 @@
 
 #include "common/base.h"
 #include "common/log.h"
+#include "common/value.h"
 #include "server/config/config_file.h"
 
 #include <getopt.h>
@@ -12,6 +13,8 @@
 enum {
     OPTION_CONFIG = 256,
     OPTION_CHECK,
+    OPTION_RELOAD,
+    OPTION_UPGRADE,
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_FIRST_SETTING,
@@ -20,6 +23,8 @@ enum {
 static const struct option own_options[] = {
     {"config", required_argument, NULL, OPTION_CONFIG},
     {"check", no_argument, NULL, OPTION_CHECK},
+    {"reload", required_argument, NULL, OPTION_RELOAD},
+    {"upgrade", required_argument, NULL, OPTION_UPGRADE},
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
@@ -39,8 +44,10 @@ static void print_help(void)
          "Serves directories over 9P2000.L, in the foreground.\n");
     for (size_t i = 0; i < setting_count; i++)
         print_flag(setting_table[i].name, setting_table[i].argument, setting_table[i].help);
-    print_flag("config", "FILE", "read settings and exports; SIGHUP rereads the rules");
+    print_flag("config", "FILE", "read settings and exports; SIGHUP rereads them");
     print_flag("check", NULL, "only check the settings");
+    print_flag("reload", "PID", "have a running server reread its file, and wait");
+    print_flag("upgrade", "PID", "have it hand over to the installed program, and wait");
     print_flag("help", NULL, "print this");
     print_flag("version", NULL, "print the version");
     puts("\nADDR is HOST:PORT, [V6]:PORT, a socket's path, unix:PATH, vsock:[CID:]PORT, fd:N or "
@@ -52,6 +59,18 @@ static void print_help(void)
          "  ninepind --listen 192.168.122.1:564 --allow 192.168.122.0/24 --read-only /srv");
 }
 
+static int take_pid(pid_t *pid, const char *flag)
+{
+    uint64_t number = 0;
+
+    if (value_parse_number(optarg, INT32_MAX, &number) != 0 || number == 0) {
+        log_line("%s %s: expected the pid of a running ninepind", flag, optarg);
+        return EXIT_USAGE;
+    }
+    *pid = (pid_t)number;
+    return OPTIONS_PROCEED;
+}
+
 static int take_option(struct options *options, int option, char *argv[])
 {
     if (option >= OPTION_FIRST_SETTING) {
@@ -61,6 +80,10 @@ static int take_option(struct options *options, int option, char *argv[])
         options->config_path = optarg;
     } else if (option == OPTION_CHECK) {
         options->check = true;
+    } else if (option == OPTION_RELOAD) {
+        return take_pid(&options->to_reload, "--reload");
+    } else if (option == OPTION_UPGRADE) {
+        return take_pid(&options->to_upgrade, "--upgrade");
     } else if (option == OPTION_HELP || option == 'h') {
         print_help();
         return EXIT_SUCCESS;
@@ -99,6 +122,13 @@ int options_parse(struct options *options, int argc, char *argv[])
     free(known);
     options->operands = argv + optind;
     options->operand_count = (size_t)(argc - optind);
+    bool describes_server =
+        options->config_path || options->check || options->flag_count + options->operand_count > 0;
+    int purposes = describes_server + (options->to_reload > 0) + (options->to_upgrade > 0);
+    if (status == OPTIONS_PROCEED && purposes > 1) {
+        log_line("--reload and --upgrade stand alone: the running server keeps its command line");
+        return EXIT_USAGE;
+    }
     return status;
 }
 
@@ -143,9 +173,12 @@ static int fill(struct settings *settings, const struct options *options, struct
         status = add_operand(settings, options->operands[i]);
     if (status != OPTIONS_PROCEED)
         return status;
-    int error = options->config_path ? config_file_load(settings, privsep) : 0;
+    int error =
+        options->config_path ? config_file_load(settings, privsep, options->config_text) : 0;
     if (error)
         return EXIT_FAILURE;
+    for (size_t i = options->operand_count; i < settings->export_count; i++)
+        settings->exports[i].may_be_missing = !options->check;
     if (settings->export_count == 0 && options->config_path) {
         log_line("%s names no export; add [export NAME] and path = DIR", options->config_path);
         return EXIT_FAILURE;

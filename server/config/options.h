@@ -12,7 +12,9 @@ struct flag {
 /* Borrows from argv. */
 struct options {
     const char *config_path;
+    struct state_bytes config_text; /* if this has data, it stands in for the file */
     bool check;
+    pid_t to_reload, to_upgrade; /* another server's, or 0 */
     struct flag *flags;
     size_t flag_count;
     char *const *operands;

@@ -230,6 +230,7 @@ void settings_free(struct settings *settings)
             rules_destroy(&settings->exports[i].rules);
         }
         free(settings->exports);
+        free(settings->config_text);
         free(settings);
         settings = older;
     }

@@ -35,11 +35,14 @@ struct limits {
 struct export_settings {
     char *name; /* may be NULL */
     char *path;
+    bool may_be_missing; /* it is waited for, rather than taken for a mistake */
     struct rules rules;
 };
 
 struct settings {
     const char *config_path; /* borrowed; may be NULL */
+    char *config_text;       /* as it was read; not terminated */
+    size_t config_size;
     struct address *listeners;
     size_t listener_count;
     struct export_settings *exports;

@@ -37,6 +37,17 @@ struct change_entry {
     char key[];
 };
 
+enum entry_field {
+    ENTRY_WD = 1, /* plus 1 */
+    ENTRY_NAME = 2,
+    ENTRY_WHAT = 3,
+    ENTRY_EVENTS = 4,
+    ENTRY_MOVE = 5,
+    ENTRY_POSITION = 6,
+    ENTRY_UNPAIRED_UNTIL = 7,
+    ENTRY_IS_LATEST = 8,
+};
+
 static size_t key_size(size_t name_length)
 {
     return offsetof(struct key, name) + name_length + 1;
@@ -101,8 +112,6 @@ static void insert(struct change_queue *queue, struct change_entry *entry)
     } else {
         TAILQ_INSERT_TAIL(&queue->entries, entry, link);
     }
-    queue->count++;
-    queue->wire_size += wire_size(queue, entry);
 }
 
 static void unhash(struct change_queue *queue, struct change_entry *entry)
@@ -112,15 +121,53 @@ static void unhash(struct change_queue *queue, struct change_entry *entry)
     entry->is_latest = false;
 }
 
+/* Returns its size. */
+static size_t make_key(struct key *key, const struct change *change)
+{
+    size_t length = strlen(change->name);
+
+    *key = (struct key){.wd = change->wd, .ends_watch = change->what & P9_CHANGE_UNWATCHED};
+    memcpy(key->name, change->name, length + 1);
+    return key_size(length);
+}
+
+static struct change_entry *find_latest(const struct change_queue *queue,
+                                        const struct change *change)
+{
+    struct key key;
+    size_t size = make_key(&key, change);
+    struct table_entry *found = table_find(&queue->latest, &key, size);
+
+    return found ? CONTAINER_OF(found, struct change_entry, by_name) : NULL;
+}
+
+/* Returns an entry that is counted, and has yet to be put in the list; or NULL. */
+static struct change_entry *make_entry(struct change_queue *queue, const struct change *change,
+                                       uint64_t position, bool is_latest)
+{
+    struct key key;
+    size_t size = make_key(&key, change);
+    struct change_entry *entry = malloc(sizeof *entry + size);
+
+    if (!entry)
+        return NULL;
+    *entry = (struct change_entry){.position = position,
+                                   .move = change->move,
+                                   .events = change->events,
+                                   .what = change->what,
+                                   .name_length = strlen(change->name)};
+    memcpy(entry->key, &key, size);
+    if (is_latest)
+        entry->is_latest = table_add(&queue->latest, &entry->by_name, entry->key, size) == 0;
+    queue->count++;
+    queue->wire_size += wire_size(queue, entry);
+    return entry;
+}
+
 int change_queue_add(struct change_queue *queue, const struct change *change, uint64_t position)
 {
-    struct key key = {.wd = change->wd, .ends_watch = change->what & P9_CHANGE_UNWATCHED};
-    size_t length = strlen(change->name);
-    size_t size = key_size(length);
+    struct change_entry *entry = find_latest(queue, change);
 
-    memcpy(key.name, change->name, length + 1);
-    struct table_entry *found = table_find(&queue->latest, &key, size);
-    struct change_entry *entry = found ? CONTAINER_OF(found, struct change_entry, by_name) : NULL;
     if (entry && can_merge(queue, entry, change->events)) {
         entry->what |= change->what;
         entry->events |= change->events;
@@ -128,16 +175,9 @@ int change_queue_add(struct change_queue *queue, const struct change *change, ui
     }
     if (entry)
         unhash(queue, entry);
-    entry = malloc(sizeof *entry + size);
+    entry = make_entry(queue, change, position, true);
     if (!entry)
         return -ENOMEM;
-    *entry = (struct change_entry){.position = position,
-                                   .move = change->move,
-                                   .events = change->events,
-                                   .what = change->what,
-                                   .name_length = length};
-    memcpy(entry->key, &key, size);
-    entry->is_latest = table_add(&queue->latest, &entry->by_name, entry->key, size) == 0;
     insert(queue, entry);
     return 0;
 }
@@ -191,5 +231,49 @@ void change_queue_clear(struct change_queue *queue)
     for (struct change_entry *next, *entry = TAILQ_FIRST(&queue->entries); entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         remove_entry(queue, entry);
+    }
+}
+
+void change_queue_save(struct state *state, unsigned field, const struct change_queue *queue)
+{
+    const struct change_entry *entry;
+    size_t list = state_begin(state, field);
+    struct key key;
+
+    TAILQ_FOREACH (entry, &queue->entries, link) {
+        size_t item = state_begin_item(state);
+        memcpy(&key, entry->key, key_size(entry->name_length));
+        state_put(state, ENTRY_WD, (unsigned)key.wd + 1);
+        state_put_text(state, ENTRY_NAME, key.name);
+        state_put(state, ENTRY_WHAT, entry->what);
+        state_put(state, ENTRY_EVENTS, entry->events);
+        state_put(state, ENTRY_MOVE, entry->move);
+        state_put(state, ENTRY_POSITION, entry->position);
+        state_put(state, ENTRY_UNPAIRED_UNTIL, entry->unpaired_until);
+        state_put(state, ENTRY_IS_LATEST, entry->is_latest);
+        state_end(state, item);
+    }
+    state_end(state, list);
+}
+
+void change_queue_restore(const struct record *parent, unsigned field, struct change_queue *queue)
+{
+    struct record_list list = record_list(parent, field);
+    struct record item;
+
+    while (record_next(&list, &item)) {
+        struct change change = {.what = (uint8_t)record_get(&item, ENTRY_WHAT),
+                                .events = (uint16_t)record_get(&item, ENTRY_EVENTS),
+                                .move = (uint32_t)record_get(&item, ENTRY_MOVE),
+                                .wd = (int)(record_get(&item, ENTRY_WD) - 1)};
+        record_copy_text(&item, ENTRY_NAME, change.name, sizeof change.name);
+        struct change_entry *entry = make_entry(queue, &change, record_get(&item, ENTRY_POSITION),
+                                                record_get(&item, ENTRY_IS_LATEST));
+        if (!entry) {
+            state_fail(item.state, -ENOMEM);
+            return;
+        }
+        entry->unpaired_until = record_get(&item, ENTRY_UNPAIRED_UNTIL);
+        TAILQ_INSERT_TAIL(&queue->entries, entry, link);
     }
 }

@@ -9,6 +9,7 @@
 
 #include "common/table.h"
 #include "proto/message.h"
+#include "server/state/state.h"
 
 #include <stdbool.h>
 #include <sys/queue.h>
@@ -43,3 +44,7 @@ size_t change_queue_record_size(const struct change_queue *queue);
 /* The position of the oldest queued event, or `otherwise` if the queue is empty. */
 uint64_t change_queue_oldest(const struct change_queue *queue, uint64_t otherwise);
 void change_queue_clear(struct change_queue *queue);
+
+void change_queue_save(struct state *state, unsigned field, const struct change_queue *queue);
+/* Into an empty queue, whose `has_events` is set. */
+void change_queue_restore(const struct record *parent, unsigned field, struct change_queue *queue);

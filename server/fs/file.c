@@ -1,6 +1,7 @@
 #include "server/fs/file.h"
 
 #include "common/base.h"
+#include "server/fs/host_lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,6 +65,9 @@ bool file_is_writable(const struct file *file)
 int file_close(struct file *file)
 {
     lock_close(&file->locks);
+    /* The predecessor may not yet have closed its copy, which would keep a flock(2) in place. */
+    if (file->was_handed_over && !file->locks.quota->is_foreign)
+        host_lock_flock(file->fd, P9_LOCK_UNLOCK);
     int error = close(file->fd) == 0 ? 0 : -errno;
     file->fd = -1;
     return error;

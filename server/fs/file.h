@@ -11,6 +11,7 @@ struct file {
     int flags; /* as given to the host */
     struct lock_handle locks;
     atomic_bool setid_cleared; /* with --map-owners, by the first write */
+    bool was_handed_over;
 
     pthread_mutex_t mutex; /* for the next two */
     uint64_t position;     /* of a directory */

@@ -8,6 +8,15 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+enum id_field {
+    ID_DEVICE = 1,
+    ID_INODE = 2,
+    ID_BIRTH = 3,
+    ID_MOUNT = 4,
+    ID_MOUNT_TAG = 5,
+    ID_IS_OVERLAY = 6,
+};
+
 struct hostfs_path hostfs_path(int fd, const char *name)
 {
     struct hostfs_path path;
@@ -74,6 +83,33 @@ bool hostfs_same_file(const struct file_id *one, const struct file_id *other)
 
     return one->mount.id == other->mount.id && one->device == other->device &&
            one->inode == other->inode && (!births_reliable || one->birth == other->birth);
+}
+
+void hostfs_save_id(struct state *state, unsigned field, const struct file_id *id)
+{
+    size_t start = state_begin(state, field);
+
+    state_put(state, ID_DEVICE, id->device);
+    state_put(state, ID_INODE, id->inode);
+    state_put(state, ID_BIRTH, id->birth);
+    state_put(state, ID_MOUNT, id->mount.id);
+    state_put(state, ID_MOUNT_TAG, id->mount.tag);
+    state_put(state, ID_IS_OVERLAY, id->mount.is_overlay);
+    state_end(state, start);
+}
+
+struct file_id hostfs_restore_id(const struct record *parent, unsigned field)
+{
+    struct record saved;
+
+    record_open(&saved, parent, field);
+    return (struct file_id){
+        .device = record_get(&saved, ID_DEVICE),
+        .inode = record_get(&saved, ID_INODE),
+        .birth = record_get(&saved, ID_BIRTH),
+        .mount = {record_get(&saved, ID_MOUNT), (uint32_t)record_get(&saved, ID_MOUNT_TAG),
+                  record_get(&saved, ID_IS_OVERLAY)},
+    };
 }
 
 int hostfs_identify(int directory, const char *name, struct lookup_result *found)

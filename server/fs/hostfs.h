@@ -5,6 +5,8 @@
  * Descriptors that are passed in are borrowed; those returned are the caller's. */
 #pragma once
 
+#include "server/state/state.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -65,3 +67,6 @@ int hostfs_create_unnamed(int directory, int flags, mode_t mode);
 /* `status` should have been asked for STATX_INO, STATX_BTIME and STATX_MNT_ID. */
 struct file_id hostfs_id_of(const struct statx *status);
 bool hostfs_same_file(const struct file_id *one, const struct file_id *other);
+
+void hostfs_save_id(struct state *state, unsigned field, const struct file_id *id);
+struct file_id hostfs_restore_id(const struct record *parent, unsigned field);

@@ -2,6 +2,7 @@
 
 #include "common/base.h"
 #include "server/fs/host_lock.h"
+#include "server/fs/locked_file.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -12,33 +13,6 @@
 
 enum {
     MAX_SPARES = 16, /* of one session */
-};
-
-struct range {
-    LIST_ENTRY(range) link;
-    struct p9_range span;
-    uint8_t type;
-    const struct lock_handle *taken_through;
-};
-
-struct owner {
-    LIST_ENTRY(owner) link;
-    LIST_HEAD(, range) ranges; /* never overlapping */
-    struct lock_quota *quota;
-    int fd;
-    struct lock_handle *lender; /* the handle that may keep `fd` as its spare, or NULL */
-    uint8_t flock_type;         /* of the flock(2) on `fd` */
-    uint32_t proc_id;
-    uint16_t client_id_length;
-    char client_id[];
-};
-
-struct locked_file {
-    struct table_entry entry;
-    uint64_t key[2];
-    unsigned handles; /* under the table's mutex */
-    pthread_mutex_t mutex;
-    LIST_HEAD(, owner) owners;
 };
 
 static struct locked_file *add_file(struct table *files, const uint64_t key[2])
@@ -56,8 +30,7 @@ static struct locked_file *add_file(struct table *files, const uint64_t key[2])
     return file;
 }
 
-/* Returns the handle's file with its mutex held, or NULL if out of memory. */
-static struct locked_file *lock_file_of(struct lock_handle *handle)
+struct locked_file *lock_find_file(struct lock_handle *handle)
 {
     struct lock_table *table = handle->table;
     const uint64_t key[2] = {handle->id.device, handle->id.inode};
@@ -72,6 +45,14 @@ static struct locked_file *lock_file_of(struct lock_handle *handle)
     }
     struct locked_file *file = handle->file;
     pthread_mutex_unlock(&table->mutex);
+    return file;
+}
+
+/* Returns the handle's file with its mutex held, or NULL if out of memory. */
+static struct locked_file *lock_file_of(struct lock_handle *handle)
+{
+    struct locked_file *file = lock_find_file(handle);
+
     if (file)
         pthread_mutex_lock(&file->mutex);
     return file;
@@ -108,20 +89,6 @@ static void sync_flock(struct owner *owner)
         return;
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE updates the head
     mirror_flock(owner, only && p9_range_is_whole_file(only->span) ? only->type : P9_LOCK_UNLOCK);
-}
-
-static struct owner *find_owner(const struct locked_file *file, const struct lock_handle *handle,
-                                const struct p9_lock *lock)
-{
-    struct owner *owner;
-
-    LIST_FOREACH (owner, &file->owners, link) {
-        if (owner->quota == handle->quota && owner->proc_id == lock->proc_id &&
-            owner->client_id_length == lock->client_id.length &&
-            memcmp(owner->client_id, lock->client_id.data, lock->client_id.length) == 0)
-            break;
-    }
-    return owner;
 }
 
 /* close(2) alone would leave the locks in place where host_lock_open() has had to duplicate a fid's
@@ -185,22 +152,17 @@ static int add_owner(struct locked_file *file, struct lock_handle *handle, int f
 
     if (quota->descriptors >= quota->max_descriptors)
         return -ENOLCK;
-    struct owner *owner = malloc(sizeof *owner + lock->client_id.length);
+    struct owner *owner = locked_file_add_owner(file, quota, lock);
     if (!owner)
         return -ENOMEM;
     int own = reuses ? take_spare(handle) : host_lock_open(fd, proc, may_write, lock->type);
     if (own < 0) {
+        LIST_REMOVE(owner, link);
         free(owner);
         return own;
     }
-    *owner = (struct owner){.quota = quota,
-                            .fd = own,
-                            .lender = may_keep ? handle : NULL,
-                            .flock_type = P9_LOCK_UNLOCK,
-                            .proc_id = lock->proc_id,
-                            .client_id_length = lock->client_id.length};
-    memcpy(owner->client_id, lock->client_id.data, lock->client_id.length);
-    LIST_INSERT_HEAD(&file->owners, owner, link);
+    owner->fd = own;
+    owner->lender = may_keep ? handle : NULL;
     quota->descriptors++;
     *added = owner;
     return 0;
@@ -335,7 +297,7 @@ int lock_set(struct lock_handle *handle, int fd, int proc, bool may_write,
     struct locked_file *file = lock_file_of(handle);
     if (!file)
         return -ENOMEM;
-    struct owner *owner = find_owner(file, handle, lock);
+    struct owner *owner = locked_file_find_owner(file, handle->quota, lock);
     if (lock->type != P9_LOCK_UNLOCK) {
         if (find_conflict(file, owner, lock->type, wanted.span, &holder))
             error = -EAGAIN;
@@ -364,7 +326,7 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
     struct locked_file *file = lock_file_of(handle);
     if (!file)
         return -ENOMEM;
-    const struct owner *requester = find_owner(file, handle, lock);
+    const struct owner *requester = locked_file_find_owner(file, handle->quota, lock);
     const struct range *range = find_conflict(file, requester, type, span, &holder);
     if (range) {
         memcpy(client_id, holder->client_id, holder->client_id_length);
@@ -389,11 +351,13 @@ static void drop_ranges(struct owner *owner, const struct lock_handle *handle)
     for (struct range *range = LIST_FIRST(&owner->ranges), *next; range; range = next) {
         next = LIST_NEXT(range, link);
         if (range->taken_through == handle) {
-            host_lock_set(owner->fd, P9_LOCK_UNLOCK, range->span);
+            if (!owner->quota->is_foreign)
+                host_lock_set(owner->fd, P9_LOCK_UNLOCK, range->span);
             remove_range(owner, range);
         }
     }
-    sync_flock(owner);
+    if (!owner->quota->is_foreign)
+        sync_flock(owner);
     free_owner_if_empty(owner);
 }
 

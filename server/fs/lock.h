@@ -31,6 +31,7 @@ struct lock_table {
 struct lock_quota {
     atomic_size_t descriptors, ranges, spares;
     size_t max_descriptors, max_ranges;
+    atomic_bool is_foreign; /* the host's locks are another process's now, and must stay */
 };
 
 /* The part of an open file through which locks are taken. They are dropped when it is closed. */
@@ -62,3 +63,6 @@ int lock_test(struct lock_handle *handle, int fd, const struct p9_lock *lock,
 
 /* Drops the locks that were taken through the handle. */
 void lock_close(struct lock_handle *handle);
+
+/* For lock_state.c. Enters the handle's file in the table. Returns NULL if out of memory. */
+struct locked_file *lock_find_file(struct lock_handle *handle);

@@ -197,7 +197,6 @@ static struct node *make(struct node_tree *tree, const void *parent_or_root, con
                           .key = key,
                           .tree = tree,
                           .references = 1};
-    hash(node);
     return node;
 }
 
@@ -208,8 +207,10 @@ struct node *node_root(struct node_tree *tree, const struct lookup_result *root)
     if (node)
         return node_hold(node);
     node = make(tree, root, "", root);
-    if (node)
-        node->pins = 1;
+    if (!node)
+        return NULL;
+    node->pins = 1;
+    hash(node);
     return node;
 }
 
@@ -235,6 +236,24 @@ int node_restore(struct node *node, const struct lookup_result *found)
     return node->fd >= 0 ? 0 : -ESTALE;
 }
 
+struct node *node_adopt(struct node *parent, const char *name, const struct lookup_result *found,
+                        bool is_hashed)
+{
+    struct node *node = make(parent->tree, parent, name, found);
+
+    if (!node) {
+        if (found->fd >= 0)
+            discard(parent->tree, found);
+        return NULL;
+    }
+    node->parent = node_hold(parent);
+    if (is_hashed)
+        hash(node);
+    if (node->fd >= 0)
+        enter_cache(node);
+    return node;
+}
+
 struct node *node_child(struct node *parent, const char *name, const struct lookup_result *found)
 {
     struct node *node = find(parent->tree, parent, name);
@@ -245,14 +264,7 @@ struct node *node_child(struct node *parent, const char *name, const struct look
         return node_hold(node);
     }
     unhash(node);
-    node = make(parent->tree, parent, name, found);
-    if (!node) {
-        discard(parent->tree, found);
-        return NULL;
-    }
-    node->parent = node_hold(parent);
-    enter_cache(node);
-    return node;
+    return node_adopt(parent, name, found, true);
 }
 
 struct node *node_hold(struct node *node)

@@ -53,6 +53,7 @@ struct node {
     struct filesystem *filesystem;
     struct node *parent; /* held; NULL for an export's root, which is never evicted */
     struct node_key *key;
+    struct state_place saved;
     unsigned open_files; /* counted by the fids that have opened it */
 
     /* Private. */
@@ -75,6 +76,10 @@ void node_cache_trim(struct node_cache *cache, size_t count);
 struct node *node_root(struct node_tree *tree, const struct lookup_result *root);
 struct node *node_child(struct node *parent, const char *name, const struct lookup_result *found);
 
+/* As node_child, for a saved node, which may be evicted. Unless `is_hashed`, its name no longer
+ * leads to it. */
+struct node *node_adopt(struct node *parent, const char *name, const struct lookup_result *found,
+                        bool is_hashed);
 struct node *node_hold(struct node *node);
 /* Accepts NULL. */
 void node_release(struct node *node);

@@ -22,6 +22,16 @@ enum {
     READS_PER_TURN = 8, /* at most 8192 events, or about a millisecond */
 };
 
+enum watcher_field {
+    WATCHER_FD = 1,
+    WATCHER_HAS_EVENTS = 2,
+    WATCHER_CHANGES = 3,
+    WATCHER_REPORTED = 4,
+    WATCHER_READ_POSITION = 5,
+    WATCHER_DRAIN_END = 6,
+    WATCHER_LOST_CHANGES = 7,
+};
+
 static const struct {
     uint32_t mask;
     uint8_t what;
@@ -127,13 +137,11 @@ static void free_events(struct watcher *watcher)
     watcher->readable = watcher->timer = NULL;
 }
 
-int watcher_start(struct watcher *watcher, struct event_base *base, const struct watcher_ops *ops)
+/* Takes the inotify descriptor. */
+static int start_with(struct watcher *watcher, int fd, struct event_base *base,
+                      const struct watcher_ops *ops)
 {
-    if (watcher->readable)
-        return 0;
-    watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (watcher->fd < 0)
-        return -errno;
+    watcher->fd = fd;
     watcher->readable = event_new(base, watcher->fd, EV_READ, on_ready, watcher);
     watcher->timer = evtimer_new(base, on_ready, watcher);
     if (!watcher->readable || !watcher->timer) {
@@ -145,6 +153,14 @@ int watcher_start(struct watcher *watcher, struct event_base *base, const struct
     change_queue_init(&watcher->changes, watcher->changes.has_events);
     watcher_await(watcher); /* a Tchanges may be waiting already */
     return 0;
+}
+
+int watcher_start(struct watcher *watcher, struct event_base *base, const struct watcher_ops *ops)
+{
+    if (watcher->readable)
+        return 0;
+    int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    return fd < 0 ? -errno : start_with(watcher, fd, base, ops);
 }
 
 void watcher_set_events(struct watcher *watcher, bool has_events)
@@ -281,7 +297,7 @@ int watcher_add(struct watcher *watcher, struct watch *watch, int wd)
     watch->wd = wd;
     int error = table_add(&watcher->watches, &watch->entry, &watch->wd, sizeof wd);
     if (error) {
-        inotify_rm_watch(watcher->fd, wd);
+        watcher_end(watcher, watch);
         watch->wd = -1;
     }
     return error;
@@ -291,7 +307,45 @@ void watcher_remove(struct watcher *watcher, struct watch *watch)
 {
     if (watch->wd < 0)
         return;
-    inotify_rm_watch(watcher->fd, watch->wd);
+    watcher_end(watcher, watch);
     unhash(watcher, watch);
     watcher->ended_watches++;
+}
+
+void watcher_end(const struct watcher *watcher, const struct watch *watch)
+{
+    if (!watcher->is_foreign)
+        inotify_rm_watch(watcher->fd, watch->wd);
+}
+
+void watcher_save(struct state *state, unsigned field, const struct watcher *watcher)
+{
+    size_t start = state_begin(state, field);
+
+    state_put_fd(state, WATCHER_FD, watcher->readable ? watcher->fd : -1);
+    state_put(state, WATCHER_HAS_EVENTS, watcher->changes.has_events);
+    change_queue_save(state, WATCHER_CHANGES, &watcher->changes);
+    state_put(state, WATCHER_REPORTED, watcher->reported);
+    state_put(state, WATCHER_READ_POSITION, watcher->read_position);
+    state_put(state, WATCHER_DRAIN_END, watcher->drain_end);
+    state_put(state, WATCHER_LOST_CHANGES, watcher->lost_changes);
+    state_end(state, start);
+}
+
+void watcher_restore(const struct record *parent, unsigned field, struct watcher *watcher,
+                     struct event_base *base, const struct watcher_ops *ops)
+{
+    struct record saved;
+
+    record_open(&saved, parent, field);
+    change_queue_init(&watcher->changes, record_get(&saved, WATCHER_HAS_EVENTS));
+    int fd = record_take_fd(&saved, WATCHER_FD);
+    if (fd < 0)
+        return;
+    state_fail(saved.state, start_with(watcher, fd, base, ops));
+    change_queue_restore(&saved, WATCHER_CHANGES, &watcher->changes);
+    watcher->reported = record_get(&saved, WATCHER_REPORTED);
+    watcher->read_position = record_get(&saved, WATCHER_READ_POSITION);
+    watcher->drain_end = record_get(&saved, WATCHER_DRAIN_END);
+    watcher->lost_changes = record_get(&saved, WATCHER_LOST_CHANGES);
 }

@@ -37,6 +37,7 @@ struct watcher {
     int fd;
     unsigned ended_watches; /* only grows */
     uint64_t reported;      /* every event before this position has been sent or dropped */
+    bool is_foreign;        /* the inotify watches are another process's now, and must stay */
 
     /* Private. */
     struct event *readable; /* NULL until started */
@@ -93,3 +94,11 @@ int watcher_add(struct watcher *watcher, struct watch *watch, int wd);
 /* May be repeated. */
 void watcher_remove(struct watcher *watcher, struct watch *watch);
 struct watch *watcher_find(const struct watcher *watcher, int wd);
+/* Ends a watch as the removal of its directory would, so that the client is told. */
+void watcher_end(const struct watcher *watcher, const struct watch *watch);
+
+/* Without the watches, which are saved with their fids and come back by watcher_add. */
+void watcher_save(struct state *state, unsigned field, const struct watcher *watcher);
+/* Into a zeroed watcher. */
+void watcher_restore(const struct record *parent, unsigned field, struct watcher *watcher,
+                     struct event_base *base, const struct watcher_ops *ops);

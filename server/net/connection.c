@@ -23,6 +23,13 @@ enum {
     MAX_READY_JOBS = 4 * REQUESTS_PER_TURN,
 };
 
+enum connection_field {
+    CONNECTION_INPUT_FD = 1,
+    CONNECTION_OUTPUT_FD = 2, /* absent if it is the same */
+    CONNECTION_UNREAD = 3,
+    CONNECTION_UNSENT = 4,
+};
+
 struct connection {
     struct transport transport;
     struct session *session;
@@ -389,24 +396,34 @@ static void on_start(struct job *job)
     session_schedule(session);
 }
 
-static int open_on(struct shard *shard, int input_fd, int output_fd, const struct peer *peer)
+/* Returns a connection that has taken the descriptors and needs on_start, or NULL. */
+static struct connection *connection_new(struct shard *shard, int input_fd, int output_fd,
+                                         const struct peer *peer)
 {
     struct connection *connection = calloc(1, sizeof *connection);
 
     if (!connection)
-        return -ENOMEM;
+        return NULL;
     connection->session = session_new(shard, &connection->transport, peer);
     if (!connection->session) {
         free(connection);
-        return -ENOMEM;
+        return NULL;
     }
     connection->transport.ops = &connection_ops;
     connection->start.finish = on_start;
     connection->thresholds =
         p9_thresholds_for(shard->server->settings->payload, socket_tune(output_fd));
     stream_open(&connection->stream, input_fd, output_fd, &shard->buffers);
-    executor_post(&shard->executor, &connection->start);
-    return 0;
+    return connection;
+}
+
+static int open_on(struct shard *shard, int input_fd, int output_fd, const struct peer *peer)
+{
+    struct connection *connection = connection_new(shard, input_fd, output_fd, peer);
+
+    if (connection)
+        executor_post(&shard->executor, &connection->start);
+    return connection ? 0 : -ENOMEM;
 }
 
 static bool may_attach_anywhere(const struct server *server, const struct peer *peer)
@@ -445,4 +462,66 @@ void connection_accept(struct server *server, int input_fd, int output_fd, const
     close(input_fd);
     if (output_fd != input_fd)
         close(output_fd);
+}
+
+/* A write whose payload was being diverted is put together again, as it was on the wire. */
+static void save_unread(struct state *state, const struct connection *connection)
+{
+    const struct p9_message *head = &connection->framer.head;
+    const struct stream *stream = &connection->stream;
+    size_t start = state_begin(state, CONNECTION_UNREAD);
+    uint8_t fixed_part[P9_WRITE_HEAD];
+    struct p9_frame frame;
+
+    if (connection->receiving) {
+        state_fail(state, p9_encode(&frame, head, P9_SEPARATE, fixed_part, sizeof fixed_part));
+        state_append(state, fixed_part, connection->framer.header.size - head->payload.count);
+        state_append(state, head->payload.data, head->payload.count - stream->divert_remaining);
+    }
+    if (stream_available(stream) > 0)
+        state_append(state, stream_input(stream), stream_available(stream));
+    state_end(state, start);
+}
+
+void connection_save(struct state *state, unsigned field, const struct session *session)
+{
+    const struct connection *connection = connection_of(session->transport);
+    const struct stream *stream = &connection->stream;
+    size_t start = state_begin(state, field);
+
+    state_put_fd(state, CONNECTION_INPUT_FD, stream->input_fd);
+    if (stream->output_fd != stream->input_fd)
+        state_put_fd(state, CONNECTION_OUTPUT_FD, stream->output_fd);
+    save_unread(state, connection);
+    size_t unsent = state_begin(state, CONNECTION_UNSENT);
+    for (size_t i = stream->first_segment; i < stream->segment_end; i++)
+        state_append(state, stream->segments[i].data, stream->segments[i].length);
+    state_end(state, unsent);
+    state_end(state, start);
+}
+
+struct session *connection_restore(const struct record *parent, unsigned field, struct shard *shard,
+                                   const struct peer *peer)
+{
+    struct record saved;
+
+    record_open(&saved, parent, field);
+    int input_fd = record_get_fd(&saved, CONNECTION_INPUT_FD);
+    int output_fd = record_get_fd(&saved, CONNECTION_OUTPUT_FD);
+    struct connection *connection =
+        input_fd < 0 ? NULL
+                     : connection_new(shard, input_fd, output_fd < 0 ? input_fd : output_fd, peer);
+    if (!connection) {
+        state_fail(saved.state, input_fd < 0 ? -EBADMSG : -ENOMEM);
+        return NULL;
+    }
+    record_take_fd(&saved, CONNECTION_INPUT_FD);
+    record_take_fd(&saved, CONNECTION_OUTPUT_FD);
+    struct state_bytes unread = record_get_bytes(&saved, CONNECTION_UNREAD);
+    struct state_bytes unsent = record_get_bytes(&saved, CONNECTION_UNSENT);
+    state_fail(saved.state, stream_preload(&connection->stream, unread.data, unread.size));
+    state_fail(saved.state, stream_write(&connection->stream, unsent.data, unsent.size));
+    connection->has_backlog = true;
+    on_start(&connection->start);
+    return connection->session;
 }

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 
 enum {
     ACCEPTS_PER_TURN = 64,
+    BIND_RETRIES = 10,
 };
 
 /* A non-local address is a mistake if no export allows any peer of that kind. */
@@ -73,14 +75,82 @@ bool listeners_check_inherited(const struct settings *settings)
     return true;
 }
 
-static int inherit(struct listeners *listeners, int fd, int output_fd)
+bool listeners_will_listen(const struct settings *settings, int passed)
 {
-    const struct listener *listener = add(listeners, fd, output_fd);
+    bool listens = passed > 0 || settings->listener_count == 0;
+
+    for (size_t i = 0; i < settings->listener_count; i++) {
+        const struct address *address = &settings->listeners[i];
+        if (address->kind == ADDRESS_FD || address->kind == ADDRESS_STDIO)
+            listens |= sd_is_socket(address->kind == ADDRESS_FD ? address->fd : STDIN_FILENO,
+                                    AF_UNSPEC, SOCK_STREAM, 1) > 0;
+        else
+            listens = true;
+    }
+    return listens;
+}
+
+int listeners_offer(struct listeners *listeners, const struct listener *offered)
+{
+    struct listener *listener = add(listeners, offered->fd, offered->fd);
+
+    if (!listener)
+        return -ENOMEM;
+    listener->address = offered->address;
+    listener->path = offered->path;
+    listener->path_id = offered->path_id;
+    listener->is_spare = offered->address != NULL;
+    listeners->has_predecessor = true;
+    return 0;
+}
+
+static int inherit(struct listeners *listeners, const char *address, int fd, int output_fd)
+{
+    struct listener *listener = add(listeners, fd, output_fd);
 
     if (!listener)
         return EXIT_FAILURE;
+    listener->address = address;
     return listener->listening ? check_reachable(listeners->server, &listener->endpoint)
                                : EXIT_SUCCESS;
+}
+
+/* Keeps what a predecessor had for these very words, so that port 0 stays the same port, and no
+ * name is resolved again. Returns whether there was any. */
+static bool keep_by_address(struct listeners *listeners, const struct address *address)
+{
+    bool found = false;
+
+    for (size_t i = 0; listeners->has_predecessor && i < listeners->count; i++) {
+        struct listener *listener = &listeners->each[i];
+        if (!listener->is_new && listener->address &&
+            strcmp(listener->address, address->text) == 0) {
+            listener->is_spare = false;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Likewise for a predecessor's or systemd's socket that is bound there. */
+static bool keep_by_endpoint(struct listeners *listeners, const struct address *address,
+                             const struct endpoint *endpoint)
+{
+    char wanted[ENDPOINT_TEXT_SIZE];
+    char bound[ENDPOINT_TEXT_SIZE];
+
+    endpoint_format(endpoint, wanted);
+    for (size_t i = 0; i < listeners->count; i++) {
+        struct listener *listener = &listeners->each[i];
+        endpoint_format(&listener->endpoint, bound);
+        if (listener->is_new || !listener->listening || strcmp(wanted, bound) != 0)
+            continue;
+        if (listener->is_spare)
+            listener->address = address->text;
+        listener->is_spare = false;
+        return true;
+    }
+    return false;
 }
 
 /* A socket file is stale if nobody accepts on it. */
@@ -101,7 +171,7 @@ static bool is_stale(const struct endpoint *endpoint, const char *path)
     return refused;
 }
 
-static int listen_at(const struct endpoint *endpoint, const char *path)
+static int listen_at(const struct endpoint *endpoint, const char *path, bool shares_port)
 {
     const struct sockaddr *name = (const struct sockaddr *)&endpoint->storage;
     const int on = 1;
@@ -110,6 +180,8 @@ static int listen_at(const struct endpoint *endpoint, const char *path)
     if (fd < 0)
         return -errno;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (shares_port)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
     if (name->sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
     int error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
@@ -124,11 +196,41 @@ static int listen_at(const struct endpoint *endpoint, const char *path)
     return error ? error : fd;
 }
 
+static void share_ports(const struct listeners *listeners, int on)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        if (!listeners->each[i].is_new)
+            setsockopt(listeners->each[i].fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    }
+}
+
+static int listen_despite_own(const struct listeners *listeners, const struct endpoint *endpoint,
+                              const char *path)
+{
+    int fd = listen_at(endpoint, path, false);
+
+    /* 0.0.0.0:564 conflicts with a socket on 127.0.0.1:564 that systemd has passed, or that has to
+     * stay until the hand-over has succeeded. So for a moment those let others share their port. */
+    if (fd == -EADDRINUSE && !path && listeners->count > 0) {
+        share_ports(listeners, 1);
+        fd = listen_at(endpoint, path, true);
+        share_ports(listeners, 0);
+        if (fd >= 0)
+            setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){0}, sizeof(int));
+    }
+    /* When SIGKILL has ended a monitor, its server holds the address for a moment longer. */
+    for (int i = 0; fd == -EADDRINUSE && !listeners->has_predecessor && i < BIND_RETRIES; i++) {
+        poll(NULL, 0, 1 << i);
+        fd = listen_at(endpoint, path, false);
+    }
+    return fd;
+}
+
 static int open_endpoint(struct listeners *listeners, const struct address *address,
                          const struct endpoint *endpoint)
 {
     const char *path = address->kind == ADDRESS_UNIX ? address->target : NULL;
-    int fd = listen_at(endpoint, path);
+    int fd = listen_despite_own(listeners, endpoint, path);
     struct lookup_result found;
 
     if (fd < 0) {
@@ -141,6 +243,8 @@ static int open_endpoint(struct listeners *listeners, const struct address *addr
         close(fd);
         return EXIT_FAILURE;
     }
+    listener->address = address->text;
+    listener->is_new = true;
     if (path && hostfs_identify(AT_FDCWD, path, &found) == 0) {
         listener->path = path;
         listener->path_id = found.id;
@@ -154,10 +258,15 @@ static int open_address(struct listeners *listeners, const struct address *addre
     const char *problem;
     int status = EXIT_SUCCESS;
 
+    /* A successor gets inherited connections as sessions. */
+    bool may_inherit = !check_only && !listeners->has_predecessor;
+    if (keep_by_address(listeners, address))
+        return status;
     if (address->kind == ADDRESS_STDIO)
-        return check_only ? status : inherit(listeners, STDIN_FILENO, STDOUT_FILENO);
+        return may_inherit ? inherit(listeners, address->text, STDIN_FILENO, STDOUT_FILENO)
+                           : status;
     if (address->kind == ADDRESS_FD)
-        return check_only ? status : inherit(listeners, address->fd, address->fd);
+        return may_inherit ? inherit(listeners, address->text, address->fd, address->fd) : status;
     int count = address_resolve(address, endpoints, &problem);
     if (count < 0) {
         log_line("cannot listen on %s: %s", address->text, problem);
@@ -169,16 +278,38 @@ static int open_address(struct listeners *listeners, const struct address *addre
             memcmp(&endpoints[i].storage, &endpoints[i - 1].storage, endpoints[i].length) == 0)
             continue;
         status = check_reachable(listeners->server, &endpoints[i]);
-        if (status == EXIT_SUCCESS && !check_only)
+        if (status == EXIT_SUCCESS && !check_only &&
+            !keep_by_endpoint(listeners, address, &endpoints[i]))
             status = open_endpoint(listeners, address, &endpoints[i]);
     }
     return status;
 }
 
-int listeners_open(struct listeners *listeners, bool check_only)
+static void close_spares(struct listeners *listeners)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < listeners->count; i++) {
+        if (listeners->each[i].is_spare)
+            close(listeners->each[i].fd);
+        else
+            listeners->each[kept++] = listeners->each[i];
+    }
+    listeners->count = kept;
+}
+
+static bool has_systemds(const struct listeners *listeners)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        if (!listeners->each[i].address)
+            return true;
+    }
+    return false;
+}
+
+int listeners_open(struct listeners *listeners, int passed, bool check_only)
 {
     const struct settings *settings = listeners->server->settings;
-    int passed = sd_listen_fds(1);
     int status = EXIT_SUCCESS;
 
     listeners->sock_diag = peer_open_sock_diag();
@@ -189,15 +320,20 @@ int listeners_open(struct listeners *listeners, bool check_only)
             log_line("the socket unit must have ListenStream= and Accept=no");
             return EXIT_FAILURE;
         }
-        status = inherit(listeners, fd, fd);
+        status = inherit(listeners, NULL, fd, fd);
     }
     for (size_t i = 0; !status && i < settings->listener_count; i++)
         status = open_address(listeners, &settings->listeners[i], check_only);
-    if (passed <= 0 && settings->listener_count == 0) {
+    if (!status && !has_systemds(listeners) && settings->listener_count == 0) {
         struct address address;
         const char *problem;
         address_parse(&address, DEFAULT_ADDRESS, ADDRESS_TO_LISTEN, &problem);
         status = open_address(listeners, &address, check_only);
+    }
+    close_spares(listeners);
+    if (!status && listeners->has_predecessor && listeners->count == 0) {
+        log_line("no address would be left to listen on");
+        return EXIT_FAILURE;
     }
     return status;
 }
@@ -292,19 +428,25 @@ void listeners_close(struct listeners *listeners)
     }
     if (listeners->sock_diag >= 0)
         close(listeners->sock_diag);
+    listeners->count = 0;
+    listeners->sock_diag = -1;
 }
 
-void listeners_remove_sockets(void *context)
+void listeners_remove_new_sockets(const struct listeners *listeners)
 {
-    const struct listeners *listeners = context;
-
     for (size_t i = 0; i < listeners->count; i++) {
         const struct listener *listener = &listeners->each[i];
-        struct lookup_result now;
-        if (listener->path && hostfs_identify(AT_FDCWD, listener->path, &now) == 0 &&
-            hostfs_same_file(&now.id, &listener->path_id))
-            unlink(listener->path);
+        if (listener->is_new && listener->path)
+            listener_remove_socket(listener->path, &listener->path_id);
     }
+}
+
+void listener_remove_socket(const char *path, const struct file_id *id)
+{
+    struct lookup_result now;
+
+    if (hostfs_identify(AT_FDCWD, path, &now) == 0 && hostfs_same_file(&now.id, id))
+        unlink(path);
 }
 
 void listeners_free(struct listeners *listeners)

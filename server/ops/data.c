@@ -80,7 +80,7 @@ static int read_finish(struct request *request, int error)
     return NEXT_REPLY;
 }
 
-const struct operation op_read = {.flags = ON_OPENED | ON_XATTR_TOO,
+const struct operation op_read = {.flags = ON_OPENED | ON_XATTR_TOO | RESTARTS,
                                   .prepare = read_prepare,
                                   .work = read_work,
                                   .finish = read_finish};

@@ -67,8 +67,10 @@ static int lock_finish(struct request *request, int error)
     return error == -EAGAIN ? NEXT_REPLY : error;
 }
 
-const struct operation op_lock = {
-    .flags = ON_OPENED, .prepare = lock_prepare, .work = lock_work, .finish = lock_finish};
+const struct operation op_lock = {.flags = ON_OPENED | RESTARTS,
+                                  .prepare = lock_prepare,
+                                  .work = lock_work,
+                                  .finish = lock_finish};
 
 static int getlock_work(struct request *request)
 {

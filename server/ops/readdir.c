@@ -107,4 +107,4 @@ static int readdir_work(struct request *request)
 }
 
 const struct operation op_readdir = {
-    .flags = ON_OPENED | ON_DIRECTORY, .prepare = readdir_prepare, .work = readdir_work};
+    .flags = ON_OPENED | ON_DIRECTORY | RESTARTS, .prepare = readdir_prepare, .work = readdir_work};

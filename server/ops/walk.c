@@ -194,6 +194,8 @@ static int attach_prepare(struct request *request)
 
     if (!export)
         return refuse_attach(request, -ENOENT, "there is no such export; check the client's aname");
+    if (export->is_removed)
+        return refuse_attach(request, -ENOENT, "that export has been removed");
     const struct rules *rules = export->rules;
     enum admission admission = identity_admission(&server->privilege, rules, &session->peer);
     if (admission == ADMIT_NEVER)
@@ -201,6 +203,8 @@ static int attach_prepare(struct request *request)
     if (admission == ADMIT_AS_ITSELF && attach->n_uname != P9_NONUNAME &&
         attach->n_uname != session->peer.uid)
         return refuse_peer(request, -EPERM, "the peer may act only as itself");
+    if (export->root.fd < 0)
+        return refuse_attach(request, -ENOENT, "the export's directory is missing");
     if (attach->afid != P9_NOFID)
         return -EBADF;
     int error = step_take_new_fid(request, request->in.fid);

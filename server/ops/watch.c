@@ -132,7 +132,7 @@ static void on_changes(struct watcher *watcher)
         dispatch_wake(request, collect_changes(request));
 }
 
-static const struct watcher_ops watcher_ops = {on_changes, own_events_include};
+const struct watcher_ops watch_watcher_ops = {on_changes, own_events_include};
 
 static int changes_prepare(struct request *request)
 {
@@ -200,8 +200,10 @@ static int changes_finish(struct request *request, int error)
     return error;
 }
 
-const struct operation op_changes = {
-    .flags = UNCHAINED, .prepare = changes_prepare, .work = changes_work, .finish = changes_finish};
+const struct operation op_changes = {.flags = UNCHAINED | RESTARTS,
+                                     .prepare = changes_prepare,
+                                     .work = changes_work,
+                                     .finish = changes_finish};
 
 /* step.progress: the position up to which events must have been reported. */
 static int barrier_prepare(struct request *request)
@@ -218,8 +220,10 @@ static int barrier_work(struct request *request)
     return 0;
 }
 
-const struct operation op_barrier = {
-    .feature = P9_FEATURE_BARRIER, .prepare = barrier_prepare, .work = barrier_work};
+const struct operation op_barrier = {.flags = RESTARTS,
+                                     .feature = P9_FEATURE_BARRIER,
+                                     .prepare = barrier_prepare,
+                                     .work = barrier_work};
 
 /* Past a limit the watch is not vouched for, and the client goes on with shorter caching. */
 static bool claim_inotify(struct session *session, enum resource resource)
@@ -242,7 +246,7 @@ static int watch_prepare(struct request *request)
     request->out.vouched = false;
     if (!watcher_is_started(watcher) && !claim_inotify(session, RESOURCE_INSTANCES))
         return NEXT_REPLY;
-    if (watcher_start(watcher, session->shard->executor.base, &watcher_ops) != 0) {
+    if (watcher_start(watcher, session->shard->executor.base, &watch_watcher_ops) != 0) {
         session_log(session, "gets no invalidations: raise fs.inotify.max_user_instances");
         return NEXT_REPLY;
     }

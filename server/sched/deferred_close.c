@@ -13,7 +13,8 @@ struct closing {
 
 void deferred_close_submit(struct deferred_close *closes, struct job *job)
 {
-    closes->pending++;
+    if (closes->pending++ == 0)
+        closes->pending_since = clock_now();
     executor_submit(closes->flow, job);
 }
 

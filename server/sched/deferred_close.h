@@ -7,6 +7,7 @@
 struct deferred_close {
     struct flow *flow; /* borrowed */
     unsigned pending;
+    uint64_t pending_since;                         /* when `pending` was last 0 */
     void (*drained)(struct deferred_close *closes); /* called when `pending` drops to 0 */
 };
 

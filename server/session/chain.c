@@ -113,6 +113,23 @@ int chain_begin(struct request *request)
     return 0;
 }
 
+int chain_continue(struct request *request, struct p9_payload rest, struct p9_payload replies)
+{
+    struct chain *chain = &request->chain;
+    int error = rest.count > 0 ? check_steps(rest) : 0;
+
+    if (!error)
+        error = chain_reserve(request, replies.count);
+    if (error)
+        return error;
+    if (replies.count > 0)
+        memcpy(chain->replies->data, replies.data, replies.count);
+    chain->used = replies.count;
+    chain->rest = rest;
+    chain->active = true;
+    return 0;
+}
+
 int chain_next_step(struct request *request)
 {
     p9_decode_step(&request->in, &request->chain.rest); /* check_steps has passed it */

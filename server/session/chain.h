@@ -6,6 +6,9 @@
 
 /* Checks the Tchain in `in`, and makes the chain active. Returns 0 or a negative errno. */
 int chain_begin(struct request *request);
+/* For a chain that a predecessor has begun, whose present step is in `in`. Borrows `rest`, and
+ * copies the replies so far. Returns 0 or a negative errno. */
+int chain_continue(struct request *request, struct p9_payload rest, struct p9_payload replies);
 /* Decodes the next step into `in`. Returns as chain_reserve does. */
 int chain_next_step(struct request *request);
 /* Records `out` as the current step's reply. Returns true if another step is to run; otherwise

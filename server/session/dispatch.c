@@ -327,6 +327,13 @@ void dispatch_start(struct request *request)
         start(request);
 }
 
+void dispatch_restart(struct request *request)
+{
+    request->session->shard->operations[request->in.type]--; /* it has been counted once */
+    request_set_state(request, REQUEST_ACTIVE);
+    proceed(request, step_prepare(request));
+}
+
 void dispatch_advance(struct session *session)
 {
     for (struct request *request; (request = order_take_next(session));)

@@ -79,10 +79,8 @@ void fid_unwatch(struct fid *fid)
     fid->watch = NULL;
 }
 
-void fid_release(struct fid *fid)
+static void release_contents(struct fid *fid)
 {
-    if (!fid || --fid->references > 0)
-        return;
     if (fid->file) {
         file_release(fid->file);
         node_unpin(fid->node);
@@ -97,7 +95,25 @@ void fid_release(struct fid *fid)
     node_release(fid->node);
     account_release(fid->account);
     attachment_release(fid->attachment);
+}
+
+void fid_release(struct fid *fid)
+{
+    if (!fid || --fid->references > 0)
+        return;
+    release_contents(fid);
     free(fid);
+}
+
+void fid_revoke(struct fid *fid)
+{
+    release_contents(fid);
+    fid->node = NULL;
+    fid->attachment = NULL;
+    fid->account = NULL;
+    fid->file = NULL;
+    fid->xattr = NULL;
+    fid->is_revoked = true;
 }
 
 void fid_move(struct fid *fid, struct node *node)

@@ -14,6 +14,7 @@ struct attachment {
     const struct export *export;
     struct node *root;
     struct account *account;
+    struct state_place saved;
     bool is_listed; /* in its table, from its first fid_make on */
     LIST_ENTRY(attachment) link;
 };
@@ -35,7 +36,8 @@ struct fid {
     struct file *file;       /* these three may be NULL */
     struct xattr *xattr;
     struct watch *watch;
-    bool claimed; /* a request is opening or moving it */
+    bool claimed;    /* a request is opening or moving it */
+    bool is_revoked; /* its export has been removed: it has no node, and can only be clunked */
 
     unsigned references;
     bool hashed; /* it is in the table, under its number */
@@ -68,6 +70,9 @@ void fid_remove_all(struct fid_table *table);
 struct fid *fid_hold(struct fid *fid);
 /* Accepts NULL. */
 void fid_release(struct fid *fid);
+
+/* Releases all that it points at, but keeps its number. No request may hold it. */
+void fid_revoke(struct fid *fid);
 
 /* Points an unopened fid at another node, which it holds. */
 void fid_move(struct fid *fid, struct node *node);

@@ -34,7 +34,8 @@ bool intake_has_room(struct session *session, bool is_allocated)
         max_bytes = MIN(max_bytes, MAX_BYTES_WHEN_THROTTLED);
     if (requests->count >= HANDSHAKE_REQUESTS && intake_is_restricted(session))
         return false;
-    return session->state == SESSION_OPEN && requests->count < limits->requests &&
+    return session->state == SESSION_OPEN && !session->is_paused &&
+           requests->count < limits->requests &&
            (is_allocated || (requests->bytes < max_bytes && !session->usage.must_drain));
 }
 

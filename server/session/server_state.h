@@ -1,6 +1,6 @@
 /* What all sessions share. server/server.c fills it in, on the main thread, before any other thread
- * starts. After that only the atomics, the lock and mount tables, each export's `rules` and the
- * main thread's own part change, so any thread may read the rest. */
+ * starts. After that only the atomics, the lock and mount tables and the main thread's own part
+ * change while the shards run, so any thread may read the rest. */
 #pragma once
 
 #include "common/log.h"
@@ -40,6 +40,7 @@ struct server {
     atomic_uint_fast64_t sessions_total;
     struct shard *shards;
     size_t shard_count;
+    pthread_barrier_t parking; /* see shard_park_all */
 
     /* The main thread's. */
     struct threadpool *pool;

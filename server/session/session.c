@@ -113,6 +113,26 @@ void session_drop(struct session *session, const char *reason)
     session_close(session);
 }
 
+void session_set_paused(struct session *session, bool is_paused)
+{
+    if (session->is_paused != is_paused)
+        session_schedule(session);
+    session->is_paused = is_paused;
+}
+
+void session_set_foreign(struct session *session, bool is_foreign)
+{
+    session->lock_quota.is_foreign = is_foreign;
+    session->fids.watcher.is_foreign = is_foreign;
+}
+
+void session_let_go(struct session *session)
+{
+    session_set_foreign(session, true);
+    session->counters = (struct counters){0};
+    session_close(session);
+}
+
 void session_free(struct session *session)
 {
     struct shard *shard = session->shard;

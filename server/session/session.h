@@ -55,6 +55,8 @@ struct session {
     struct event *retry_timer;
     bool retry_due; /* the timer has fired, and intake_resume has yet to act on that */
     bool warned_of_limit;
+    bool is_paused; /* for a hand-over: it takes in no requests, and ends those that it has */
+    uint32_t saves; /* the `round` of the last state that it was written to */
 };
 
 /* Any thread. Returns NULL, or a session that has taken the peer's account. */
@@ -68,6 +70,12 @@ void session_close(struct session *session);
 void session_disconnect(struct session *session, const char *reason);
 /* Closes, and logs that as a fault. */
 void session_drop(struct session *session, const char *reason);
+void session_set_paused(struct session *session, bool is_paused);
+/* Says that another process serves it, with the same open file descriptions. Its end must then
+ * leave their locks and inotify watches alone. */
+void session_set_foreign(struct session *session, bool is_foreign);
+/* Closes a session that goes on in another process. */
+void session_let_go(struct session *session);
 /* After intake_wind_down has returned true. */
 void session_free(struct session *session);
 

@@ -35,6 +35,7 @@ struct shard {
     struct job close_all, stop, mounts_changed;
     atomic_bool mounts_change_posted;
 
+    struct job park;         /* posted by shard_park_all */
     struct job resize_cache; /* posted by shard_fit_caches */
     atomic_bool resize_posted;
 };
@@ -43,6 +44,11 @@ struct shard {
  * limit of the node cache. */
 int shard_init(struct shard *shard, struct server *server, size_t cached_descriptors);
 void shard_destroy(struct shard *shard);
+
+/* On the main thread. Returns when every event loop has stopped between two jobs; until
+ * shard_unpark_all, the caller then stands in for them all. Work that is offloaded goes on. */
+void shard_park_all(struct server *server);
+void shard_unpark_all(struct server *server);
 
 /* Any thread. The sessions of all shards. */
 size_t shard_total_sessions(const struct server *server);

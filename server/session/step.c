@@ -137,7 +137,7 @@ int step_set_identity(struct request *request, const struct export *export, stru
         /* A client of dialect 1 would take a different gen to mean that the file was replaced. */
         .tags_mounts = request->session->dialect != 1,
     };
-    return error;
+    return export->is_removed ? -ESTALE : error;
 }
 
 int step_assume(struct request *request, const struct identity *identity)
@@ -165,6 +165,18 @@ static int set_caller_identity(struct request *request)
     return error;
 }
 
+/* For a request whose fid is not usable. */
+static int refuse_fid(struct request *request)
+{
+    struct fid *fid = fid_find(&request->session->fids, request->in.fid);
+
+    if (!fid || !fid->is_revoked)
+        return -EBADF;
+    if (request->step.operation->flags & CLUNKS)
+        fid_remove(fid);
+    return -ESTALE;
+}
+
 static int take_fid(struct request *request)
 {
     struct step *step = &request->step;
@@ -172,7 +184,7 @@ static int take_fid(struct request *request)
     struct fid *fid = step->fid = hold_fid(request, request->in.fid);
 
     if (!fid)
-        return -EBADF;
+        return refuse_fid(request);
     if (operation->flags & CLUNKS) {
         fid_remove(fid);
         request->committed = true;

@@ -3,7 +3,6 @@ import contextlib
 import os
 import resource
 import select
-import signal
 import statistics
 import time
 from collections.abc import Iterator, Sequence
@@ -43,12 +42,11 @@ def latencies(client: wire.Client) -> list[float]:
 
 @contextlib.contextmanager
 def stopped(daemon: processes.Daemon) -> Iterator[None]:
-    os.kill(daemon.pid, signal.SIGSTOP)
+    daemon.freeze()
     try:
-        os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
         yield
     finally:
-        os.kill(daemon.pid, signal.SIGCONT)
+        daemon.thaw()
 
 
 def beside_stuck_reads(same: bool) -> list[float]:

@@ -81,7 +81,7 @@ static void start_server(struct server *server)
         FUZZ_REQUIRE(!settings_add_export(settings, offers[i].name, path));
         settings->exports[i].rules = offers[i].rules;
     }
-    REQUIRE_ZERO(server_open(server, settings));
+    REQUIRE_ZERO(server_open(server, settings, &(struct state){0}));
     for (size_t i = 0; i < server->shard_count; i++)
         server->shards[i].nodes.limit = 2;
     server->privsep = privsep_start(&(struct privsep_options){0});

@@ -5,7 +5,6 @@ import os
 import pathlib
 import random
 import re
-import signal
 import stat
 import struct
 import subprocess
@@ -148,9 +147,7 @@ def background(*command):
 
 
 def freeze(daemon):
-    """Starts no process, whose closing of our descriptors would flush them."""
-    daemon.process.send_signal(signal.SIGSTOP)
-    assert os.WIFSTOPPED(os.waitpid(daemon.pid, os.WUNTRACED)[1])
+    daemon.freeze()
 
 
 def restart(server, *mounts, meanwhile=lambda: None):

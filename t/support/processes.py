@@ -1,4 +1,5 @@
 """Runs the programs and their peers, each as a context manager that leaves nothing behind."""
+import contextlib
 import os
 import pathlib
 import re
@@ -104,6 +105,30 @@ def is_mounted(path):
         return any(line.split()[4] == str(path) for line in table)
 
 
+def children(pid):
+    """Those that the process's first thread has started, oldest first."""
+    try:
+        listed = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+    return [int(word) for word in listed.split()]
+
+
+def thread_states(pid):
+    """The letters of /proc/PID/stat for all its threads. Empty once it has gone."""
+    states = set()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                text = pathlib.Path(f"/proc/{pid}/task/{thread}/stat").read_text()
+                states.add(text.rpartition(") ")[2][0])
+    return states
+
+
+def has_ended(pid):
+    return thread_states(pid) <= {"Z", "X"}
+
+
 class Daemon:
     """A background process with its output in a file. It must end with status 0 on SIGTERM."""
     clean_exits = (0,)
@@ -130,6 +155,16 @@ class Daemon:
 
     def log(self):
         return (self.home / "log").read_text(errors="replace")
+
+    def freeze(self):
+        """Starts no process, whose closing of our descriptors would flush them."""
+        pid = self.pid
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: thread_states(pid) == {"T"}, "the process to stop")
+
+    def thaw(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGCONT)
 
     def kill(self):
         self.process.kill()
@@ -177,6 +212,24 @@ class Server(Daemon):
         self.launch([*self.command, "--listen", self.address],
                     lambda: "ninepind: ready\n" in self.log(), **self.options)
         self.address = re.findall(r"listening on (.+)", self.log())[-1]
+
+    def servers(self):
+        """The children of the monitor, oldest first. A server that does not listen has none."""
+        return children(self.process.pid) if "listening on" in self.log() else []
+
+    @property
+    def pid(self):
+        """Of the process that serves. The one that was started, to signal, is process.pid."""
+        return [self.process.pid, *self.servers()][-1]
+
+    def replace(self, request="--upgrade", status=0):
+        """Has it hand over, or with "--reload" reload, and waits for the outcome."""
+        return run(program("ninepind"), request, self.process.pid, status=status)
+
+    def kill(self):
+        servers = self.servers()
+        super().kill()
+        wait_for(lambda: all(map(has_ended, servers)), "the servers to die with their monitor")
 
 
 class Diod(Daemon):

@@ -21,9 +21,12 @@ static struct {
     _Atomic int64_t successes, failures;
 } * plan;
 
-static void spare_child(void)
+static void spare_helper(void)
 {
-    plan = NULL;
+    static int forks;
+
+    if (++forks == 2)
+        plan = NULL;
 }
 
 __attribute__((constructor)) static void read_plan(void)
@@ -35,8 +38,9 @@ __attribute__((constructor)) static void read_plan(void)
     if (plan == MAP_FAILED)
         abort();
     close(fd);
-    /* The child only looks up users, and glibc's name service aborts when memory runs out. */
-    pthread_atfork(NULL, NULL, spare_child);
+    /* The monitor forks the server, and that its helper. The helper only looks up users, and
+     * glibc's name service aborts when memory runs out. */
+    pthread_atfork(NULL, NULL, spare_helper);
 }
 
 static bool fails(void)

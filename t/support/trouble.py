@@ -5,7 +5,6 @@ import json
 import os
 import pathlib
 import re
-import signal
 
 import pytest
 
@@ -52,12 +51,11 @@ def mount_tmpfs(cleanup, path, size):
 
 @contextlib.contextmanager
 def stopped(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.freeze()
     try:
-        os.waitid(os.P_PID, daemon.pid, os.WSTOPPED | os.WNOWAIT)
         yield
     finally:
-        daemon.process.send_signal(signal.SIGCONT)
+        daemon.thaw()
 
 
 def figure(server, name):
@@ -74,6 +72,15 @@ def descriptors(server):
 def status_of(server):
     with wire.Client(processes.connect(server.address), wire.DIALECT) as asker:
         return json.loads(asker.status(MIB).data)
+
+
+def watches(server):
+    """Its clients' inotify watches. That on an export's parent is for IN_DELETE | IN_MOVE alone."""
+    found = []
+    for path in pathlib.Path(f"/proc/{server.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found += re.findall(r"^inotify wd:.* mask:(\w+) ", path.read_text(), re.MULTILINE)
+    return len(found) - found.count("2c0")
 
 
 def clients(server):

@@ -119,13 +119,17 @@ static int act_in(const char *directory, const struct attempt *attempt,
         return UINT8_MAX;
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         if (mkdir(names[i], 0700) != 0 ||
-            mknodat(open(names[i], O_PATH), "f", S_IFREG | 0600, 0) != 0 ||
-            (i < ARRAY_LENGTH(exports) && export_open(&exports[i], NULL, names[i], &rules[i]) != 0))
+            mknodat(open(names[i], O_PATH), "f", S_IFREG | 0600, 0) != 0)
+            return UINT8_MAX;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(exports); i++) {
+        export_init(&exports[i], NULL, names[i], &rules[i]);
+        if (export_open(&exports[i], false) != 0)
             return UINT8_MAX;
     }
     int error = 0;
     if (confinement == SERVER)
-        error = sandbox_enter(&sandbox, exports, ARRAY_LENGTH(exports), true);
+        error = sandbox_enter(&sandbox, exports, ARRAY_LENGTH(exports));
     else if (confinement != UNCONFINED)
         error =
             sandbox_enter_for_device(confinement == DEVICE_LANDLOCK, confinement == DEVICE_SECCOMP);

@@ -19,8 +19,8 @@ SHARED = ["proto", "common"]
 FS = ["client/fs", "client/fs/ops", "client/fs/events", "client/fs/services", "client/fs/core",
       "client/fs/cache", "client/notify", "client/rpc", *SHARED]
 STACKS = [
-    ["server", "server/net", "server/ops", "server/session", "server/fs", "server/sched",
-     "server/quota", "server/config", "server/auth", *SHARED],
+    ["server", "server/handover", "server/net", "server/ops", "server/session", "server/fs",
+     "server/sched", "server/quota", "server/config", "server/auth", "server/state", *SHARED],
     ["client/mount", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", *FS],
     ["client/virtiofs", "client/virtiofs/fuse", "client/virtiofs/vhost", *SHARED],

@@ -16,6 +16,7 @@ from mounted import (ACL, CHANGES, LIBC, PROMPTLY, background, checked, evicted_
                      make_tree, noise, opened, python, reported)
 from processes import hand_over, program, run, wait_for
 from relay import Relay
+from trouble import watches
 
 SETTLED = 1 << 62
 
@@ -331,11 +332,6 @@ def test_two_mounts_append_without_loss(serve, export, mount):
         assert other.wait() == 0
     assert sorted((export / "log").read_text().splitlines()) == \
         sorted(f"{who} {n} {'x' * 300}" for who in "ab" for n in range(500))
-
-
-def watches(server):
-    infos = pathlib.Path(f"/proc/{server.pid}/fdinfo")
-    return run("sh", "-c", f"cat {infos}/*", status=None).stdout.count("inotify wd:")
 
 
 def resident(daemon):

@@ -178,5 +178,5 @@ def test_a_signal_does_not_replace_the_error(call, disk, serve, export, mount):
         wait_until_blocked(writer)
         writer.send_signal(signal.SIGUSR1)
         time.sleep(1)  # longer than any grace that the mount gives
-        server.process.send_signal(signal.SIGCONT)
+        server.thaw()
         assert writer.stdout.read() == f"-1 {errno.ENOSPC}\n"

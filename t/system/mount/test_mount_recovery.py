@@ -292,7 +292,7 @@ def test_a_silent_server_gives_eio_and_then_comes_back(serve, export, mount):
     with fails_with(errno.EIO):
         (mounted.path / "file").read_text()
     assert "the server does not answer" in mounted.log()
-    server.process.send_signal(signal.SIGCONT)
+    server.thaw()
     wait_for(lambda: "reconnected" in mounted.log(), "the reconnection")
     assert (mounted.path / "file").read_text() == "text"
 

@@ -114,7 +114,7 @@ def test_a_fatal_signal_frees_every_caller_of_a_stopped_server(number, serve, mo
         process.send_signal(number)
     assert [process.wait(SOON) for process in waiting] == [-number] * len(waiting)
     assert "lost" not in mounted.log()
-    server.process.send_signal(signal.SIGCONT)
+    server.thaw()
     run("flock", "--timeout", SOON, mounted.path / "lock/file", "true")
 
 
@@ -135,7 +135,7 @@ def test_a_killed_writer_goes_and_what_it_was_told_of_still_lands(number, serve,
         writer.send_signal(number)
         assert writer.wait(SOON) == -number and "lost" not in mounted.log()
         acknowledged += len(writer.stdout.read())
-    server.process.send_signal(signal.SIGCONT)
+    server.thaw()
     run("sync", mounted.path / "file")
     assert (export / "file").read_bytes().startswith(b"x" * (1 + 65536 * acknowledged))
 

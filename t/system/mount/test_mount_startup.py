@@ -231,7 +231,7 @@ def test_sigterm_sends_pending_writes_and_dirty_pages(serve, export, mount):
         freeze(server)
         assert os.write(fd, data) == len(data)
         mounted.process.terminate()
-        server.process.send_signal(signal.SIGCONT)
+        server.thaw()
         assert mounted.process.wait(30) == 0
     wait_for(lambda: not is_mounted(mounted.path), "the mount to go")
     assert (export / "written").read_bytes() == data

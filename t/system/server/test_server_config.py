@@ -133,5 +133,7 @@ def test_sighup_changes_the_rules_of_connected_clients(serve, scratch, export, c
         assert errno_of(client.mkdir, ROOT, "d") == errno.EROFS
         reload(f"max-fids = 9\n{plain}[export b]\npath = /\n", ": reloaded")
         assert client.write(fid, 0, b"x").count == 1
-    assert "a change of limits needs a restart" in server.log()
-    assert "the new export of / needs a restart" in server.log()
+        for _ in range(7):
+            client.find()
+        assert errno_of(client.find) == errno.EMFILE
+    assert "serving / as b" in server.log()

@@ -9,6 +9,7 @@ import pytest
 import wire
 from processes import hand_over, wait_for
 from talk import BOTH, READ, ROOT, Talk, errno_of
+from trouble import watches
 
 NAME, ATTRIBUTES, DATA, ABSENT, UNWATCHED, OVERFLOW = (1 << bit for bit in range(6))
 SETTLED = 1 << 62
@@ -92,21 +93,15 @@ def test_changes_are_reported(client, export):
         (NAME | ABSENT, "f", 0), (NAME, "g", 0), (ATTRIBUTES, "", 0o40000)]
 
 
-def watch_count(server):
-    return sum(path.read_text().count("inotify wd:")
-               for path in pathlib.Path(f"/proc/{server.pid}/fdinfo").iterdir()
-               if path.exists())
-
-
 def test_a_watch_goes_with_its_fid(root, client, server):
     old, new = client.find(), client.find()
     client.watch(old, 1)
     client.watch(new, 2)
     client.clunk(old)
     client.mkdir(ROOT, "d", 0o755)
-    assert ([c.cookie for c in changes(client)], watch_count(server)) == ([2], 1)
+    assert ([c.cookie for c in changes(client)], watches(server)) == ([2], 1)
     client.clunk(new)
-    assert watch_count(server) == 0
+    assert watches(server) == 0
 
 
 def test_lost_changes_are_reported(client, export):

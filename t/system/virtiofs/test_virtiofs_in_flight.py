@@ -2,7 +2,6 @@
 import fcntl
 import os
 import random
-import signal
 import struct
 import termios
 
@@ -263,7 +262,7 @@ def test_writes_under_a_lock_outlast_a_killed_server(guestless, server, path):
     file = guest.open("file")
     assert guest.locking(file, 1).post().wait().error is None
     assert guest.writing(file, 0, b"before", os.O_DIRECT).post().wait().error is None
-    server.process.send_signal(signal.SIGSTOP)
+    server.freeze()
     requests = post_writes(guest, file, os.O_DIRECT)
     server.kill()
     server.start()

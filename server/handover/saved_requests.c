@@ -1,0 +1,137 @@
+#include "server/handover/saved_requests.h"
+
+#include "proto/codec.h"
+#include "server/session/chain.h"
+#include "server/session/dispatch.h"
+#include "server/session/operation.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum request_field {
+    SAVED_TAG = 1,
+    SAVED_STARTED = 2,
+    SAVED_IS_COMMITTED = 3,
+    SAVED_STEPS = 4, /* as on the wire: the present one, and the rest of a chain */
+    SAVED_CHAIN = 5,
+};
+
+enum chain_field {
+    CHAIN_CALLER = 1,
+    CHAIN_REPLIES = 2,
+};
+
+bool saved_requests_can_take(const struct request *request)
+{
+    const struct step *step = &request->step;
+    bool waits = request->state == REQUEST_SLEEPING || request->state == REQUEST_DELAYED ||
+                 request->state == REQUEST_THROTTLED;
+
+    /* After a Tclunk, the fid's number no longer leads to the file that the request holds. */
+    return waits && step->operation && step->operation->flags & RESTARTS && !request->next_flush &&
+           request->turn == TURN_NONE && (!step->fid || step->fid->hashed);
+}
+
+static void write_request(struct state *state, const struct request *request)
+{
+    const struct chain *chain = &request->chain;
+    size_t size = p9_encoded_size(&request->in, P9_INLINE);
+    size_t item = state_begin_item(state);
+
+    state_put(state, SAVED_TAG, request->tag);
+    state_put(state, SAVED_STARTED, request->started);
+    state_put(state, SAVED_IS_COMMITTED, request->committed);
+    size_t start = state_begin(state, SAVED_STEPS);
+    uint8_t *room = state_extend(state, size);
+    if (room)
+        p9_encode_step(&request->in, room, size);
+    state_append(state, chain->rest.data, chain->rest.count);
+    state_end(state, start);
+    if (chain->active) {
+        start = state_begin(state, SAVED_CHAIN);
+        account_save(state, CHAIN_CALLER, chain->caller);
+        state_put_bytes(state, CHAIN_REPLIES, chain->replies->data, chain->used);
+        state_end(state, start);
+    }
+    state_end(state, item);
+}
+
+void saved_requests_write(struct state *state, unsigned field, const struct session *session)
+{
+    const struct request_table *table = &session->requests;
+    const struct request_queue *queues[] = {&table->sleeping, &table->delayed, &table->throttled};
+    const struct request *request;
+    size_t list = state_begin(state, field);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(queues); i++) {
+        TAILQ_FOREACH (request, queues[i], queue_link) {
+            write_request(state, request);
+        }
+    }
+    state_end(state, list);
+}
+
+static int fill_request(struct request *request, const struct record *item, struct p9_payload steps)
+{
+    struct record chain;
+
+    request->tag = (uint16_t)record_get(item, SAVED_TAG);
+    request->started = record_get(item, SAVED_STARTED);
+    request->committed = record_get(item, SAVED_IS_COMMITTED);
+    if (p9_decode_step(&request->in, &steps) != 0)
+        return -EBADMSG;
+    if (!record_open(&chain, item, SAVED_CHAIN))
+        return 0;
+    struct state_bytes replies = record_get_bytes(&chain, CHAIN_REPLIES);
+    request->chain.caller = account_restore(&chain, CHAIN_CALLER);
+    return chain_continue(request, steps,
+                          (struct p9_payload){replies.data, (uint32_t)replies.size});
+}
+
+static void discard(struct request *request)
+{
+    chain_release(request);
+    request_free(request);
+}
+
+static int read_request(struct session *session, const struct record *item,
+                        struct state_index *requests)
+{
+    struct state_bytes steps = record_get_bytes(item, SAVED_STEPS);
+
+    if (!steps.data)
+        return -EBADMSG;
+    struct buffer *bytes = buffer_get(&session->shard->buffers, steps.size);
+    struct request *request = bytes ? request_new(&session->requests, bytes) : NULL;
+    int error = -ENOMEM;
+    if (request) {
+        memcpy(bytes->data, steps.data, steps.size);
+        error = fill_request(request, item, (struct p9_payload){bytes->data, (uint32_t)steps.size});
+        if (error || !state_index_add(requests, item->state, request))
+            discard(request);
+    }
+    buffer_release(bytes);
+    return error;
+}
+
+void saved_requests_read(const struct record *parent, unsigned field, struct session *session,
+                         struct state_index *requests)
+{
+    struct record_list list = record_list(parent, field);
+    struct record item;
+
+    while (record_next(&list, &item))
+        state_fail(parent->state, read_request(session, &item, requests));
+}
+
+void saved_requests_settle(struct state_index *requests, bool is_committed)
+{
+    for (size_t i = 0; i < requests->count; i++) {
+        struct request *request = requests->each[i];
+        if (is_committed && !request_find(&request->session->requests, request->tag))
+            dispatch_restart(request);
+        else
+            discard(request);
+    }
+    free(requests->each);
+}
