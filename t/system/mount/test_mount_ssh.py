@@ -13,7 +13,7 @@ import types
 import pytest
 
 from mounted import fails_with, opened
-from processes import Mount, is_mounted, program, run, wait_for
+from processes import Mount, is_mounted, program, run, tool, wait_for
 from sshd import GID, LOCAL, OTHER_GROUP, UID, Sshd, closed_port
 from virtiofsd import Virtiofsd
 
@@ -65,6 +65,13 @@ def test_the_ways_to_name_a_home_and_a_host(sshd):
     assert sshd.log().count("Accepted publickey for root") == 1
     ninepin("ls", "[::1]:")  # whose user is root
     assert sshd.log().count("Accepted publickey for root") == 2
+
+
+@pytest.mark.parametrize("shell", ["bash", "busybox"])
+def test_the_remote_sh_may_be_another(sshd, shell):
+    (sshd.bin / "sh").unlink()
+    (sshd.bin / "sh").symlink_to(tool(shell))
+    assert ninepin("cat", "far:~me/.", "file").stdout == "at home"
 
 
 def test_what_is_wrong_there_is_named(sshd):
@@ -141,8 +148,9 @@ def test_the_ids_in_an_acl_are_mapped_too(sshd, mount):
     assert os.getxattr(top / "file", name) == here
 
 
+@pytest.mark.parametrize("cache", ["auto", "fast"])
 @pytest.mark.parametrize("user, ids", [("me", (UID, GID)), ("root", (0, 0))])
-def test_an_ordinary_user_works_there(sshd, user, ids):
+def test_an_ordinary_user_works_there(sshd, user, ids, cache):
     os.chown(sshd.files, *ids)
     for name, uid, gid, mode in ("twins", LOCAL, LOCAL, 0o644), ("teams", 77, OTHER_GROUP, 0o660):
         (sshd.files / name).touch()
@@ -150,7 +158,7 @@ def test_an_ordinary_user_works_there(sshd, user, ids):
         (sshd.files / name).chmod(mode)
     output = sshd.run_as_local_user(f"""
         mkdir mnt
-        ninepin-mount {user}@far: mnt
+        ninepin-mount {user}@far: mnt -o cache={cache}
         trap 'cd; fusermount3 -uz mnt' EXIT
         cd mnt
         echo by group >teams
@@ -162,6 +170,7 @@ def test_an_ordinary_user_works_there(sshd, user, ids):
         git -C repo status --short
         cp -a repo copy
         stat -c %u:%g . copy/new twins
+        sync .
         cd
         echo text >put
         ninepin put {user}@far: put
@@ -220,6 +229,8 @@ def test_from_fstab(sshd, scratch, cleanup):
     cleanup.callback(run, "umount", "--lazy", scratch / "mnt", status=None)
     run("mount", "--fstab", scratch / "fstab", scratch / "mnt", timeout=60)
     assert (scratch / "mnt/file").read_text() == "spaced"
+    sshd.cut()
+    assert (scratch / "mnt/file").read_text() == "spaced" and sshd.connections() == 2
 
 
 @pytest.mark.parametrize("address", ["far:", RECIPE])
@@ -247,8 +258,9 @@ def test_it_reconnects_and_stops_at_a_refusal_until_told(sshd, mount, address):
 
 def test_it_stops_at_a_changed_host_key(sshd, mount):
     mounted = mount(at("far:"))
-    sshd.make_key("host_key")  # sshd reads it for each connection
-    sshd.cut()
+    sshd.stop()
+    sshd.make_key("host_key")
+    sshd.start()
     await_log(mounted, f"its host key is unknown or has changed; {GAVE_UP}")
 
 
