@@ -297,6 +297,23 @@ void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SI
     }
 }
 
+bool endpoint_is_local(const struct endpoint *endpoint)
+{
+    const struct sockaddr_in *v4 = (const void *)&endpoint->storage;
+    const struct sockaddr_in6 *v6 = (const void *)&endpoint->storage;
+
+    switch (endpoint->storage.ss_family) {
+    case AF_INET:
+        return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    case AF_INET6:
+        return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr) ||
+               (IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr) &&
+                v6->sin6_addr.s6_addr[12] == IN_LOOPBACKNET);
+    default:
+        return endpoint->storage.ss_family == AF_UNIX;
+    }
+}
+
 static void set_option(int fd, int level, int name, int value)
 {
     setsockopt(fd, level, name, &value, sizeof value);
@@ -310,6 +327,19 @@ void socket_keep_alive(int fd, int idle_seconds, int interval_seconds, int probe
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
 }
 
+/* Loopback has no congestion to control. Where BBR is the default, it still paces each packet with
+ * a timer, which takes a third of a server's CPU time for large reads. Reno does not pace, and
+ * every kernel has it and lets anyone choose it. */
+static void avoid_pacing_on_loopback(int fd)
+{
+    static const char algorithm[] = "reno";
+    struct endpoint peer = {.length = sizeof peer.storage};
+
+    if (getpeername(fd, (struct sockaddr *)&peer.storage, &peer.length) == 0 &&
+        endpoint_is_local(&peer))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm, sizeof algorithm);
+}
+
 int socket_tune(int fd)
 {
     int family = AF_UNSPEC;
@@ -321,6 +351,7 @@ int socket_tune(int fd)
         /* So the server frees the locks of a peer that vanished after two minutes, not after the
          * default two hours. */
         socket_keep_alive(fd, 60, 10, 6);
+        avoid_pacing_on_loopback(fd);
     } else if (family == AF_UNIX) {
         /* Unlike TCP's, this buffer does not grow by itself to hold a large message. */
         set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)MIB);

@@ -65,10 +65,12 @@ int address_resolve(const struct address *address, struct endpoint endpoints[ADD
 
 /* Writes an endpoint in the syntax above. */
 void endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
+/* Whether it is a unix socket's, or on loopback. */
+bool endpoint_is_local(const struct endpoint *endpoint);
 
 /* Tunes a connected descriptor of any kind for requests and replies: TCP_NODELAY and keepalive for
- * TCP, a larger SO_SNDBUF for a unix socket. Returns its address family, or AF_UNSPEC if it is no
- * socket. */
+ * TCP, no pacing on loopback, a larger SO_SNDBUF for a unix socket. Returns its address family, or
+ * AF_UNSPEC if it is no socket. */
 int socket_tune(int fd);
 /* Turns on TCP keepalive, with these TCP_KEEPIDLE, TCP_KEEPINTVL and TCP_KEEPCNT. Does no harm to
  * other kinds of descriptor. */

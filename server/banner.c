@@ -36,8 +36,7 @@ static void print_tcp_guest(const struct endpoint *endpoint, const char *text, c
 
     snprintf(host, sizeof host, "%.*s", (int)(port - text - 1 - 2 * bracketed), text + bracketed);
     const char *target = host;
-    if (peer_endpoint_is_local(
-            endpoint)) /* QEMU's user networking shows the host's loopback here */
+    if (endpoint_is_local(endpoint)) /* QEMU's user networking shows the host's loopback here */
         target = bracketed ? "fec0::2" : "10.0.2.2";
     else if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
         target = "THIS-HOST";

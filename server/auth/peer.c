@@ -29,17 +29,6 @@ static struct tcp_end tcp_end_of(const struct endpoint *endpoint)
     return (struct tcp_end){v6->sin6_addr, v6->sin6_port};
 }
 
-bool peer_endpoint_is_local(const struct endpoint *endpoint)
-{
-    sa_family_t family = endpoint->storage.ss_family;
-
-    if (family != AF_INET && family != AF_INET6)
-        return family == AF_UNIX;
-    struct in6_addr address = tcp_end_of(endpoint).address;
-    return IN6_IS_ADDR_LOOPBACK(&address) ||
-           (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
-}
-
 int peer_open_sock_diag(void)
 {
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
@@ -130,7 +119,7 @@ int peer_identify(struct peer *peer, int fd, int sock_diag)
         peer->cid = ((const struct sockaddr_vm *)(const void *)&theirs.storage)->svm_cid;
         return 0;
     }
-    if (peer_endpoint_is_local(&theirs))
+    if (endpoint_is_local(&theirs))
         return identify_loopback(peer, fd, sock_diag, &theirs);
     peer->kind = PEER_NETWORK;
     peer->address = tcp_end_of(&theirs).address;

@@ -34,7 +34,4 @@ int peer_identify(struct peer *peer, int fd, int sock_diag);
 /* Whether two connections come from the same user or machine. */
 bool peer_equals(const struct peer *one, const struct peer *other);
 
-/* Whether the peers of a listener at this endpoint are all PEER_LOCAL. */
-bool peer_endpoint_is_local(const struct endpoint *endpoint);
-
 struct in6_addr peer_map_ipv4(struct in_addr address);

@@ -24,7 +24,7 @@ static int check_reachable(const struct server *server, const struct endpoint *e
     bool is_vsock = endpoint->storage.ss_family == AF_VSOCK;
     char text[ENDPOINT_TEXT_SIZE];
 
-    if (peer_endpoint_is_local(endpoint))
+    if (endpoint_is_local(endpoint))
         return EXIT_SUCCESS;
     for (size_t i = 0; i < server->export_count; i++) {
         if (rules_allow_any(server->exports[i].rules, is_vsock ? PEER_VSOCK : PEER_NETWORK))

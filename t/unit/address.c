@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -189,6 +191,9 @@ START_TEST(dialling_is_refused_until_the_port_listens)
     int fd = dial_text(text, &problem);
     ck_assert_int_eq(fcntl(fd, F_GETFD), FD_CLOEXEC);
     ck_assert_int_eq(socket_tune(fd), AF_INET);
+    socklen_t size = sizeof text;
+    ck_assert_int_eq(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, text, &size), 0);
+    ck_assert_str_eq(text, "reno");
 }
 
 START_TEST(a_command_is_the_other_end_and_no_child)
