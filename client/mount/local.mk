@@ -38,7 +38,8 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_ssh.py \
 	t/system/mount/test_mount_startup.py \
 	t/system/mount/test_mount_unprivileged.py \
-	t/system/mount/test_mount_whiteouts.py
+	t/system/mount/test_mount_whiteouts.py \
+	t/system/mount/test_mount_windows.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
 EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py \

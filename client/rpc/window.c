@@ -16,11 +16,16 @@ void windows_init(struct windows *windows)
     *windows = (struct windows){.least_round_trip = UINT64_MAX};
 }
 
+static size_t nearby_size(enum window_direction direction)
+{
+    return direction == WINDOW_READS ? WINDOW_NEARBY_READS : WINDOW_NEARBY_WRITES;
+}
+
 size_t windows_size(const struct windows *windows, enum window_direction direction)
 {
     if (windows->size[direction] > 0)
         return windows->size[direction];
-    return windows->least_round_trip < FAR ? WINDOW_NEARBY : WINDOW_CAUTIOUS;
+    return windows->least_round_trip < FAR ? nearby_size(direction) : WINDOW_CAUTIOUS;
 }
 
 struct window_mark windows_mark(const struct windows *windows, uint64_t now)
@@ -63,7 +68,7 @@ void windows_note_data(struct windows *windows, enum window_direction direction,
     *size = MAX(*size, moved_in(gain * round_trip, delivered, latency));
     /* A near server's latency is nearly all its own work, which the round-trip time leaves out. */
     if (queued < PROMPT)
-        *size = MAX(*size, (size_t)MIN(GAIN * delivered, WINDOW_NEARBY));
+        *size = MAX(*size, (size_t)MIN(GAIN * delivered, nearby_size(direction)));
 }
 
 size_t window_piece_size(size_t window)

@@ -13,8 +13,11 @@
 #include "common/base.h"
 
 #define WINDOW_SMALLEST (256 * KIB)
-#define WINDOW_CAUTIOUS MIB     /* for a far server, until the link's rate is known */
-#define WINDOW_NEARBY (6 * MIB) /* keeps a server busy that is no distance away */
+#define WINDOW_CAUTIOUS MIB /* for a far server, until the link's rate is known */
+/* For a server that is no distance away. What is read ahead should still be in the CPU's cache when
+ * it is used; what is written behind must outlast the pauses of the server's disk. */
+#define WINDOW_NEARBY_READS (2 * MIB)
+#define WINDOW_NEARBY_WRITES (6 * MIB)
 #define WINDOW_LARGEST (64 * MIB)
 /* What a smaller call counts as, so that a window bounds the number of calls too. */
 #define WINDOW_LEAST_CHARGE (32 * KIB)

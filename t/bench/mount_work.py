@@ -66,6 +66,8 @@ def write(trial: Trial) -> float:
 def read(trial: Trial) -> float:
     mebibytes = trial.data.mebibytes
     write_big(trial.export / "big", mebibytes)
+    # The second read of a page moves it to the kernel's active list, which is paid for only once.
+    trial.run("cat big big >/dev/null", trial.export)
     with trial.mounted() as path:
         seconds, report = trial.timed("dd if=big of=/dev/null bs=1M 2>&1", path)
     assert f"\n{mebibytes * MIB} bytes" in report

@@ -13,12 +13,13 @@ from listener import Listener, hang_up
 
 
 class SlowLink(Listener):
-    """An address that leads to `server`, and takes `delay` seconds each way."""
+    """An address that leads to `server`, and takes `delay` seconds each way. With a `rate`, it
+    takes in no more bytes than that in a second, and the rest wait in the sender's socket."""
 
-    def __init__(self, scratch, server, delay):
+    def __init__(self, scratch, server, delay, rate=None):
         super().__init__(tempfile.mkdtemp(dir=scratch, prefix="link-") + "/socket")
         self.server, self.aname, self.delay = server, server.aname, delay
-        self.cleanup = contextlib.ExitStack()
+        self.rate, self.cleanup = rate, contextlib.ExitStack()
 
     def __exit__(self, *_):
         super().__exit__()
@@ -38,7 +39,9 @@ class SlowLink(Listener):
 
     def receive(self, source, line):
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 20):
+            while data := source.recv(self.rate // 50 if self.rate else 1 << 20):
+                if self.rate:
+                    time.sleep(len(data) / self.rate)
                 line.put((time.monotonic() + self.delay, data))
         line.put(None)
 

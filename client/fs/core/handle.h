@@ -10,7 +10,7 @@ struct readahead {
     TAILQ_HEAD(chunk_queue, chunk) chunks; /* in order */
     uint64_t next_offset;
     uint64_t streak; /* bytes read in sequence */
-    unsigned chunks_in_flight;
+    size_t bytes_in_flight;
 };
 
 /* The entries of a directory that were fetched last: see listing.h. */

@@ -34,11 +34,11 @@ static void free_chunk(struct chunk *chunk)
     free(chunk);
 }
 
-/* The handle no longer waits for the chunk. */
-static void stop_awaiting(struct fs *fs, struct handle *handle)
+static void stop_awaiting(struct handle *handle, const struct chunk *chunk)
 {
-    if (--handle->readahead.chunks_in_flight == 0)
-        fs->readahead_streams--;
+    handle->readahead.bytes_in_flight -= chunk->length;
+    if (handle->readahead.bytes_in_flight == 0)
+        chunk->fs->readahead_streams--;
     request_wake(&handle->inode->waiters);
 }
 
@@ -47,7 +47,7 @@ static void drop_chunk(struct handle *handle, struct chunk *chunk)
     TAILQ_REMOVE(&handle->readahead.chunks, chunk, link);
     chunk->handle = NULL;
     if (chunk->fid)
-        stop_awaiting(chunk->fs, handle);
+        stop_awaiting(handle, chunk);
     else
         free_chunk(chunk);
 }
@@ -102,7 +102,7 @@ static void on_chunk(struct split_io *io, int error)
     chunk->count = io->moved;
     chunk->failed = error;
     if (chunk->handle)
-        stop_awaiting(chunk->fs, chunk->handle);
+        stop_awaiting(chunk->handle, chunk);
     else
         free_chunk(chunk);
 }
@@ -125,8 +125,9 @@ static bool fetch(struct fs *fs, struct handle *handle, uint64_t offset, size_t 
         return false;
     }
     chunk->fid = fid_hold(handle->fid);
-    if (handle->readahead.chunks_in_flight++ == 0)
+    if (handle->readahead.bytes_in_flight == 0)
         fs->readahead_streams++;
+    handle->readahead.bytes_in_flight += length;
     return true;
 }
 
@@ -167,6 +168,7 @@ static void prune(const struct fs *fs, struct handle *handle, uint64_t offset)
     }
 }
 
+/* Fetches what this read needs, and more while the handle's share of the window lasts. */
 static void top_up(struct fs *fs, struct handle *handle, uint64_t offset, size_t size)
 {
     const struct readahead *readahead = &handle->readahead;
@@ -176,12 +178,14 @@ static void top_up(struct fs *fs, struct handle *handle, uint64_t offset, size_t
     if (!fs->settings->reads_ahead || readahead->streak < SHORTEST_STREAK ||
         !fid_is_current(handle->fid) || !TAILQ_EMPTY(&handle->inode->writes))
         return;
-    /* The files that are being read at once share the connection's window. */
-    size_t window = rpc_window(fs_session(fs)->rpc, WINDOW_READS);
-    size_t share = window / (fs->readahead_streams + (readahead->chunks_in_flight == 0));
-    size_t length = MIN(window_piece_size(window), LARGEST_CHUNK);
+    unsigned streams = fs->readahead_streams + (readahead->bytes_in_flight == 0);
+    size_t share = rpc_window(fs_session(fs)->rpc, WINDOW_READS) / streams;
+    size_t length = MIN(window_piece_size(share), LARGEST_CHUNK);
     uint64_t goal = offset + size + MIN(STREAK_FACTOR * readahead->streak, share);
+
     for (; next < MIN(goal, handle->inode->attributes.size); next += length) {
+        if (next >= offset + size && readahead->bytes_in_flight >= share)
+            break;
         if (!fetch(fs, handle, next, length))
             break;
     }
