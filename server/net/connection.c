@@ -1,6 +1,7 @@
 #include "server/net/connection.h"
 
 #include "proto/framer.h"
+#include "server/net/admission.h"
 #include "server/session/intake.h"
 #include "server/session/usage.h"
 
@@ -417,47 +418,28 @@ static struct connection *connection_new(struct shard *shard, int input_fd, int 
     return connection;
 }
 
-static int open_on(struct shard *shard, int input_fd, int output_fd, const struct peer *peer)
-{
-    struct connection *connection = connection_new(shard, input_fd, output_fd, peer);
-
-    if (connection)
-        executor_post(&shard->executor, &connection->start);
-    return connection ? 0 : -ENOMEM;
-}
-
-static bool may_attach_anywhere(const struct server *server, const struct peer *peer)
-{
-    for (size_t i = 0; i < server->export_count; i++) {
-        if (identity_admission(&server->privilege, server->exports[i].rules, peer) != ADMIT_NEVER)
-            return true;
-    }
-    return false;
-}
-
-void connection_accept(struct server *server, int input_fd, int output_fd, const struct peer *peer)
+static int open_on_idlest_shard(struct server *server, int input_fd, int output_fd,
+                                const struct peer *peer)
 {
     struct shard *idlest = server->shards;
-    size_t count = shard_total_sessions(server);
-    const uint64_t *totals = server->limits.total;
-    uint64_t most = MIN(totals[RESOURCE_CONNECTIONS], totals[RESOURCE_DESCRIPTORS]);
-    const char *limit = usage_check_connection(server, peer);
-    const char *refusal = NULL;
 
     for (size_t i = 1; i < server->shard_count; i++) {
         if (server->shards[i].session_count < idlest->session_count)
             idlest = &server->shards[i];
     }
-    /* A peer that cannot attach is let in to hear why, but must not crowd out the others. */
-    if (limit)
-        refusal = "another connection would exceed ";
-    else if (count > most / 2 && !may_attach_anywhere(server, peer))
-        refusal = "no --allow names it";
-    else if (open_on(idlest, input_fd, output_fd, peer) != 0)
-        refusal = "out of memory";
-    if (!refusal)
-        return;
-    log_limited(&server->log_limit, "refused %s: %s%s", peer->text, refusal, limit ? limit : "");
+    struct connection *connection = connection_new(idlest, input_fd, output_fd, peer);
+    if (connection)
+        executor_post(&idlest->executor, &connection->start);
+    return connection ? 0 : -ENOMEM;
+}
+
+void connection_accept(struct server *server, int input_fd, int output_fd, const struct peer *peer)
+{
+    if (admission_allows(server, peer)) {
+        if (open_on_idlest_shard(server, input_fd, output_fd, peer) == 0)
+            return;
+        log_limited(&server->log_limit, "refused %s: out of memory", peer->text);
+    }
     account_release(peer->account);
     close(input_fd);
     if (output_fd != input_fd)

@@ -15,10 +15,12 @@ static size_t list_exports(const struct session *session, uint8_t *buffer, size_
     size_t used = 0;
 
     for (size_t i = 0; i < server->export_count; i++) {
-        const struct rules *rules = server->exports[i].rules;
+        const struct export *export = &server->exports[i];
+        const struct rules *rules = export->rules;
         struct p9_export record = {.flags = rules->read_only ? P9_EXPORT_READ_ONLY : 0,
-                                   .aname = p9_string_of(export_label(&server->exports[i]))};
-        if (identity_admission(&server->privilege, rules, &session->peer) == ADMIT_NEVER)
+                                   .aname = p9_string_of(export_label(export))};
+        if (export->is_removed || export->root.fd < 0 ||
+            identity_admission(&server->privilege, rules, &session->peer) == ADMIT_NEVER)
             continue;
         used += buffer ? p9_encode_export(&record, buffer + used, room - used)
                        : (size_t)P9_EXPORT_SIZE + record.aname.length;

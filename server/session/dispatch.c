@@ -11,6 +11,10 @@
 
 #include <assert.h>
 
+enum {
+    MAX_EMFILE_RETRIES = 100, /* 10 ms apart */
+};
+
 static void proceed(struct request *request, int next);
 
 /* Frees an ACTIVE request. Returns the Tflush that waited for it, now ACTIVE, or NULL. */
@@ -73,19 +77,19 @@ static void abandon(struct request *request, int error)
         run_finish(request, error);
 }
 
-/* After EMFILE, a step gets one more try, with half of the cached descriptors closed. Returns
- * whether it does. */
+/* The quota had room, so after EMFILE descriptors are in caches or waiting to be closed, maybe on a
+ * shard that has yet to run. Closes half of this one's cache, and returns whether to try again. */
 static bool free_descriptors_for_retry(struct request *request)
 {
     struct step *step = &request->step;
     struct node_cache *cache = &request->session->shard->nodes;
 
-    if (step->trimmed_cache || cache->count == 0) {
+    if (step->emfile_retries == MAX_EMFILE_RETRIES) {
         session_log(request->session, "out of descriptors; raise the limit (ulimit -n)");
         return false;
     }
-    step->trimmed_cache = true;
-    node_cache_trim(cache, cache->count / 2);
+    if (step->emfile_retries++ == 0)
+        node_cache_trim(cache, cache->count / 2);
     return true;
 }
 

@@ -82,6 +82,7 @@ struct request *pacing_next_due(struct session *session, bool is_unheard)
         uint64_t wait = time_to_wait(first);
         if (wait == 0 || owes_reply) {
             pass_rate(&first->step);
+            first->started = now; /* or it would pass for stuck, and its storage for slow */
             if (kind == RATE_BYTES || first->step.transfer == 0)
                 session->paced_since = now;
             return first;

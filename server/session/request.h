@@ -97,7 +97,7 @@ struct step {
     bool claims_fid;    /* it has set fid->claimed */
     bool has_visited;   /* set by an operation with both visit and work, to go on to the work */
     bool raises_events; /* the request is on its session's list of that name */
-    bool trimmed_cache; /* it has been retried once after EMFILE */
+    uint8_t emfile_retries;
 
     /* For the operation to use as it likes. They start zeroed, except that found.fd is -1. */
     struct lookup_result found;

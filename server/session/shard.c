@@ -14,6 +14,10 @@ static bool service_transports(struct executor *executor)
     /* Those that are scheduled again meanwhile wait for the next turn. */
     TAILQ_HEAD(, transport) due = TAILQ_HEAD_INITIALIZER(due);
 
+    /* The walks that have just ended may be the last, and an idle shard must not keep their
+     * descriptors from the others. */
+    if (shard->nodes.count > shard->nodes.limit)
+        node_cache_trim(&shard->nodes, shard->nodes.limit);
     TAILQ_CONCAT(&due, &shard->scheduled, link);
     for (struct transport *transport = TAILQ_FIRST(&due), *next; transport; transport = next) {
         next = TAILQ_NEXT(transport, link);

@@ -31,7 +31,8 @@ def as_peer(uid, server, *words, status=0):
 
 def test_exports_prints_what_aname_takes(serve, scratch, export):
     config = scratch / "conf"
-    config.write_text(f"[export iso]\npath = {export}\nread-only = yes\n")
+    config.write_text(f"[export iso]\npath = {export}\nread-only = yes\n"
+                      f"[export missing]\npath = {scratch}/missing\n")
     (scratch / "plain").mkdir()
     address = serve("--config", config, exports=[f"{ODD}={export}", scratch / "plain"]).address
     assert ninepin("exports", address).stdout == f"{ODD}\n{scratch}/plain\niso\n"

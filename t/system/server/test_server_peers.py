@@ -54,6 +54,11 @@ def open_all(client, first=0):
     return count
 
 
+def await_only_the_asker(server):
+    nothing = {"connections": 1, "descriptors": 1, "memory": 16384, "watches": 0, "instances": 0}
+    wait_for(lambda: status_of(server)["holds"] == nothing, "everything to be given back")
+
+
 def test_connections_of_a_peer_and_in_total(join, serve, cleanup):
     server = serve("--max-peer-connections", "3", "--max-connections", "5")
     assert connect_all(server, ALICE, cleanup) == 3
@@ -118,9 +123,7 @@ def test_what_is_counted_is_what_the_kernel_sees(join, serve):
     assert (held["descriptors"], held["watches"], held["instances"]) == (1 + 5 + 3 + 1, 1, 1)
     wait_for(lambda: descriptors(server) == before + 10, "the server to have as many")
     client.close()
-    wait_for(lambda: {**status_of(server)["holds"], "memory": 0} == {
-        "connections": 1, "descriptors": 1, "memory": 0, "watches": 0, "instances": 0},
-        "only the asker to be left")
+    await_only_the_asker(server)
 
 
 def test_the_only_peer_of_a_server_leaves_no_room(join, export):
@@ -229,6 +232,42 @@ def test_a_quarter_of_inotify_is_left_to_the_users_programs(serve, export, clean
     processes.run("nsenter", "--user", "--preserve-credentials", f"--target={server.pid}", "tee",
                   "/proc/sys/user/max_inotify_watches", input="100")
     assert sum(watch_all(client, 14)) == 14
+
+
+@pytest.mark.parametrize("how", ["--upgrade", "--reload"])
+def test_counts_and_limits_outlive_a_hand_over(join, serve, scratch, export, cleanup, how):
+    config = scratch / "conf"
+    limits = "max-peer-connections = 3\nmax-peer-watches = 2\nmax-peer-descriptors = {}\n"
+    config.write_text(limits.format(20) + f"[export a]\npath = {export}\n")
+    for number in range(3):
+        (export / f"d{number}").mkdir()
+    server = serve("--config", config, exports=[])
+    first, second = join(server, ALICE), join(server, ALICE)
+    stranger = cleanup.enter_context(wire.Client(connect_as(ALICE, server)))
+    files = [first.open(name, BOTH) for name in ("0", "0", "1")]
+    first.lock(files[0], READ_LOCK)
+    first.xattrcreate(first.find("2"), "user.a", 60_000)
+    assert watch_all(first, 3) == [1, 1, 0] and open_all(second) == 5
+
+    def seen():
+        return [(each["id"], each["exports"], each["holds"]) for each in clients(server)]
+
+    before, old = seen(), server.pid
+    server.replace(how)
+    assert server.pid != old and seen() == before and "disconnected" not in server.log()
+    assert open_all(second, 100) == connect_all(server, ALICE, cleanup) == 0
+    assert not first.watch(first.find("d2"), 9).vouched
+
+    config.write_text(config.read_text().replace("= 20", "= 26"))
+    server.replace(how)
+    assert open_all(second, 200) == 3
+    with contextlib.suppress(ConnectionError):
+        stranger.send("Twrite", 0, 0, 0, bytes(9000))
+    assert stranger.receive() is None
+    processes.run(program("ninepin"), "disconnect", server.address, before[0][0])
+    second.close()
+    await_only_the_asker(server)
+    assert f"client {before[1][0]} disconnected: it closed" in server.log()
 
 
 def test_only_small_messages_before_an_attach(serve, export):

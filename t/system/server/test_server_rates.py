@@ -2,7 +2,6 @@
 passed, however slow the machine is; nothing here requires that anything be quick."""
 import contextlib
 import os
-import signal
 import time
 
 import pytest
@@ -114,16 +113,14 @@ def test_connections_take_turns_at_a_rate(serve):
         assert clients(server)[0]["delayed"] > 1000
 
 
-def test_a_reload_reaches_requests_that_wait(serve, scratch, export, data):
+def test_a_reload_sets_raises_and_lifts_a_rate(serve, scratch, export, data):
     config = scratch / "conf"
     config.write_text(f"[export a]\npath = {export}\n")
     server = serve("--config", config, exports=[])
 
     def reload(line):
-        count = server.log().count("reloaded")
         config.write_text(f"[export a]\npath = {export}\n{line}\n")
-        server.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: server.log().count("reloaded") > count, "the reload")
+        server.replace("--reload")
 
     with Talk(server) as client:
         for relief in "max-rate = 1G", "":
@@ -133,7 +130,17 @@ def test_a_reload_reaches_requests_that_wait(serve, scratch, export, data):
             assert clients(server)[0]["delayed"] == 3
             reload(relief)
             assert [reply.data for reply in receive_all(client, 3)] == [data[:9]] * 3
-            client.read(client.open("small"), 0, 9)
+            client.read(in_debt(client), 0, 9)
+
+
+def test_rates_hold_after_an_upgrade_under_load(serve):
+    server = serve("--max-iops", "1")
+    with Talk(server) as client:
+        for _ in range(3):
+            send_all(client, [("Tgetattr", ROOT)] * 500)
+            wait_for(lambda: clients(server)[0]["delayed"] > 400, "the requests to wait")
+            server.replace()
+            assert {reply.kind for reply in receive_all(client, 500)} == {"Rgetattr"}
 
 
 def test_a_mount_waits_without_taking_the_server_for_dead(serve, mount, export, data):
