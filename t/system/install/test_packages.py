@@ -119,6 +119,35 @@ def test_the_configuration_file_is_the_administrators(built, debian):
         """, built.deb) == "mine\nmine\n"
 
 
+# It stands in for systemd, and notes what it is asked to do to a unit.
+SYSTEMCTL = """#!/bin/sh
+case $* in
+*MainPID*) cat /run/main-pid ;;
+*stop* | *start*) echo "$*" >>/run/asked ;;
+esac
+"""
+
+
+@pytest.mark.parametrize("running, policy, hands_over, asked", [
+    ("$(pgrep --oldest -x ninepind)", 0, True, ""),
+    ("$(pgrep --oldest -x ninepind)", 101, False, ""),
+    ("0", 0, False, ""),
+    ("$$", 0, False, "try-restart ninepind.service\n"),
+], ids=["running", "forbidden", "stopped", "too old"])
+def test_an_upgrade(running, policy, hands_over, asked, built, debian):
+    (debian.home / "export/f").write_text("still here\n")
+    output = debian.run(f"""
+        mkdir -p /run/systemd/system; touch /run/asked; echo {running} >/run/main-pid
+        install <(echo "$2") /usr/bin/systemctl
+        install <(printf '#!/bin/sh\\nexit {policy}\\n') /usr/sbin/policy-rc.d
+        mount -t ninepin -o noreconnect,cache=none 127.0.0.1:5640 mnt
+        dpkg --no-triggers -i "$1" &>log
+        cat mnt/f /run/asked""", built.deb, SYSTEMCTL)
+    assert output == f"still here\n{asked}"
+    programs = debian.run("for pid in $(pgrep -x ninepind); do readlink /proc/$pid/exe; done")
+    assert ("/usr/bin/ninepind" in programs.splitlines()) == hands_over
+
+
 def test_lintian_finds_no_error(built):
     assert "E: " not in run(tool("lintian"), "--allow-root", "--fail-on=error", built.deb).stdout
 

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from machine import Machine
-from processes import BUILD, SOURCE, program, tool, wait_for
+from processes import BUILD, SOURCE, program, tool
 
 pytestmark = pytest.mark.unsanitized
 
@@ -42,10 +42,11 @@ def test_activation_readiness_and_reload(root, scratch, export, cleanup):
     assert (export / "pid").exists()
 
     configure("read-onyl = yes")
-    assert "read-onyl" in machine.run(reload, status=1)
+    assert "has not reloaded" in machine.run(reload, status=1)
+    assert "read-onyl" in (machine.home / "log").read_text()
     configure("read-only = yes")
     machine.run(reload)
-    wait_for(lambda: "Read-only file system" in machine.run(put, status=None), "the new rule")
+    assert "Read-only file system" in machine.run(put, status=1)
 
 
 # It stands in for a systemd in whose shutdown one unit takes five looks to stop, and writes last.

@@ -2,14 +2,13 @@
 import errno
 import os
 import shutil
-import signal
 import struct
 
 import pytest
 
 import wire
 from host_files import with_accounts
-from processes import NOBODY, program, run, wait_for
+from processes import NOBODY, program, run
 from talk import GID, ROOT, UID, WRITE, Talk, as_user, errno_of
 
 # The client's user 1000 and group 100 are the host's 4001 and 4100, and its group 50 is the team.
@@ -239,16 +238,17 @@ def test_the_most_specific_map_replaces_the_others(serve, scratch, export):
     assert shown("--map-uid=3:4001", "--map-uid=4:4002") == [(3, 2), (4, 2)] * 2
 
 
-def test_a_reload_takes_the_old_users_groups_away(serve, scratch, export):
+def test_groups_outlast_a_reload_unless_it_maps_to_another_user(serve, scratch, export):
     make(export / "team", 0o060, BOB + 1, TEAM)
     make(export / "bob's", 0o600, BOB)
     (scratch / "conf").write_text(f"[export a]\npath = {export}\nmap-uid = 1000:{ALICE}\n")
     server = serve("--config", scratch / "conf", exports=[])
     with Talk(server, uid=1000) as client:
+        server.replace("--reload")
         client.open("team", WRITE)
         (scratch / "conf").write_text(f"[export a]\npath = {export}\nmap-uid = 1000:{BOB}\n")
-        server.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: client.stat("bob's").uid == 1000, "the new map")
+        server.replace("--reload")
+        assert client.stat("bob's").uid == 1000
         client.open("bob's", WRITE)
         assert errno_of(client.open, "team", WRITE) == errno.EACCES
 
