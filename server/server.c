@@ -200,6 +200,7 @@ int server_start(struct server *server)
         log_line("cannot start a thread; check the limits on memory and processes");
         return -EAGAIN;
     }
+    pthread_barrier_init(&server->parking, NULL, (unsigned)server->shard_count + 1);
     for (size_t i = 0; i < server->shard_count; i++)
         executor_start(&server->shards[i].executor, server->pool);
     return 0;
@@ -228,6 +229,7 @@ bool server_stop(struct server *server, uint64_t timeout)
     for (size_t i = 0; i < server->shard_count; i++)
         executor_post(&server->shards[i].executor, &server->shards[i].stop);
     threadpool_free(server->pool);
+    pthread_barrier_destroy(&server->parking);
     return true;
 }
 

@@ -65,7 +65,6 @@ static void park(struct job *job)
 
 void shard_park_all(struct server *server)
 {
-    pthread_barrier_init(&server->parking, NULL, (unsigned)server->shard_count + 1);
     for (size_t i = 0; i < server->shard_count; i++) {
         server->shards[i].park.finish = park;
         executor_post(&server->shards[i].executor, &server->shards[i].park);
@@ -76,7 +75,6 @@ void shard_park_all(struct server *server)
 void shard_unpark_all(struct server *server)
 {
     pthread_barrier_wait(&server->parking);
-    pthread_barrier_destroy(&server->parking);
 }
 
 int shard_init(struct shard *shard, struct server *server, size_t cached_descriptors)
