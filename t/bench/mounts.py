@@ -74,6 +74,8 @@ def over_delays(data: Data, rows: Sequence[Row]) -> Iterator[tuple[Row, Samples]
                    for way in ways if way in WAITING_WAYS}
     for row in rows:
         done = {way: [waiting[row, way].result()] for way in ways if (row, way) in waiting}
+        if row.delay and "local" in ways:  # which no delay reaches
+            done["local"] = [take_sample(data, row, "local")]
         yield row, {**done, **take_turns(data, row, [way for way in ways if way not in done])}
 
 

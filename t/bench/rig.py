@@ -69,7 +69,7 @@ def memory(pid: int, field: str = "VmRSS") -> int:
 def touch_free_memory() -> None:
     """A hypervisor may have taken back the guest's free pages, and then whoever touches one first
     pays for it. The kernel hands out next the pages that this frees."""
-    size = min(round(3 * GIB * SCALE), os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
+    size = min(round(2 * GIB * SCALE), os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
     mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
