@@ -1,6 +1,7 @@
 #include "client/rpc/window.h"
 
-#define FAR (5 * MILLISECOND) /* a round trip that leaves the local network */
+#define FAR (5 * MILLISECOND)   /* a round trip that leaves the local network */
+#define QUICK (4 * MILLISECOND) /* a latency that leaves no room for a disk */
 /* Both are times spent in queues, beyond the least round-trip time. They leave room for a disk. */
 #define PROMPT (100 * MILLISECOND)
 #define LATE (200 * MILLISECOND) /* on top of the queue that GAIN makes */
@@ -16,16 +17,11 @@ void windows_init(struct windows *windows)
     *windows = (struct windows){.least_round_trip = UINT64_MAX};
 }
 
-static size_t nearby_size(enum window_direction direction)
-{
-    return direction == WINDOW_READS ? WINDOW_NEARBY_READS : WINDOW_NEARBY_WRITES;
-}
-
 size_t windows_size(const struct windows *windows, enum window_direction direction)
 {
     if (windows->size[direction] > 0)
         return windows->size[direction];
-    return windows->least_round_trip < FAR ? nearby_size(direction) : WINDOW_CAUTIOUS;
+    return windows->least_round_trip < FAR ? WINDOW_NEARBY : WINDOW_CAUTIOUS;
 }
 
 struct window_mark windows_mark(const struct windows *windows, uint64_t now)
@@ -47,7 +43,7 @@ static size_t moved_in(uint64_t time, uint64_t delivered, uint64_t latency)
     return (size_t)MIN(MAX(bytes, (double)WINDOW_SMALLEST), (double)WINDOW_LARGEST);
 }
 
-/* Only a late reply shrinks a window. A low rate alone may be the program's and not the link's. */
+/* A low rate alone shrinks no window, since it may be the program's and not the link's. */
 void windows_note_data(struct windows *windows, enum window_direction direction, size_t bytes,
                        const struct window_mark *sent, uint64_t now)
 {
@@ -65,10 +61,15 @@ void windows_note_data(struct windows *windows, enum window_direction direction,
         return;
     }
     uint64_t gain = queued < round_trip / 2 ? PROBING_GAIN : GAIN;
-    *size = MAX(*size, moved_in(gain * round_trip, delivered, latency));
+    size_t needed = moved_in(gain * round_trip, delivered, latency);
+    if (latency < QUICK && delivered >= MIB) {
+        *size = MAX(needed, WINDOW_QUICK);
+        return;
+    }
+    *size = MAX(*size, needed);
     /* A near server's latency is nearly all its own work, which the round-trip time leaves out. */
     if (queued < PROMPT)
-        *size = MAX(*size, (size_t)MIN(GAIN * delivered, nearby_size(direction)));
+        *size = MAX(*size, (size_t)MIN(GAIN * delivered, WINDOW_NEARBY));
 }
 
 size_t window_piece_size(size_t window)

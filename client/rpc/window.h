@@ -4,7 +4,7 @@
  * request waits behind them. So each reply to a read or a write is taken as a sample: its latency,
  * and the bytes that were delivered meanwhile, give the link's rate. A window grows to twice the
  * bandwidth-delay product, which is that rate times the least round-trip time. It shrinks when a
- * reply shows a long queue.
+ * reply shows a long queue, or that less would do.
  *
  * The windows are advice: nothing here holds a call back. They are part of an rpc and belong to its
  * thread. They do no I/O and read no clock; times are in nanoseconds. */
@@ -13,11 +13,9 @@
 #include "common/base.h"
 
 #define WINDOW_SMALLEST (256 * KIB)
-#define WINDOW_CAUTIOUS MIB /* for a far server, until the link's rate is known */
-/* For a server that is no distance away. What is read ahead should still be in the CPU's cache when
- * it is used; what is written behind must outlast the pauses of the server's disk. */
-#define WINDOW_NEARBY_READS (2 * MIB)
-#define WINDOW_NEARBY_WRITES (6 * MIB)
+#define WINDOW_CAUTIOUS MIB     /* for a far server, until the link's rate is known */
+#define WINDOW_QUICK (2 * MIB)  /* for a stream that is so fast that the CPU's cache matters */
+#define WINDOW_NEARBY (6 * MIB) /* keeps a near server busy, though its disk is slow */
 #define WINDOW_LARGEST (64 * MIB)
 /* What a smaller call counts as, so that a window bounds the number of calls too. */
 #define WINDOW_LEAST_CHARGE (32 * KIB)

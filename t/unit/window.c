@@ -126,7 +126,10 @@ START_TEST(memory_is_bounded_and_a_near_server_gets_little)
     ck_assert_uint_eq(window_of(&link), WINDOW_LARGEST);
     link_open(&link, 4096 * MIB, 20 * MICROSECOND);
     stream_for(&link, SECOND);
-    ck_assert_uint_eq(window_of(&link), WINDOW_NEARBY_WRITES);
+    ck_assert_uint_eq(window_of(&link), WINDOW_QUICK);
+    link.rate = 100 * MIB;
+    stream_for(&link, SECOND);
+    ck_assert_uint_eq(window_of(&link), WINDOW_NEARBY);
 }
 END_TEST
 
@@ -153,7 +156,7 @@ START_TEST(a_window_recovers_from_a_stall)
     take_reply(&link);
     ck_assert_uint_eq(window_of(&link), WINDOW_SMALLEST);
     stream_for(&link, 10 * MILLISECOND);
-    ck_assert_uint_eq(window_of(&link), WINDOW_NEARBY_WRITES);
+    ck_assert_uint_eq(window_of(&link), WINDOW_QUICK);
 }
 END_TEST
 

@@ -11,7 +11,7 @@ from processes import hand_over
 from relay import Relay
 
 KIB, MIB = 1 << 10, 1 << 20
-MODES = ["cache=auto", "cache=loose"]
+MODES = ["cache=auto", "cache=fast", "cache=loose"]
 
 
 class Gauge(Relay):
