@@ -64,6 +64,13 @@ void inode_become(struct cache *cache, struct inode *inode, const struct p9_attr
         table_add(&cache->inodes, &inode->entry, &inode->key, sizeof inode->key) == 0;
 }
 
+bool inode_confirm(struct cache *cache, struct inode *inode, const struct p9_attributes *attributes)
+{
+    if (inode == cache->root && S_ISDIR(attributes->mode) && !inode_is(inode, attributes))
+        inode_become(cache, inode, attributes);
+    return inode_is(inode, attributes);
+}
+
 static bool is_possible(const struct p9_attributes *attributes)
 {
     mode_t mode = attributes->mode;

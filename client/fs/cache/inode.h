@@ -95,6 +95,10 @@ struct inode *inode_new_unhashed(struct cache *cache, const struct p9_attributes
 void inode_unhash(struct cache *cache, struct inode *inode);
 /* Makes the inode stand for another file. Only the root may. */
 void inode_become(struct cache *cache, struct inode *inode, const struct p9_attributes *attributes);
+/* As inode_is, for what a fid of the inode has said. The root is whatever the server exports now,
+ * so if that directory has been made again, the root becomes the new one. */
+bool inode_confirm(struct cache *cache, struct inode *inode,
+                   const struct p9_attributes *attributes);
 
 /* What to call it in the log. Borrowed. */
 const char *inode_label(const struct inode *inode);

@@ -61,7 +61,7 @@ static int finish_getattr(struct request *request, int error)
 
     if (error && error != -ENOENT)
         return error;
-    if (error || !inode_is(request->inode, attributes))
+    if (error || !inode_confirm(&request->fs->cache, request->inode, attributes))
         return answer_for_lost_file(request);
     cache_fill_attributes(&request->fs->cache, request->inode, attributes, request->ticket);
     if (cache_needs_walk(request->inode))
@@ -149,7 +149,8 @@ static int finish_setattr(struct request *request, int error)
     cache_note_result(&fs->cache, inode, attributes, request->ticket);
     if (error)
         return error;
-    return inode_is(inode, attributes) ? answer_attributes(request) : answer_for_lost_file(request);
+    return inode_confirm(&request->fs->cache, inode, attributes) ? answer_attributes(request)
+                                                                 : answer_for_lost_file(request);
 }
 
 /* A deferred write would undo a new size or time. A recovery may be about to put an old mode back:

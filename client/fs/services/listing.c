@@ -32,7 +32,7 @@ int listing_note_opening(struct listing_request *listing, int error)
     const struct p9_attributes *attributes = steps_attributes(request, listing->fid);
     const struct p9_message *opened = steps_reply(request, P9_TLOPEN);
 
-    if (attributes && !inode_is(request->inode, attributes))
+    if (attributes && !inode_confirm(&request->fs->cache, request->inode, attributes))
         return -ESTALE;
     if (attributes)
         cache_fill_attributes(&request->fs->cache, request->inode, attributes, request->ticket);
