@@ -8,6 +8,14 @@ int table_add(struct table *table, struct table_entry *entry, const void *key, s
     return entry->hh.tbl ? 0 : -ENOMEM;
 }
 
+void table_expect(struct table *table, size_t count)
+{
+    int out_of_memory = 0;
+
+    while (table->head && !out_of_memory && table->head->hh.tbl->num_buckets < count / 2)
+        HASH_EXPAND_BUCKETS(hh, table->head->hh.tbl, out_of_memory);
+}
+
 struct table_entry *table_find(const struct table *table, const void *key, size_t key_size)
 {
     struct table_entry *entry;

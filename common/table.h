@@ -19,6 +19,9 @@ struct table {
 
 /* The key must not be in the table. Returns 0 or -ENOMEM. */
 int table_add(struct table *table, struct table_entry *entry, const void *key, size_t key_size);
+/* Makes room for that many entries, since growing step by step visits each entry several times.
+ * Only a hint, and does nothing to an empty table. */
+void table_expect(struct table *table, size_t count);
 struct table_entry *table_find(const struct table *table, const void *key, size_t key_size);
 void table_remove(struct table *table, struct table_entry *entry);
 size_t table_count(const struct table *table);

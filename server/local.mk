@@ -40,6 +40,7 @@ libserver_a_SOURCES = \
 	server/handover/saved_session.c server/handover/saved_session.h \
 	server/handover/succession.c server/handover/succession.h \
 	server/handover/transfer.c server/handover/transfer.h \
+	server/handover/warm_up.c server/handover/warm_up.h \
 	server/net/admission.c server/net/admission.h \
 	server/net/connection.c server/net/connection.h \
 	server/net/listener.c server/net/listener.h \

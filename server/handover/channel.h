@@ -22,8 +22,9 @@
  * has no HELLO, and its READY is the end. */
 #pragma once
 
-/* The environment variable that tells a successor its end of the channel. */
+/* In a successor's environment: its end of the channel, and the old server's pid. */
 #define CHANNEL_VARIABLE "NINEPIND_MONITOR"
+#define PREDECESSOR_VARIABLE "NINEPIND_PREDECESSOR"
 
 enum channel_message {
     /* From a server. */

@@ -21,7 +21,8 @@
 #define START_TIMEOUT (30 * SECOND)
 /* Clients wait meanwhile. Less than the silence after which ninepin-mount gives a server up. */
 #define TRANSFER_TIMEOUT (10 * SECOND)
-/* For what only makes the log exact. */
+#define SERVE_TIMEOUT (2 * SECOND)
+/* For a process that is ending, or has been asked for something small. */
 #define SHORT_WAIT SECOND
 /* Between hand-overs that a server asks for. */
 #define PAUSE_AFTER_SUCCESS (500 * MILLISECOND)
@@ -60,6 +61,8 @@ static _Noreturn void become_successor(struct monitor *monitor, enum successor_r
 
     snprintf(number, sizeof number, "%d", channel);
     setenv(CHANNEL_VARIABLE, number, 1);
+    snprintf(number, sizeof number, "%d", monitor->current->pid);
+    setenv(PREDECESSOR_VARIABLE, number, 1);
     fcntl(channel, F_SETFD, 0);
     if (reason == SUCCESSOR_FOR_UPGRADE)
         execv(monitor->path, monitor->argv);
@@ -92,6 +95,22 @@ static int prepare(struct monitor *monitor, struct child *successor, enum succes
     return error ? error : await_ready(monitor, successor, deposit, deadline);
 }
 
+/* After the commit the receiver may be serving at any moment, so only its end can undo that. */
+static int await_serving(struct monitor *monitor, struct child *receiver)
+{
+    struct children *children = &monitor->children;
+
+    if (receiver == monitor->current)
+        return children_await(children, receiver, CHANNEL_SERVING, NO_DEADLINE);
+    int error = children_await(children, receiver, CHANNEL_SERVING, clock_now() + SERVE_TIMEOUT);
+    if (error != -ETIMEDOUT)
+        return error;
+    kill(receiver->pid, SIGKILL);
+    bool has_served =
+        children_await(children, receiver, CHANNEL_SERVING, clock_now() + SHORT_WAIT) == 0;
+    return has_served ? 0 : -ETIMEDOUT;
+}
+
 /* Has sessions moved from one server to another. On failure the sender still has them all. */
 static int transfer(struct monitor *monitor, struct child *sender, struct child *receiver)
 {
@@ -109,9 +128,8 @@ static int transfer(struct monitor *monitor, struct child *sender, struct child 
     shutdown(link[1], SHUT_RDWR);
     close(link[1]);
     child_tell(receiver, error ? CHANNEL_ABORT : CHANNEL_COMMIT, -1);
-    /* No deadline, since the receiver may be serving already: only its end can undo the commit. */
     if (!error)
-        error = children_await(children, receiver, CHANNEL_SERVING, NO_DEADLINE);
+        error = await_serving(monitor, receiver);
     if (error != -ECANCELED)
         child_tell(sender, error ? CHANNEL_ABORT : CHANNEL_COMMIT, -1);
     /* A late answer must not be taken for that of the next transfer. */
@@ -133,12 +151,12 @@ static void log_failure(struct monitor *monitor, enum successor_reason reason,
 
     if (successor && (error == -EPIPE || error == -EPROTO))
         await_exit(monitor, successor, clock_now() + SHORT_WAIT);
-    if (successor && successor->has_exited && WIFSIGNALED(successor->status))
+    if (error == -ETIMEDOUT)
+        snprintf(cause, sizeof cause, "took too long");
+    else if (successor && successor->has_exited && WIFSIGNALED(successor->status))
         snprintf(cause, sizeof cause, "has died: %s", strsignal(WTERMSIG(successor->status)));
     else if (successor && successor->has_exited)
         snprintf(cause, sizeof cause, "has exited with status %d", WEXITSTATUS(successor->status));
-    else if (error == -ETIMEDOUT)
-        snprintf(cause, sizeof cause, "took too long");
     else
         snprintf(cause, sizeof cause, "has failed: %s", passing_explain(error));
     if (reason == SUCCESSOR_FOR_RELOAD)

@@ -12,6 +12,7 @@ enum table_field {
     TABLE_ATTACHMENTS = 2,
     TABLE_FIDS = 3,
     TABLE_WATCHER = 4,
+    TABLE_FID_COUNT = 5, /* a hint */
 };
 
 enum node_field {
@@ -216,6 +217,7 @@ int saved_fids_write(struct state *state, unsigned field, struct session *sessio
          entry = table_next(entry))
         error = write_fid(state, fid_at(entry));
     state_end(state, list);
+    state_put(state, TABLE_FID_COUNT, table_count(&session->fids.fids));
     watcher_save(state, TABLE_WATCHER, &session->fids.watcher);
     state_end(state, start);
     free(attachments.each);
@@ -369,20 +371,19 @@ static int fill_fid(struct reader *reader, const struct record *item, struct fid
 
 static int read_fid(struct reader *reader, const struct record *item)
 {
-    struct fid_table *table = &reader->session->fids;
-    uint32_t number = (uint32_t)record_get(item, FID_NUMBER);
-
-    if (fid_find(table, number))
-        return -EBADMSG;
-    struct fid *fid = fid_reserve(table, number);
+    /* A number that is there twice would only hide a fid, and looking would double the pause. */
+    struct fid *fid = fid_reserve(&reader->session->fids, (uint32_t)record_get(item, FID_NUMBER));
     int error = fid ? fill_fid(reader, item, fid) : -ENOMEM;
+
     fid_release(fid);
     return error;
 }
 
 static void read_lists(struct reader *reader, const struct record *table)
 {
+    struct session *session = reader->session;
     struct state *state = table->state;
+    size_t expected = (size_t)MIN(record_get(table, TABLE_FID_COUNT), state->size);
     struct record item;
 
     for (struct record_list list = record_list(table, TABLE_NODES); record_next(&list, &item);) {
@@ -391,6 +392,7 @@ static void read_lists(struct reader *reader, const struct record *table)
             state_fail(state, -EBADMSG);
         else if (!state_index_add(&reader->nodes, state, node))
             node_release(node);
+        table_expect(&session->nodes.by_key, expected);
     }
     for (struct record_list list = record_list(table, TABLE_ATTACHMENTS);
          record_next(&list, &item);) {
@@ -400,8 +402,10 @@ static void read_lists(struct reader *reader, const struct record *table)
         else if (!state_index_add(&reader->attachments, state, attachment))
             attachment_release(attachment);
     }
-    for (struct record_list list = record_list(table, TABLE_FIDS); record_next(&list, &item);)
+    for (struct record_list list = record_list(table, TABLE_FIDS); record_next(&list, &item);) {
         state_fail(state, read_fid(reader, &item));
+        table_expect(&session->fids.fids, expected);
+    }
 }
 
 void saved_fids_read(const struct record *parent, unsigned field, struct session *session,

@@ -3,15 +3,14 @@
 #include "common/value.h"
 #include "server/handover/inheritance.h"
 #include "server/handover/transfer.h"
+#include "server/handover/warm_up.h"
 #include "server/session/shard.h"
 #include "server/state/passing.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* Between looks at the sessions that have stayed behind. */
@@ -19,7 +18,6 @@
 #define WHILE_HUNG (200 * MILLISECOND)
 /* After this a session goes on, until the monitor has time for it. */
 #define MONITOR_PATIENCE (100 * MILLISECOND)
-#define EXPECTED_DESCRIPTORS (256 * KIB)
 
 static int tell(const struct succession *succession, enum channel_message message)
 {
@@ -54,16 +52,12 @@ int succession_begin(struct succession *succession)
     return 0;
 }
 
-/* Once a process has threads, each doubling of its descriptor table waits for an RCU grace period
- * in the kernel, which clients would feel as part of the pause. */
-static void grow_descriptor_table(int any_fd)
+static pid_t predecessor_pid(void)
 {
-    struct rlimit limit = {0};
+    const char *number = getenv(PREDECESSOR_VARIABLE);
+    uint64_t pid;
 
-    getrlimit(RLIMIT_NOFILE, &limit);
-    int last = fcntl(any_fd, F_DUPFD_CLOEXEC, (int)MIN(limit.rlim_cur, EXPECTED_DESCRIPTORS) - 1);
-    if (last >= 0)
-        close(last);
+    return number && value_parse_number(number, INT32_MAX, &pid) == 0 ? (pid_t)pid : 0;
 }
 
 int succession_deposit(struct succession *succession, struct listeners *listeners)
@@ -85,7 +79,7 @@ int succession_deposit(struct succession *succession, struct listeners *listener
     if (program >= 0)
         close(program);
     if (succession->has_predecessor)
-        grow_descriptor_table(succession->channel);
+        succession->warmed = warm_up_begin(predecessor_pid(), succession->channel);
     return error;
 }
 
@@ -208,6 +202,8 @@ static int take_over(struct succession *succession)
         error = -ECANCELED;
     if (link >= 0)
         close(link);
+    warm_up_end(succession->warmed);
+    succession->warmed = NULL;
     return error;
 }
 
@@ -240,6 +236,7 @@ void succession_stop(struct succession *succession)
 
 void succession_destroy(struct succession *succession)
 {
+    free(succession->warmed);
     state_destroy(&succession->inheritance);
     if (succession->channel >= 0)
         close(succession->channel);

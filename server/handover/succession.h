@@ -25,6 +25,7 @@ struct succession {
     struct listeners *listeners;
     struct succession_hooks hooks;
     struct event *readable, *survey;
+    void *warmed;      /* see warm_up.h */
     uint64_t asked_at; /* when it said CHANNEL_WANTS_TO_SEND, or 0 */
 };
 
