@@ -23,6 +23,7 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_cache.py \
 	t/system/mount/test_mount_events.py \
 	t/system/mount/test_mount_files.py \
+	t/system/mount/test_mount_handover.py \
 	t/system/mount/test_mount_late_errors.py \
 	t/system/mount/test_mount_libfuse.py \
 	t/system/mount/test_mount_lies.py \

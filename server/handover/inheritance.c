@@ -119,8 +119,11 @@ int inheritance_open_export(struct export *export, bool may_be_missing, struct s
         /* A duplicate, since a command line may name one directory twice. */
         int root = record_get_fd(&item, EXPORT_ROOT);
         int own = root >= 0 ? fcntl(root, F_DUPFD_CLOEXEC, 0) : -1;
-        if (root < 0 || own >= 0)
-            return export_inherit(export, record_get_text(&item, EXPORT_REAL_PATH), own);
+        if (root >= 0 && own < 0) {
+            log_line("cannot export %s: %s", export->path, strerror(EMFILE));
+            return -EMFILE;
+        }
+        return export_inherit(export, record_get_text(&item, EXPORT_REAL_PATH), own);
     }
     return export_open(export, may_be_missing);
 }

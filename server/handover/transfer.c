@@ -1,5 +1,6 @@
 #include "server/handover/transfer.h"
 
+#include "common/hash.h"
 #include "server/handover/saved_requests.h"
 #include "server/handover/saved_session.h"
 
@@ -26,7 +27,7 @@ enum export_field {
     EXPORT_NAME = 1,
     EXPORT_PATH = 2,
     EXPORT_ROOT_ID = 3,
-    EXPORT_MAPS_OWNERS = 4,
+    EXPORT_OWNER_VIEW = 4,
 };
 
 enum readiness {
@@ -110,6 +111,22 @@ static void quiesce(struct server *server)
     }
 }
 
+static uint64_t hash_map(uint64_t hash, const struct id_map *map)
+{
+    for (size_t i = 0; i < map->to_client.count; i++) {
+        const struct id_range *range = &map->to_client.each[i];
+        hash = hash_number(hash + ((uint64_t)range->first << 32 | range->count));
+        hash = hash_number(hash + ((uint64_t)range->squashes << 32 | range->target));
+    }
+    return hash_number(hash + map->is_closed);
+}
+
+/* A number that changes with the rules that decide which owners clients are shown. */
+static uint64_t owner_view(const struct rules *rules)
+{
+    return hash_map(hash_map(rules->map_owners, &rules->maps.uids), &rules->maps.gids);
+}
+
 static void write_exports(struct state *state, const struct server *server)
 {
     size_t list = state_begin(state, TRANSFER_EXPORTS);
@@ -120,7 +137,7 @@ static void write_exports(struct state *state, const struct server *server)
         state_put_text(state, EXPORT_NAME, export->name);
         state_put_text(state, EXPORT_PATH, export->path);
         hostfs_save_id(state, EXPORT_ROOT_ID, &export->root.id);
-        state_put(state, EXPORT_MAPS_OWNERS, export->rules->map_owners);
+        state_put(state, EXPORT_OWNER_VIEW, owner_view(export->rules));
         state_end(state, item);
     }
     state_end(state, list);
@@ -193,7 +210,7 @@ static void match_export(struct export_match *match, const struct record *item,
         match->export = export;
         match->is_replaced = !hostfs_same_file(&root, &export->root.id);
         match->looks_different =
-            match->is_replaced || export->rules->map_owners != record_get(item, EXPORT_MAPS_OWNERS);
+            match->is_replaced || owner_view(export->rules) != record_get(item, EXPORT_OWNER_VIEW);
     }
 }
 

@@ -130,6 +130,11 @@ void session_let_go(struct session *session)
 {
     session_set_foreign(session, true);
     session->counters = (struct counters){0};
+    /* Not last, as it otherwise is: a close that hangs here would keep it beyond the session. */
+    if (session->marker_fd >= 0)
+        deferred_close_fd(&session->closes, &session->shard->general_queue, session->marker_fd,
+                          false);
+    session->marker_fd = -1;
     session_close(session);
 }
 

@@ -30,7 +30,7 @@ CLEANFILES += payload.svg
 EXTRA_DIST += t/bench/changes.py t/bench/events.py t/bench/floods.py \
 	t/bench/guest.py t/bench/mounts.py t/bench/payload.py t/bench/rates.py \
 	t/bench/report.py t/bench/rig.py t/bench/run.py t/bench/soak.py t/bench/strain.py
-EXTRA_DIST += t/bench/mount_data.py t/bench/mount_work.py t/bench/rings.py
+EXTRA_DIST += t/bench/handover.py t/bench/mount_data.py t/bench/mount_work.py t/bench/rings.py
 
 TESTS += t/system/install/test_bench.py
 EXTRA_DIST += t/system/install/test_bench.py

@@ -36,6 +36,7 @@ import pytest
 import changes
 import events
 import floods
+import handover
 import mounts
 import payload
 import rates
@@ -64,6 +65,7 @@ SECTIONS: dict[str, Callable[[Sequence[str]], None]] = {
     "events": events.compare,
     "hang": strain.hang,
     "flood": floods.compare,
+    "handover": handover.compare,
     "memory": strain.memory,
     "verify": partial(script, "verify.py"),
     "ring": rings.compare,

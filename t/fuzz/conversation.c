@@ -4,8 +4,11 @@
  * control[1] length[1] bytes[length], where the bytes are a message's type and body. Both clients
  * start with a fid on each export, numbered from 0. The first has every feature; the second has
  * none, so that it can still send a Tresume of its own. Whatever they say, every reply must decode,
- * nothing outside the writable exports may change, and no descriptor may be left. */
+ * nothing outside the writable exports may change, and no descriptor may be left.
+ *
+ * After each record the sessions are saved and restored, as in a hand-over to this same process. */
 #include "proto/codec.h"
+#include "server/handover/transfer.h"
 #include "server/net/connection.h"
 #include "server/server.h"
 #include "server/session/shard.h"
@@ -214,14 +217,46 @@ static void play(struct client *client, uint8_t control, const uint8_t *bytes, s
         listen_to(client, REPLY_TIMEOUT_MS);
 }
 
-static void await_departure(const struct server *server)
+static void await_departure(const struct server *server, size_t staying)
 {
     eventfd_t ended;
 
-    while (shard_total_sessions(server) > 0) {
+    while (shard_total_sessions(server) > staying) {
         poll(&(struct pollfd){.fd = server->ended_eventfd, .events = POLLIN}, 1, -1);
         eventfd_read(server->ended_eventfd, &ended);
     }
+}
+
+/* What passing_receive_state would give. */
+static struct state copy_state(const struct state *state)
+{
+    struct state copy = {.owns_fds = true};
+
+    for (size_t i = 0; i < state->fd_count; i++)
+        state_put_fd(&copy, 0, dup(state->fds[i]));
+    copy.size = 0;
+    state_append(&copy, state->data, state->size);
+    FUZZ_REQUIRE(!state->error && !copy.error && copy.fd_count == state->fd_count);
+    return copy;
+}
+
+static void hand_over(struct server *server, bool is_committed)
+{
+    struct outgoing outgoing = {0};
+
+    transfer_save(&outgoing, server);
+    struct incoming incoming = {.state = copy_state(&outgoing.state)};
+    size_t moving = outgoing.sessions.count;
+    size_t before = shard_total_sessions(server);
+    transfer_finish_sending(&outgoing, server, is_committed);
+    await_departure(server, is_committed ? before - moving : before);
+    REQUIRE_ZERO(transfer_restore(&incoming, server));
+    FUZZ_REQUIRE(incoming.arrivals.count == moving);
+    for (size_t i = 0; i < incoming.state.fd_count; i++)
+        FUZZ_REQUIRE(incoming.state.fds[i] < 0); /* each has found its owner */
+    transfer_finish_receiving(&incoming, server, is_committed);
+    await_departure(server, before);
+    transfer_survey(server, false);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -241,12 +276,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
         length = MIN(data[at + 1], size - at - 2);
         play(&clients[speaker], data[at], data + at + 2, length);
+        hand_over(server, (at + length) % 4 != 0);
     }
     for (size_t i = 0; i < greeted; i++) {
         listen_to(&clients[i], 0);
         hang_up(&clients[i]);
     }
-    await_departure(server);
+    await_departure(server, 0);
     FUZZ_REQUIRE(world_count_descriptors(getpid()) == descriptors);
     FUZZ_REQUIRE(table_count(&server->locks.files) == 0);
     world_check_protected();

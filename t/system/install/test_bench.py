@@ -64,6 +64,13 @@ def test_the_flood_section_prints_a_quiet_clients_latency():
     assert rows == ["copies", "syncs", "reads", "listings", "listings with stat"], output
 
 
+def test_the_handover_section_prints_a_pause_for_each_count():
+    output = run(sys.executable, SOURCE / "t/bench/run.py", "handover",
+                 env={**os.environ, "BENCH_SCALE": "0.005", "BENCH_ROUNDS": "1"}).stdout
+    rows = re.findall(r"^ *(\d+) +[\d.]+ +(?:-|[\d.]+)$", output, re.M)
+    assert rows == ["0", "50", "500", "2000"]
+
+
 def test_the_load_generator_counts_no_short_read(serve, export):
     (export / "data").write_bytes(bytes(4096))
     result = run(program("t/bench/load"), serve().address, "", "read", 4096, 2, 1, 8192, "auto", 10,

@@ -10,6 +10,7 @@ import pytest
 import workloads
 from processes import BUILD, Server, run
 from qemu import FIRST_PORT, HOST, SERIES, Guest, lacking
+from succession import Fragile, work_through_hand_overs
 from workloads import AS_USER
 
 pytestmark = pytest.mark.unsanitized
@@ -26,24 +27,28 @@ def guest(request):
         scratch = pathlib.Path(tempfile.mkdtemp(prefix="ninepin-"))
         stack.callback(run, "rm", "-rf", scratch)
         scratch.chmod(0o755)
-        for name in ("export", "mapped", "squashed", "ids"):
+        for name in ("export", "mapped", "squashed", "ids", "moving"):
             (scratch / name).mkdir()
         (scratch / "squashed").chmod(0o1777)
 
         def serve(name, *flags, **options):
             return stack.enter_context(Server(scratch, [f"share={scratch / name}"],
                                               [*PATIENT, *flags], "tcp", **options)).address
+        moving = stack.enter_context(
+            Fragile(scratch, scratch / "moving", PATIENT, listen="tcp", squash_root=False))
         # The guest works as root, and sets owners and makes devices.
         servers = {**dict.fromkeys([*MODES, "kmount"], serve("export", squash_root=False)),
                    "mapped": serve("mapped", "--map-owners", squash_root=False),
-                   "squashed": serve("squashed"),
+                   "squashed": serve("squashed"), "moving": moving.address,
                    "ids": serve("ids", "--map-uid=1000:1001", "--map-gid=1000:1001")}
         guest = stack.enter_context(Guest(scratch, request.param, BUILD, list(servers.values()), {
             "qemu": f"path={scratch}/mapped,security_model=mapped-xattr"}))
         guest.top, guest.ports = scratch, {name: at for at, name in enumerate(servers, FIRST_PORT)}
-        for name, options in {**MODES, "mapped": "", "squashed": "", "ids": ""}.items():
+        for name, options in {**MODES, "mapped": "", "squashed": "", "ids": "",
+                              "moving": ""}.items():
             guest.run(f"mkdir /mnt/{name}; mount -t 9p {HOST} /mnt/{name} "
                       f"-o trans=tcp,port={guest.ports[name]},aname=share{options}")
+        guest.moving = moving
         yield guest
 
 
@@ -104,6 +109,11 @@ def test_a_tree_of_qemus_mapped_model_reads_the_same(guest):
 
 def test_id_maps(guest):
     workloads.as_another_user_of_the_host(workloads.Work(guest, "ids", guest.top / "ids"))
+
+
+def test_programs_work_through_hand_overs(guest):
+    work = workloads.Work(guest, "moving", guest.top / "moving")
+    work_through_hand_overs(work, guest.moving, guest.top)
 
 
 def test_kmount(guest):

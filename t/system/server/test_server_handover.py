@@ -14,7 +14,8 @@ import threading
 import pytest
 
 import wire
-from processes import (NOBODY, SANDBOX_FLAGS, connect, hand_over, has_ended, program, wait_for)
+from processes import NOBODY, SANDBOX_FLAGS, connect, hand_over, has_ended, program, wait_for
+from succession import move_on
 from talk import BOTH, READ, ROOT, Talk, errno_of
 from trouble import (MIB, READ_LOCK, UNLOCK, WRITE_LOCK, Faulty, await_log, chain_of, clients,
                      descriptors, is_unlocked, pipeline, receive_all, send_all, stopped)
@@ -22,14 +23,6 @@ from trouble import (MIB, READ_LOCK, UNLOCK, WRITE_LOCK, Faulty, await_log, chai
 BLOCK, FLOCK = 1, 0x100
 NAME = 1
 CREATE, MOVED_FROM, MOVED_TO, OWN = 0x01, 0x20, 0x40, 0x200
-
-
-def move_on(server):
-    """Hands over, and waits until the old process can no longer be what keeps anything alive."""
-    old = server.pid
-    server.replace()
-    wait_for(lambda: has_ended(old), "the old server to end")
-    assert server.pid != old
 
 
 def full(server, features=wire.FEATURES):
@@ -281,9 +274,7 @@ def test_ids_counters_and_the_secret_stay(serve, file):
         wait_for(lambda: len(status()["clients"]) == 1, "the first client's end")
         client.lock(client.open("f", BOTH), WRITE_LOCK, 0, 0, 0, 1)
         session, before = client.session(0).id, status()
-        old = server.pid
-        server.replace()
-        wait_for(lambda: has_ended(old), "the old server to end")
+        move_on(server)
         after = status()
         assert after["uptime_ns"] > before["uptime_ns"]
         assert after["connections_total"] == before["connections_total"] == 2
