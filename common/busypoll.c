@@ -44,6 +44,9 @@ int busypoll_run_once(struct busypoll *busypoll, struct event_base *base)
     uint64_t now = clock_now();
     uint64_t end = now + busypoll->length;
 
+    /* The counter rises only when an event becomes active, so it would miss these. */
+    if (event_base_get_num_events(base, EVENT_BASE_COUNT_ACTIVE) > 0)
+        return event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     has_run_callbacks(base); /* clears the counter */
     for (; busypoll->misses_left > 0 && now < end && now >= busypoll->backoff_end;
          now = yield(busypoll)) {

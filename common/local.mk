@@ -16,7 +16,7 @@ libcommon_a_SOURCES = \
 	common/value.c common/value.h \
 	common/busypoll.c common/busypoll.h
 
-COMMON_TESTS = t/unit/address t/unit/id_map t/unit/log t/unit/scatter t/unit/stream \
+COMMON_TESTS = t/unit/address t/unit/busypoll t/unit/id_map t/unit/log t/unit/scatter t/unit/stream \
 	t/unit/value
 check_PROGRAMS += $(COMMON_TESTS)
 TESTS += $(COMMON_TESTS)
@@ -25,4 +25,5 @@ t_unit_id_map_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_log_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_scatter_LDADD = libcommon.a $(UNIT_LIBS)
 t_unit_stream_LDADD = libcommon.a $(UNIT_LIBS)
+t_unit_busypoll_LDADD = libcommon.a $(EVENT_LIBS) $(UNIT_LIBS)
 t_unit_value_LDADD = libcommon.a $(UNIT_LIBS)
