@@ -35,14 +35,18 @@ libserver_a_SOURCES = \
 	server/handover/export_watch.c server/handover/export_watch.h \
 	server/handover/inheritance.c server/handover/inheritance.h \
 	server/handover/monitor.c server/handover/monitor.h \
+	server/handover/saved_connection.c server/handover/saved_connection.h \
 	server/handover/saved_fids.c server/handover/saved_fids.h \
+	server/handover/saved_file.c server/handover/saved_file.h \
 	server/handover/saved_requests.c server/handover/saved_requests.h \
 	server/handover/saved_session.c server/handover/saved_session.h \
 	server/handover/succession.c server/handover/succession.h \
 	server/handover/transfer.c server/handover/transfer.h \
 	server/handover/warm_up.c server/handover/warm_up.h \
 	server/net/admission.c server/net/admission.h \
+	server/net/bind.c server/net/bind.h \
 	server/net/connection.c server/net/connection.h \
+	server/net/connection_state.h \
 	server/net/listener.c server/net/listener.h \
 	server/ops/admin.c server/ops/admin.h \
 	server/ops/attribute.c server/ops/attribute.h \

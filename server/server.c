@@ -11,7 +11,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <systemd/sd-id128.h>
 #include <unistd.h>
 
@@ -22,16 +21,6 @@ enum {
     OWN_DESCRIPTORS = 26,
     DESCRIPTORS_PER_SHARD = 4,
 };
-
-static size_t raise_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return (size_t)limit.rlim_max;
-}
 
 static void stop_loop(struct job *job)
 {
@@ -142,7 +131,7 @@ static int open_mounts(struct server *server)
 
 int server_open(struct server *server, const struct settings *settings, struct state *inheritance)
 {
-    size_t descriptors = raise_descriptor_limit();
+    size_t descriptors = hostfs_raise_descriptor_limit();
     sd_id128_t boot = SD_ID128_NULL;
 
     *server = (struct server){.settings = settings,

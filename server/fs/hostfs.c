@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -33,6 +34,16 @@ static int open_at(int directory, const char *name, int flags, mode_t mode)
     if (fd < 0 && errno == EPERM && (flags & O_NOATIME))
         fd = openat(directory, name, (flags & ~O_NOATIME) | O_CLOEXEC | O_NOCTTY, mode);
     return fd < 0 ? -errno : fd;
+}
+
+size_t hostfs_raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (size_t)limit.rlim_max;
 }
 
 int hostfs_open_proc(void)

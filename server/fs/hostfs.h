@@ -43,6 +43,9 @@ struct hostfs_path {
  * links, such as getxattr. Otherwise it is that entry, which must not be followed. */
 struct hostfs_path hostfs_path(int fd, const char *name);
 
+/* Raises RLIMIT_NOFILE as far as it goes, and returns it. */
+size_t hostfs_raise_descriptor_limit(void);
+
 /* A descriptor of /proc/self/fd, for hostfs_reopen, or a negative errno. */
 int hostfs_open_proc(void);
 /* Opens the file of `fd` anew. Returns the descriptor or a negative errno. */

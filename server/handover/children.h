@@ -17,6 +17,7 @@ struct child {
     int channel;    /* -1 once either end is closed */
     uint8_t answer; /* a message that has been read and not yet awaited, or 0 */
     bool wants_successor, wants_to_send;
+    bool was_replaced; /* as opposed to the current server, and to a successor that has failed */
     bool has_exited;
     int status; /* of waitpid(2), once it has */
 };

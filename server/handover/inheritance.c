@@ -1,5 +1,7 @@
 #include "server/handover/inheritance.h"
 
+#include "server/net/bind.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -209,6 +211,6 @@ void inheritance_remove_sockets(struct state *state, struct state *kept)
         const char *path = record_get_text(&item, LISTENER_PATH);
         struct file_id id = hostfs_restore_id(&item, LISTENER_PATH_ID);
         if (path && !has_socket_file(kept, &id))
-            listener_remove_socket(path, &id);
+            bind_remove_socket(path, &id);
     }
 }

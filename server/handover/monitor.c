@@ -172,13 +172,13 @@ static void reload_predecessors(struct monitor *monitor)
     struct child *child;
 
     LIST_FOREACH (child, &monitor->children.all, link) {
-        if (child == monitor->current)
+        if (!child->was_replaced)
             continue;
         child->answer = 0;
         child_tell(child, CHANNEL_RELOAD, -1);
     }
     LIST_FOREACH (child, &monitor->children.all, link) {
-        if (child != monitor->current)
+        if (child->was_replaced)
             children_await(&monitor->children, child, CHANNEL_RELOADED, deadline);
     }
 }
@@ -189,6 +189,7 @@ static void install(struct monitor *monitor, enum successor_reason reason, struc
     inheritance_remove_sockets(&monitor->inheritance, deposit);
     state_destroy(&monitor->inheritance);
     monitor->inheritance = *deposit;
+    monitor->current->was_replaced = true;
     monitor->current = successor;
     if (reason != SUCCESSOR_FOR_EXPORT && monitor->config_path)
         reload_predecessors(monitor);
@@ -242,7 +243,7 @@ static bool serve_a_child(struct monitor *monitor)
         return true;
     }
     LIST_FOREACH (child, &monitor->children.all, link) {
-        if (!child->wants_to_send || child == monitor->current || child->has_exited)
+        if (!child->wants_to_send || !child->was_replaced || child->has_exited)
             continue;
         child->wants_to_send = false;
         if (transfer(monitor, child, monitor->current) != 0)
@@ -256,8 +257,12 @@ static void forget_exited(struct monitor *monitor)
 {
     for (struct child *child = LIST_FIRST(&monitor->children.all), *next; child; child = next) {
         next = LIST_NEXT(child, link);
-        if (child->has_exited && child != monitor->current)
-            children_forget(child);
+        if (!child->has_exited || child == monitor->current)
+            continue;
+        if (child->was_replaced && child->status != 0)
+            log_line("the replaced process %d has ended badly, with any clients that it had left",
+                     child->pid);
+        children_forget(child);
     }
 }
 
@@ -388,12 +393,18 @@ int monitor_run(char *argv[], const struct settings *settings, int passed_socket
         return -1;
     }
     close_inherited(settings, passed_sockets);
+    hostfs_raise_descriptor_limit(); /* during a hand-over it holds two for each export */
     int error = await_ready(&monitor, monitor.current, &monitor.inheritance, NO_DEADLINE);
     if (!error) {
         sd_notify(0, "READY=1");
         supervise(&monitor);
     } else if (error == -EPIPE) {
         await_exit(&monitor, monitor.current, NO_DEADLINE); /* with a status that says why */
+    } else if (error != -ECANCELED) {
+        log_line("cannot start: %s", passing_explain(error));
+        stop(&monitor);
+        *status = EXIT_FAILURE;
+        return -1;
     }
     *status = exit_likewise(stop(&monitor));
     return -1;

@@ -1,7 +1,7 @@
 #include "server/handover/saved_session.h"
 
+#include "server/handover/saved_connection.h"
 #include "server/handover/saved_requests.h"
-#include "server/net/connection.h"
 
 #include <errno.h>
 
@@ -105,7 +105,7 @@ bool saved_session_write(struct state *state, struct session *session)
     const size_t fds_before = state->fd_count;
     size_t item = state_begin_item(state);
 
-    connection_save(state, SESSION_CONNECTION, session);
+    saved_connection_write(state, SESSION_CONNECTION, session);
     write_peer(state, &session->peer);
     state_put(state, SESSION_SHARD, (uint64_t)(session->shard - session->server->shards));
     state_put(state, SESSION_ID, session->id);
@@ -152,7 +152,7 @@ void saved_session_read(struct arrival *arrival, const struct record *item, stru
 {
     struct shard *shard = &server->shards[record_get(item, SESSION_SHARD) % server->shard_count];
     struct peer peer = read_peer(item);
-    struct session *session = connection_restore(item, SESSION_CONNECTION, shard, &peer);
+    struct session *session = saved_connection_read(item, SESSION_CONNECTION, shard, &peer);
 
     if (!session) {
         account_release(peer.account);

@@ -1,7 +1,7 @@
 #include "server/net/connection.h"
 
-#include "proto/framer.h"
 #include "server/net/admission.h"
+#include "server/net/connection_state.h"
 #include "server/session/intake.h"
 #include "server/session/usage.h"
 
@@ -23,35 +23,6 @@ enum {
     /* The jobs of a turn may outlast a batch, and further turns must not pile up behind them. */
     MAX_READY_JOBS = 4 * REQUESTS_PER_TURN,
 };
-
-enum connection_field {
-    CONNECTION_INPUT_FD = 1,
-    CONNECTION_OUTPUT_FD = 2, /* absent if it is the same */
-    CONNECTION_UNREAD = 3,
-    CONNECTION_UNSENT = 4,
-};
-
-struct connection {
-    struct transport transport;
-    struct session *session;
-    struct job start; /* carries it from the main thread to its shard */
-    struct stream stream;
-    struct p9_framer framer;
-    struct p9_thresholds thresholds;
-    struct event *readable, *writable, *hangup_check, *handshake_deadline;
-    struct request *receiving; /* a NEW request whose payload is still arriving */
-    size_t incoming;   /* the size of a large message that has its memory, until it is a request */
-    bool lacks_memory; /* for the large message that is next */
-    bool expects_bulk; /* the last message had a separate payload */
-    bool has_backlog;  /* whole messages may be waiting in the input buffer */
-    bool reading;      /* `readable` is added */
-    bool send_blocked; /* `writable` is added */
-};
-
-static struct connection *connection_of(const struct transport *transport)
-{
-    return CONTAINER_OF(unconst(transport), struct connection, transport);
-}
 
 static bool is_closed(const struct connection *connection)
 {
@@ -446,64 +417,13 @@ void connection_accept(struct server *server, int input_fd, int output_fd, const
         close(output_fd);
 }
 
-/* A write whose payload was being diverted is put together again, as it was on the wire. */
-static void save_unread(struct state *state, const struct connection *connection)
+struct session *connection_adopt(struct shard *shard, int input_fd, int output_fd,
+                                 const struct peer *peer)
 {
-    const struct p9_message *head = &connection->framer.head;
-    const struct stream *stream = &connection->stream;
-    size_t start = state_begin(state, CONNECTION_UNREAD);
-    uint8_t fixed_part[P9_WRITE_HEAD];
-    struct p9_frame frame;
+    struct connection *connection = connection_new(shard, input_fd, output_fd, peer);
 
-    if (connection->receiving) {
-        state_fail(state, p9_encode(&frame, head, P9_SEPARATE, fixed_part, sizeof fixed_part));
-        state_append(state, fixed_part, connection->framer.header.size - head->payload.count);
-        state_append(state, head->payload.data, head->payload.count - stream->divert_remaining);
-    }
-    if (stream_available(stream) > 0)
-        state_append(state, stream_input(stream), stream_available(stream));
-    state_end(state, start);
-}
-
-void connection_save(struct state *state, unsigned field, const struct session *session)
-{
-    const struct connection *connection = connection_of(session->transport);
-    const struct stream *stream = &connection->stream;
-    size_t start = state_begin(state, field);
-
-    state_put_fd(state, CONNECTION_INPUT_FD, stream->input_fd);
-    if (stream->output_fd != stream->input_fd)
-        state_put_fd(state, CONNECTION_OUTPUT_FD, stream->output_fd);
-    save_unread(state, connection);
-    size_t unsent = state_begin(state, CONNECTION_UNSENT);
-    for (size_t i = stream->first_segment; i < stream->segment_end; i++)
-        state_append(state, stream->segments[i].data, stream->segments[i].length);
-    state_end(state, unsent);
-    state_end(state, start);
-}
-
-struct session *connection_restore(const struct record *parent, unsigned field, struct shard *shard,
-                                   const struct peer *peer)
-{
-    struct record saved;
-
-    record_open(&saved, parent, field);
-    int input_fd = record_get_fd(&saved, CONNECTION_INPUT_FD);
-    int output_fd = record_get_fd(&saved, CONNECTION_OUTPUT_FD);
-    struct connection *connection =
-        input_fd < 0 ? NULL
-                     : connection_new(shard, input_fd, output_fd < 0 ? input_fd : output_fd, peer);
-    if (!connection) {
-        state_fail(saved.state, input_fd < 0 ? -EBADMSG : -ENOMEM);
+    if (!connection)
         return NULL;
-    }
-    record_take_fd(&saved, CONNECTION_INPUT_FD);
-    record_take_fd(&saved, CONNECTION_OUTPUT_FD);
-    struct state_bytes unread = record_get_bytes(&saved, CONNECTION_UNREAD);
-    struct state_bytes unsent = record_get_bytes(&saved, CONNECTION_UNSENT);
-    state_fail(saved.state, stream_preload(&connection->stream, unread.data, unread.size));
-    state_fail(saved.state, stream_write(&connection->stream, unsent.data, unsent.size));
-    connection->has_backlog = true;
     on_start(&connection->start);
     return connection->session;
 }

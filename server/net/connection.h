@@ -13,11 +13,7 @@ struct session;
  * refused. Either way it takes the descriptors, which may be the same, and the peer's account. */
 void connection_accept(struct server *server, int input_fd, int output_fd, const struct peer *peer);
 
-/* These two are for the main thread, while the shards are parked. */
-
-/* Saves the connection of a session: its descriptors, what has been read of further messages, and
- * the replies that are unsent. */
-void connection_save(struct state *state, unsigned field, const struct session *session);
-/* Returns a started session that has taken the peer's account, or NULL. No limit applies. */
-struct session *connection_restore(const struct record *parent, unsigned field, struct shard *shard,
-                                   const struct peer *peer);
+/* On the main thread, while the shards are parked. No limit applies. Returns NULL, or a started
+ * session that has taken the descriptors and the peer's account; it is closed if memory ran out. */
+struct session *connection_adopt(struct shard *shard, int input_fd, int output_fd,
+                                 const struct peer *peer);

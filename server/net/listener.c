@@ -1,6 +1,7 @@
 #include "server/net/listener.h"
 
 #include "common/base.h"
+#include "server/net/bind.h"
 #include "server/net/connection.h"
 
 #include <errno.h>
@@ -153,49 +154,6 @@ static bool keep_by_endpoint(struct listeners *listeners, const struct address *
     return false;
 }
 
-/* A socket file is stale if nobody accepts on it. */
-static bool is_stale(const struct endpoint *endpoint, const char *path)
-{
-    struct lookup_result found;
-
-    if (hostfs_identify(AT_FDCWD, path, &found) != 0)
-        return false;
-    if (!S_ISSOCK(found.type))
-        return false;
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (probe < 0)
-        return false;
-    int result = connect(probe, (const struct sockaddr *)&endpoint->storage, endpoint->length);
-    bool refused = result != 0 && errno == ECONNREFUSED;
-    close(probe);
-    return refused;
-}
-
-static int listen_at(const struct endpoint *endpoint, const char *path, bool shares_port)
-{
-    const struct sockaddr *name = (const struct sockaddr *)&endpoint->storage;
-    const int on = 1;
-    int fd = socket(name->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (shares_port)
-        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
-    if (name->sa_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-    int error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
-    if (error == -EADDRINUSE && path && is_stale(endpoint, path)) {
-        if (unlink(path) == 0)
-            error = bind(fd, name, endpoint->length) == 0 ? 0 : -errno;
-    }
-    if (!error)
-        error = listen(fd, SOMAXCONN) == 0 ? 0 : -errno;
-    if (error)
-        close(fd);
-    return error ? error : fd;
-}
-
 static void share_ports(const struct listeners *listeners, int on)
 {
     for (size_t i = 0; i < listeners->count; i++) {
@@ -207,13 +165,13 @@ static void share_ports(const struct listeners *listeners, int on)
 static int listen_despite_own(const struct listeners *listeners, const struct endpoint *endpoint,
                               const char *path)
 {
-    int fd = listen_at(endpoint, path, false);
+    int fd = bind_listen(endpoint, path, false);
 
     /* 0.0.0.0:564 conflicts with a socket on 127.0.0.1:564 that systemd has passed, or that has to
      * stay until the hand-over has succeeded. So for a moment those let others share their port. */
     if (fd == -EADDRINUSE && !path && listeners->count > 0) {
         share_ports(listeners, 1);
-        fd = listen_at(endpoint, path, true);
+        fd = bind_listen(endpoint, path, true);
         share_ports(listeners, 0);
         if (fd >= 0)
             setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){0}, sizeof(int));
@@ -221,7 +179,7 @@ static int listen_despite_own(const struct listeners *listeners, const struct en
     /* When SIGKILL has ended a monitor, its server holds the address for a moment longer. */
     for (int i = 0; fd == -EADDRINUSE && !listeners->has_predecessor && i < BIND_RETRIES; i++) {
         poll(NULL, 0, 1 << i);
-        fd = listen_at(endpoint, path, false);
+        fd = bind_listen(endpoint, path, false);
     }
     return fd;
 }
@@ -437,16 +395,8 @@ void listeners_remove_new_sockets(const struct listeners *listeners)
     for (size_t i = 0; i < listeners->count; i++) {
         const struct listener *listener = &listeners->each[i];
         if (listener->is_new && listener->path)
-            listener_remove_socket(listener->path, &listener->path_id);
+            bind_remove_socket(listener->path, &listener->path_id);
     }
-}
-
-void listener_remove_socket(const char *path, const struct file_id *id)
-{
-    struct lookup_result now;
-
-    if (hostfs_identify(AT_FDCWD, path, &now) == 0 && hostfs_same_file(&now.id, id))
-        unlink(path);
 }
 
 void listeners_free(struct listeners *listeners)

@@ -43,8 +43,6 @@ int listeners_start(struct listeners *listeners, struct event_base *base);
 void listeners_close(struct listeners *listeners);
 /* Removes the socket files that this process has made. Not in the sandbox. */
 void listeners_remove_new_sockets(const struct listeners *listeners);
-/* Removes a socket file, unless another has taken its place. */
-void listener_remove_socket(const char *path, const struct file_id *id);
 void listeners_free(struct listeners *listeners);
 
 bool listeners_are_listening(const struct listeners *listeners);

@@ -49,7 +49,7 @@ static int send_batch(int socket, uint8_t byte, const int *fds, size_t count, in
 /* Takes up to `*count` descriptors, and sets that to how many came, also on failure. */
 static int receive_batch(int socket, uint8_t *byte, int *fds, size_t *count)
 {
-    union rights rights;
+    union rights rights = {.room = {0}};
     struct iovec part = {byte, 1};
     struct msghdr message = {.msg_iov = &part,
                              .msg_iovlen = 1,

@@ -222,6 +222,12 @@ class Server(Daemon):
         """Of the process that serves. The one that was started, to signal, is process.pid."""
         return [self.process.pid, *self.servers()][-1]
 
+    def stop(self):
+        """A replaced server's exit status, which a sanitizer may set, shows only in the log."""
+        was_running = self.process
+        super().stop()
+        assert not was_running or "has ended badly" not in self.log(), self.log()
+
     def replace(self, request="--upgrade", status=0):
         """Has it hand over, or with "--reload" reload, and waits for the outcome."""
         return run(program("ninepind"), request, self.process.pid, status=status)

@@ -49,11 +49,10 @@ class Fragile(Server):
 
 
 class OnHost:
-    """As workloads.Work, for a mount of this machine."""
+    """As workloads.Work, for the directory "work" on a mount of this machine."""
 
     def __init__(self, mounted, export):
         self.path, self.host = mounted.path / "work", export / "work"
-        self.host.mkdir()
 
     def run(self, script):
         return run("bash", "-euo", "pipefail", "-c", f"cd {self.path}\n{script}",

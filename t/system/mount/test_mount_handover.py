@@ -12,6 +12,7 @@ from trouble import await_log
 
 @pytest.mark.unsanitized
 def test_programs_work_through_hand_overs(root, scratch, export, cleanup, mount):
+    (export / "work").mkdir()
     server = cleanup.enter_context(Fragile(scratch, export, squash_root=False))
     mounted = mount(server, "noreconnect")
     work_through_hand_overs(OnHost(mounted, export), server, scratch)

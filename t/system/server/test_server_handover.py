@@ -398,6 +398,23 @@ def test_a_stuck_connection_stays_behind_and_follows_later(serve, scratch, expor
         assert other.read(idle_there, 0, 9).data == b"idle"
 
 
+def test_a_replaced_server_that_dies_takes_only_its_own_clients(serve, scratch, export, cleanup):
+    faulty = cleanup.enter_context(Faulty(scratch, export / "dead"))
+    (faulty.store / "slow").write_text("late")
+    server = serve()
+    first = server.pid
+    with Talk(server) as stuck, Talk(server) as other:
+        fid = stuck.open("dead/slow")
+        with stopped(faulty):
+            stuck.send("Tread", 1, fid, 0, 9)
+            stuck.getattr(ROOT)
+            server.replace()
+            os.kill(first, signal.SIGKILL)
+        await_log(server, f"the replaced process {first} has ended badly")
+        assert stuck.receive() is None and other.stat("f").size == 4
+    server.kill()
+
+
 def test_a_stuck_connection_loses_a_removed_export_at_once(serve, scratch, export, cleanup):
     faulty = cleanup.enter_context(Faulty(scratch, export / "dead"))
     (scratch / "other").mkdir()

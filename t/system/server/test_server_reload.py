@@ -10,7 +10,7 @@ import wire
 from processes import SANDBOX_FLAGS, Daemon, free_port, hand_over, program, run, wait_for
 from succession import move_on
 from talk import BOTH, ROOT, Talk, errno_of
-from trouble import WRITE_LOCK, await_log, is_unlocked, watches
+from trouble import WRITE_LOCK, Faulty, await_log, is_unlocked, stopped, watches
 
 UNWATCHED, OVERFLOW = 0x10, 0x20
 
@@ -97,6 +97,27 @@ def test_a_removed_export_can_be_unmounted(root, configured, share, scratch, cle
         client.open("")
         server.reload(kept)
         wait_for(lambda: run("umount", scratch / "disk", status=None).returncode == 0, "umount")
+
+
+def test_a_dead_export_stops_no_reload_and_can_be_removed(configured, share, scratch, cleanup):
+    kept, faulty = share("kept"), cleanup.enter_context(Faulty(scratch, scratch / "dead"))
+    (faulty.store / "f").write_text("data")
+    both = f"{kept}[export dead]\npath = {faulty.path}\n"
+    server = configured(both)
+    with Talk(server, aname="dead") as client:
+        fid = client.open("f")
+        with stopped(faulty):
+            server.reload(both)
+            server.reload(kept)
+            assert errno_of(client.read, fid, 0, 9) == errno.ESTALE
+            assert content(server, "kept") == "kept"
+
+
+def test_more_exports_than_the_soft_limit_on_descriptors(configured, share):
+    text = "".join(share(f"e{number}") for number in range(300))
+    server = configured(text, prefix=["prlimit", "--nofile=64:2048"])
+    server.reload(text)
+    assert content(server, "e299") == "e299"
 
 
 def test_rules_that_need_other_capabilities(root, configured, share, scratch):
