@@ -5,9 +5,11 @@
 #include "client/fs/events/replay.h"
 #include "client/fs/events/watch.h"
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/lazy_open.h"
 #include "client/fs/services/lister.h"
 #include "client/fs/services/readahead.h"
 #include "client/fs/services/recovery.h"
+#include "client/fs/services/small_files.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -21,11 +23,19 @@ void fs_set_kernel_features(struct fs *fs, struct kernel_features features)
     fs_set_cache_policy(fs);
 }
 
+static void log_fallback(const struct fs *fs)
+{
+    if (fs->settings->cache == CACHE_FAST && !fs_pipelines(fs))
+        log_line("cache=fast needs a newer ninepind as the server; falling back to cache=auto");
+}
+
 static void on_reconnected(struct fs *fs)
 {
     struct inode *inode;
 
     fs_set_cache_policy(fs);
+    log_fallback(fs);
+    permit_withdraw_all(&fs->permits);
     LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
         inode->lost_writes |= inode->unsynced && !fs->reconnector.same_boot;
         cache_lose_watch(&fs->cache, inode);
@@ -45,6 +55,8 @@ static void on_connection_changed(void *context)
         on_reconnected(fs);
     if (fs->reconnector.state != RECONNECTOR_DOWN)
         request_wake(&fs->offline);
+    if (fs->reconnector.state == RECONNECTOR_FAILED)
+        request_wake_callers(fs);
 }
 
 /* The loop must go on until no notice is pending, as one may be waiting for an answer of ours. */
@@ -55,8 +67,14 @@ static void on_stop_timer(evutil_socket_t fd, short what, void *context)
     bool is_idle = fs->frontend->ops->is_idle(fs->frontend);
 
     (void)fd, (void)what;
-    if ((is_idle && fs->deferred_bytes == 0) || clock_now() > fs->stop_deadline)
+    /* A slow link may need long for the pipeline, and gets that while it makes progress. */
+    if (fs->stop_deadline && fs->pipeline.count > 0)
+        fs->stop_deadline = MAX(fs->stop_deadline, fs->pipeline.active_at + STOP_TIMEOUT);
+    if ((is_idle && fs->deferred_bytes == 0 && fs->pipeline.count == 0) ||
+        clock_now() > fs->stop_deadline) {
         reconnector_close(&fs->reconnector);
+        request_wake(&fs->offline);
+    }
     if (is_idle && !fs_session(fs)->rpc && fs->request_count == 0)
         event_base_loopbreak(fs->base);
     else
@@ -70,6 +88,7 @@ void fs_stop(struct fs *fs, bool at_once)
     if (!fs->stopping) {
         fs->stopping = true;
         fs->stop_deadline = clock_now() + STOP_TIMEOUT;
+        fs->lost_writes |= fs->late_errors.unseen != 0;
         replay_stop(fs);
         /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
         LIST_FOREACH (inode, &fs->cache.all_inodes, link) {
@@ -117,6 +136,10 @@ static int make_events(struct fs *fs)
     if (!error)
         error = listers_open(fs);
     if (!error)
+        error = lazy_opens_open(fs);
+    if (!error)
+        error = small_files_open(fs);
+    if (!error)
         error = replay_open(fs);
     return error ? error : watcher_open(fs);
 }
@@ -140,6 +163,11 @@ int fs_open(struct fs *fs, const struct fs_settings *settings, struct frontend *
     TAILQ_INIT(&fs->runnable);
     TAILQ_INIT(&fs->offline);
     TAILQ_INIT(&fs->deferred_writes);
+    TAILQ_INIT(&fs->pipeline.entries);
+    TAILQ_INIT(&fs->pipeline.parked);
+    TAILQ_INIT(&fs->pipeline.waiters);
+    TAILQ_INIT(&fs->lazy_opens.handles);
+    TAILQ_INIT(&fs->small_files.files);
     TAILQ_INIT(&fs->late_errors.inodes);
     TAILQ_INIT(&fs->interrupts.unanswered);
     TAILQ_INIT(&fs->path_fids.files);
@@ -157,6 +185,7 @@ int fs_open(struct fs *fs, const struct fs_settings *settings, struct frontend *
     if (error)
         return log_failure(error);
     fs_set_cache_policy(fs);
+    log_fallback(fs);
     error = find_root(fs);
     if (!error)
         statfs_fetch_first(fs);
@@ -187,13 +216,15 @@ static void free_inodes(struct fs *fs)
 
 void fs_close(struct fs *fs)
 {
-    struct event *events[] = {fs->run, fs->interrupts.timer, fs->listers.timer, fs->watcher.pause,
-                              fs->stop_timer};
+    struct event *events[] = {
+        fs->run,        fs->interrupts.timer, fs->listers.timer,    fs->watcher.pause,
+        fs->stop_timer, fs->lazy_opens.timer, fs->small_files.timer};
 
     if (fs->agent.is_present)
         replay_stop(fs);
     if (fs->reconnector.base)
         reconnector_close(&fs->reconnector);
+    small_files_close(fs);
     free_inodes(fs);
     replay_close(fs);
     fid_pool_close(&fs->fids);

@@ -8,7 +8,10 @@ libcache_a_SOURCES = \
 	client/fs/cache/inode.c client/fs/cache/inode.h \
 	client/fs/cache/kernel_size.c \
 	client/fs/cache/lifetime.c \
+	client/fs/cache/name_set.c \
 	client/fs/cache/names.c \
+	client/fs/cache/new_directory.c \
+	client/fs/cache/pending.c \
 	client/fs/cache/reports.c \
 	client/fs/cache/rules.h \
 	client/fs/cache/state.h \
@@ -25,6 +28,8 @@ libfs_a_SOURCES = \
 	client/fs/core/open_retry.c client/fs/core/open_retry.h \
 	client/fs/core/owner_map.c client/fs/core/owner_map.h \
 	client/fs/core/path_fid.c client/fs/core/path_fid.h \
+	client/fs/core/permit.c client/fs/core/permit.h \
+	client/fs/core/pipeline.c client/fs/core/pipeline.h \
 	client/fs/core/process.c client/fs/core/process.h \
 	client/fs/core/request.c client/fs/core/request.h \
 	client/fs/core/settings.h \
@@ -44,20 +49,25 @@ libfs_a_SOURCES = \
 	client/fs/fuse_abi.c client/fs/fuse_abi.h \
 	client/fs/lifecycle.c client/fs/lifecycle.h \
 	client/fs/ops/access.c \
+	client/fs/ops/append_doubt.c client/fs/ops/append_doubt.h \
 	client/fs/ops/attributes.c \
 	client/fs/ops/close.c \
-	client/fs/ops/create.c \
 	client/fs/ops/fallocate.c \
 	client/fs/ops/fsync.c \
 	client/fs/ops/lock.c \
 	client/fs/ops/lookup.c \
-	client/fs/ops/mknod.c \
-	client/fs/ops/new_name.c client/fs/ops/new_name.h \
+	client/fs/ops/names/create.c \
+	client/fs/ops/names/deferred_make.c client/fs/ops/names/deferred_make.h \
+	client/fs/ops/names/mknod.c \
+	client/fs/ops/names/moving.c client/fs/ops/names/moving.h \
+	client/fs/ops/names/new_name.c client/fs/ops/names/new_name.h \
+	client/fs/ops/names/rename.c \
 	client/fs/ops/open.c \
+	client/fs/ops/open_answer.c client/fs/ops/open_answer.h \
 	client/fs/ops/ops.h \
 	client/fs/ops/read.c \
 	client/fs/ops/readdir.c \
-	client/fs/ops/rename.c \
+	client/fs/ops/setattr.c \
 	client/fs/ops/statfs.c \
 	client/fs/ops/syncfs.c \
 	client/fs/ops/write.c \
@@ -68,6 +78,7 @@ libfs_a_SOURCES = \
 	client/fs/services/fid_lookup.c client/fs/services/fid_lookup.h \
 	client/fs/services/last_byte.c client/fs/services/last_byte.h \
 	client/fs/services/late_error.c client/fs/services/late_error.h \
+	client/fs/services/lazy_open.c client/fs/services/lazy_open.h \
 	client/fs/services/lister.c client/fs/services/lister.h \
 	client/fs/services/listing.c client/fs/services/listing.h \
 	client/fs/services/lock_stamp.c client/fs/services/lock_stamp.h \
@@ -75,7 +86,8 @@ libfs_a_SOURCES = \
 	client/fs/services/lost_lock.c client/fs/services/lost_lock.h \
 	client/fs/services/prefetch.c client/fs/services/prefetch.h \
 	client/fs/services/readahead.c client/fs/services/readahead.h \
-	client/fs/services/recovery.c client/fs/services/recovery.h
+	client/fs/services/recovery.c client/fs/services/recovery.h \
+	client/fs/services/small_files.c client/fs/services/small_files.h
 
 # What a front end links.
 FS_LIBS = libfs.a libcache.a $(CLIENT_LIBS)

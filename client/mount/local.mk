@@ -22,6 +22,8 @@ dist_man_MANS += man/ninepin-mount.1
 MOUNT_TESTS = \
 	t/system/mount/test_mount_cache.py \
 	t/system/mount/test_mount_events.py \
+	t/system/mount/test_mount_fast.py \
+	t/system/mount/test_mount_fast_failures.py \
 	t/system/mount/test_mount_files.py \
 	t/system/mount/test_mount_handover.py \
 	t/system/mount/test_mount_late_errors.py \
@@ -43,5 +45,6 @@ MOUNT_TESTS = \
 	t/system/mount/test_mount_windows.py
 TESTS += $(MOUNT_TESTS)
 EXTRA_DIST += $(MOUNT_TESTS)
-EXTRA_DIST += t/support/links.py t/support/mounted.py t/support/ordinary.py t/support/relay.py \
+EXTRA_DIST += t/support/links.py t/support/lockstep.py t/support/mounted.py \
+	t/support/ordinary.py t/support/relay.py \
 	t/support/sshd.py t/support/watcher.py t/support/watching.py

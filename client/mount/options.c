@@ -410,7 +410,8 @@ int options_parse(struct options *options, int argc, char *argv[])
     }
     options->fs.source = argv[optind];
     options->mountpoint = argv[optind + 1];
-    if (!options->notify)
+    /* cache=fast must be told which changes are its own. */
+    if (!options->notify && options->fs.cache != CACHE_FAST)
         options->fs.session.declined_features = P9_FEATURE_EVENTS;
     options->fs.session.ssh.arguments = options->ssh_arguments;
     if (!take_address(options))

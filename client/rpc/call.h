@@ -40,6 +40,7 @@ struct rpc_call {
     /* Optional, for Tread, Twrite and Tappend. If it has a scatter, the payload of the reply or the
      * request is there, and not at `destination` or request.payload.data. */
     struct scatter_position pages;
+    uint32_t chained_data; /* for the window: what the writes among a chain's steps carry */
     rpc_done_fn *done;
 
     bool sent; /* for the callback: some of the request may have reached the server */

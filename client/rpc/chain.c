@@ -34,7 +34,7 @@ uint32_t chain_data_room(const struct session *session)
 {
     if (!session->dialect)
         return session_io_size(session, 0);
-    return session->msize - CHAIN_MAX_STEPS * STEP_ALLOWANCE - P9_IO_HEADER_SIZE;
+    return session->msize - CHAIN_MAX_STEPS_WITH_DATA * STEP_ALLOWANCE - P9_IO_HEADER_SIZE;
 }
 
 /* Counts the reply in `replies[completed]` as a success, or returns its error. */
@@ -104,9 +104,12 @@ static int encode(struct chain *chain)
 {
     size_t size = 0;
     size_t used = 0;
+    uint32_t data = 0;
 
-    for (unsigned i = 0; i < chain->count; i++)
+    for (unsigned i = 0; i < chain->count; i++) {
         size += p9_encoded_size(&chain->steps[i], P9_INLINE);
+        data += chain->steps[i].payload.count;
+    }
     if (size == 0 || size > chain->session->msize)
         return -EMSGSIZE;
     uint8_t *encoded = malloc(size);
@@ -118,6 +121,7 @@ static int encode(struct chain *chain)
     chain->call = (struct rpc_call){.request = {.type = chain->is_ordered ? P9_TORDERED : P9_TCHAIN,
                                                 .payload = {encoded, (uint32_t)used},
                                                 .caller = chain->caller},
+                                    .chained_data = data,
                                     .done = on_chain};
     return 0;
 }

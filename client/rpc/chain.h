@@ -8,7 +8,8 @@
 #include "client/rpc/session.h"
 
 enum {
-    CHAIN_MAX_STEPS = 8,
+    CHAIN_MAX_STEPS = 10,
+    CHAIN_MAX_STEPS_WITH_DATA = 7, /* for chain_data_room */
 };
 
 struct chain;
@@ -38,7 +39,8 @@ struct chain {
 void chain_reset(struct chain *chain);
 /* Appends a step whose other fields are zero. */
 struct p9_message *chain_add(struct chain *chain, uint8_t type, uint32_t fid);
-/* The most data that one step may carry or ask for, whatever the other steps are. */
+/* The most data that one step may carry or ask for, in a chain of up to
+ * CHAIN_MAX_STEPS_WITH_DATA. */
 uint32_t chain_data_room(const struct session *session);
 
 /* Returns 0, or -ENOMEM or -EMSGSIZE and makes no callback. */

@@ -332,6 +332,11 @@ static void abandon_attempt(struct reconnector_attempt *attempt)
     free_attempt(attempt);
 }
 
+bool reconnector_may_return(const struct reconnector *reconnector)
+{
+    return reconnector->options.reconnect && reconnector->retry;
+}
+
 void reconnector_close(struct reconnector *reconnector)
 {
     if (reconnector->retry)

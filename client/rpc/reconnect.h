@@ -54,6 +54,8 @@ int reconnector_open(struct reconnector *reconnector, struct event_base *base,
 /* For how many nanoseconds the connection has been down, or the server has owed a reply and sent
  * nothing. */
 uint64_t reconnector_silence(const struct reconnector *reconnector);
+/* Whether a connection that has ended can be followed by another. */
+bool reconnector_may_return(const struct reconnector *reconnector);
 /* Enters RECONNECTOR_FAILED for good, and fails the calls in flight. Must not be used in their
  * callbacks. May be repeated. */
 void reconnector_close(struct reconnector *reconnector);

@@ -272,6 +272,8 @@ static void measure(struct rpc *rpc, const struct rpc_call *call, const struct p
     else if (reply->type == P9_RWRITE || reply->type == P9_RAPPEND)
         windows_note_data(&rpc->windows, WINDOW_WRITES, call->request.payload.count, &call->mark,
                           now);
+    else if (call->chained_data > 0)
+        windows_note_data(&rpc->windows, WINDOW_WRITES, call->chained_data, &call->mark, now);
 }
 
 static void deliver(struct rpc *rpc, struct p9_message *reply)

@@ -107,3 +107,13 @@ void split_io_cancel(struct split_io *io)
             rpc_cancel(io->session->rpc, &io->pieces[i].call);
     }
 }
+
+bool split_io_starts_with(const struct split_io *io, struct p9_payload sample)
+{
+    char start[SPLIT_IO_SAMPLE];
+    size_t size = MIN(MIN(sample.count, io->length), sizeof start);
+
+    if (io->pages.scatter)
+        scatter_read(io->pages, start, size);
+    return size > 0 && memcmp(io->pages.scatter ? (void *)start : io->data, sample.data, size) == 0;
+}

@@ -7,6 +7,10 @@
 
 #include "client/rpc/session.h"
 
+enum {
+    SPLIT_IO_SAMPLE = 256, /* the most that split_io_starts_with compares */
+};
+
 struct split_io;
 
 /* `error` is why fewer than `length` bytes were moved, or 0 if that was the end of the file. */
@@ -44,3 +48,6 @@ struct split_io {
 int split_io_submit(struct session *session, struct split_io *io, split_io_done_fn *done);
 /* As rpc_cancel, for each piece. */
 void split_io_cancel(struct split_io *io);
+
+/* For a write: whether its data and `sample`, which is not empty, agree as far as both go. */
+bool split_io_starts_with(const struct split_io *io, struct p9_payload sample);

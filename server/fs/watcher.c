@@ -51,7 +51,8 @@ static const struct {
     {IN_ISDIR, 0, P9_EVENT_IS_DIRECTORY},
 };
 
-static void queue_event(struct watcher *watcher, const struct inotify_event *event)
+/* Returns whether it is the session's own. */
+static bool queue_event(struct watcher *watcher, const struct inotify_event *event)
 {
     const char *name = event->len ? event->name : "";
     size_t length = strlen(name);
@@ -64,17 +65,18 @@ static void queue_event(struct watcher *watcher, const struct inotify_event *eve
         }
     }
     if (change.what == 0) /* IN_UNMOUNT, which IN_IGNORED follows */
-        return;
+        return false;
     if (length <= P9_NAME_MAX) {
         memcpy(change.name, name, length + 1);
         if (watcher->ops->is_own(watcher, &change))
             change.events |= P9_EVENT_OWN;
         if (change_queue_add(&watcher->changes, &change, watcher->read_position) == 0)
-            return;
+            return change.events & P9_EVENT_OWN;
     }
     watcher->lost_changes = true;
     if (event->mask & IN_IGNORED)
         watcher->ended_watches++;
+    return false;
 }
 
 /* Returns false if that emptied the kernel's queue. */
@@ -86,7 +88,7 @@ static bool read_events(struct watcher *watcher)
     for (ssize_t at = 0; at < length;) {
         const struct inotify_event *event = (const void *)(events + at);
         size_t size = sizeof *event + event->len;
-        queue_event(watcher, event);
+        watcher->own_run = queue_event(watcher, event) ? watcher->own_run + size : 0;
         watcher->read_position += size;
         at += (ssize_t)size;
     }
@@ -246,6 +248,13 @@ uint64_t watcher_end_position(const struct watcher *watcher)
     if (watcher->readable)
         ioctl(watcher->fd, FIONREAD, &queued);
     return watcher->read_position + (uint64_t)queued;
+}
+
+uint64_t watcher_end_of_others(const struct watcher *watcher)
+{
+    uint64_t end = watcher_end_position(watcher);
+
+    return end > watcher->read_position ? end : end - watcher->own_run;
 }
 
 void watcher_report_overflow(struct watcher *watcher)

@@ -46,6 +46,7 @@ struct watcher {
     struct table watches;
     struct change_queue changes;
     uint64_t read_position;
+    uint64_t own_run; /* this many of the bytes that were read last are the session's own events */
     uint64_t drain_end; /* where a drain that takes several turns will stop, or 0 */
     bool lost_changes;  /* the next change is P9_CHANGE_OVERFLOW */
 };
@@ -82,6 +83,8 @@ bool watcher_take(struct watcher *watcher, size_t *room, struct change *change);
 void watcher_mark_reported(struct watcher *watcher);
 /* The position after the newest event, whether read or still in the kernel. */
 uint64_t watcher_end_position(const struct watcher *watcher);
+/* The same, less any events at the end that are known to be the session's own. */
+uint64_t watcher_end_of_others(const struct watcher *watcher);
 /* Reports P9_CHANGE_OVERFLOW, after a change for which inotify has no event. */
 void watcher_report_overflow(struct watcher *watcher);
 

@@ -210,7 +210,8 @@ static int barrier_prepare(struct request *request)
 {
     const struct watcher *watcher = &request->session->fids.watcher;
 
-    request->step.progress = watcher_end_position(watcher);
+    request->step.progress = request->turn == TURN_EXCLUSIVE ? watcher_end_of_others(watcher)
+                                                             : watcher_end_position(watcher);
     return request->step.progress > watcher->reported ? NEXT_SLEEP : NEXT_REPLY;
 }
 

@@ -78,6 +78,18 @@ def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644, close_fails_with=None
         os.close(fd)
 
 
+def put(path, data):
+    """Unlike Python's own files it makes no fstat, which would wait for a deferred creation."""
+    with opened(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as fd:
+        assert os.write(fd, data) == len(data)
+
+
+def barrier(directory):
+    """As `sync DIRECTORY`."""
+    with opened(directory, os.O_RDONLY) as fd:
+        os.fsync(fd)
+
+
 def libfuse_version(mounted):
     """That of the library which the daemon has loaded, such as (3, 14)."""
     maps = pathlib.Path(f"/proc/{mounted.pid}/maps").read_text()
@@ -119,6 +131,14 @@ def snapshot(top):
                    (status.st_nlink, path.read_bytes()) if stat.S_ISREG(status.st_mode) else None)
         found[str(path.relative_to(top))] = oct(status.st_mode), content
     return found
+
+
+def await_same(top, host):
+    """Waits for a mount to show the host's tree."""
+    def shows_the_same():
+        with contextlib.suppress(OSError):  # an invalidation may come in the middle
+            return snapshot(top) == snapshot(host)
+    wait_for(shows_the_same, "the mount to show the host's tree", PROMPTLY)
 
 
 def python(script, *arguments, prefix=()):

@@ -74,6 +74,9 @@ void cache_fill_attributes(struct cache *cache, struct inode *inode,
 {
     struct inode_state *state = &inode->cached;
     struct p9_attributes found = *attributes;
+
+    if (cache_is_ahead(inode))
+        return;
     bool lacks_writes = !TAILQ_EMPTY(&inode->writes) || cache_written_since(inode, ticket);
     bool is_good = !lacks_writes && !is_outdated(cache, inode, attributes, ticket);
     uint64_t expires = is_good ? expiry_under(cache, watcher_of(inode), ticket) : 0;
@@ -84,8 +87,11 @@ void cache_fill_attributes(struct cache *cache, struct inode *inode,
     if (lacks_writes || !attributes_match(inode, &found)) {
         state->kernel_may_differ = true;
         state->expires = 0;
-        state->is_current = false;
+        state->is_current = state->is_doubted = false;
+        state->vouched_until = 0;
     }
+    if (is_good && is_trusted(cache, watcher_of(inode), ticket))
+        state->vouched_until = expires;
     outdate_dependents(cache, inode, &found, ticket);
     cache->hooks->filled(cache->context, inode, attributes, ticket);
     inode->attributes = found;
@@ -103,7 +109,7 @@ void cache_fill_attributes(struct cache *cache, struct inode *inode,
 uint64_t cache_tell_attributes(struct cache *cache, struct inode *inode, struct ticket asked)
 {
     kernel_size_note_reply(cache, inode, asked);
-    return inode->cached.expires;
+    return inode->cached.directory.pending_names > 0 ? 0 : inode->cached.expires;
 }
 
 uint64_t cache_tell_new_attributes(struct cache *cache, struct inode *inode)
@@ -122,7 +128,7 @@ void outdate_attributes(struct cache *cache, struct inode *inode)
 void cache_note_change(struct cache *cache, struct inode *inode)
 {
     inode->cached.expires = 0;
-    inode->cached.is_current = false;
+    inode->cached.is_current = inode->cached.is_doubted = false;
     outdate_attributes(cache, inode);
     cache->hooks->changed(cache->context, inode);
 }
@@ -146,8 +152,15 @@ void drop_kernel_attributes(struct cache *cache, struct inode *inode)
     cache->hooks->drop_attributes(cache->context, inode);
 }
 
+void unvouch(struct cache *cache, struct inode *inode)
+{
+    inode->cached.vouched_until = 0;
+    inode->cached.changed_by_others = next_sequence(cache);
+}
+
 void cache_drop_attributes(struct cache *cache, struct inode *inode)
 {
+    unvouch(cache, inode);
     cache_note_change(cache, inode);
     drop_kernel_attributes(cache, inode);
 }

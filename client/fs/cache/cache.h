@@ -66,6 +66,7 @@ bool cache_was_written(const struct inode *inode);
 
 /* The kernel is about to get pages of the file. */
 void cache_tell_pages(struct inode *inode);
+bool cache_may_have_pages(const struct inode *inode);
 /* Whether the kernel has pages that an open is likely to let it keep. */
 bool cache_has_pages(const struct cache *cache, const struct inode *inode, uint64_t now);
 /* Whether data that was read under the ticket may be given to the kernel. */
@@ -76,6 +77,12 @@ bool cache_has_data(const struct cache *cache, const struct inode *inode, struct
  * dropped. */
 bool cache_revalidate(struct cache *cache, struct inode *inode,
                       const struct p9_attributes *attributes, struct ticket ticket);
+/* The open that was just revalidated was for reading. */
+void cache_note_reader(struct inode *inode, uint32_t user);
+/* Whether an open may let the kernel keep its pages without asking the server. */
+bool cache_pages_are_current(const struct inode *inode, uint64_t now);
+/* Whether, beyond that, the kernel has some, and the server has let this user read them. */
+bool cache_may_reread(const struct inode *inode, uint32_t user, uint64_t now);
 /* The contents have changed, or may have, without the kernel's knowledge. */
 void cache_drop_data(struct cache *cache, struct inode *inode);
 /* Has the kernel write out the pages that shared mappings have dirtied, by dropping them. */
@@ -103,9 +110,10 @@ void cache_note_taken_in(struct cache *cache, struct inode *inode, struct size_b
 void cache_tell_write(struct inode *inode, uint64_t end);
 /* The kernel is about to get a short read that ends here, which it may take for the size. */
 void cache_tell_end(struct cache *cache, struct inode *inode, uint64_t end);
-/* Whether the kernel's i_size may be less, or more, than the inode's size. */
+/* Whether the kernel's i_size may be less than the inode's size, more, or either. */
 bool cache_size_may_be_short(const struct inode *inode);
 bool cache_size_may_be_long(const struct inode *inode);
+bool cache_size_may_be_wrong(const struct inode *inode);
 
 /* names.c */
 
@@ -124,6 +132,10 @@ int cache_fill_entry(struct cache *cache, struct inode *parent, const char *name
  * for both the name and the attributes. `asked` is when the kernel did. */
 bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *name,
                       struct ticket asked, struct cache_entry *entry);
+/* The inode that has the name, if the mode lets us act on that without asking the server; or NULL.
+ */
+struct inode *cache_vouched_entry(const struct cache *cache, struct inode *parent, const char *name,
+                                  uint64_t now);
 /* The directory that has the name, if the kernel has been told so and may be using it; or NULL. */
 struct inode *cache_told_directory(const struct cache *cache, struct inode *parent,
                                    const char *name);
@@ -166,6 +178,66 @@ void cache_note_entries(struct cache *cache, struct inode *directory,
 void cache_drop_dentry(struct cache *cache, struct dentry *dentry);
 /* Has the kernel look a name up again, which we may have changed without its knowledge. */
 void cache_expire_name(struct cache *cache, struct inode *parent, const char *name);
+
+/* name_set.c */
+
+/* Entries of a listing that follow each other. */
+struct listed_part {
+    uint64_t offset, next_offset;
+    bool is_last;
+};
+
+/* Call it before asking for the start of a listing. */
+void cache_begin_names(struct cache *cache, struct inode *directory, uint64_t now);
+void cache_add_name(struct cache *cache, struct inode *directory, struct p9_string name);
+/* The names of that part have all been added. */
+void cache_fill_names(struct cache *cache, struct inode *directory, struct listed_part part,
+                      struct ticket ticket);
+/* Whether a lookup may be told ENOENT without asking the server. */
+bool cache_lacks_name(const struct cache *cache, struct inode *directory, const char *name,
+                      uint64_t now);
+
+/* new_directory.c */
+
+/* The cookie for the Twatch of a directory that is about to be made, or 0 if it needs none. */
+uint64_t cache_new_watch_alias(struct cache *cache);
+/* That Twatch has been vouched for, or is expected to be. Returns false without memory. */
+bool cache_adopt_watch(struct cache *cache, struct inode *directory, uint64_t cookie,
+                       struct ticket ticket);
+/* The directory that a report with this cookie is about, or NULL. */
+struct inode *cache_watched_directory(const struct cache *cache, uint64_t cookie);
+/* We have made the directory, and nothing is in it. */
+void cache_note_empty(struct cache *cache, struct inode *directory, struct ticket ticket);
+/* It may have names that we do not know of. */
+void cache_note_touched(struct cache *cache, struct inode *directory);
+/* Whether we made it after that sequence number, and nobody else has changed its entries. */
+bool cache_is_ours_since(const struct inode *directory, uint64_t sequence);
+
+/* pending.c */
+
+/* Whether the mode lets us act on the inode's attributes, with our own changes to them, as if they
+ * were the server's. */
+bool cache_is_vouched(const struct inode *inode, uint64_t now);
+bool cache_is_ahead(const struct inode *inode);
+/* These come in pairs, as a change enters the pipeline and leaves it. */
+void cache_begin_change(struct cache *cache, struct inode *inode);
+void cache_end_change(struct cache *cache, struct inode *inode);
+void cache_begin_name_change(struct cache *cache, struct inode *directory);
+void cache_end_name_change(struct inode *directory);
+/* For a reply that is newer than all our own changes that have ended. Returns a ticket that those
+ * do not outdate, unless another has changed the inode since `ticket`. */
+struct ticket cache_renew(struct cache *cache, const struct inode *inode, struct ticket ticket);
+
+void cache_predict_setattr(struct cache *cache, struct inode *inode,
+                           const struct p9_tsetattr *change);
+/* As cache_note_created, for an inode that is INODE_TO_BE_MADE. One of the next two must follow. */
+int cache_note_to_be_made(struct cache *cache, struct inode *parent, const char *name,
+                          const struct p9_attributes *predicted, uint64_t now,
+                          struct cache_entry *entry);
+void cache_note_made(struct cache *cache, struct inode *inode, const struct p9_attributes *found);
+void cache_note_never_made(struct cache *cache, struct inode *inode);
+/* A change to the name has failed after the kernel was told of success. */
+void cache_drop_name(struct cache *cache, struct inode *parent, const char *name);
 
 /* xattrs.c */
 

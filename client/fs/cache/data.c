@@ -49,6 +49,11 @@ void cache_tell_pages(struct inode *inode)
     inode->cached.has_pages = true;
 }
 
+bool cache_may_have_pages(const struct inode *inode)
+{
+    return inode->cached.has_pages;
+}
+
 bool cache_has_pages(const struct cache *cache, const struct inode *inode, uint64_t now)
 {
     return inode->cached.has_pages &&
@@ -64,12 +69,20 @@ bool cache_has_data(const struct cache *cache, const struct inode *inode, struct
            now < MAX(expires, ticket.time + SHORTEST_LIFETIME);
 }
 
+static bool stamp_fits(const struct page_stamp *pages, const struct p9_attributes *attributes,
+                       uint64_t now)
+{
+    return pages->expires > now && pages->size == attributes->size &&
+           p9_time_equals(pages->ctime, attributes->ctime);
+}
+
 bool cache_revalidate(struct cache *cache, struct inode *inode,
                       const struct p9_attributes *attributes, struct ticket ticket)
 {
     struct page_stamp *pages = &inode->cached.pages;
-    bool unchanged = pages->expires > ticket.time && pages->size == attributes->size &&
-                     p9_time_equals(pages->ctime, attributes->ctime);
+    bool unchanged = stamp_fits(pages, attributes, ticket.time);
+    bool is_undisturbed =
+        !cache_changed_since(inode, ticket) && is_trusted(cache, watcher_of(inode), ticket);
 
     cache_fill_attributes(cache, inode, attributes, ticket);
     if (inode->cached.kernel_may_differ || cache_size_may_be_long(inode) ||
@@ -78,11 +91,34 @@ bool cache_revalidate(struct cache *cache, struct inode *inode,
     if (unchanged)
         return true;
     /* An equal ctime proves nothing if the next change could fall into the same clock tick. */
-    bool is_provable = attributes->valid & P9_GETATTR_SETTLED && cache->policy.mode != CACHE_NONE;
+    bool is_settled = attributes->valid & P9_GETATTR_SETTLED && cache->policy.mode != CACHE_NONE;
     *pages = (struct page_stamp){attributes->ctime, attributes->size,
-                                 is_provable ? ticket.time + WATCHED_LIFETIME : 0};
+                                 is_settled ? ticket.time + WATCHED_LIFETIME : 0,
+                                 .is_settled = is_settled};
+    if (is_undisturbed && cache_is_vouched(inode, ticket.time))
+        pages->expires = inode->cached.vouched_until;
     inode->cached.data_changed = next_sequence(cache);
     return false;
+}
+
+void cache_note_reader(struct inode *inode, uint32_t user)
+{
+    inode->cached.pages.has_reader = true;
+    inode->cached.pages.reader = user;
+}
+
+bool cache_pages_are_current(const struct inode *inode, uint64_t now)
+{
+    return cache_is_vouched(inode, now) && cache_has_attributes(inode, now) &&
+           stamp_fits(&inode->cached.pages, &inode->attributes, now);
+}
+
+bool cache_may_reread(const struct inode *inode, uint32_t user, uint64_t now)
+{
+    const struct page_stamp *pages = &inode->cached.pages;
+
+    return cache_pages_are_current(inode, now) && pages->has_reader && pages->reader == user &&
+           (inode->cached.has_pages || inode->attributes.size == 0);
 }
 
 void cache_flush_pages(struct cache *cache, struct inode *inode)
@@ -102,7 +138,9 @@ void cache_drop_data(struct cache *cache, struct inode *inode)
 void drop_inode(struct cache *cache, struct inode *inode)
 {
     cache_drop_attributes(cache, inode);
-    /* The pages of a closed file are checked at its next open. */
+    /* The pages of a closed file are checked at its next open, if its times can show a change. */
+    if (!inode->cached.pages.is_settled)
+        inode->cached.pages.expires = 0;
     if (inode_is_directory(inode) || !LIST_EMPTY(&inode->handles))
         cache_drop_data(cache, inode);
 }

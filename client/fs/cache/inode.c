@@ -126,6 +126,28 @@ const char *inode_label(const struct inode *inode)
     return inode_is_directory(inode) ? "a directory" : "a removed file";
 }
 
+struct path_text inode_path(const struct inode *directory, const char *name)
+{
+    struct path_text path = {""};
+    char *start = path.text + sizeof path.text - 1;
+
+    for (const struct dentry *dentry = inode_dentry(directory);;
+         dentry = inode_dentry(dentry->parent)) {
+        size_t length = strlen(name);
+        if ((size_t)(start - path.text) < length + strlen(".../")) {
+            start = memcpy(start - strlen("..."), "...", strlen("..."));
+            break;
+        }
+        start = memcpy(start - length, name, length);
+        if (!dentry)
+            break;
+        *--start = '/';
+        name = dentry->name;
+    }
+    memmove(path.text, start, strlen(start) + 1);
+    return path;
+}
+
 struct inode *inode_hold(struct inode *inode)
 {
     inode->references++;
@@ -149,6 +171,26 @@ static struct inode *free_dentry(struct cache *cache, struct dentry *dentry)
     return held;
 }
 
+void inode_free_names(struct cache *cache, struct inode *directory)
+{
+    struct name_set *names = directory->cached.directory.names;
+
+    if (names)
+        cache->name_set_slots -= names->capacity;
+    free(names);
+    directory->cached.directory.names = NULL;
+}
+
+void inode_free_alias(struct cache *cache, struct inode *directory)
+{
+    struct watch_alias *alias = directory->cached.directory.alias;
+
+    if (alias)
+        table_remove(&cache->watch_aliases, &alias->entry);
+    free(alias);
+    directory->cached.directory.alias = NULL;
+}
+
 /* Its dentries must have gone. Any children that it still has are negative ones. */
 static void free_inode(struct cache *cache, struct inode *inode)
 {
@@ -166,6 +208,8 @@ static void free_inode(struct cache *cache, struct inode *inode)
     inode_unhash(cache, inode);
     LIST_REMOVE(inode, link);
     free(inode->cached.xattrs.list);
+    inode_free_names(cache, inode);
+    inode_free_alias(cache, inode);
     free(inode);
     cache->inode_count--;
 }

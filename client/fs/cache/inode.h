@@ -15,7 +15,21 @@
 TAILQ_HEAD(request_queue, request);
 LIST_HEAD(lock_list, held_lock);
 
+/* A file can be handed to the kernel before the server has made it: see deferred_make.h. */
+enum existence {
+    INODE_EXISTS,
+    INODE_TO_BE_MADE, /* it is not hashed, and its attributes are predictions */
+    INODE_NEVER_MADE,
+};
+
+/* The sequence numbers of the latest such entries that concern an inode: see core/pipeline.h. */
+struct pipeline_marks {
+    uint64_t any; /* that changes the inode itself, and not just a directory's entries */
+    uint64_t name, creation, append, overwrite, permissions;
+};
+
 struct inode {
+    enum existence existence;
     struct table_entry entry;
     LIST_ENTRY(inode) link;
     uint64_t key; /* see inode_key */
@@ -36,6 +50,10 @@ struct inode {
     char *link_target;            /* or NULL. The kernel's copy takes a page, which it may evict. */
     LIST_HEAD(, name_view) views; /* see events/view.h */
     unsigned probes;              /* see events/probe.h */
+    struct pipeline_marks pipelined;
+    struct small_file *fetched; /* see small_files.h; may be NULL */
+    pid_t creator;              /* see answer_creator in ops/attributes.c */
+    bool creator_will_ask;
 
     /* Of a directory. */
     struct handle *lister; /* see lister.h */
@@ -80,6 +98,17 @@ static inline struct dentry *inode_dentry(const struct inode *inode)
     return TAILQ_FIRST(&inode->dentries);
 }
 
+/* Goes once round a directory's dentries: the next one, or NULL if that would be `first` again. */
+static inline const struct dentry *dentry_next_sibling(const struct dentry *dentry,
+                                                       const struct dentry *first)
+{
+    const struct dentry *next = TAILQ_NEXT(dentry, sibling);
+
+    if (!next)
+        next = TAILQ_FIRST(&dentry->parent->children);
+    return next == first ? NULL : next;
+}
+
 /* Whether these are attributes of that very file, as far as the server lets us tell. */
 bool inode_is(const struct inode *inode, const struct p9_attributes *attributes);
 /* qid.path, made to differ for each bind mount that shows the file. */
@@ -93,7 +122,7 @@ int inode_obtain(struct cache *cache, const struct p9_attributes *attributes, st
 struct inode *inode_new_unhashed(struct cache *cache, const struct p9_attributes *attributes);
 /* Says that the file is gone, so that its number may turn up again as another's. */
 void inode_unhash(struct cache *cache, struct inode *inode);
-/* Makes the inode stand for another file. Only the root may. */
+/* Makes the inode stand for another file. Only the root may, and one that was to be made. */
 void inode_become(struct cache *cache, struct inode *inode, const struct p9_attributes *attributes);
 /* As inode_is, for what a fid of the inode has said. The root is whatever the server exports now,
  * so if that directory has been made again, the root becomes the new one. */
@@ -103,6 +132,13 @@ bool inode_confirm(struct cache *cache, struct inode *inode,
 /* What to call it in the log. Borrowed. */
 const char *inode_label(const struct inode *inode);
 
+struct path_text {
+    char text[512];
+};
+
+/* For the log: the path from the root to a name in the directory. A long one loses its start. */
+struct path_text inode_path(const struct inode *directory, const char *name);
+
 struct inode *inode_hold(struct inode *inode);
 /* Accepts NULL. */
 void inode_release(struct cache *cache, struct inode *inode);
@@ -111,7 +147,10 @@ void inode_free_all(struct cache *cache);
 
 struct dentry *dentry_find(const struct cache *cache, struct inode *parent, const char *name);
 
-/* The next two are for this folder alone, as they do not tell the kernel. */
+/* The rest is for this folder alone, as it does not tell the kernel. */
+
+void inode_free_names(struct cache *cache, struct inode *directory);
+void inode_free_alias(struct cache *cache, struct inode *directory);
 
 /* Records what a name leads to, which may be NULL; the caller holds both inodes. Returns 0,
  * -ENOMEM, or -ELOOP if a directory would be inside itself. */

@@ -97,3 +97,8 @@ bool cache_size_may_be_long(const struct inode *inode)
 {
     return inode->cached.kernel_size.most > inode->attributes.size;
 }
+
+bool cache_size_may_be_wrong(const struct inode *inode)
+{
+    return cache_size_may_be_short(inode) || cache_size_may_be_long(inode);
+}

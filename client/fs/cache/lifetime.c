@@ -56,6 +56,22 @@ bool barrier_covers(const struct cache *cache, const struct inode *directory, st
     return cache->policy.has_barrier && directory && watch_covers(directory, ticket);
 }
 
+static bool trusts(const struct cache *cache, bool is_watched)
+{
+    return cache->policy.has_order &&
+           (cache->policy.mode == CACHE_LOOSE || (cache->policy.mode == CACHE_FAST && is_watched));
+}
+
+bool is_trusted(const struct cache *cache, const struct inode *directory, struct ticket ticket)
+{
+    return trusts(cache, barrier_covers(cache, directory, ticket));
+}
+
+bool is_dentry_trusted(const struct cache *cache, const struct dentry *dentry)
+{
+    return trusts(cache, dentry->cached.is_watched);
+}
+
 uint64_t expiry_under(const struct cache *cache, const struct inode *directory,
                       struct ticket ticket)
 {

@@ -85,8 +85,8 @@ static uint64_t tell_dentry(struct cache *cache, struct dentry *dentry, struct t
     return expires;
 }
 
-static int fill_name(struct cache *cache, struct inode *parent, const char *name, bool is_ours,
-                     struct ticket ticket, struct cache_entry *entry)
+int fill_name(struct cache *cache, struct inode *parent, const char *name, bool is_ours,
+              struct ticket ticket, struct cache_entry *entry)
 {
     struct dentry *dentry;
 
@@ -94,6 +94,7 @@ static int fill_name(struct cache *cache, struct inode *parent, const char *name
     int error = dentry_set(cache, parent, name, entry->inode, &dentry);
     if (error)
         return error;
+    cache_add_name(cache, parent, p9_string_of(name));
     dentry->cached.is_ours |= is_ours;
     entry->name_expires = tell_dentry(cache, dentry, ticket);
     /* The change that outdated the name may have been to this very file. */
@@ -147,6 +148,16 @@ bool cache_tell_entry(struct cache *cache, struct inode *parent, const char *nam
     return true;
 }
 
+struct inode *cache_vouched_entry(const struct cache *cache, struct inode *parent, const char *name,
+                                  uint64_t now)
+{
+    const struct dentry *dentry = dentry_find(cache, parent, name);
+
+    return dentry && dentry->cached.expires > now && is_dentry_trusted(cache, dentry)
+               ? dentry->inode
+               : NULL;
+}
+
 struct inode *cache_told_directory(const struct cache *cache, struct inode *parent,
                                    const char *name)
 {
@@ -172,7 +183,7 @@ bool cache_entry_is_outdated(const struct cache *cache, const struct p9_attribut
 
     if (!inode)
         return cache->unknown_changed > ticket.sequence;
-    return cache_changed_since(inode, ticket) ||
+    return cache_changed_since(inode, ticket) || cache_is_ahead(inode) ||
            (inode->cached.filled > ticket.sequence && !attributes_match(inode, attributes));
 }
 
@@ -265,6 +276,7 @@ static void add_name(struct cache *cache, struct cache_name to, struct inode *in
 {
     struct dentry *dentry;
 
+    cache_add_name(cache, to.parent, p9_string_of(to.name));
     if (!inode || dentry_set(cache, to.parent, to.name, inode, &dentry) != 0) {
         /* We have no record of it to compare reports with. */
         cache->hooks->drop_name(cache->context, to.parent, to.name, false);
@@ -292,6 +304,8 @@ void cache_note_rename(struct cache *cache, struct cache_name from, struct cache
         add_name(cache, from, to.inode, to_expiry, ticket);
     else
         drop_link(cache, to.inode);
+    if (flags & P9_RENAME_WHITEOUT)
+        cache_add_name(cache, from.parent, p9_string_of(from.name));
     /* A whiteout has the old name now. That must get no negative dentry, so it is left unknown. */
     if (was_certain && !(flags & P9_RENAME_WHITEOUT))
         expect_report(cache, from);

@@ -57,6 +57,7 @@ static void drop_watched(struct cache *cache, struct inode *directory)
     if (state->watch != WATCH_ACTIVE && state->watch != WATCH_PENDING)
         return;
     state->entries_changed = next_sequence(cache);
+    cache_note_touched(cache, directory);
     drop_inode(cache, directory);
     TAILQ_FOREACH (dentry, &directory->children, sibling) {
         dentry->cached.is_watched = dentry->cached.is_ours = false;
@@ -106,18 +107,53 @@ static bool take_close(struct inode *inode, const struct p9_change *report, bool
     return !is_ours;
 }
 
+/* The request that made the change outdates the tickets as it ends, and brings newer attributes
+ * than the report's. But the server may take another's change at that very moment for ours, so the
+ * report is still compared with what we know. If they differ because it is old, a later one will
+ * agree. */
+static void apply_own_to_inode(struct cache *cache, struct inode *inode,
+                               const struct p9_change *report, bool matches)
+{
+    struct inode_state *state = &inode->cached;
+
+    if (report->what & P9_CHANGE_CLOSE_WRITE)
+        state->was_closed = false;
+    if (report->what & P9_CHANGE_DATA || (report->what & P9_CHANGE_CLOSE_WRITE && !matches))
+        cache_drop_data(cache, inode);
+    if (cache_is_ahead(inode) || state->directory.pending_names > 0)
+        return;
+    if (!matches) {
+        state->is_doubted |= state->is_current;
+        state->expires = 0;
+        state->is_current = false;
+        cache->hooks->changed(cache->context, inode);
+    } else if (state->is_doubted && state->vouched_until) {
+        state->expires = state->vouched_until;
+        state->is_current = true;
+    }
+    drop_kernel_attributes(cache, inode);
+}
+
 static void apply_to_inode(struct cache *cache, struct inode *inode, const struct p9_change *report)
 {
     bool matches = report->attributes.valid && attributes_match(inode, &report->attributes);
+
+    if (report->events & P9_EVENT_OWN) {
+        apply_own_to_inode(cache, inode, report, matches);
+        return;
+    }
     bool closed_by_another = take_close(inode, report, matches);
     bool data_changed = report->what & P9_CHANGE_DATA || closed_by_another;
     /* Our own changes are reported too, and by now we usually know their result. */
     bool is_known = matches && (!data_changed || LIST_EMPTY(&inode->handles));
 
-    if (is_known)
+    inode->cached.changed_by_others = next_sequence(cache);
+    if (is_known && !cache_is_ahead(inode)) {
         outdate_attributes(cache, inode);
-    else
+    } else {
+        unvouch(cache, inode);
         cache_note_change(cache, inode);
+    }
     /* Even if ours are right, the kernel may have discarded the reply that had them. */
     drop_kernel_attributes(cache, inode);
     if (data_changed)
@@ -152,9 +188,18 @@ static void apply_to_dentry(struct cache *cache, struct inode *directory, const 
     struct dentry *dentry = dentry_find(cache, directory, name);
     bool is_absent = report->what & P9_CHANGE_ABSENT;
     bool is_right = dentry && (dentry->inode ? dentry->inode == found : is_absent);
+    bool is_own = report->events & P9_EVENT_OWN;
 
+    /* Our dentries may be ahead of the report, or wait for the reply to that very change. */
+    if (is_own && directory->cached.directory.pending_names > 0)
+        return;
+    if (dentry && !is_right)
+        directory->cached.directory.entries_changed = next_sequence(cache);
     if (report->what & P9_CHANGE_NAME) {
-        drop_inode(cache, directory);
+        if (!is_own)
+            directory->cached.directory.made = 0;
+        if (!is_own || (dentry && !is_right))
+            drop_inode(cache, directory);
         if (!is_right || !dentry->cached.is_ours)
             drop_link_counts(cache);
         if (is_right)
@@ -186,6 +231,8 @@ static void apply_to_entry(struct cache *cache, struct inode *directory, const c
     struct inode *inode = reported_inode(cache, directory, name, report);
     struct dentry *dentry;
 
+    if (!(report->what & P9_CHANGE_ABSENT))
+        cache_add_name(cache, directory, report->name);
     apply_to_dentry(cache, directory, name, inode, report);
     if (!inode) {
         /* A lookup of another of its names may be in flight. */
@@ -195,7 +242,8 @@ static void apply_to_entry(struct cache *cache, struct inode *directory, const c
     }
     inode_hold(inode);
     /* An open file that was moved can then be found again after a reconnection. */
-    if (!inode_dentry(inode) && dentry_set(cache, directory, name, inode, &dentry) == 0)
+    if (!inode_dentry(inode) && directory->cached.directory.pending_names == 0 &&
+        dentry_set(cache, directory, name, inode, &dentry) == 0)
         dentry->cached.is_watched = cache_watch_state(directory) == WATCH_ACTIVE;
     apply_to_inode(cache, inode, report);
     if (!(report->events & P9_EVENT_OWN))
@@ -205,14 +253,20 @@ static void apply_to_entry(struct cache *cache, struct inode *directory, const c
 
 void cache_apply_report(struct cache *cache, const struct p9_change *report, uint64_t now)
 {
-    struct inode *directory = inode_with_key(cache, report->cookie);
+    struct inode *directory = cache_watched_directory(cache, report->cookie);
     char name[P9_NAME_MAX + 1];
 
     cache->anything_changed = next_sequence(cache);
-    if (!directory || !inode_is_directory(directory))
+    if (!directory) {
+        if (!(report->events & P9_EVENT_OWN) && !(report->what & P9_CHANGE_UNWATCHED))
+            cache->stray_report = next_sequence(cache);
         return;
+    }
     inode_hold(directory);
-    directory->cached.directory.entries_changed = next_sequence(cache);
+    if (!(report->events & P9_EVENT_OWN)) {
+        directory->cached.directory.entries_changed = next_sequence(cache);
+        directory->cached.changed_by_others = next_sequence(cache);
+    }
     if (report->what & P9_CHANGE_UNWATCHED) {
         drop_watched(cache, directory);
         directory->cached.directory.watch = WATCH_REFUSED;

@@ -21,6 +21,10 @@ bool watch_covers(const struct inode *directory, struct ticket ticket);
 const struct inode *watcher_of(const struct inode *inode);
 /* Whether a Tbarrier brings in all changes to what that watch covers. `directory` may be NULL. */
 bool barrier_covers(const struct cache *cache, const struct inode *directory, struct ticket ticket);
+/* Whether the mode lets what was learned under the ticket stand in for the server's own answer, as
+ * at an open. `directory` is as for expiry_under. */
+bool is_trusted(const struct cache *cache, const struct inode *directory, struct ticket ticket);
+bool is_dentry_trusted(const struct cache *cache, const struct dentry *dentry);
 /* When a fact expires that the watch of `directory`, which may be NULL, would hear of. */
 uint64_t expiry_under(const struct cache *cache, const struct inode *directory,
                       struct ticket ticket);
@@ -33,6 +37,8 @@ uint64_t entry_expiry(const struct cache *cache, const struct inode *directory,
 bool attributes_match(const struct inode *inode, const struct p9_attributes *attributes);
 /* Outdates the tickets for the inode's attributes, but keeps those that it has. */
 void outdate_attributes(struct cache *cache, struct inode *inode);
+/* Another has changed the inode, or may have. */
+void unvouch(struct cache *cache, struct inode *inode);
 /* Has the kernel ask for the attributes again. Ours stay as they are. */
 void drop_kernel_attributes(struct cache *cache, struct inode *inode);
 
@@ -49,6 +55,9 @@ void kernel_size_note_exactly(struct cache *cache, struct inode *inode);
 
 /* names.c */
 
+/* Records that the name leads to entry->inode, and sets entry->name_expires. */
+int fill_name(struct cache *cache, struct inode *parent, const char *name, bool is_ours,
+              struct ticket ticket, struct cache_entry *entry);
 /* Has the kernel look the name up again, where that can be done without harm. */
 void expire_dentry(struct cache *cache, const struct dentry *dentry);
 

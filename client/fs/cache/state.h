@@ -46,6 +46,7 @@ struct cache_policy {
     bool has_watches;   /* the server has Twatch */
     bool raises_events; /* so watches are wanted even with CACHE_NONE */
     bool has_barrier;   /* the server has Tbarrier */
+    bool has_order;     /* the server has Tordered, without which no mode is relaxed */
     bool can_expire;    /* the kernel has FUSE_EXPIRE_ONLY, from Linux 6.2 */
 };
 
@@ -83,6 +84,9 @@ struct page_stamp {
     struct p9_time ctime;
     uint64_t size;
     uint64_t expires;
+    bool is_settled; /* an equal ctime proves the pages right, with or without a watch */
+    bool has_reader; /* the server has let `reader` open the file as it was then */
+    uint32_t reader;
 };
 
 /* The kernel's i_size lies between these two. */
@@ -102,26 +106,50 @@ struct xattr_state {
     bool lacks_capability; /* known only while the file is open for writing */
 };
 
+/* See name_set.c. */
+struct name_set {
+    uint64_t since;       /* sequence: it has every name that was reported after this */
+    uint64_t next_offset; /* it has the listing up to here */
+    uint64_t expires;     /* time; 0 until it is complete */
+    size_t count, capacity;
+    uint32_t hashes[]; /* open addressing; 0 is a free slot */
+};
+
+/* See new_directory.c. */
+struct watch_alias {
+    struct table_entry entry;
+    uint64_t cookie;
+    struct inode *directory;
+};
+
 struct directory_state {
     enum watch_state watch;
-    uint64_t watch_token;     /* sequence: the Twatch that is pending, or that made it active */
-    uint64_t watch_since;     /* sequence: the reply to that Twatch */
-    uint64_t refused_until;   /* time */
-    uint64_t entries_changed; /* sequence */
-    uint64_t listing_expires; /* time: for the kernel's copy of the listing */
+    uint64_t watch_token;      /* sequence: the Twatch that is pending, or that made it active */
+    uint64_t watch_since;      /* sequence: the reply to that Twatch */
+    uint64_t refused_until;    /* time */
+    uint64_t entries_changed;  /* sequence */
+    uint64_t listing_expires;  /* time: for the kernel's copy of the listing */
+    uint64_t made;             /* sequence: by this mount; 0 once another has changed its entries */
+    unsigned pending_names;    /* see pending.c */
+    struct name_set *names;    /* see name_set.c; may be NULL */
+    struct watch_alias *alias; /* see new_directory.c; may be NULL */
 };
 
 struct inode_state {
     uint64_t expires;         /* time: for the attributes */
     uint64_t uncovered_until; /* time: see barrier.c */
     uint64_t disturbed_until; /* time: see kernel_size.c */
+    uint64_t vouched_until;   /* time: the attributes hold, but for our own changes */
     /* Sequence numbers of the last such events. */
     uint64_t filled, changed, data_changed, written;
-    bool is_current;        /* no change is known of since the attributes were fetched */
-    bool was_written;       /* by us, since the attributes were fetched */
-    bool kernel_may_differ; /* it may have kept earlier attributes than the inode has now */
-    bool has_pages;         /* the kernel may have some, or of a directory its listing */
-    bool was_closed;        /* by a writer of ours, and the report of that is still to come */
+    uint64_t changed_by_others; /* of a directory, also anything in it */
+    unsigned pending_changes;   /* see pending.c */
+    bool is_current;            /* no change is known of since the attributes were fetched */
+    bool is_doubted;            /* it would be, but for a report of our own change that differed */
+    bool was_written;           /* by us, since the attributes were fetched */
+    bool kernel_may_differ;     /* it may have kept earlier attributes than the inode has now */
+    bool has_pages;             /* the kernel may have some, or of a directory its listing */
+    bool was_closed;            /* by a writer of ours, and the report of that is still to come */
     bool is_multiply_linked, is_uncovered; /* it is on that list of the cache's */
     LIST_ENTRY(inode) multiply_linked_link, uncovered_link;
     struct page_stamp pages;
@@ -151,9 +179,11 @@ struct cache {
     struct inode *root;
     LIST_HEAD(, inode) all_inodes;
     struct table inodes;                   /* by inode_key */
+    struct table watch_aliases;            /* by cookie */
     struct table dentries;                 /* by parent and name */
     struct dentry_queue negative_dentries; /* oldest first */
     size_t negative_count, inode_count;
+    size_t name_set_slots;
 
     uint64_t sequence;
     /* Sequence numbers of the last such events. */
@@ -161,6 +191,7 @@ struct cache {
     uint64_t links_changed;   /* some file may have lost a hard link */
     uint64_t anything_changed;
     uint64_t lock_granted;
+    uint64_t stray_report;               /* one with a cookie that we did not know */
     LIST_HEAD(, inode) multiply_linked;  /* files with cached attributes and more than one link */
     LIST_HEAD(, inode) uncovered_inodes; /* see barrier.c */
     LIST_HEAD(, dentry) uncovered_dentries;

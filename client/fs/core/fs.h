@@ -7,6 +7,7 @@
 #include "client/fs/core/frontend.h"
 #include "client/fs/core/open_retry.h"
 #include "client/fs/core/owner_map.h"
+#include "client/fs/core/permit.h"
 #include "client/fs/core/settings.h"
 #include "client/rpc/fid.h"
 #include "common/base.h"
@@ -92,9 +93,40 @@ struct fs {
     size_t readahead_bytes;
     unsigned readahead_streams; /* handles that have a chunk in flight */
 
+    /* For pipeline.c. */
+    struct {
+        struct request_queue entries; /* oldest first */
+        size_t count;
+        struct request_queue parked;     /* entries that wait for the one before them to be sent */
+        struct request_queue waiters;    /* woken whenever an entry leaves */
+        uint64_t last, last_non_removal; /* sequence numbers of entries */
+        uint64_t burst_began;            /* a sequence number */
+        uint64_t active_at;
+    } pipeline;
+    struct permits permits;
+
+    /* For lazy_open.c. */
+    struct {
+        TAILQ_HEAD(, handle) handles; /* oldest first */
+        struct event *timer;
+    } lazy_opens;
+
+    /* For small_files.c. */
+    struct {
+        TAILQ_HEAD(, small_file) files; /* in flight or waiting for an open; oldest first */
+        size_t bytes, budget;
+        unsigned hits;                      /* opens that found theirs, since the last pause */
+        uint64_t last_open, last_directory; /* its time, and the key of its directory */
+        pid_t last_reader;
+        uint64_t fetched_bytes, unused_bytes;
+        struct event *timer;
+    } small_files;
+
     struct {
         TAILQ_HEAD(, inode) inodes; /* that have one, oldest first; without the root */
         size_t count;
+        int below_root; /* for the root's next fsync */
+        int unseen;     /* no program has been told of any error since this one */
     } late_errors;
 
     struct statvfs last_statfs;
@@ -121,6 +153,12 @@ static inline bool fs_has_feature(const struct fs *fs, enum p9_feature feature)
     return fs->reconnector.session.identity.features & feature;
 }
 
+/* Whether changes go through the pipeline: see pipeline.h. */
+static inline bool fs_pipelines(const struct fs *fs)
+{
+    return cache_mode_is_relaxed(fs->settings->cache) && fs_has_feature(fs, P9_FEATURE_ORDER);
+}
+
 static inline bool fs_raises_events(const struct fs *fs)
 {
     return fs->agent.is_present && fs->settings->cache != CACHE_LOOSE &&
@@ -135,6 +173,7 @@ static inline void fs_set_cache_policy(struct fs *fs)
                                            .has_watches = fs_has_dialect(fs),
                                            .raises_events = fs_raises_events(fs),
                                            .has_barrier = fs_has_feature(fs, P9_FEATURE_BARRIER),
+                                           .has_order = fs_has_feature(fs, P9_FEATURE_ORDER),
                                            .can_expire = fs->kernel.can_expire});
 }
 

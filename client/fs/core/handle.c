@@ -53,6 +53,7 @@ struct handle *handle_new(struct fs *fs, const struct caller *opener, struct ino
     handle->fid = fid ? fid_hold(fid) : NULL;
     handle->flags = handle_wire_flags(fs, flags);
     handle->is_direct = !inode_is_directory(inode) && bypasses_pages(fs, flags);
+    handle->appends = flags & O_APPEND;
     handle->is_executed = flags & KERNEL_FMODE_EXEC;
     TAILQ_INIT(&handle->readahead.chunks);
     LIST_INSERT_HEAD(&inode->handles, handle, link);
@@ -95,6 +96,8 @@ void handle_release(struct fs *fs, struct handle *handle)
     lock_table_remove(&inode->locks, handle, NULL);
     lock_table_remove(&fs->lost_locks, handle, NULL);
     LIST_REMOVE(handle, link);
+    if (handle->awaits_open)
+        TAILQ_REMOVE(&fs->lazy_opens.handles, handle, lazy_link);
     if (handle_is_writable(handle))
         cache_note_writer_closed(inode);
     if (!handle_has_writer(inode))
@@ -104,6 +107,12 @@ void handle_release(struct fs *fs, struct handle *handle)
     caller_free(&handle->opener);
     free(handle);
     inode_release(&fs->cache, inode);
+}
+
+bool handle_is_usable(const struct handle *handle)
+{
+    return fid_is_current(handle->fid) || (handle->is_lazy && !handle->recovery_error) ||
+           handle->inode->existence == INODE_TO_BE_MADE;
 }
 
 bool handle_has_writer(const struct inode *inode)

@@ -26,12 +26,6 @@ struct listing {
     uint32_t user;
 };
 
-/* What a writer must know of the host's file system that its file is on. */
-struct host_traits {
-    bool is_nearly_full; /* so writes are not deferred */
-    bool close_may_fail; /* it may report write errors only then, as NFS and FUSE do */
-};
-
 struct handle {
     LIST_ENTRY(handle) link;
     struct inode *inode; /* held */
@@ -42,6 +36,7 @@ struct handle {
     struct caller opener;
     struct host_traits traits;
     bool is_direct;    /* FOPEN_DIRECT_IO: its reads and writes bypass the page cache */
+    bool appends;      /* it was opened with O_APPEND */
     bool is_executed;  /* it was opened by execve(2) */
     bool unflushed;    /* written through since the server last closed a descriptor of it */
     bool missed_close; /* it was unflushed when a connection ended, so nobody saw that close */
@@ -50,6 +45,12 @@ struct handle {
     /* See late_error.h: for the next write, and for each close until an fsync has reported it. */
     int write_error, sync_error;
     bool lost_lock;
+
+    /* See lazy_open.h. */
+    bool is_lazy;     /* the server has never opened it */
+    bool awaits_open; /* it is on the list of those that soon will be */
+    uint64_t opened_at;
+    TAILQ_ENTRY(handle) lazy_link;
 
     /* See recovery.h. */
     bool is_recovering;
@@ -80,6 +81,8 @@ struct handle *handle_hold(struct handle *handle);
 /* Accepts NULL. Its readahead must have been dropped before the last reference goes. */
 void handle_release(struct fs *fs, struct handle *handle);
 
+/* Whether the server has it open, or is expected to. */
+bool handle_is_usable(const struct handle *handle);
 bool handle_has_writer(const struct inode *inode);
 /* Whether the file could have a shared mapping that is writable. */
 bool handle_allows_dirty_pages(const struct inode *inode);

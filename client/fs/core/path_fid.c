@@ -54,8 +54,10 @@ struct fid *path_fid_find(const struct fs *fs, const struct inode *inode,
 {
     uint32_t user = path_fid_user(fs, caller);
 
-    /* An open fid never loses its file, but only ninepind is sure to take one for everything. */
-    if (!inode_is_directory(inode) && (fs_has_dialect(fs) || !inode_dentry(inode))) {
+    /* An open fid never loses its file, but only ninepind is sure to take one for everything. That
+     * of a Tlcreate that fails is still the directory's. */
+    if (!inode_is_directory(inode) && inode->existence == INODE_EXISTS &&
+        (fs_has_dialect(fs) || !inode_dentry(inode))) {
         struct fid *fid = find_open_fid(fs, inode, user);
         if (fid)
             return fid;

@@ -171,7 +171,7 @@ static void end(struct request *request, int error)
         error = -EOPNOTSUPP; /* or the kernel would never ask again, and call some things done */
     if (request->kind->ended)
         request->kind->ended(request, error);
-    assert(request->write_role == NOT_A_WRITE);
+    assert(request->write_role == NOT_A_WRITE && request->pipelined.role == NOT_PIPELINED);
     if (error == -ESTALE && request->token && !request->handle)
         open_retry_expect(&fs->open_retries, request->caller.pid, request->inode,
                           request->is_first_open);
@@ -261,6 +261,11 @@ void request_start_soon(struct request *request)
 
 int request_wait(struct request *request, struct request_queue *queue)
 {
+    const struct fs *fs = request->fs;
+
+    /* It may be waiting for a deferred change, which outlasts the outage: see pipeline.h. */
+    if (request->token && fs->pipeline.count > 0 && fs->reconnector.state == RECONNECTOR_FAILED)
+        return -EIO;
     enqueue(request, queue);
     return request_suspend(request, REQUEST_QUEUED);
 }
@@ -271,6 +276,24 @@ void request_wake(struct request_queue *queue)
         struct request *request = TAILQ_FIRST(queue);
         dequeue(request);
         make_runnable(request);
+    }
+}
+
+void request_wake_one(struct request *request, const struct request_queue *queue)
+{
+    if (!request || request->queue != queue)
+        return;
+    dequeue(request);
+    make_runnable(request);
+}
+
+void request_wake_callers(struct fs *fs)
+{
+    struct request *request;
+
+    TAILQ_FOREACH (request, &fs->interrupts.unanswered, unanswered_link) {
+        if (request->state == REQUEST_QUEUED)
+            request_wake_one(request, request->queue);
     }
 }
 

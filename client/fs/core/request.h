@@ -69,6 +69,7 @@ struct request_kind {
     bool locks;     /* it takes or drops a lock */
     bool closes;    /* it is part of close(2), so it goes on if its caller stops waiting */
     bool only_once; /* it must not be done twice: see in_doubt */
+    bool reopens;   /* it gets a handle its fid, which entries of the pipeline may wait for */
     bool by_handle; /* it uses only open fids, which act for whoever opened them */
 };
 
@@ -77,6 +78,29 @@ enum write_role {
     NOT_A_WRITE,
     A_WRITE,
     AN_ABANDONED_CHANGE, /* until its reply, so that the next change cannot overtake it */
+};
+
+/* See pipeline.h. */
+enum pipeline_role {
+    NOT_PIPELINED,
+    MAKES_NAME,   /* in `inode`; `target` is the new file, if the kernel has that already */
+    REMOVES_NAME, /* of `source`, in `inode` */
+    MOVES_NAME,   /* of `source`, from `inode` to `other`, in place of `target` */
+    EXTENDS_FILE, /* `inode`, by a write at its end */
+    APPENDS_TO_FILE,
+    OVERWRITES_FILE, /* any other write, or a truncation */
+    SETS_TIMES,
+    SETS_PERMISSIONS, /* the mode or the owner */
+};
+
+struct pipeline_entry {
+    enum pipeline_role role;
+    bool bypasses;               /* see pipeline_bypass */
+    const char *name, *new_name; /* the request's own, or NULL */
+    uint64_t sequence;
+    uint64_t follows;    /* the entries up to this sequence number must end before it is sent */
+    uint64_t sent_epoch; /* of the connection that it was last sent on, or 0 */
+    TAILQ_ENTRY(request) link;
 };
 
 struct request {
@@ -113,6 +137,7 @@ struct request {
     TAILQ_ENTRY(request) write_link;
     TAILQ_ENTRY(request) deferred_link;
     uint64_t deferred_sequence;
+    struct pipeline_entry pipelined;
     bool has_flushed_mappings, has_cleared_setid; /* see checks.h */
 
     bool has_asked_for_watch; /* see directory_watch.h */
@@ -175,7 +200,7 @@ void request_answer_data(struct request *request, const void *data, size_t size)
 
 /* These return a status for the stage to return. */
 
-/* Starts the request again after a wake of `queue`, or after a time. */
+/* Starts the request again after a wake of `queue`, or after a time. Both can fail instead. */
 MUST_USE int request_wait(struct request *request, struct request_queue *queue);
 MUST_USE int request_sleep(struct request *request, uint64_t nanoseconds);
 /* Runs `finish`, with 0 and perhaps at once, when the kernel has taken in the notices so far: those
@@ -185,6 +210,10 @@ MUST_USE int request_await_notices(struct request *request, bool and_others,
 
 /* The requests start from the loop, not from inside this call. */
 void request_wake(struct request_queue *queue);
+/* The same for one request, if it waits on that queue. Accepts NULL. */
+void request_wake_one(struct request *request, const struct request_queue *queue);
+/* The same for all that have yet to be answered, whatever they wait on. */
+void request_wake_callers(struct fs *fs);
 
 /* Puts the request among its inode's writes, for later ones to follow, or takes it out. */
 void request_enter_writes(struct request *request);

@@ -1,6 +1,7 @@
 #include "client/fs/core/steps.h"
 
 #include "client/fs/core/path_fid.h"
+#include "client/fs/core/pipeline.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -64,7 +65,8 @@ void steps_add_statfs_for_open(struct request *request, const struct fid *fid, i
 
 void steps_add_directory_refresh(struct request *request, const struct fid *fid)
 {
-    if (fs_has_dialect(request->fs) && request->fs->settings->kernel_checks)
+    if ((fs_has_dialect(request->fs) && request->fs->settings->kernel_checks) ||
+        fs_pipelines(request->fs))
         steps_add_getattr(request, fid);
 }
 
@@ -82,15 +84,23 @@ const struct p9_message *steps_reply(const struct request *request, uint8_t type
     return NULL;
 }
 
-const struct p9_attributes *steps_attributes(const struct request *request, const struct fid *fid)
+const struct p9_message *steps_reply_on(const struct request *request, uint8_t type,
+                                        const struct fid *fid)
 {
     const struct chain *chain = &request->chain;
 
     for (unsigned i = 0; fid && i < chain->completed; i++) {
-        if (chain->steps[i].type == P9_TGETATTR && chain->steps[i].fid == fid->number)
-            return &chain->replies[i].attributes;
+        if (chain->steps[i].type == type && chain->steps[i].fid == fid->number)
+            return &chain->replies[i];
     }
     return NULL;
+}
+
+const struct p9_attributes *steps_attributes(const struct request *request, const struct fid *fid)
+{
+    const struct p9_message *reply = steps_reply_on(request, P9_TGETATTR, fid);
+
+    return reply ? &reply->attributes : NULL;
 }
 
 static void set_live(struct request *request, uint32_t number, bool live)
@@ -146,7 +156,7 @@ static int survive_loss(struct request *request, bool was_sent)
     }
     if (!request->first_loss)
         request->first_loss = now;
-    if (fs->reconnector.state == RECONNECTOR_FAILED ||
+    if ((fs->reconnector.state == RECONNECTOR_FAILED && !pipeline_outlasts_outage(request)) ||
         (was_sent && rpc_was_rejected(fs_session(fs)->rpc)) ||
         now - request->first_loss > fs->settings->reconnect_timeout)
         return -EIO;
@@ -262,14 +272,28 @@ int steps_send(struct request *request, request_finish_fn *finish)
     if (!request->kind->by_handle && request->chain.steps[0].type != P9_TATTACH &&
         (request->fs->settings->shared || server_wants_groups(request)))
         request->chain.caller = wire_caller(request);
+    request->chain.is_ordered = request_is_pipelined(request) && !request->is_preparing &&
+                                fs_has_feature(request->fs, P9_FEATURE_ORDER);
     prepare_to_send(request, finish);
     int error = chain_submit(fs_session(request->fs), &request->chain, on_chain);
     return error ? error : request_suspend(request, REQUEST_IN_CHAIN);
+}
+
+int steps_send_change(struct request *request, request_finish_fn *finish)
+{
+    int status = steps_send(request, finish);
+
+    if (status == WAITING)
+        pipeline_note_sent(request);
+    return status;
 }
 
 int steps_send_io(struct request *request, request_finish_fn *finish)
 {
     prepare_to_send(request, finish);
     int error = split_io_submit(fs_session(request->fs), &request->io, on_io);
-    return error ? error : request_suspend(request, REQUEST_IN_IO);
+    if (error)
+        return error;
+    pipeline_note_sent(request);
+    return request_suspend(request, REQUEST_IN_IO);
 }

@@ -28,12 +28,16 @@ void steps_clear(struct request *request);
 /* Send the steps, or request->io once it is filled in, and return a status. `finish` gets the error
  * of the first step that failed. It never sees a lost connection: the request starts again. */
 MUST_USE int steps_send(struct request *request, request_finish_fn *finish);
+/* For the chain of a request that may be pipelined, which lets the next entry follow. */
+MUST_USE int steps_send_change(struct request *request, request_finish_fn *finish);
 MUST_USE int steps_send_io(struct request *request, request_finish_fn *finish);
 
 /* For `finish`: the reply to the first step of that type, or NULL if none has succeeded. Strings
  * and payloads are there only in the reply to the last step, and only until `finish` returns. */
 const struct p9_message *steps_reply(const struct request *request, uint8_t type);
-/* Likewise, what the Tgetattr of that fid found. Accepts a NULL fid. */
+/* Likewise for a step on that fid, and for what its Tgetattr found. Both accept a NULL fid. */
+const struct p9_message *steps_reply_on(const struct request *request, uint8_t type,
+                                        const struct fid *fid);
 const struct p9_attributes *steps_attributes(const struct request *request, const struct fid *fid);
 
 /* The request's caller, with its groups if the server wants them. */

@@ -42,10 +42,10 @@ static struct inode *hold_found(struct cache *cache, const struct p9_change *rep
 static struct side side_of(struct replay *replay, const struct p9_change *report)
 {
     struct cache *cache = &replay->fs->cache;
-    struct inode *directory = inode_with_key(cache, report->cookie);
+    struct inode *directory = cache_watched_directory(cache, report->cookie);
     char name[P9_NAME_MAX + 1];
 
-    if (!directory || !inode_is_directory(directory) || p9_name_check(report->name) != 0)
+    if (!directory || p9_name_check(report->name) != 0)
         return (struct side){0};
     memcpy(name, report->name.data, report->name.length);
     name[report->name.length] = '\0';

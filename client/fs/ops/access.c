@@ -13,9 +13,18 @@ struct access_request {
     int mode;
 };
 
+static struct permit_key key_of(const struct request *request)
+{
+    uint32_t mode = (uint32_t)((const struct access_request *)request)->mode;
+
+    return permit_key_of(&request->caller, request->inode, MAY_ACCESS, mode);
+}
+
 static int finish_access(struct request *request, int error)
 {
-    (void)request;
+    if (!error && cache_is_vouched(request->inode, request->ticket.time) &&
+        !cache_changed_since(request->inode, request->ticket))
+        permit_grant(&request->fs->permits, (struct permit){.key = key_of(request)});
     return error == -ETXTBSY ? DONE : error;
 }
 
@@ -38,8 +47,12 @@ static int start_access(struct request *request)
 {
     int mode = ((struct access_request *)request)->mode;
     struct fid *fid = NULL;
-    int status = fid_lookup(request, request->inode, &fid);
+    struct permit_key key = key_of(request);
 
+    if (cache_is_vouched(request->inode, request->arrival.time) &&
+        permit_find(&request->fs->permits, &key))
+        return DONE;
+    int status = fid_lookup(request, request->inode, &fid);
     if (status != READY)
         return status;
     if (!fs_has_feature(request->fs, P9_FEATURE_ACCESS))

@@ -46,7 +46,10 @@ static int start_flush(struct request *request)
     struct fid *fid = NULL;
     int status = READY;
 
-    if (is_writable || lock_table_find(request->inode, NULL, &flushing->owner))
+    /* Where the mode allows, errors are left to an fsync. */
+    bool awaits_writes =
+        is_writable && (!fs_pipelines(request->fs) || handle->traits.close_may_fail);
+    if (awaits_writes || lock_table_find(request->inode, NULL, &flushing->owner))
         status = check_writes(request, request->inode);
     if (status != READY)
         return status;
@@ -60,7 +63,7 @@ static int start_flush(struct request *request)
     if (status != READY)
         return status;
     if (!needs_fflush)
-        return is_writable ? handle->sync_error : DONE;
+        return is_writable ? late_error_tell(request->fs, handle->sync_error) : DONE;
     status = check_open_fid(request, handle, &fid);
     return status == READY ? send_fflush(request, fid) : status;
 }

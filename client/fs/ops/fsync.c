@@ -1,4 +1,5 @@
 /* FSYNC, which is also where a file's late errors are reported. */
+#include "client/fs/core/pipeline.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/late_error.h"
@@ -36,7 +37,11 @@ static int start_fsync(struct request *request)
     int status = check_writes(request, request->inode);
 
     if (status == READY)
+        status = check_pipeline(request, UINT64_MAX);
+    if (status == READY)
         status = check_open_fid(request, request->handle, &fid);
+    if (request->inode->existence == INODE_NEVER_MADE && status < 0 && request->handle->sync_error)
+        return late_error_take(request->fs, request->handle);
     if (status != READY)
         return status;
     steps_add(request, P9_TFSYNC, fid)->datasync = ((struct syncing *)request)->data_only;

@@ -1,8 +1,10 @@
 /* LOOKUP, FORGET and READLINK. */
 #include "client/fs/core/path_fid.h"
+#include "client/fs/core/pipeline.h"
 #include "client/fs/events/answers.h"
 #include "client/fs/events/bystanders.h"
 #include "client/fs/ops/ops.h"
+#include "client/fs/services/checks.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/directory_watch.h"
 #include "client/fs/services/fid_lookup.h"
@@ -30,6 +32,17 @@ static int watch_first(struct lookup *lookup, struct inode *directory)
     return RESTART;
 }
 
+static int answer_absent(struct lookup *lookup, struct ticket ticket)
+{
+    struct request *request = &lookup->request;
+    uint64_t expires =
+        cache_fill_negative(&request->fs->cache, request->inode, lookup->name, ticket);
+
+    if (expires && !replay_needs_name(request->fs, request->inode, lookup->name, true))
+        request_answer(request, &(struct answer){ANSWER_ENTRY, .entry = {.expires = expires}});
+    return -ENOENT;
+}
+
 static int finish_lookup(struct request *request, int error)
 {
     struct lookup *lookup = (struct lookup *)request;
@@ -52,13 +65,57 @@ static int finish_lookup(struct request *request, int error)
         return DONE;
     }
     open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time, NULL);
-    if (error != -ENOENT)
-        return error;
-    uint64_t expires =
-        cache_fill_negative(&fs->cache, request->inode, lookup->name, request->ticket);
-    if (expires && !replay_needs_name(fs, request->inode, lookup->name, true))
-        request_answer(request, &(struct answer){ANSWER_ENTRY, .entry = {.expires = expires}});
-    return -ENOENT;
+    return error == -ENOENT ? answer_absent(lookup, request->ticket) : error;
+}
+
+static bool concerns_events(const struct fs *fs, struct inode *parent, const char *name)
+{
+    const struct dentry *dentry = dentry_find(&fs->cache, parent, name);
+
+    return replay_needs_name(fs, parent, name, true) ||
+           (dentry && dentry->inode && directory_watch_is_missing(fs, dentry->inode));
+}
+
+/* Whether a change in the pipeline takes the name away. If that fails, the name comes back. */
+static bool is_going(const struct lookup *lookup)
+{
+    const struct request *request = &lookup->request;
+    const struct request *last = pipeline_last_on_name(request->fs, request->inode, lookup->name);
+
+    return last && !last->token && !last->abandoned && last->pipelined.role != MAKES_NAME &&
+           last->inode == request->inode && strcmp(last->pipelined.name, lookup->name) == 0;
+}
+
+/* Returns a status, or RESTART if only the server can tell.
+ *
+ * cache=auto knows only the absent names that the kernel may keep as well, but asks for again
+ * before it makes one. A guest keeps none, so that it finds each file that the host has closed. */
+static int answer_alone(struct lookup *lookup)
+{
+    struct request *request = &lookup->request;
+    struct fs *fs = request->fs;
+    struct inode *parent = request->inode;
+    struct ticket ticket = fs_ticket(fs);
+    struct cache_entry entry;
+
+    if (is_going(lookup))
+        return -ENOENT;
+    int status = check_name(request, parent, lookup->name);
+    if (status != READY)
+        return status;
+    if (open_retry_is_expected(&fs->open_retries, request->caller.pid, request->arrival.time))
+        return RESTART;
+    if (cache_lacks_name(&fs->cache, parent, lookup->name, ticket.time))
+        return answer_absent(lookup, ticket);
+    struct inode *inode = cache_vouched_entry(&fs->cache, parent, lookup->name, ticket.time);
+    status = check_writes(request, inode);
+    if (status != READY)
+        return status;
+    if (!inode || concerns_events(fs, parent, lookup->name) ||
+        !cache_tell_entry(&fs->cache, parent, lookup->name, request->arrival, &entry))
+        return RESTART;
+    answer_entry(request, &entry, NULL);
+    return DONE;
 }
 
 static int start_lookup(struct request *request)
@@ -77,6 +134,10 @@ static int start_lookup(struct request *request)
         answer_entry(request, &entry, NULL);
         return DONE;
     }
+    status =
+        fs_pipelines(request->fs) || !request->fs->kernel.is_guest ? answer_alone(lookup) : RESTART;
+    if (status != RESTART)
+        return status;
     status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
     return status == READY ? steps_send(request, finish_lookup) : status;
 }
@@ -94,21 +155,14 @@ void op_lookup(const struct call *call, struct inode *parent, const char *name)
     request_start(&lookup->request);
 }
 
-static bool concerns_events(const struct call *call, struct inode *parent, const char *name)
-{
-    const struct dentry *dentry = dentry_find(&call->fs->cache, parent, name);
-
-    return call_is_agents(call) || replay_needs_name(call->fs, parent, name, true) ||
-           (dentry && dentry->inode && directory_watch_is_missing(call->fs, dentry->inode));
-}
-
 void op_lookup_again(const struct call *call, struct inode *parent, const char *name)
 {
     struct fs *fs = call->fs;
     struct ticket ticket = fs_ticket(fs);
     struct cache_entry entry;
 
-    if (concerns_events(call, parent, name) ||
+    if (call_is_agents(call) || concerns_events(fs, parent, name) ||
+        pipeline_last_on_name(fs, parent, name) ||
         open_retry_is_expected(&fs->open_retries, call->pid, ticket.time) ||
         !cache_tell_entry(&fs->cache, parent, name, ticket, &entry)) {
         op_lookup(call, parent, name);

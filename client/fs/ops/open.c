@@ -1,167 +1,16 @@
-/* OPEN. Every open goes to the server, which is what gives close-to-open consistency. */
+/* OPEN. With cache=auto every open goes to the server, which is what gives close-to-open
+ * consistency. With cache=fast and cache=loose, one whose outcome is known gets a lazy handle: see
+ * lazy_open.h. */
+#include "client/fs/core/pipeline.h"
 #include "client/fs/events/answers.h"
 #include "client/fs/events/bystanders.h"
-#include "client/fs/events/watch.h"
+#include "client/fs/ops/open_answer.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
-#include "client/fs/services/last_byte.h"
-#include "client/fs/services/readahead.h"
+#include "client/fs/services/small_files.h"
 
 #include <errno.h>
-
-#define FIRST_DATA (128 * KIB) /* the most that is read along with the open */
-#define PAGE (4 * KIB)
-
-struct opening {
-    struct request request;
-    int flags;
-    struct fid *fid;
-    bool is_retry;
-    bool is_append_only; /* or so it seems, since the server refused the open without O_APPEND */
-    uint32_t first_data; /* how much the chain reads */
-    uint32_t iounit;
-    struct host_traits traits;
-    bool keep_cache;
-    bool has_dropped_pages; /* and waited for that */
-    bool is_settling;       /* it counts among its inode's settling_opens */
-};
-
-static uint32_t wire_flags(const struct opening *opening)
-{
-    return handle_wire_flags(opening->request.fs, opening->flags) |
-           (opening->is_append_only ? P9_OPEN_APPEND : 0);
-}
-
-/* Puts a whole small file straight into the page cache, which saves the kernel asking for it. That
- * locks pages, so it is done only when no read can be holding one. */
-static bool store_pages(struct request *request, struct p9_payload data)
-{
-    struct frontend *frontend = request->fs->frontend;
-    struct inode *inode = request->inode;
-
-    if (data.count != inode->attributes.size || !LIST_EMPTY(&inode->handles) ||
-        cache_size_may_be_long(inode))
-        return false;
-    if (frontend->ops->store_file(frontend, inode, data.data, data.count) != 0)
-        return false;
-    cache_tell_pages(inode);
-    cache_tell_write(inode, data.count);
-    return true;
-}
-
-/* `first` is the reply with the start of the file, or NULL. */
-static int answer_open(struct opening *opening, const struct p9_message *first)
-{
-    struct request *request = &opening->request;
-    struct fs *fs = request->fs;
-    struct inode *inode = request->inode;
-    struct handle *handle = handle_new(fs, &request->caller, inode, opening->fid, opening->flags);
-
-    if (!handle)
-        return -ENOMEM;
-    handle->flags = wire_flags(opening);
-    handle->iounit = opening->iounit;
-    handle->traits = opening->traits;
-    /* If the file changes again, the page cache may yet make up zeros as far as the old size. */
-    bool would_read_zeros = cache_size_may_be_long(inode);
-    /* A guest's retry need not have looked the file up: it may have come through a bind mount. */
-    bool would_stop_early = fs->kernel.is_guest && cache_size_may_be_short(inode);
-    if ((would_read_zeros || would_stop_early) && fs->kernel.can_map_direct)
-        handle->is_direct = true;
-    if (first)
-        readahead_keep_start(fs, handle, first->payload, opening->first_data);
-    /* For a direct_io handle, the kernel may not drop the pages by itself. But a notice that came
-     * during the first read would make it ignore where that ends. */
-    if (handle->is_direct && !opening->keep_cache && !opening->has_dropped_pages)
-        cache_drop_data(&fs->cache, inode);
-    struct answer answer = {ANSWER_OPEN, .open = {handle, handle->is_direct, opening->keep_cache}};
-    if (!request_answer(request, &answer)) {
-        readahead_drop(handle);
-        handle_release(fs, handle);
-    }
-    return DONE;
-}
-
-static int finish_notices(struct request *request, int error)
-{
-    (void)error;
-    return answer_open((struct opening *)request, NULL);
-}
-
-static int finish_resizing(struct request *request, int error)
-{
-    struct opening *opening = (struct opening *)request;
-
-    if (error == -EINTR)
-        return error;
-    opening->has_dropped_pages = cache_size_may_be_long(request->inode);
-    if (opening->has_dropped_pages)
-        cache_drop_data(&request->fs->cache, request->inode);
-    last_byte_store(request);
-    return request_await_notices(request, false, finish_notices);
-}
-
-/* Corrects the kernel's i_size as far as that can be done: see cache/kernel_size.c. */
-static int resize(struct opening *opening)
-{
-    struct request *request = &opening->request;
-
-    steps_clear(request);
-    /* The report of a truncation must not come during the first read. */
-    if (cache_size_may_be_long(request->inode) && watcher_has_barrier(request->fs))
-        steps_add(request, P9_TBARRIER, NULL);
-    if (cache_size_may_be_short(request->inode))
-        last_byte_add_step(request, opening->fid);
-    if (request->chain.count == 0)
-        return finish_resizing(request, 0);
-    return steps_send(request, finish_resizing);
-}
-
-/* A guest cannot be told that its attributes are out of date, and would read up to the old size.
- * But after ESTALE it looks the file up again. It retries only once, so the retry must not fail. */
-static int revalidate_guest(struct opening *opening, bool size_is_wrong,
-                            const struct p9_message *first)
-{
-    struct fs *fs = opening->request.fs;
-
-    if (!opening->is_retry && fs->settings->cache != CACHE_LOOSE &&
-        (size_is_wrong ||
-         fs->frontend->ops->trusts_other_attributes(fs->frontend, opening->request.inode))) {
-        /* Or the retry would take the guest's old pages for checked. */
-        if (!opening->keep_cache)
-            cache_drop_data(&fs->cache, opening->request.inode);
-        return -ESTALE;
-    }
-    return answer_open(opening, first);
-}
-
-/* Brings whatever the kernel has of the file up to what the open found. */
-static int revalidate(struct opening *opening)
-{
-    struct request *request = &opening->request;
-    struct fs *fs = request->fs;
-    struct inode *inode = request->inode;
-    const struct p9_message *first = steps_reply(request, P9_TREAD);
-
-    if (!cache_has_data(&fs->cache, inode, request->ticket, request->ticket.time) ||
-        !TAILQ_EMPTY(&inode->writes))
-        first = NULL;
-    bool unchanged = cache_revalidate(&fs->cache, inode, steps_attributes(request, opening->fid),
-                                      request->ticket);
-    opening->keep_cache = unchanged || fs->settings->cache == CACHE_LOOSE;
-    bool size_is_wrong = cache_size_may_be_long(inode) || cache_size_may_be_short(inode);
-    if (fs->kernel.is_guest)
-        return revalidate_guest(opening, size_is_wrong, first);
-    bool is_stored = first && store_pages(request, first->payload);
-    if (is_stored) {
-        opening->keep_cache = true;
-        return answer_open(opening, NULL);
-    }
-    if (size_is_wrong && (opening->flags & O_ACCMODE) != O_WRONLY)
-        return resize(opening);
-    return answer_open(opening, first);
-}
 
 /* -ESTALE if the chain has reached another file than the inode's, the walk's error if it has
  * reached none, and else 0. */
@@ -175,6 +24,44 @@ static int confirm(struct opening *opening, int error)
     return attributes && !inode_is(request->inode, attributes) ? -ESTALE : 0;
 }
 
+/* A check that comes before the open is answered. */
+static int check_settling(struct opening *opening)
+{
+    int status = check_file_not_replaying(&opening->request);
+
+    if (status != READY)
+        return status;
+    opening->request.inode->settling_opens += !opening->is_settling;
+    opening->is_settling = true;
+    return READY;
+}
+
+static struct permit_key key_of(const struct opening *opening)
+{
+    const struct request *request = &opening->request;
+
+    return permit_key_of(&request->caller, request->inode, MAY_OPEN, opening->flags & O_ACCMODE);
+}
+
+static int take_opened(struct opening *opening, const struct p9_message *opened)
+{
+    struct request *request = &opening->request;
+    struct fs *fs = request->fs;
+    const struct p9_message *read = steps_reply(request, P9_TREAD);
+    const struct p9_message *statfs = steps_reply(request, P9_TSTATFS);
+
+    opening->iounit = opened->opened.iounit;
+    opening->traits = handle_traits_of(fs, request->inode, statfs);
+    int status = open_answer_with(opening, steps_attributes(request, opening->fid),
+                                  read ? &read->payload : NULL, request->ticket);
+    if (statfs && !opening->is_append_only &&
+        cache_is_vouched(request->inode, request->ticket.time)) {
+        permit_grant(&fs->permits, (struct permit){.key = key_of(opening)});
+        permit_withdraw_unless_safe(&fs->permits, opening->traits);
+    }
+    return status;
+}
+
 static int finish_open(struct request *request, int error)
 {
     struct opening *opening = (struct opening *)request;
@@ -184,15 +71,8 @@ static int finish_open(struct request *request, int error)
     if (confirmed)
         return confirmed;
     if (opened) {
-        int status = check_file_not_replaying(request);
-        if (status != READY)
-            return status;
-        request->inode->settling_opens += !opening->is_settling;
-        opening->is_settling = true;
-        opening->iounit = opened->opened.iounit;
-        opening->traits =
-            handle_traits_of(request->fs, request->inode, steps_reply(request, P9_TSTATFS));
-        return revalidate(opening);
+        int status = check_settling(opening);
+        return status == READY ? take_opened(opening, opened) : status;
     }
     /* The dialect appends write by write, and so leaves O_APPEND out unless the file insists. */
     if (error == -EPERM && opening->flags & O_APPEND && fs_has_dialect(request->fs) &&
@@ -231,22 +111,109 @@ static uint32_t first_data_of(const struct opening *opening)
     if (cache_has_pages(&fs->cache, inode, opening->request.arrival.time) || !fs_has_dialect(fs) ||
         !fs_caches(fs) || opening->flags & (O_ACCMODE | O_DIRECT) || inode->attributes.size == 0)
         return 0;
-    /* A page more than the size shows where the file ends. */
-    uint64_t wanted = MIN(inode->attributes.size + PAGE, FIRST_DATA);
-    return (uint32_t)(MIN(wanted, chain_data_room(fs_session(fs))) / PAGE * PAGE);
+    return small_files_first_read(fs, inode);
+}
+
+/* What every lazy handle needs. The server's own open must not overtake a chmod. */
+static bool may_be_lazy(const struct opening *opening)
+{
+    const struct request *request = &opening->request;
+    const struct inode *inode = request->inode;
+    const struct fs *fs = request->fs;
+
+    return cache_is_vouched(inode, request->arrival.time) && inode->existence == INODE_EXISTS &&
+           inode_dentry(inode) && LIST_EMPTY(&inode->locks) && !cache_size_may_be_wrong(inode) &&
+           !opening->is_retry && !(opening->flags & (O_DIRECT | O_NOATIME)) &&
+           fs->reconnector.state == RECONNECTOR_UP &&
+           !pipeline_is_pending(fs, inode->pipelined.permissions) &&
+           !pipeline_is_pending(fs, inode_dentry(inode)->parent->pipelined.permissions);
+}
+
+/* A program that the host is running would give ETXTBSY. */
+static bool may_write_lazily(const struct opening *opening)
+{
+    const struct request *request = &opening->request;
+    struct permit_key key = key_of(opening);
+
+    return fs_pipelines(request->fs) && pipeline_may_defer(request->fs, request->arrival.time) &&
+           !(request->inode->attributes.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) &&
+           permit_find(&request->fs->permits, &key);
+}
+
+static int answer_lazily(struct opening *opening)
+{
+    int status = check_settling(opening);
+
+    return status == READY ? open_answer_alone(opening) : status;
+}
+
+static bool is_usable(const struct request *request, const struct small_file *file)
+{
+    const struct inode *inode = request->inode;
+
+    return file->user == request->caller.uid && !cache_changed_since(inode, file->ticket) &&
+           file->attributes.size == inode->attributes.size &&
+           cache_has_data(&request->fs->cache, inode, file->ticket, request->arrival.time);
+}
+
+/* Returns a status, or RESTART if the server must be asked. */
+static int open_fetched(struct opening *opening)
+{
+    struct request *request = &opening->request;
+    struct small_file *file = request->inode->fetched;
+
+    if (!opening->was_noted)
+        small_files_note_open(request);
+    opening->was_noted = true;
+    if (!file)
+        return RESTART;
+    if (file->is_in_flight)
+        return request_wait(request, &request->inode->waiters);
+    if (!is_usable(request, file)) {
+        small_files_drop(request->fs, file, false);
+        return RESTART;
+    }
+    int status = check_settling(opening);
+    if (status != READY)
+        return status;
+    opening->first_data = file->asked_for;
+    status = open_answer_with(opening, &file->attributes, &file->data, file->ticket);
+    small_files_drop(request->fs, file, true);
+    return status;
+}
+
+/* Likewise. */
+static int open_alone(struct opening *opening)
+{
+    struct request *request = &opening->request;
+
+    if (!may_be_lazy(opening))
+        return RESTART;
+    if (opening->flags & O_ACCMODE)
+        return may_write_lazily(opening) ? answer_lazily(opening) : RESTART;
+    if (cache_is_ahead(request->inode))
+        return RESTART;
+    if (cache_may_reread(request->inode, request->caller.uid, request->arrival.time))
+        return answer_lazily(opening);
+    return open_fetched(opening);
 }
 
 static int start_open(struct request *request)
 {
     struct opening *opening = (struct opening *)request;
-    int status = check_writes(request, request->inode);
 
+    opening->fid = NULL;
+    opening->traits = (struct host_traits){0};
+    int status = open_alone(opening);
+    if (status != RESTART)
+        return status;
+    status = check_writes(request, request->inode);
     if (status == READY)
         status = add_walk(opening);
     if (status != READY)
         return status;
     opening->first_data = first_data_of(opening);
-    steps_add(request, P9_TLOPEN, opening->fid)->open_flags = wire_flags(opening);
+    steps_add(request, P9_TLOPEN, opening->fid)->open_flags = opening_wire_flags(opening);
     steps_add_statfs_for_open(request, opening->fid, opening->flags);
     if (opening->first_data)
         steps_add(request, P9_TREAD, opening->fid)->io.count = opening->first_data;

@@ -21,6 +21,8 @@ void op_readlink(const struct call *call, struct inode *inode);
 void op_getattr(const struct call *call, struct inode *inode);
 /* As op_getattr, but answers with ANSWER_STATX. */
 void op_statx(const struct call *call, struct inode *inode);
+
+/* setattr.c */
 /* `handle` is that of ftruncate(2), or NULL. */
 void op_setattr(const struct call *call, struct inode *inode, struct handle *handle,
                 const struct p9_tsetattr *change);
@@ -33,12 +35,12 @@ void op_statfs(const struct call *call, struct inode *inode);
 /* No handler. Before mounting, blocks for the figures that df gets if the server goes silent. */
 void statfs_fetch_first(struct fs *fs);
 
-/* create.c */
+/* names/create.c */
 void op_create(const struct call *call, struct inode *parent, const char *name, mode_t mode,
                int flags);
 void op_tmpfile(const struct call *call, struct inode *parent, mode_t mode, int flags);
 
-/* mknod.c */
+/* names/mknod.c */
 void op_mknod(const struct call *call, struct inode *parent, const char *name, mode_t mode,
               dev_t device);
 void op_mkdir(const struct call *call, struct inode *parent, const char *name, mode_t mode);
@@ -46,7 +48,7 @@ void op_symlink(const struct call *call, struct inode *parent, const char *name,
                 const char *target);
 void op_link(const struct call *call, struct inode *parent, const char *name, struct inode *source);
 
-/* rename.c */
+/* names/rename.c */
 void op_unlink(const struct call *call, struct inode *parent, const char *name);
 void op_rmdir(const struct call *call, struct inode *parent, const char *name);
 void op_rename(const struct call *call, struct inode *parent, const char *name,

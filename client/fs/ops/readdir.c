@@ -1,13 +1,16 @@
 /* OPENDIR, READDIR, READDIRPLUS and FSYNCDIR. The server opens a directory only when its entries
  * are needed, which they are not while the kernel has the listing. */
 #include "client/fs/core/cookie.h"
+#include "client/fs/core/pipeline.h"
 #include "client/fs/events/bystanders.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/directory_watch.h"
+#include "client/fs/services/late_error.h"
 #include "client/fs/services/lister.h"
 #include "client/fs/services/listing.h"
 #include "client/fs/services/prefetch.h"
+#include "client/fs/services/small_files.h"
 #include "proto/codec.h"
 
 #include <dirent.h>
@@ -141,6 +144,8 @@ static int answer_entries(struct listing_request *listing)
         lister_end(fs, request->inode);
     if (listing->offset == 0)
         prefetch_around(request);
+    if (used > 0)
+        small_files_note_listing(request);
     request_answer_data(request, buffer->data, used);
     buffer_release(buffer);
     return DONE;
@@ -185,19 +190,30 @@ void op_readdir(const struct call *call, struct inode *inode, struct handle *han
         request_start(&reading->listing.request);
 }
 
+/* The barrier of cache=fast: it reports what has failed anywhere below the directory. */
+static int conclude_fsyncdir(struct request *request, int error)
+{
+    int earlier = request->token ? late_error_take_below(request->fs, request->inode) : 0;
+
+    return earlier ? earlier : error;
+}
+
 static int finish_fsyncdir(struct request *request, int error)
 {
     lister_end(request->fs, request->inode);
-    return listing_note_opening((struct listing_request *)request, error);
+    return conclude_fsyncdir(request,
+                             listing_note_opening((struct listing_request *)request, error));
 }
 
 static int start_fsyncdir(struct request *request)
 {
     struct listing_request *syncing = (struct listing_request *)request;
-    int status = listing_add_opening(syncing);
+    int status = check_pipeline(request, UINT64_MAX);
 
+    if (status == READY)
+        status = listing_add_opening(syncing);
     if (status != READY)
-        return status;
+        return status < 0 ? conclude_fsyncdir(request, status) : status;
     steps_add(request, P9_TFSYNC, syncing->fid);
     return steps_send(request, finish_fsyncdir);
 }

@@ -1,4 +1,5 @@
 /* STATFS. */
+#include "client/fs/core/pipeline.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/fid_lookup.h"
 
@@ -55,6 +56,9 @@ static int start_statfs(struct request *request)
     const struct fs *fs = request->fs;
     struct fid *fid = NULL;
 
+    /* Nothing can hold up umount(2), but umount(8) asks this of the mount point first. */
+    if (request->inode == fs->cache.root && check_pipeline(request, UINT64_MAX) == WAITING)
+        return WAITING;
     if (cache_has_statfs(&fs->cache, request->inode, request->arrival.time))
         return answer_statfs(request, &fs->last_statfs);
     int status = fid_lookup(request, request->inode, &fid);

@@ -1,5 +1,7 @@
 #include "client/fs/services/checks.h"
 
+#include "client/fs/core/path_fid.h"
+#include "client/fs/core/pipeline.h"
 #include "client/fs/core/steps.h"
 #include "client/fs/services/lost_lock.h"
 
@@ -23,21 +25,48 @@ int check_online(struct request *request)
     struct fs *fs = request->fs;
     bool is_behind_locks = fs->regaining_count > 0 && !request->regains_locks;
 
-    if (fs->reconnector.state == RECONNECTOR_FAILED)
-        return -EIO;
-    if (fs->reconnector.state == RECONNECTOR_DOWN || is_behind_locks)
+    if (fs->reconnector.state == RECONNECTOR_FAILED) {
+        if (!pipeline_outlasts_outage(request))
+            return -EIO;
+        request->first_loss = 0;
+    }
+    if (fs->reconnector.state != RECONNECTOR_UP || is_behind_locks)
         return request_wait(request, &fs->offline);
-    if (request->kind->changes && !is_safe_to_change(request))
-        return -EIO;
-    return READY;
+    /* Until that is settled, nobody knows by which name the file is found. */
+    const struct request *move = pipeline_move_in_doubt(fs);
+    if (move && move != request && !request->regains_locks)
+        return request_wait(request, &fs->pipeline.waiters);
+    if (!request->kind->changes)
+        return READY;
+    int status = request_is_pipelined(request) ? READY : check_pipeline(request, UINT64_MAX);
+    return status == READY && !is_safe_to_change(request) ? -EIO : status;
+}
+
+int check_made(struct request *request, struct inode *inode)
+{
+    if (inode->existence != INODE_TO_BE_MADE)
+        return inode->existence == INODE_EXISTS ? READY : -ESTALE;
+    if (request_is_pipelined(request) && path_fid_find(request->fs, inode, &request->caller))
+        return READY;
+    return request_wait(request, &inode->waiters);
+}
+
+int check_name(struct request *request, const struct inode *directory, const char *name)
+{
+    const struct request *last = pipeline_last_on_name(request->fs, directory, name);
+
+    return last && !request_is_pipelined(request)
+               ? check_pipeline(request, last->pipelined.sequence)
+               : READY;
 }
 
 int check_writes(struct request *request, struct inode *inode)
 {
-    const struct request *oldest = inode ? TAILQ_FIRST(&inode->writes) : NULL;
-
-    if (!oldest || oldest->arrival.sequence >= request->arrival.sequence)
+    if (!inode || request_is_pipelined(request))
         return READY;
+    const struct request *oldest = TAILQ_FIRST(&inode->writes);
+    if (!oldest || oldest->arrival.sequence >= request->arrival.sequence)
+        return check_pipeline(request, inode->pipelined.any);
     return request_wait(request, &inode->waiters);
 }
 
@@ -46,7 +75,7 @@ int check_deferred_writes(struct request *request)
     const struct request *oldest = TAILQ_FIRST(&request->fs->deferred_writes);
 
     if (!oldest || oldest->deferred_sequence > request->arrival.sequence)
-        return READY;
+        return check_pipeline(request, UINT64_MAX);
     return request_wait(request, &oldest->inode->waiters);
 }
 

@@ -8,11 +8,17 @@
 #include "client/fs/core/request.h"
 
 /* The server is connected, and the locks of the last connection have been regained or given up.
- * This also fails a change that a lost connection or a lost lock has made unsafe. */
+ * A change that is not pipelined comes after all that are. This also fails a change that a lost
+ * connection or a lost lock has made unsafe. */
 MUST_USE int check_online(struct request *request);
-/* The writes to `inode`, which may be NULL, that arrived before the request have finished. */
+/* The server has made the file, or for a pipelined request has been asked to. */
+MUST_USE int check_made(struct request *request, struct inode *inode);
+/* The next two pass a pipelined request, which keeps its place by itself. */
+/* The pipelined changes to the name that arrived before the request have finished. */
+MUST_USE int check_name(struct request *request, const struct inode *directory, const char *name);
+/* So have the writes and pipelined changes to `inode`, which may be NULL. */
 MUST_USE int check_writes(struct request *request, struct inode *inode);
-/* The writes, to any file, that had been acknowledged when the request arrived have finished. */
+/* The changes, to any file, that had been acknowledged when the request arrived have finished. */
 MUST_USE int check_deferred_writes(struct request *request);
 /* The kernel has sent the pages of the request's inode that shared mappings had dirtied. They then
  * count as writes that arrived before the request. */

@@ -4,6 +4,8 @@
 #include "client/fs/services/directory_watch.h"
 #include "proto/convert.h"
 
+#include <errno.h>
+
 /* Programs size their buffers by st_blksize, and each of their calls is a trip through here. */
 #define PREFERRED_IO_SIZE (128 * KIB)
 
@@ -42,6 +44,40 @@ struct attributes_answer describe_attributes(const struct fs *fs, const struct i
     }
     return (struct attributes_answer){status, has_birth_time, p9_time_to_host(attributes->btime),
                                       expires};
+}
+
+void answer_attributes_until(struct request *request, enum answer_kind kind, uint64_t expires)
+{
+    struct answer answer = {kind, .attributes =
+                                      describe_attributes(request->fs, request->inode, expires)};
+
+    request_answer(request, &answer);
+}
+
+int answer_attributes(struct request *request, enum answer_kind kind)
+{
+    struct cache *cache = &request->fs->cache;
+
+    if (!request->token)
+        return DONE;
+    if (request->kind->changes)
+        answer_attributes_until(request, kind, cache_tell_new_attributes(cache, request->inode));
+    else
+        answer_attributes_until(request, kind,
+                                cache_tell_attributes(cache, request->inode, request->arrival));
+    return DONE;
+}
+
+int answer_for_lost_file(struct request *request, enum answer_kind kind)
+{
+    struct inode *inode = request->inode;
+
+    if (!fs_has_dialect(request->fs))
+        path_fid_drop_all(request->fs, inode);
+    if (LIST_EMPTY(&inode->handles) || inode_is_directory(inode) || inode_dentry(inode))
+        return -ESTALE;
+    cache_note_change(&request->fs->cache, inode);
+    return answer_attributes(request, kind);
 }
 
 struct entry_answer describe_entry(const struct fs *fs, const struct cache_entry *entry)

@@ -1,6 +1,7 @@
 #include "client/fs/services/fid_lookup.h"
 
 #include "client/fs/core/path_fid.h"
+#include "client/fs/core/pipeline.h"
 #include "client/fs/services/checks.h"
 
 #include <errno.h>
@@ -109,6 +110,10 @@ int fid_lookup(struct request *request, struct inode *inode, struct fid **fid)
 {
     int status = check_online(request);
 
+    if (status == READY)
+        status = check_made(request, inode);
+    if (status == READY && !request_is_pipelined(request) && !request->kind->reopens)
+        status = check_pipeline(request, inode->pipelined.permissions);
     if (status != READY)
         return status;
     *fid = path_fid_find(request->fs, inode, &request->caller);
@@ -122,8 +127,10 @@ int fid_lookup_name(struct request *request, struct inode *directory, const char
                     struct fid **fid)
 {
     struct fid *from = NULL;
-    int status = fid_lookup(request, directory, &from);
+    int status = check_name(request, directory, name);
 
+    if (status == READY)
+        status = fid_lookup(request, directory, &from);
     if (status == READY)
         *fid = add_walk(request, directory, from, name);
     return status;
@@ -135,7 +142,9 @@ int fid_lookup_by_name(struct request *request, struct inode *inode, struct fid 
 
     if (!inode_dentry(inode))
         return -ESTALE;
-    int status = fid_lookup(request, inode_dentry(inode)->parent, &from);
+    int status = check_made(request, inode);
+    if (status == READY)
+        status = fid_lookup(request, inode_dentry(inode)->parent, &from);
     if (status == READY)
         *fid = add_walk_by_name(request, inode, from);
     return status;

@@ -18,17 +18,75 @@ void late_error_keep(struct fs *fs, struct inode *inode, int error)
         late_error_forget(fs, TAILQ_FIRST(&fs->late_errors.inodes));
 }
 
-void late_error_record(struct fs *fs, struct inode *inode, int error)
+/* The first error is kept, since later ones may only follow from it. `directory` may be NULL. */
+static void keep_above(struct fs *fs, struct inode *directory, int error)
+{
+    fs->lost_writes |= fs->stopping;
+    late_error_keep(fs, fs->cache.root, error);
+    if (!cache_mode_is_relaxed(fs->settings->cache))
+        return;
+    fs->write_refused_at = clock_now();
+    permit_withdraw_all(&fs->permits);
+    if (!fs->late_errors.below_root)
+        fs->late_errors.below_root = error;
+    while (directory && directory != fs->cache.root) {
+        if (!directory->late_error)
+            late_error_keep(fs, directory, error);
+        directory = inode_dentry(directory) ? inode_dentry(directory)->parent : NULL;
+    }
+}
+
+static void keep_in_file(struct fs *fs, struct inode *inode, int error)
 {
     struct handle *handle;
 
-    log_limited(&fs->log_limit, "a write to %s failed after it was acknowledged: %s",
-                inode_label(inode), strerror(-error));
-    fs->lost_writes |= fs->stopping;
     LIST_FOREACH (handle, &inode->handles, link)
         handle->sync_error = error;
     late_error_keep(fs, inode, error);
-    late_error_keep(fs, fs->cache.root, error);
+    if (cache_mode_is_relaxed(fs->settings->cache))
+        fs->late_errors.unseen = error;
+}
+
+/* Where close does not wait, the log is the only list of what was lost. It stays short by itself,
+ * since nothing is deferred for a while after a failure. */
+static void log_failure(struct fs *fs, const char *what, const char *path, int error)
+{
+    struct log_limit none = {0};
+    bool is_limited = fs->kernel.is_guest || !cache_mode_is_relaxed(fs->settings->cache);
+
+    log_limited(is_limited ? &fs->log_limit : &none, "%s %s failed after it was acknowledged: %s",
+                what, path, strerror(-error));
+}
+
+void late_error_record_name(struct fs *fs, const char *what, struct cache_name name, int error)
+{
+    if (!name.inode || name.inode->late_error != error)
+        log_failure(fs, what, inode_path(name.parent, name.name).text, error);
+    keep_above(fs, name.parent, error);
+    if (name.inode)
+        keep_in_file(fs, name.inode, error);
+}
+
+void late_error_record(struct fs *fs, struct inode *inode, int error)
+{
+    late_error_record_change(fs, "a write to", inode, error);
+}
+
+void late_error_record_change(struct fs *fs, const char *what, struct inode *inode, int error)
+{
+    const struct dentry *dentry = inode_dentry(inode);
+
+    /* The failure of its creation stands for all that follows. */
+    if (inode->existence == INODE_NEVER_MADE)
+        return;
+    if (dentry) {
+        late_error_record_name(fs, what, (struct cache_name){dentry->parent, dentry->name, inode},
+                               error);
+    } else {
+        log_failure(fs, what, inode_label(inode), error);
+        keep_above(fs, NULL, error);
+        keep_in_file(fs, inode, error);
+    }
     /* The kernel has the bytes, and the size, that the file did not get. */
     cache_drop_attributes(&fs->cache, inode);
     cache_drop_data(&fs->cache, inode);
@@ -40,6 +98,25 @@ int late_error_take(struct fs *fs, struct handle *handle)
 
     handle->sync_error = handle->write_error = 0;
     late_error_forget(fs, handle->inode);
+    return late_error_tell(fs, error);
+}
+
+int late_error_take_below(struct fs *fs, struct inode *directory)
+{
+    bool is_root = directory == fs->cache.root;
+    int error = is_root ? fs->late_errors.below_root : directory->late_error;
+
+    if (is_root)
+        fs->late_errors.below_root = 0;
+    else
+        late_error_forget(fs, directory);
+    return late_error_tell(fs, error);
+}
+
+int late_error_tell(struct fs *fs, int error)
+{
+    if (error)
+        fs->late_errors.unseen = 0;
     return error;
 }
 

@@ -1,4 +1,5 @@
 #include "client/fs/services/listing.h"
+#include "client/fs/core/pipeline.h"
 #include "client/fs/services/fid_lookup.h"
 #include "proto/codec.h"
 #include "proto/convert.h"
@@ -48,10 +49,17 @@ int listing_fetch(struct listing_request *listing, size_t size, request_finish_f
 {
     struct request *request = &listing->request;
     const struct session *session = fs_session(request->fs);
-    int status = listing_add_opening(listing);
+    int status = check_pipeline(request, request->inode->pipelined.name);
 
+    /* No watch would cover an answer from before the one that is on its way. */
+    if (status == READY && cache_watch_state(request->inode) == WATCH_PENDING)
+        status = request_wait(request, &request->inode->waiters);
+    if (status == READY)
+        status = listing_add_opening(listing);
     if (status != READY)
         return status;
+    if (listing->offset == 0)
+        cache_begin_names(&request->fs->cache, request->inode, request->arrival.time);
     uint8_t type = listing->plus && session->dialect ? P9_TREADDIRPLUS : P9_TREADDIR;
     steps_add(request, type, listing->fid)->io =
         (struct p9_io){listing->offset, (uint32_t)MIN(size, chain_data_room(session))};
@@ -75,6 +83,21 @@ static bool is_sound(struct p9_payload rest, bool has_attributes, uint64_t offse
             return false;
     }
     return true;
+}
+
+static void fill_names(struct request *request, const struct listing *fetched)
+{
+    struct listed_part part = {fetched->offset, fetched->offset, fetched->is_last};
+    struct p9_entry entry;
+
+    if (!fs_pipelines(request->fs))
+        return;
+    for (struct p9_payload rest = fetched->rest;
+         p9_decode_entry(&entry, fetched->has_attributes, &rest) == 0;) {
+        cache_add_name(&request->fs->cache, request->inode, entry.name);
+        part.next_offset = entry.offset;
+    }
+    cache_fill_names(&request->fs->cache, request->inode, part, fetched->ticket);
 }
 
 int listing_keep(struct listing_request *listing, int error)
@@ -107,6 +130,7 @@ int listing_keep(struct listing_request *listing, int error)
         .has_attributes = plus,
         .is_last = data.count == 0 || (plus && step->io.count - data.count >= END_ROOM),
     };
+    fill_names(request, &request->handle->listing);
     return 0;
 }
 

@@ -47,7 +47,7 @@ bool lost_lock_forbids(const struct request *request)
     return request->under_lost_lock || is_believer(request->fs, caller->pid);
 }
 
-/* Deferred writes may get their turn only after the holder has unlocked or exited. */
+/* Deferred changes may get their turn only after the holder has unlocked or exited. */
 static void mark_pending_writes(struct fs *fs)
 {
     struct inode *inode;
@@ -57,6 +57,8 @@ static void mark_pending_writes(struct fs *fs)
         TAILQ_FOREACH (write, &inode->writes, write_link)
             write->under_lost_lock = lost_lock_forbids(write);
     }
+    TAILQ_FOREACH (write, &fs->pipeline.entries, pipelined.link)
+        write->under_lost_lock = lost_lock_forbids(write);
 }
 
 void lost_lock_declare(struct fs *fs, struct handle *handle, const char *why)

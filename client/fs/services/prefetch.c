@@ -48,8 +48,9 @@ static void prefetch(struct request *cause, struct inode *directory)
     listing->plus = true;
     listing->request.handle = handle_hold(handle);
     handle->listing.is_prefetching = true;
+    /* At once, so that its chain has the Twatch that directory_watch_soon would send alone. */
     if (caller_copy(&listing->request.caller, steps_caller(cause)) == 0)
-        request_start_soon(&listing->request);
+        request_start(&listing->request);
     else
         request_refuse(&listing->request, -ENOMEM);
 }
@@ -79,10 +80,7 @@ static void prefetch_from(struct request *cause, const struct dentry *first)
             prefetch(cause, dentry->inode);
             sent++;
         }
-        const struct dentry *next = TAILQ_NEXT(dentry, sibling);
-        dentry = next ? next : TAILQ_FIRST(&dentry->parent->children);
-        if (dentry == first)
-            break;
+        dentry = dentry_next_sibling(dentry, first);
     }
 }
 

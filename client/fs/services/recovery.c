@@ -4,6 +4,7 @@
 
 #include "client/fs/services/checks.h"
 #include "client/fs/services/fid_lookup.h"
+#include "client/fs/services/lazy_open.h"
 #include "client/fs/services/lock_stamp.h"
 #include "client/fs/services/lock_steps.h"
 #include "client/fs/services/lost_lock.h"
@@ -282,8 +283,10 @@ static void end_recovery(struct request *request, int error)
 /* The inode's waiters are woken when it is over. Returns 0 or -ENOMEM. */
 static int recover(struct fs *fs, struct handle *handle)
 {
-    static const struct request_kind kind = {
-        .size = sizeof(struct recovery), .start = start_recovery, .ended = end_recovery};
+    static const struct request_kind kind = {.size = sizeof(struct recovery),
+                                             .start = start_recovery,
+                                             .ended = end_recovery,
+                                             .reopens = true};
 
     if (handle->is_recovering)
         return 0;
@@ -310,10 +313,10 @@ void recovery_start(struct fs *fs, struct inode *inode)
 {
     struct handle *handle;
 
-    if (inode_is_directory(inode))
+    if (inode_is_directory(inode) || inode->existence != INODE_EXISTS)
         return;
     LIST_FOREACH (handle, &inode->handles, link) {
-        if (handle->lost_lock || handle->released)
+        if (handle->lost_lock || handle->released || handle->is_lazy)
             continue;
         int error = recover(fs, handle);
         /* A handle without locks can try again at its next use. */
@@ -326,6 +329,8 @@ int check_open_fid(struct request *request, struct handle *handle, struct fid **
 {
     int status = check_online(request);
 
+    if (status == READY)
+        status = check_made(request, handle->inode);
     if (status != READY)
         return status;
     if (fid_is_current(handle->fid)) {
@@ -336,6 +341,6 @@ int check_open_fid(struct request *request, struct handle *handle, struct fid **
         return -EIO;
     if (handle->recovery_failed_at > request->arrival.time)
         return handle->recovery_error;
-    int error = recover(request->fs, handle);
+    int error = handle->is_lazy ? lazy_open_now(request->fs, handle) : recover(request->fs, handle);
     return error ? error : request_wait(request, &handle->inode->waiters);
 }

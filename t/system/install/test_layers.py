@@ -16,8 +16,8 @@ pytestmark = pytest.mark.unsanitized
 # Each stack names folders, top first. A file may include its own folder, and those that follow it
 # in a stack. A subfolder is a layer of its own.
 SHARED = ["proto", "common"]
-FS = ["client/fs", "client/fs/ops", "client/fs/events", "client/fs/services", "client/fs/core",
-      "client/fs/cache", "client/notify", "client/rpc", *SHARED]
+FS = ["client/fs", "client/fs/ops/names", "client/fs/ops", "client/fs/events", "client/fs/services",
+      "client/fs/core", "client/fs/cache", "client/notify", "client/rpc", *SHARED]
 STACKS = [
     ["server", "server/handover", "server/net", "server/ops", "server/session", "server/fs",
      "server/sched", "server/quota", "server/config", "server/auth", "server/state", *SHARED],

@@ -5,8 +5,10 @@ import stat
 
 import pytest
 
-from mounted import EXCHANGE, NOREPLACE, noise, opened, rename_with, snapshot
+from links import SlowLink
+from mounted import EXCHANGE, NOREPLACE, barrier, noise, opened, rename_with, snapshot
 from processes import wait_for
+from relay import Relay
 
 NAMES = ["a", "b", "c", "d"]
 SIZES = [0, 1, 100, 4096, 5000, 140_000]
@@ -79,7 +81,9 @@ def keep_files(top, cleanup):
 
 
 @pytest.mark.parametrize("seed, option", [(1, "cache=auto"), (2, "cache=auto"), (3, "cache=loose"),
-                                          (4, "default_permissions"), (5, "msize=8k")])
+                                          (4, "default_permissions"), (5, "msize=8k"),
+                                          (9, "cache=fast"),
+                                          (10, "cache=fast,default_permissions,msize=8k")])
 def test_one_mount(seed, option, serve, export, mount, local, cleanup):
     top = mount(serve(), option).path
     seeded = random.Random(seed)
@@ -106,7 +110,7 @@ def view(directory):
     return seen
 
 
-@pytest.mark.parametrize("seed, cache", [(6, "auto"), (7, "auto"), (8, "none")])
+@pytest.mark.parametrize("seed, cache", [(6, "auto"), (7, "auto"), (8, "none"), (11, "fast")])
 def test_two_mounts_in_turn(seed, cache, serve, export, mount, local):
     """Before its turn, a mount that caches is given time to hear of the other's changes."""
     server = serve()
@@ -114,7 +118,7 @@ def test_two_mounts_in_turn(seed, cache, serve, export, mount, local):
     seeded = random.Random(seed)
     for turn in range(40):
         top = tops[turn % 2]
-        if cache == "auto":
+        if cache != "none":
             wait_for(lambda: outcome(lambda *_: view(top), top, None) == view(export),
                      "the other mount's changes", 20)
         for _ in range(20):
@@ -122,4 +126,70 @@ def test_two_mounts_in_turn(seed, cache, serve, export, mount, local):
             # A change through a hard link in another directory is promised only at the next open.
             if name.split()[0] not in ("keep", "pwrite", "pread", "ftruncate", "fstat", "link"):
                 assert outcome(operation, top, None) == outcome(operation, local, None), name
+        barrier(top)
     assert snapshot(top) == snapshot(local)
+
+
+def choose_change(seeded):
+    """As `choose`, but it seldom looks, so that many changes are on their way at once."""
+    one, two = ("/".join(seeded.choices(NAMES, k=seeded.choice([0, 0, 1, 1, 2])) +
+                         [f"f{seeded.randrange(6)}"]) for _ in "12")
+    size, offset = seeded.choice(SIZES), seeded.choice([0, 0, 0, 100, 5000])
+    data, line = noise(size, seeded.random()), seeded.choice([b"same\n", noise(50, size)])
+    mode, when = seeded.choice([0o600, 0o644, 0o640]), seeded.randrange(10 ** 9)
+    how = seeded.choice([0, os.O_TRUNC, os.O_EXCL]) | seeded.choice([os.O_WRONLY, os.O_RDWR])
+
+    def put(path, flags, *pieces):
+        with opened(path, flags | os.O_CREAT) as fd:
+            os.lseek(fd, offset, os.SEEK_SET)
+            return [os.write(fd, piece) for piece in pieces]
+
+    def save(top):
+        put(top / f"{one}.tmp", os.O_WRONLY | os.O_TRUNC, data)
+        os.rename(top / f"{one}.tmp", top / one)
+    name, operation = seeded.choice([
+        *[("write", lambda top: put(top / one, how, data, line))] * 5,
+        *[("append", lambda top: put(top / one, os.O_WRONLY | os.O_APPEND, *[line] * 3))] * 3,
+        *[("mkdir", lambda top: (top / one).parent.mkdir())] * 2,
+        *[("unlink", lambda top: (top / one).unlink())] * 2,
+        ("save", save),
+        ("rename", lambda top: os.rename(top / one, top / two)),
+        ("symlink", lambda top: (top / f"{one}.link").symlink_to(two)),
+        ("link", lambda top: os.link(top / one, top / f"{two}.link")),
+        ("chmod", lambda top: (top / one).chmod(mode)),
+        ("utime", lambda top: os.utime(top / one, (when, when))),
+        ("truncate", lambda top: os.truncate(top / one, size)),
+        ("read", lambda top: (top / one).read_bytes()),
+        ("list", lambda top: sorted(os.listdir((top / one).parent))),
+    ])
+    return f"{name} {one} {two}", lambda top, _: operation(top)
+
+
+@pytest.mark.parametrize("seed, trouble, options", [
+    (12, "cuts", "cache=fast"), (13, "cuts", "cache=fast,default_permissions"),
+    (14, "kills", "cache=fast"), (15, "kills", "cache=fast,default_permissions"),
+    (16, "cuts", "cache=loose")])
+def test_changes_on_their_way_are_neither_lost_nor_repeated(seed, trouble, options, serve, export,
+                                                            mount, local, scratch, cleanup):
+    server, seeded = serve(), random.Random(seed + int(os.environ.get("MODEL_SEED", 0)))
+    relay = cleanup.enter_context(Relay(scratch, server))
+    mounted = mount(cleanup.enter_context(SlowLink(scratch, relay, 0.001)), options)
+    for turn in range(12):
+        top, twin = mounted.path / str(turn), local / str(turn)
+        top.mkdir()
+        twin.mkdir()
+        for step in range(100):
+            name, operation = choose_change(seeded)
+            assert outcome(operation, top, None) == outcome(operation, twin, None), (step, name)
+            if step == 60 and trouble == "kills":
+                server.kill()
+                server.start()
+            elif step in (40, 80) and trouble == "cuts":
+                relay.cut_at(seeded.choice(["Tlcreate", "Twrite", "Tappend", "Tunlinkat",
+                                            "Tsetattr", "Trenameat", "Trenameat2", "Tmkdir"]),
+                             done=seeded.random() < 0.7)
+        barrier(top)
+        assert snapshot(export / str(turn)) == snapshot(twin), turn
+    assert snapshot(mounted.path) == snapshot(local)
+    assert mounted.log().count("reconnected") >= 6
+    assert "failed" not in mounted.log()

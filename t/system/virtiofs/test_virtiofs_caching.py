@@ -57,9 +57,9 @@ def test_cache_always_lends_for_long(guestless, path):
     guest = guestless("--cache", "always")
     entry, absent = guest.lookup("file"), guest.lookup("absent")
     assert min(entry.name_seconds, entry.seconds, absent.name_seconds) > 50 and absent.node == 0
-    assert reopened(guest) == KEEP_CACHE
+    assert reopened(guest) == KEEP_CACHE | NOFLUSH
     path.write_text("longer")
-    assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE
+    assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE | NOFLUSH
 
 
 @pytest.mark.parametrize("text", ["", "longer"])

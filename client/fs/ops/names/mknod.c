@@ -1,10 +1,13 @@
 /* MKNOD, MKDIR, SYMLINK and LINK. See new_name.h. */
+#include "client/fs/core/pipeline.h"
 #include "client/fs/events/answers.h"
-#include "client/fs/ops/new_name.h"
+#include "client/fs/ops/names/deferred_make.h"
+#include "client/fs/ops/names/new_name.h"
 #include "client/fs/ops/ops.h"
 #include "client/fs/services/checks.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/fid_lookup.h"
+#include "client/fs/services/late_error.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -67,8 +70,10 @@ static int resolve_doubt(struct making *making)
 {
     struct new_name *new_name = &making->new_name;
     struct request *request = &new_name->request;
-    int status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
+    int status = check_turn(request);
 
+    if (status == READY)
+        status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
     if (status != READY)
         return status;
     if (making->type == P9_TSYMLINK)
@@ -88,6 +93,19 @@ static struct p9_tcreate describe(const struct making *making)
     return create;
 }
 
+/* As for a rename: see rename.c. git publishes its objects by link(2). */
+static int check_late_error(struct request *request)
+{
+    struct fs *fs = request->fs;
+    int error = request->source->late_error;
+
+    if (!error || !cache_mode_is_relaxed(fs->settings->cache))
+        return READY;
+    log_limited(&fs->log_limit, "refused to link %s, as a write was lost: %s",
+                inode_label(request->source), strerror(-error));
+    return late_error_tell(fs, error);
+}
+
 static int start_make(struct request *request)
 {
     struct making *making = (struct making *)request;
@@ -97,14 +115,13 @@ static int start_make(struct request *request)
     new_name->directory_fid = NULL;
     if (request->in_doubt)
         return resolve_doubt(making);
-    /* A directory's "writes" are its abandoned changes. */
-    int status = check_writes(request, request->inode);
-    if (status == READY)
-        status = check_writes(request, request->source);
+    int status = check_writes(request, request->source);
     if (status == READY && request->source)
         status = fid_lookup(request, request->source, &source);
     if (status == READY)
-        status = fid_lookup(request, request->inode, &new_name->directory_fid);
+        status = new_name_check(new_name);
+    if (status == READY && request->source)
+        status = check_late_error(request);
     if (status != READY)
         return status;
 
@@ -115,9 +132,15 @@ static int start_make(struct request *request)
     else
         step->create = describe(making);
     new_name->fid = steps_add_walk(request, new_name->directory_fid, new_name->name);
-    steps_add_getattr(request, new_name->fid);
-    steps_add_directory_refresh(request, new_name->directory_fid);
-    return steps_send(request, finish_make);
+    if (making->type == P9_TMKDIR) {
+        new_name->watch_cookie = cache_new_watch_alias(&request->fs->cache);
+        new_name_add_directory_steps(new_name);
+    } else {
+        steps_add_getattr(request, new_name->fid);
+        steps_add_directory_refresh(request, new_name->directory_fid);
+    }
+    new_name_add_barrier(new_name);
+    return steps_send_change(request, finish_make);
 }
 
 static void end_make(struct request *request, int error)
@@ -127,7 +150,7 @@ static void end_make(struct request *request, int error)
 }
 
 static struct making *new_making(const struct call *call, struct inode *parent, const char *name,
-                                 uint8_t type, mode_t mode)
+                                 uint8_t type, struct new_file file)
 {
     static const struct request_kind kind = {.size = sizeof(struct making),
                                              .start = start_make,
@@ -137,7 +160,9 @@ static struct making *new_making(const struct call *call, struct inode *parent, 
 
     if (replay_takes_creation(call, parent, name, ANSWER_ENTRY))
         return NULL;
-    struct making *making = new_name_request(call, &kind, parent, name, mode);
+    if ((type == P9_TMKDIR || type == P9_TSYMLINK) && deferred_make(call, parent, name, file))
+        return NULL;
+    struct making *making = new_name_request(call, &kind, parent, name, file.mode);
     if (making)
         making->type = type;
     return making;
@@ -146,41 +171,44 @@ static struct making *new_making(const struct call *call, struct inode *parent, 
 void op_mknod(const struct call *call, struct inode *parent, const char *name, mode_t mode,
               dev_t device)
 {
-    struct making *making = new_making(call, parent, name, P9_TMKNOD, mode);
+    struct making *making =
+        new_making(call, parent, name, P9_TMKNOD, (struct new_file){.mode = mode});
 
     if (!making)
         return;
     making->device = device;
-    request_start(&making->new_name.request);
+    new_name_start(&making->new_name);
 }
 
 void op_mkdir(const struct call *call, struct inode *parent, const char *name, mode_t mode)
 {
-    struct making *making = new_making(call, parent, name, P9_TMKDIR, mode | S_IFDIR);
+    struct making *making =
+        new_making(call, parent, name, P9_TMKDIR, (struct new_file){.mode = mode | S_IFDIR});
 
     if (making)
-        request_start(&making->new_name.request);
+        new_name_start(&making->new_name);
 }
 
 void op_symlink(const struct call *call, struct inode *parent, const char *name, const char *target)
 {
-    struct making *making = new_making(call, parent, name, P9_TSYMLINK, S_IFLNK);
+    struct making *making = new_making(call, parent, name, P9_TSYMLINK,
+                                       (struct new_file){S_IFLNK, .link_target = target});
 
     if (!making)
         return;
     making->link_target = strdup(target);
     if (making->link_target)
-        request_start(&making->new_name.request);
+        new_name_start(&making->new_name);
     else
         request_refuse(&making->new_name.request, -ENOMEM);
 }
 
 void op_link(const struct call *call, struct inode *parent, const char *name, struct inode *source)
 {
-    struct making *making = new_making(call, parent, name, P9_TLINK, 0);
+    struct making *making = new_making(call, parent, name, P9_TLINK, (struct new_file){0});
 
     if (!making)
         return;
     making->new_name.request.source = inode_hold(source);
-    request_start(&making->new_name.request);
+    new_name_start(&making->new_name);
 }

@@ -1,8 +1,9 @@
 /* CREATE and TMPFILE: open(2) with O_CREAT or O_TMPFILE. See new_name.h. */
+#include "client/fs/core/pipeline.h"
 #include "client/fs/events/answers.h"
-#include "client/fs/ops/new_name.h"
+#include "client/fs/ops/names/deferred_make.h"
+#include "client/fs/ops/names/new_name.h"
 #include "client/fs/ops/ops.h"
-#include "client/fs/services/checks.h"
 #include "client/fs/services/describe.h"
 #include "client/fs/services/fid_lookup.h"
 
@@ -34,6 +35,8 @@ static int answer_create(struct creating *creating, const struct cache_entry *en
     if (handle) {
         handle->iounit = opened ? opened->opened.iounit : 0;
         handle->traits = handle_traits_of(fs, entry->inode, steps_reply(request, P9_TSTATFS));
+        if (handle_is_writable(handle))
+            permit_withdraw_unless_safe(&fs->permits, handle->traits);
         if (entry->inode->attributes.size == 0 && handle_is_writable(handle))
             cache_fill_no_capability(entry->inode);
         struct answer answer = {
@@ -58,6 +61,7 @@ static int finish_create(struct request *request, int error)
     if (found && !S_ISREG(found->mode))
         return -ESTALE;
     if (error == -EEXIST && takes_existing(creating)) {
+        pipeline_leave(request);
         cache_note_entries(&request->fs->cache, request->inode, NULL, request->ticket);
         creating->name_is_taken = true;
         return RESTART;
@@ -162,8 +166,10 @@ static int resolve_doubt(struct creating *creating)
 {
     struct new_name *new_name = &creating->new_name;
     struct request *request = &new_name->request;
-    int status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
+    int status = check_turn(request);
 
+    if (status == READY)
+        status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
     if (status != READY)
         return status;
     steps_add(request, P9_TLOPEN, new_name->fid)->open_flags =
@@ -205,17 +211,16 @@ static int start_create(struct request *request)
         return resolve_doubt(creating);
     if (creating->name_is_taken)
         return open_existing(new_name);
-    /* A directory's "writes" are its abandoned changes. */
-    int status = check_writes(request, request->inode);
-    if (status == READY)
-        status = fid_lookup(request, request->inode, &new_name->directory_fid);
+    int status = new_name_check(new_name);
     if (status != READY)
         return status;
     steps_add_watch(request, request->inode, new_name->directory_fid);
     add_creation(creating, P9_TLCREATE, wire_flags(creating));
     steps_add_directory_refresh(request, new_name->directory_fid);
     steps_add_statfs_for_open(request, new_name->fid, creating->flags);
-    return steps_send(request, finish_create);
+    if (creating->flags & O_EXCL)
+        new_name_add_barrier(new_name);
+    return steps_send_change(request, finish_create);
 }
 
 void op_create(const struct call *call, struct inode *parent, const char *name, mode_t mode,
@@ -227,7 +232,9 @@ void op_create(const struct call *call, struct inode *parent, const char *name, 
                                              .changes = true,
                                              .only_once = true};
 
-    if (replay_takes_creation(call, parent, name, ANSWER_CREATE))
+    if (replay_takes_creation(call, parent, name, ANSWER_CREATE) ||
+        deferred_make(call, parent, name,
+                      (struct new_file){.mode = mode | S_IFREG, .flags = flags}))
         return;
     struct creating *creating = new_name_request(call, &kind, parent, name, mode | S_IFREG);
     if (!creating)
@@ -236,7 +243,7 @@ void op_create(const struct call *call, struct inode *parent, const char *name, 
     creating->flags = flags;
     open_retry_take(&call->fs->open_retries, call->pid, request->arrival.time, parent);
     request->is_first_open = true;
-    request_start(request);
+    new_name_start(&creating->new_name);
 }
 
 static int finish_tmpfile(struct request *request, int error)

@@ -1,0 +1,239 @@
+"""cache=fast: a change that fails after it has returned is never silent, and harms nothing."""
+import errno
+import os
+import resource
+
+import pytest
+
+from mounted import await_same, barrier, fails_with, noise, opened, put, snapshot
+from processes import hand_over, run, wait_for
+from relay import Relay
+from trouble import Faulty, await_log, mount_tmpfs, stopped
+
+LOGGED = " failed after it was acknowledged: "
+
+
+@pytest.fixture
+def disk(root, export, cleanup):
+    """The export has room enough for changes to be deferred, until disk() takes all of it."""
+    mount_tmpfs(cleanup, export, "24m")
+    hand_over(export)
+
+    def fill():
+        (export / "filler").write_bytes(bytes(os.statvfs(export).f_bavail * 4096))
+    return fill
+
+
+def begin(mounted):
+    """Makes a directory, and in it one change of each kind, which the next need not wait for."""
+    new = mounted.path / "above/new"
+    new.mkdir(parents=True)
+    for name in "precious", "spare":
+        (new / name).write_text("old" if name == "precious" else "")
+        os.utime(new / name, (1, 1))
+        (new / name).chmod(0o644)
+    (new / "spare").unlink()
+    barrier(new)
+    new.stat()
+    return new
+
+
+def archive(scratch):
+    (scratch / "tree").mkdir()
+    for number in range(20):
+        (scratch / f"tree/f{number}").write_bytes(noise(5000, number))
+    run("tar", "-cf", scratch / "tar", "-C", scratch / "tree", *(f"f{n}" for n in range(20)))
+    return scratch / "tar"
+
+
+@pytest.mark.parametrize("trouble, error", [("full disk", errno.ENOSPC), ("denied", errno.EACCES),
+                                            ("file size limit", errno.EFBIG),
+                                            ("same names", errno.EEXIST)])
+def test_trouble_in_the_middle_of_tar(trouble, error, disk, serve, mount, scratch, export):
+    """The server is stopped, so tar has ended, with success, before any of its changes is tried."""
+    limit = (resource.RLIMIT_FSIZE, (4096, 4096))
+    server = serve(preexec_fn=lambda: trouble == "file size limit" and resource.setrlimit(*limit))
+    mounted = mount(server, "cache=fast")
+    new, host = begin(mounted), export / "above/new"
+    with stopped(server):
+        run("tar", "-xf", archive(scratch), "--no-same-owner", "--no-same-permissions", "-m",
+            cwd=new)
+        if trouble == "full disk":
+            disk()
+        elif trouble == "denied":
+            host.chmod(0o555)
+        elif trouble == "same names":
+            (host / "f0").write_text("the host's")
+        before = snapshot(host)
+    for directory in new, new.parent, mounted.path:
+        with fails_with(error):
+            barrier(directory)
+        barrier(directory)
+    assert f" above/new/f0{LOGGED}{os.strerror(error)}" in mounted.log()
+    assert before.items() <= snapshot(host).items()
+    await_same(new, host)
+
+
+def test_a_quota_in_the_middle_of_tar(serve, mount, scratch, export, cleanup):
+    """Such a file system can fail at close too, so nothing but the writes is deferred."""
+    faulty = cleanup.enter_context(Faulty(scratch, export))
+    hand_over(faulty.store)
+    mounted = mount(serve(), "cache=fast")
+    new = begin(mounted)
+    faulty.fail("write", errno.EDQUOT)
+    result = run("tar", "-xf", archive(scratch), "--no-same-owner", cwd=new, status=2)
+    assert "Disk quota exceeded" in result.stderr
+    with fails_with(errno.EDQUOT):
+        barrier(mounted.path)
+    assert f" above/new/f0{LOGGED}Disk quota exceeded" in mounted.log()
+    assert (faulty.store / "above/new/precious").read_text() == "old"
+
+
+def test_only_the_directories_above_a_failure_report_it(disk, serve, mount):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    (mounted.path / "beside").mkdir()
+    new = begin(mounted)
+    with stopped(server):
+        put(new / "file", b"lost")
+        disk()
+    barrier(mounted.path / "beside")
+    with opened(new / "file", os.O_RDONLY) as fd, fails_with(errno.ENOSPC):
+        os.fsync(fd)
+    with fails_with(errno.ENOSPC):
+        barrier(new)
+
+
+@pytest.mark.parametrize("then", ["rename", "unlink"])
+def test_an_original_stays_if_its_replacement_is_lost(then, disk, serve, mount, export):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new = begin(mounted)
+    with stopped(server):
+        put(new / "copy", b"new")
+        if then == "rename":
+            os.rename(new / "copy", new / "precious")
+        else:
+            (new / "precious").unlink()
+            assert not (new / "precious").exists()
+        disk()
+    with fails_with(errno.ENOSPC):
+        barrier(new)
+    assert (export / "above/new/precious").read_text() == (new / "precious").read_text() == "old"
+    assert ("refused to rename copy over precious" if then == "rename" else
+            f"removing above/new/precious{LOGGED}") in mounted.log()
+
+
+@pytest.mark.parametrize("then", ["unlink", "rename from", "rename to", "chmod", "truncate"])
+def test_what_the_host_has_made_under_our_name_comes_to_no_harm(then, serve, mount, export):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new, host = begin(mounted), export / "above/new"
+    with stopped(server):
+        with opened(new / ("other" if then == "rename to" else "name")) as fd:
+            os.write(fd, b"ours")
+            {"unlink": lambda: os.unlink(new / "name"),
+             "rename from": lambda: os.rename(new / "name", new / "precious"),
+             "rename to": lambda: os.rename(new / "other", new / "name"),
+             "chmod": lambda: os.fchmod(fd, 0o600),
+             "truncate": lambda: os.ftruncate(fd, 0)}[then]()
+        (host / "name").write_text("the host's")
+        hand_over(host)
+        before, mode = snapshot(host), host.stat().st_mode
+    with fails_with(errno.EEXIST):
+        barrier(mounted.path)
+    assert before.items() <= snapshot(host).items() and host.stat().st_mode == mode
+    await_same(new, host)
+
+
+def test_what_was_made_in_a_directory_that_failed_goes_with_it(serve, mount, export):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new, host = begin(mounted), export / "above/new"
+    (new / "first").mkdir()
+    put(new / "first/file", b"waited for")
+    with stopped(server):
+        (new / "inner").mkdir()
+        put(new / "inner/file", b"ours")
+        (host / "inner").mkdir()
+    with fails_with(errno.EEXIST):
+        barrier(new)
+    assert os.listdir(host / "inner") == []
+    await_same(new, host)
+    assert f"making above/new/inner{LOGGED}" in mounted.log()
+
+
+def test_a_file_that_the_host_made_during_an_outage_is_not_taken_for_ours(serve, mount, export,
+                                                                          scratch, cleanup):
+    server = serve()
+    relay = cleanup.enter_context(Relay(scratch, server))
+    new = begin(mount(relay, "cache=fast"))
+    with stopped(server):
+        put(new / "name", b"ours, and longer")
+        (export / "above/new/name").write_text("the host's")
+        hand_over(export)
+        relay.cut()
+    with fails_with(errno.EEXIST):
+        barrier(new)
+    assert (export / "above/new/name").read_text() == "the host's"
+
+
+@pytest.mark.parametrize("done", [False, True])
+def test_an_append_in_doubt_is_found_among_the_hosts(done, serve, mount, export, scratch, cleanup):
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    top = mount(relay, "cache=fast").path
+    with opened(top / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, b"first\n")
+        os.fsync(fd)
+        relay.open.clear()
+        relay.cut_at("Tappend", done)
+        os.write(fd, b"second\n")
+        wait_for(lambda: relay.cuts, "the cut")
+        with open(export / "log", "a") as log:
+            log.write("the host's\n")
+        relay.open.set()
+        os.fsync(fd)
+    lines = ["second", "the host's"]
+    assert (export / "log").read_text().splitlines() == ["first", *(lines if done else lines[::-1])]
+
+
+def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
+    server = serve()
+    mounted = mount(server, "cache=fast,reconnect_timeout=1")
+    new = begin(mounted)
+    server.freeze()
+    put(new / "copy", b"new")
+    os.rename(new / "copy", new / "precious")
+    put(new / "other", b"text")
+    server.kill()
+    for call in (new / "other").stat, lambda: os.listdir(new), lambda: barrier(new):
+        with fails_with(errno.EIO):
+            call()
+    server.start()
+    await_log(mounted, "reconnected")
+    barrier(new)
+    assert {path.name: path.read_text() for path in (export / "above/new").iterdir()} == {
+        "precious": "new", "other": "text"}
+
+
+def test_a_failure_that_nobody_has_heard_of_is_the_exit_status(disk, serve, mount):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new = begin(mounted)
+    with stopped(server):
+        put(new / "file", b"lost")
+        disk()
+    mounted.clean_exits = (1,)
+    mounted.stop()
+    assert f"a write to above/new/file{LOGGED}No space left" in mounted.log()
+
+
+def test_what_the_server_would_refuse_fails_at_once(serve, mount, export):
+    (export / "file").write_text("text")
+    hand_over(export)
+    top = mount(serve("--read-only"), "cache=fast").path
+    assert snapshot(top) == snapshot(export)
+    for _ in range(3):
+        for change in (top / "file").unlink, (top / "new").touch, (top / "file").touch:
+            with fails_with(errno.EROFS):
+                change()
