@@ -171,7 +171,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 static struct device_settings settings_for(uint8_t choice)
 {
-    static const enum cache_mode caches[] = {CACHE_AUTO, CACHE_NONE, CACHE_LOOSE, CACHE_AUTO};
+    static const enum cache_mode caches[] = {CACHE_AUTO, CACHE_NONE, CACHE_LOOSE, CACHE_FAST};
     const char *problem;
     /* The limits are low enough for a short input to reach. */
     struct device_settings settings = {

@@ -20,11 +20,13 @@ static const struct cache_policy policies[] = {
     {CACHE_AUTO, .has_watches = true, .has_barrier = true},
     {CACHE_AUTO, .has_watches = true, .can_expire = true},
     {CACHE_AUTO, .can_expire = true},
+    {CACHE_FAST, .has_watches = true, .has_barrier = true, .pipelines = true, .can_expire = true},
 };
 
 /* How many facts were found to be trusted, and so were compared. */
 struct tally {
     unsigned names, attributes, listings, pages, xattrs;
+    unsigned absences, vouched_names, vouched_pages; /* that would be answered without the server */
 };
 
 struct run {
@@ -258,6 +260,14 @@ static void check_inode(struct run *run, const struct kernel_inode *inode)
         EXPECT(run, memcmp(list.data, &file->xattr_version, list.count) == 0, "xattr list");
         run->tally.xattrs++;
     }
+    if (cache_is_vouched(inode->inode, model->now))
+        EXPECT(run, inode->inode->attributes.mode == truth.mode, "mode that is vouched for");
+    if (inode->has_pages && inode->file >= DIRECTORIES &&
+        cache_is_vouched(inode->inode, model->now) &&
+        cache_pages_are_current(inode->inode, model->now)) {
+        EXPECT(run, inode->data_version == file->data_version, "pages that an open would keep");
+        run->tally.vouched_pages++;
+    }
     /* The kernel refreshes attributes that have expired before it uses pages. */
     if (inode->expires <= model->now)
         return;
@@ -273,6 +283,24 @@ static void check_inode(struct run *run, const struct kernel_inode *inode)
     }
 }
 
+static void check_name_in_daemon(struct run *run, int directory, int name)
+{
+    const struct model *model = &run->model;
+    struct inode *parent = model->kernel.inodes[directory].inode;
+    const struct inode *inode =
+        cache_vouched_entry(&model->cache, parent, model_names[name], model->now);
+    int file = model->host.entries[directory][name];
+
+    if (cache_lacks_name(&model->cache, parent, model_names[name], model->now)) {
+        EXPECT(run, file == NO_FILE, "absence in the daemon");
+        run->tally.absences++;
+    }
+    if (inode) {
+        EXPECT(run, file == (int)inode->attributes.qid.path, "name in the daemon");
+        run->tally.vouched_names++;
+    }
+}
+
 static void check(struct run *run)
 {
     const struct model *model = &run->model;
@@ -284,6 +312,7 @@ static void check(struct run *run)
             EXPECT(run, file == model->host.entries[place / NAMES][place % NAMES], "dentry");
             run->tally.names++;
         }
+        check_name_in_daemon(run, place / NAMES, place % NAMES);
     }
     for (int i = 0; i < KERNEL_INODES; i++) {
         if (model->kernel.inodes[i].inode)
@@ -365,6 +394,11 @@ START_TEST(nothing_stale_is_trusted)
         ck_assert_uint_gt(tally.listings, SEEDS / 20);
         ck_assert_uint_gt(tally.pages, SEEDS / 200);
         ck_assert_uint_gt(tally.xattrs, SEEDS / 20);
+    }
+    if (policies[_i].pipelines) {
+        ck_assert_uint_gt(tally.absences, SEEDS);
+        ck_assert_uint_gt(tally.vouched_names, SEEDS);
+        ck_assert_uint_gt(tally.vouched_pages, SEEDS / 200);
     }
 }
 

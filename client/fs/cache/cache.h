@@ -94,6 +94,9 @@ bool cache_has_listing(const struct inode *directory, uint64_t now);
  * middle of a listing may have somewhat older ones, so that it is sure to make progress. */
 bool cache_has_entries(const struct cache *cache, const struct inode *directory,
                        struct ticket ticket, bool is_first, uint64_t now);
+/* Whether the mode lets such entries answer a lookup too. */
+bool cache_vouches_for_entries(const struct cache *cache, const struct inode *directory,
+                               struct ticket ticket, uint64_t now);
 /* The kernel is about to get such entries. */
 void cache_tell_listing(struct cache *cache, struct inode *directory, struct ticket ticket,
                         bool is_first);

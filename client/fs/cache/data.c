@@ -162,6 +162,13 @@ bool cache_has_entries(const struct cache *cache, const struct inode *directory,
            (!is_first && now < ticket.time + SHORTEST_LIFETIME);
 }
 
+bool cache_vouches_for_entries(const struct cache *cache, const struct inode *directory,
+                               struct ticket ticket, uint64_t now)
+{
+    return is_trusted(cache, directory, ticket) &&
+           cache_has_entries(cache, directory, ticket, true, now);
+}
+
 void cache_tell_listing(struct cache *cache, struct inode *directory, struct ticket ticket,
                         bool is_first)
 {

@@ -58,8 +58,7 @@ bool barrier_covers(const struct cache *cache, const struct inode *directory, st
 
 static bool trusts(const struct cache *cache, bool is_watched)
 {
-    return cache->policy.has_order &&
-           (cache->policy.mode == CACHE_LOOSE || (cache->policy.mode == CACHE_FAST && is_watched));
+    return cache->policy.pipelines && (cache->policy.mode == CACHE_LOOSE || is_watched);
 }
 
 bool is_trusted(const struct cache *cache, const struct inode *directory, struct ticket ticket)

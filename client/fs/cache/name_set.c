@@ -67,8 +67,7 @@ void cache_begin_names(struct cache *cache, struct inode *directory, uint64_t no
 {
     struct name_set *names = directory->cached.directory.names;
 
-    if (!cache_mode_is_relaxed(cache->policy.mode) || !cache->policy.has_order ||
-        (names && names->expires > now))
+    if (!cache->policy.pipelines || (names && names->expires > now))
         return;
     inode_free_names(cache, directory);
     names = resize(cache, directory, FIRST_SLOTS);
@@ -111,8 +110,10 @@ bool cache_lacks_name(const struct cache *cache, struct inode *directory, const 
 
     if (dentry && dentry->inode)
         return false;
+    /* Without Tbarrier, the report of what a lock's last holder made may still be on its way. */
     if (dentry && dentry->cached.expires > now &&
-        (dentry->cached.is_watched || is_dentry_trusted(cache, dentry)))
+        ((dentry->cached.is_watched && cache->policy.has_barrier) ||
+         is_dentry_trusted(cache, dentry)))
         return cache->policy.mode != CACHE_NONE;
     return names && names->expires > now && is_ascii(name) &&
            !names->hashes[slot_of(names, hash_of(p9_string_of(name)))];

@@ -35,19 +35,13 @@ static inline bool cache_mode_is_coherent(enum cache_mode mode)
     return mode == CACHE_AUTO || mode == CACHE_FAST;
 }
 
-/* Whether close-to-open is given up, so that opens and changes need not wait for the server. */
-static inline bool cache_mode_is_relaxed(enum cache_mode mode)
-{
-    return mode == CACHE_FAST || mode == CACHE_LOOSE;
-}
-
 struct cache_policy {
     enum cache_mode mode;
     bool has_watches;   /* the server has Twatch */
     bool raises_events; /* so watches are wanted even with CACHE_NONE */
     bool has_barrier;   /* the server has Tbarrier */
-    bool has_order;     /* the server has Tordered, without which no mode is relaxed */
-    bool can_expire;    /* the kernel has FUSE_EXPIRE_ONLY, from Linux 6.2 */
+    bool pipelines; /* changes are sent without waiting, and what is known answers for the server */
+    bool can_expire; /* the kernel has FUSE_EXPIRE_ONLY, from Linux 6.2 */
 };
 
 /* How the cache acts on the world. None of these may fill or invalidate anything. */

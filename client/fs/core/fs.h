@@ -153,10 +153,18 @@ static inline bool fs_has_feature(const struct fs *fs, enum p9_feature feature)
     return fs->reconnector.session.identity.features & feature;
 }
 
+/* Whether the mode gives up close-to-open for speed. With virtiofsd's --cache always, a guest's
+ * close must still mean that the host has the data. */
+static inline bool fs_is_relaxed(const struct fs *fs)
+{
+    return fs->settings->cache == CACHE_FAST ||
+           (fs->settings->cache == CACHE_LOOSE && !fs->kernel.is_guest);
+}
+
 /* Whether changes go through the pipeline: see pipeline.h. */
 static inline bool fs_pipelines(const struct fs *fs)
 {
-    return cache_mode_is_relaxed(fs->settings->cache) && fs_has_feature(fs, P9_FEATURE_ORDER);
+    return fs_is_relaxed(fs) && fs_has_feature(fs, P9_FEATURE_ORDER);
 }
 
 static inline bool fs_raises_events(const struct fs *fs)
@@ -173,7 +181,7 @@ static inline void fs_set_cache_policy(struct fs *fs)
                                            .has_watches = fs_has_dialect(fs),
                                            .raises_events = fs_raises_events(fs),
                                            .has_barrier = fs_has_feature(fs, P9_FEATURE_BARRIER),
-                                           .has_order = fs_has_feature(fs, P9_FEATURE_ORDER),
+                                           .pipelines = fs_pipelines(fs),
                                            .can_expire = fs->kernel.can_expire});
 }
 

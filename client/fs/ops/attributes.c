@@ -49,8 +49,7 @@ static int start_getattr(struct request *request)
     status = check_pipeline(request, inode->pipelined.name);
     if (status == READY)
         status = fid_lookup(request, inode, &getting->fid);
-    if (status == -ESTALE && cache_mode_is_relaxed(request->fs->settings->cache) &&
-        inode->existence == INODE_EXISTS)
+    if (status == -ESTALE && fs_is_relaxed(request->fs) && inode->existence == INODE_EXISTS)
         return answer_for_lost_file(request, getting->answer_kind); /* its handle may be lazy */
     if (status != READY)
         return status;

@@ -9,6 +9,8 @@
 #include "client/fs/services/directory_watch.h"
 #include "client/fs/services/fid_lookup.h"
 #include "client/fs/services/lister.h"
+#include "client/fs/services/listing.h"
+#include "client/fs/services/prefetch.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -17,7 +19,7 @@
 /* The request's `source` is a directory that it has found, and is having watched. */
 struct lookup {
     struct request request;
-    struct fid *fid;
+    struct fid *fid; /* NULL if a listing had the answer */
     char name[P9_NAME_MAX + 1];
 };
 
@@ -27,7 +29,8 @@ static int watch_first(struct lookup *lookup, struct inode *directory)
     struct request *request = &lookup->request;
 
     request->source = inode_hold(directory);
-    path_fid_offer(request->fs, directory, &request->caller, lookup->fid);
+    if (lookup->fid)
+        path_fid_offer(request->fs, directory, &request->caller, lookup->fid);
     inode_forget(&request->fs->cache, directory, 1);
     return RESTART;
 }
@@ -43,6 +46,18 @@ static int answer_absent(struct lookup *lookup, struct ticket ticket)
     return -ENOENT;
 }
 
+static int answer_found(struct lookup *lookup, struct cache_entry *entry)
+{
+    struct request *request = &lookup->request;
+
+    if (!request->source && directory_watch_is_missing(request->fs, entry->inode))
+        return watch_first(lookup, entry->inode);
+    if (replay_needs_name(request->fs, request->inode, lookup->name, false))
+        entry->name_expires = 0;
+    answer_entry(request, entry, lookup->fid);
+    return DONE;
+}
+
 static int finish_lookup(struct request *request, int error)
 {
     struct lookup *lookup = (struct lookup *)request;
@@ -55,14 +70,7 @@ static int finish_lookup(struct request *request, int error)
     if (!error) {
         error = cache_fill_entry(&fs->cache, request->inode, lookup->name,
                                  steps_attributes(request, lookup->fid), request->ticket, &entry);
-        if (error)
-            return error;
-        if (!request->source && directory_watch_is_missing(fs, entry.inode))
-            return watch_first(lookup, entry.inode);
-        if (replay_needs_name(fs, request->inode, lookup->name, false))
-            entry.name_expires = 0;
-        answer_entry(request, &entry, lookup->fid);
-        return DONE;
+        return error ? error : answer_found(lookup, &entry);
     }
     open_retry_note_lookup(&fs->open_retries, request->caller.pid, request->arrival.time, NULL);
     return error == -ENOENT ? answer_absent(lookup, request->ticket) : error;
@@ -86,7 +94,26 @@ static bool is_going(const struct lookup *lookup)
            last->inode == request->inode && strcmp(last->pipelined.name, lookup->name) == 0;
 }
 
-/* Returns a status, or RESTART if only the server can tell.
+/* After ESTALE the kernel needs the server's own word. */
+static bool follows_estale(const struct request *request)
+{
+    return open_retry_is_expected(&request->fs->open_retries, request->caller.pid,
+                                  request->arrival.time);
+}
+
+static bool fill_from_listing(struct lookup *lookup, struct cache_entry *entry)
+{
+    struct request *request = &lookup->request;
+    const struct listing *fetched = listing_for_lookups(request);
+    struct p9_entry listed;
+
+    return fetched && !follows_estale(request) &&
+           !replay_needs_name(request->fs, request->inode, lookup->name, true) &&
+           listing_find(fetched, lookup->name, &listed) &&
+           listing_fill_entry(request, fetched, &listed, lookup->name, entry);
+}
+
+/* Returns a status, or RESTART if our dentries and sets of names cannot tell.
  *
  * cache=auto knows only the absent names that the kernel may keep as well, but asks for again
  * before it makes one. A guest keeps none, so that it finds each file that the host has closed. */
@@ -103,10 +130,12 @@ static int answer_alone(struct lookup *lookup)
     int status = check_name(request, parent, lookup->name);
     if (status != READY)
         return status;
-    if (open_retry_is_expected(&fs->open_retries, request->caller.pid, request->arrival.time))
+    if (follows_estale(request))
         return RESTART;
-    if (cache_lacks_name(&fs->cache, parent, lookup->name, ticket.time))
+    if (cache_lacks_name(&fs->cache, parent, lookup->name, ticket.time)) {
+        parent->missed_lookups = 0;
         return answer_absent(lookup, ticket);
+    }
     struct inode *inode = cache_vouched_entry(&fs->cache, parent, lookup->name, ticket.time);
     status = check_writes(request, inode);
     if (status != READY)
@@ -116,6 +145,19 @@ static int answer_alone(struct lookup *lookup)
         return RESTART;
     answer_entry(request, &entry, NULL);
     return DONE;
+}
+
+static int ask_server(struct lookup *lookup)
+{
+    struct request *request = &lookup->request;
+    int status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
+
+    if (status != READY)
+        return status;
+    status = steps_send(request, finish_lookup);
+    if (status == WAITING)
+        prefetch_for_lookups(request);
+    return status;
 }
 
 static int start_lookup(struct request *request)
@@ -138,8 +180,11 @@ static int start_lookup(struct request *request)
         fs_pipelines(request->fs) || !request->fs->kernel.is_guest ? answer_alone(lookup) : RESTART;
     if (status != RESTART)
         return status;
-    status = fid_lookup_name(request, request->inode, lookup->name, &lookup->fid);
-    return status == READY ? steps_send(request, finish_lookup) : status;
+    if (!fill_from_listing(lookup, &entry))
+        return ask_server(lookup);
+    request->inode->missed_lookups = 0;
+    lookup->fid = NULL;
+    return answer_found(lookup, &entry);
 }
 
 void op_lookup(const struct call *call, struct inode *parent, const char *name)

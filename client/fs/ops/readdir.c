@@ -15,7 +15,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <linux/xattr.h>
 
 #define FETCH_SIZE (64 * KIB)
 
@@ -56,44 +55,19 @@ static void *new_request(const struct call *call, const struct request_kind *kin
     return NULL;
 }
 
-/* Rreaddirplus says which files have no ACL, or no extended attributes at all. */
-static void fill_xattrs(struct request *request, struct inode *inode, uint64_t valid)
-{
-    struct cache *cache = &request->fs->cache;
-    struct ticket ticket = request->handle->listing.ticket;
-    uint32_t user = request->handle->listing.user;
-
-    if (valid & P9_GETATTR_NO_ACL && request->fs->settings->acls) {
-        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_ACCESS, ticket);
-        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_DEFAULT, ticket);
-    }
-    if (valid & P9_GETATTR_NO_XATTRS)
-        cache_fill_xattr_list(cache, inode, user, (struct p9_payload){0}, ticket);
-    else if (valid & P9_GETATTR_ONLY_LABEL)
-        cache_fill_xattr_list(cache, inode, user,
-                              (struct p9_payload){XATTR_NAME_SELINUX, sizeof XATTR_NAME_SELINUX},
-                              ticket);
-}
-
 /* If this does nothing, the entry stays a bare name, which the kernel can look up. */
 static void fill_entry(struct request *request, const struct p9_entry *entry,
                        struct listed_entry *listed)
 {
     struct fs *fs = request->fs;
-    struct ticket ticket = request->handle->listing.ticket;
     struct cache_entry filled;
 
-    if (!entry->attributes.valid || listing_is_dots(entry->name) ||
-        cache_entry_is_outdated(&fs->cache, &entry->attributes, ticket))
-        return;
-    if (cache_fill_entry(&fs->cache, request->inode, listed->name, &entry->attributes, ticket,
-                         &filled) != 0)
+    if (!listing_fill_entry(request, &request->handle->listing, entry, listed->name, &filled))
         return;
     if (!directory_watch_soon(request, filled.inode) ||
         replay_needs_name(fs, request->inode, listed->name, false))
         filled.name_expires = 0;
     listed->entry = describe_entry(fs, &filled);
-    fill_xattrs(request, filled.inode, entry->attributes.valid);
 }
 
 /* Returns the bytes that the entry takes, which may be more than `room`. */

@@ -23,7 +23,7 @@ static void keep_above(struct fs *fs, struct inode *directory, int error)
 {
     fs->lost_writes |= fs->stopping;
     late_error_keep(fs, fs->cache.root, error);
-    if (!cache_mode_is_relaxed(fs->settings->cache))
+    if (!fs_is_relaxed(fs))
         return;
     fs->write_refused_at = clock_now();
     permit_withdraw_all(&fs->permits);
@@ -43,7 +43,7 @@ static void keep_in_file(struct fs *fs, struct inode *inode, int error)
     LIST_FOREACH (handle, &inode->handles, link)
         handle->sync_error = error;
     late_error_keep(fs, inode, error);
-    if (cache_mode_is_relaxed(fs->settings->cache))
+    if (fs_is_relaxed(fs))
         fs->late_errors.unseen = error;
 }
 
@@ -52,7 +52,7 @@ static void keep_in_file(struct fs *fs, struct inode *inode, int error)
 static void log_failure(struct fs *fs, const char *what, const char *path, int error)
 {
     struct log_limit none = {0};
-    bool is_limited = fs->kernel.is_guest || !cache_mode_is_relaxed(fs->settings->cache);
+    bool is_limited = fs->kernel.is_guest || !fs_is_relaxed(fs);
 
     log_limited(is_limited ? &fs->log_limit : &none, "%s %s failed after it was acknowledged: %s",
                 what, path, strerror(-error));

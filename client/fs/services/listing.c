@@ -5,6 +5,7 @@
 #include "proto/convert.h"
 
 #include <errno.h>
+#include <linux/xattr.h>
 
 #define END_ROOM 512 /* an Rreaddirplus that leaves this much unused is the last */
 
@@ -162,4 +163,61 @@ bool listing_seek(struct listing_request *listing)
         fetched->offset = entry.offset;
     }
     return fetched->rest.count == 0 ? fetched->is_last : is_current(listing);
+}
+
+const struct listing *listing_for_lookups(const struct request *request)
+{
+    const struct handle *lister = request->inode->lister;
+
+    if (!lister || !lister->listing.buffer || !lister->listing.has_attributes ||
+        lister->listing.user != request->caller.uid ||
+        !cache_vouches_for_entries(&request->fs->cache, request->inode, lister->listing.ticket,
+                                   clock_now()))
+        return NULL;
+    return &lister->listing;
+}
+
+bool listing_find(const struct listing *fetched, const char *name, struct p9_entry *entry)
+{
+    for (struct p9_payload rest = {fetched->buffer->data, fetched->count};
+         p9_decode_entry(entry, true, &rest) == 0;) {
+        if (p9_string_is(entry->name, name))
+            return true;
+    }
+    return false;
+}
+
+/* Rreaddirplus says which files have no ACL, or no extended attributes at all. */
+static void fill_xattrs(struct request *request, const struct listing *fetched, struct inode *inode,
+                        uint64_t valid)
+{
+    struct cache *cache = &request->fs->cache;
+    struct ticket ticket = fetched->ticket;
+    uint32_t user = fetched->user;
+
+    if (valid & P9_GETATTR_NO_ACL && request->fs->settings->acls) {
+        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_ACCESS, ticket);
+        cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_DEFAULT, ticket);
+    }
+    if (valid & P9_GETATTR_NO_XATTRS)
+        cache_fill_xattr_list(cache, inode, user, (struct p9_payload){0}, ticket);
+    else if (valid & P9_GETATTR_ONLY_LABEL)
+        cache_fill_xattr_list(cache, inode, user,
+                              (struct p9_payload){XATTR_NAME_SELINUX, sizeof XATTR_NAME_SELINUX},
+                              ticket);
+}
+
+bool listing_fill_entry(struct request *request, const struct listing *fetched,
+                        const struct p9_entry *entry, const char *name, struct cache_entry *filled)
+{
+    struct cache *cache = &request->fs->cache;
+
+    if (!entry->attributes.valid || listing_is_dots(entry->name) ||
+        cache_entry_is_outdated(cache, &entry->attributes, fetched->ticket))
+        return false;
+    if (cache_fill_entry(cache, request->inode, name, &entry->attributes, fetched->ticket,
+                         filled) != 0)
+        return false;
+    fill_xattrs(request, fetched, filled->inode, entry->attributes.valid);
+    return true;
 }

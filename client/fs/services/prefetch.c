@@ -97,3 +97,17 @@ void prefetch_around(struct request *request)
     prefetch_from(request, TAILQ_FIRST(&directory->children));
     prefetch_from(request, dentry);
 }
+
+void prefetch_for_lookups(struct request *request)
+{
+    struct inode *directory = request->inode;
+    const struct handle *lister = directory->lister;
+    bool is_being_listed = lister && (lister->fid || lister->references > 1);
+
+    if (!fs_pipelines(request->fs) || cache_watch_state(directory) == WATCH_REFUSED)
+        return;
+    unsigned misses = ++directory->missed_lookups;
+    bool is_due = misses > 1 && (misses & (misses - 1)) == 0;
+    if (is_due && !is_being_listed && !listing_for_lookups(request))
+        prefetch(request, directory);
+}

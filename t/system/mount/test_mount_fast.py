@@ -63,6 +63,32 @@ def test_grep_and_rm_wait_for_few_files(options, relay, mount, export):
     assert os.listdir(export) == []
 
 
+@pytest.mark.parametrize("options", MODES)
+def test_names_that_are_asked_for_one_by_one_come_from_a_listing(options, relay, mount, export):
+    """As git status and a compiler ask, without listing anything."""
+    make_files(export)
+    script = (f"for i in {{0..{FILES - 1}}}; do d=d$((i % {DIRECTORIES})); "
+              "test -s $d/f$i; test ! -e $d/g$i; done")
+    assert awaited_trips(relay, mount(relay, options), script) < 0.2 * FILES
+
+
+@pytest.mark.parametrize("changer", ["host", "mount"])
+def test_a_listing_answers_no_lookup_after_a_change(changer, relay, mount, export):
+    make_files(export)
+    top = mount(relay, "cache=fast").path
+    for name in "f0", "f5", "f10":
+        (top / "d0" / name).stat()
+    wait_for(lambda: any("Treaddirplus" in kinds for kinds in relay.requests), "the listing")
+    changed = {"host": export, "mount": top}[changer] / "d0"
+    os.truncate(changed / "f15", 7)
+    os.rename(changed / "f20", changed / "moved")
+    with opened(top / "lock") as fd:
+        fcntl.lockf(fd, fcntl.LOCK_EX)
+        assert (top / "d0/f15").stat().st_size == 7
+        assert not (top / "d0/f20").exists()
+        assert (top / "d0/moved").stat().st_ino == (export / "d0/moved").stat().st_ino
+
+
 @pytest.mark.parametrize("script", ["for i in {1..200}; do echo $i; done >>log",
                                     "for i in {1..200}; do echo $i >>log; done"])
 @pytest.mark.parametrize("options", MODES)

@@ -39,8 +39,10 @@ def test_our_default_mount_passes(serve, mount, export, peer):
 
 @pytest.mark.parametrize("loose", [0, 1], ids=["directory", "peer"])
 def test_a_loose_cache_fails_on_either_side(serve, mount, export, loose):
+    """Without the dialect its close still waits for the server, so the other side has no fault."""
     server = serve()
-    paths = [mount(server, *(["cache=loose"] if side == loose else [])).path for side in (0, 1)]
+    paths = [mount(server, *(["cache=loose,nodialect"] if side == loose else [])).path
+             for side in (0, 1)]
     report = compare(*paths, status=1)
     assert ("overwrite", "stale") in faults(report)
     assert all(error["file"].startswith(f"{paths[loose]}/") for error in errors(report))

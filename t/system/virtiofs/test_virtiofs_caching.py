@@ -7,7 +7,7 @@ import time
 import pytest
 
 import wire
-from guestless import DIRECT_IO, END, KEEP_CACHE, PAGE, ROOT, File, await_sleep, entry_of
+from guestless import DIRECT_IO, END, KEEP_CACHE, NOFLUSH, PAGE, ROOT, File, await_sleep, entry_of
 from machine import OWN_MOUNTS
 from processes import hand_over, wait_for
 from relay import Relay
@@ -21,8 +21,8 @@ def path(export):
     return export / "file"
 
 
-def create(guest, name):
-    body = guest.call("CREATE", ROOT, os.O_RDWR | os.O_CREAT, stat.S_IFREG | 0o644, name)
+def create(guest, name, parent=ROOT):
+    body = guest.call("CREATE", parent, os.O_RDWR | os.O_CREAT, stat.S_IFREG | 0o644, name)
     return File(entry_of(body).node, *struct.unpack_from("<QI", body, 128))
 
 
@@ -57,9 +57,45 @@ def test_cache_always_lends_for_long(guestless, path):
     guest = guestless("--cache", "always")
     entry, absent = guest.lookup("file"), guest.lookup("absent")
     assert min(entry.name_seconds, entry.seconds, absent.name_seconds) > 50 and absent.node == 0
-    assert reopened(guest) == KEEP_CACHE | NOFLUSH
+    assert reopened(guest) == KEEP_CACHE
     path.write_text("longer")
-    assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE | NOFLUSH
+    assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE
+
+
+def test_cache_always_closes_only_when_the_host_has_the_data(guestless, serve, path):
+    server = serve()
+    guest = guestless("--cache", "always", server=server)
+    file = guest.open("file")
+    with stopped(server):
+        assert guest.writing(file, 0, b"new").post().wait().error is None
+        closing = guest.send("FLUSH", *file[:2])
+        guest.settle()
+        assert not closing.is_done()
+    assert closing.wait().error is None and path.read_text() == "new"
+
+
+def test_cache_fast_opens_and_makes_files_without_the_server(guestless, serve, export, path):
+    def put(name, text):
+        file = create(guest, name, directory)
+        assert guest.writing(file, 0, text).post().wait().error is None
+        guest.call("FLUSH", *file[:2])
+        guest.release(file)
+
+    server = serve()
+    guest = guestless("--cache", "fast", server=server)
+    time.sleep(1.1)  # until the server says P9_GETATTR_SETTLED
+    reopened(guest)
+    directory = entry_of(guest.call("MKDIR", ROOT, 0o755, "new")).node
+    put("first", b"waited for")
+    guest.call("SYNCFS", ROOT)
+    with stopped(server):
+        assert guest.open("file", os.O_RDONLY).flags == KEEP_CACHE | NOFLUSH
+        assert guest.error("LOOKUP", directory, "second") == "ENOENT"
+        put("second", b"deferred")
+        syncing = guest.send("SYNCFS", ROOT)
+        guest.settle()
+        assert not syncing.is_done()
+    assert syncing.wait().error is None and (export / "new/second").read_text() == "deferred"
 
 
 @pytest.mark.parametrize("text", ["", "longer"])

@@ -51,6 +51,8 @@ def vm(request):
         server = vm.enter_context(Server(vm.top, [vm.export("distant")], squash_root=False))
         vm.relay = vm.enter_context(Relay(vm.top, vm.enter_context(SlowLink(vm.top, server, .005))))
         vm.attach("distant", vm.relay)
+        server = vm.enter_context(Server(vm.top, [vm.export("fast")], squash_root=False))
+        vm.attach("fast", vm.enter_context(SlowLink(vm.top, server, .005)), "--cache", "fast")
         vm.boot()
         yield vm
 
@@ -58,6 +60,13 @@ def vm(request):
 @pytest.fixture
 def work(vm):
     return vm.work("auto")
+
+
+@pytest.fixture
+def fast(vm):
+    work = vm.work("fast")
+    vm.guest.run(f"until [ -d /mnt/fast/{work.host.name} ]; do :; done")  # the link's delay
+    return work
 
 
 @pytest.fixture
@@ -129,6 +138,13 @@ os.system("cp f /tmp/copy; head -c4 /tmp/copy")'""") == "0 True\n0\ntext"
                                       workloads.overlayfs_with_its_upper_layer_on_the_share])
 def test_workload_with_other_settings(vm, tag, workload):
     workload(vm.work(tag))
+
+
+@pytest.mark.parametrize("workload", [workloads.git, workloads.verify,
+                                      workloads.overlayfs_with_its_upper_layer_on_the_share])
+def test_workload_with_cache_fast(fast, workload):
+    fast.afterwards = "sync -f /mnt/fast"
+    workload(fast)
 
 
 # What the host does to a file that holds "old text", and what the guest must then read.
@@ -211,6 +227,39 @@ def test_cache_always_keeps_what_auto_gives_up_after_a_second(vm):
     assert vm.guest.run(f"""{look}
         echo more | tee -a {on_host(auto)}/f >>{on_host(always)}/f; sleep 1.1
         {look}""").split() == ["4", "4", "9", "4"]
+
+
+@pytest.mark.parametrize("barrier", ["sync .", "sync -f .", "cd /; umount /mnt/fast"])
+def test_with_cache_fast_the_host_has_everything_after_a_barrier(fast, barrier):
+    assert fast.run(f"""
+        mkdir new; for i in {{1..50}}; do echo $i >new/$i.tmp; done
+        python3 -ISc 'import os
+for i in range(1, 51):
+    os.rename(f"new/{{i}}.tmp", f"new/{{i}}")'
+        {barrier}; cat {on_host(fast)}/new/{{50..1}}
+        mountpoint -q /mnt/fast || mount -t virtiofs fast /mnt/fast""").split() == [
+        str(number) for number in range(50, 0, -1)]
+
+
+NEW_FILES = """import os
+os.mkdir("new")
+for name in "abcde":
+    status = os.fstat(os.open(f"new/{name}", os.O_CREAT | os.O_WRONLY))
+    print(status.st_ino, status.st_ctime_ns)"""
+
+
+def test_with_cache_fast_nothing_invented_is_shown(fast):
+    shown = fast.run(f"python3 -ISc {shlex.quote(NEW_FILES)}")
+    real = [(fast.host / "new" / name).stat() for name in "abcde"]
+    assert shown.splitlines() == [f"{status.st_ino} {status.st_ctime_ns}" for status in real]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_with_cache_fast_the_hosts_change_shows(fast, change):
+    command, text = CHANGES[change]
+    assert fast.run("echo old text >f; sync .; cat f f") == "old text\n" * 2
+    fast.run(f"cd {on_host(fast)}; {command}")
+    wait_for(lambda: fast.run("cat f") == text, "the change", 10)
 
 
 @pytest.mark.parametrize("kind", LOCKS)

@@ -1,5 +1,6 @@
 /* The way of a call: the kernel asks, the daemon sends, the server acts, the daemon answers. The
  * daemon's part makes the same calls to the cache as the handlers in client/fs/ops. */
+#include "proto/convert.h"
 #include "t/unit/cache_model/model.h"
 
 static struct inode *inode_of_directory(const struct model *model, int directory)
@@ -104,6 +105,8 @@ static void send(struct model *model, struct model_call *call)
     if (watches)
         call->watch_token = cache_begin_watch(
             &model->cache, inode_of_directory(model, call->directory), model->now);
+    if (call->kind == CALL_READDIR)
+        cache_begin_names(&model->cache, inode_of_directory(model, call->directory), model->now);
     if (call->kind == CALL_READ)
         cache_tell_pages(call->inode->inode);
     if (call->kind >= CALL_UNLINK)
@@ -204,9 +207,13 @@ static void answer_readdir(struct model *model, const struct model_call *call)
     for (int name = 0; name < NAMES; name++) {
         const struct p9_attributes *entry = &call->entries[name];
         directory->listing[name] = entry->valid ? (int)entry->qid.path : NO_FILE;
+        if (entry->valid)
+            cache_add_name(&model->cache, directory->inode, p9_string_of(model_names[name]));
         if (entry->valid && !cache_entry_is_outdated(&model->cache, entry, call->ticket))
             answer_name(model, call, name);
     }
+    cache_fill_names(&model->cache, directory->inode, (struct listed_part){.is_last = true},
+                     call->ticket);
     cache_tell_listing(&model->cache, directory->inode, call->ticket, true);
     /* The worst case: a notice that was posted just now is taken before the entries are stored. */
     directory->has_notice = false;

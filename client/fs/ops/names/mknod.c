@@ -99,7 +99,7 @@ static int check_late_error(struct request *request)
     struct fs *fs = request->fs;
     int error = request->source->late_error;
 
-    if (!error || !cache_mode_is_relaxed(fs->settings->cache))
+    if (!error || !fs_is_relaxed(fs))
         return READY;
     log_limited(&fs->log_limit, "refused to link %s, as a write was lost: %s",
                 inode_label(request->source), strerror(-error));

@@ -202,7 +202,7 @@ static int check_late_errors(struct moving *moving)
     const struct inode *source = request->source;
     const struct inode *target = request->target;
     const struct inode *victim = request->other ? target : source;
-    bool is_relaxed = cache_mode_is_relaxed(fs->settings->cache);
+    bool is_relaxed = fs_is_relaxed(fs);
     int error = source && request->other && (target || is_relaxed) ? source->late_error : 0;
 
     if (!error && target && moving->flags & P9_RENAME_EXCHANGE)
