@@ -204,6 +204,10 @@ static int start_open(struct request *request)
 
     opening->fid = NULL;
     opening->traits = (struct host_traits){0};
+    /* The kernel may have come by the name of a deferred rename that failed. No notice can take
+     * that back while fsync(2) has the directory locked, but after ESTALE the kernel asks again. */
+    if (request->inode->late_error && fs_pipelines(request->fs) && !opening->is_retry)
+        return -ESTALE;
     int status = open_alone(opening);
     if (status != RESTART)
         return status;

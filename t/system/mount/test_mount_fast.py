@@ -192,8 +192,8 @@ def test_changes_arrive_in_their_order(far, mount, export):
     assert all((export / f"new/{number}").stat().st_size == 50_000 for number in range(100))
 
 
-@pytest.mark.parametrize("how", ["SIGTERM", "fusermount3"])
-def test_unmounting_sends_everything(how, far, mount, export):
+@pytest.mark.parametrize("how", ["SIGTERM", "fusermount3", "umount"])
+def test_unmounting_sends_everything(how, far, mount, export, request):
     mounted = mount(far, "cache=fast")
     new = take_over(mounted.path)
     for number in range(300):
@@ -202,7 +202,11 @@ def test_unmounting_sends_everything(how, far, mount, export):
     if how == "fusermount3":
         run("fusermount3", "-u", mounted.path)
         assert mounted.process.wait(30) == 0
-    mounted.stop()
+    if how == "umount":  # which itself waits
+        request.getfixturevalue("root")
+        run("umount", mounted.path)
+    else:
+        mounted.stop()
     assert [(export / f"new/{number}").read_text() for number in range(300)] == list(
         map(str, range(300)))
 
