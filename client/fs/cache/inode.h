@@ -60,6 +60,7 @@ struct inode {
     pid_t listed_by;
     uint64_t listed_at;                /* a sequence number */
     unsigned missed_lookups;           /* since a listing last answered one: see prefetch.h */
+    unsigned searched_children;        /* subdirectories whose listings were fetched for lookups */
     struct cookie_jar *cookies;        /* see cookie.h; may be NULL */
     uint32_t watcher_uid, watcher_gid; /* of the last caller to be told of it */
     struct queued_event *departure;    /* the first that is to move or remove it, or NULL */

@@ -104,13 +104,14 @@ static bool follows_estale(const struct request *request)
 static bool fill_from_listing(struct lookup *lookup, struct cache_entry *entry)
 {
     struct request *request = &lookup->request;
-    const struct listing *fetched = listing_for_lookups(request);
+    const struct listing *fetched =
+        listing_for_lookups(request->fs, request->inode, request->caller.uid);
     struct p9_entry listed;
 
     return fetched && !follows_estale(request) &&
            !replay_needs_name(request->fs, request->inode, lookup->name, true) &&
            listing_find(fetched, lookup->name, &listed) &&
-           listing_fill_entry(request, fetched, &listed, lookup->name, entry);
+           listing_fill_entry(request->fs, request->inode, fetched, &listed, lookup->name, entry);
 }
 
 /* Returns a status, or RESTART if our dentries and sets of names cannot tell.

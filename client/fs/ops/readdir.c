@@ -62,7 +62,8 @@ static void fill_entry(struct request *request, const struct p9_entry *entry,
     struct fs *fs = request->fs;
     struct cache_entry filled;
 
-    if (!listing_fill_entry(request, &request->handle->listing, entry, listed->name, &filled))
+    if (!listing_fill_entry(fs, request->inode, &request->handle->listing, entry, listed->name,
+                            &filled))
         return;
     if (!directory_watch_soon(request, filled.inode) ||
         replay_needs_name(fs, request->inode, listed->name, false))

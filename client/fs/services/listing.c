@@ -165,14 +165,14 @@ bool listing_seek(struct listing_request *listing)
     return fetched->rest.count == 0 ? fetched->is_last : is_current(listing);
 }
 
-const struct listing *listing_for_lookups(const struct request *request)
+const struct listing *listing_for_lookups(const struct fs *fs, const struct inode *directory,
+                                          uint32_t user)
 {
-    const struct handle *lister = request->inode->lister;
+    const struct handle *lister = directory->lister;
 
     if (!lister || !lister->listing.buffer || !lister->listing.has_attributes ||
-        lister->listing.user != request->caller.uid ||
-        !cache_vouches_for_entries(&request->fs->cache, request->inode, lister->listing.ticket,
-                                   clock_now()))
+        lister->listing.user != user ||
+        !cache_vouches_for_entries(&fs->cache, directory, lister->listing.ticket, clock_now()))
         return NULL;
     return &lister->listing;
 }
@@ -188,14 +188,14 @@ bool listing_find(const struct listing *fetched, const char *name, struct p9_ent
 }
 
 /* Rreaddirplus says which files have no ACL, or no extended attributes at all. */
-static void fill_xattrs(struct request *request, const struct listing *fetched, struct inode *inode,
+static void fill_xattrs(struct fs *fs, const struct listing *fetched, struct inode *inode,
                         uint64_t valid)
 {
-    struct cache *cache = &request->fs->cache;
+    struct cache *cache = &fs->cache;
     struct ticket ticket = fetched->ticket;
     uint32_t user = fetched->user;
 
-    if (valid & P9_GETATTR_NO_ACL && request->fs->settings->acls) {
+    if (valid & P9_GETATTR_NO_ACL && fs->settings->acls) {
         cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_ACCESS, ticket);
         cache_fill_no_xattr(cache, inode, XATTR_NAME_POSIX_ACL_DEFAULT, ticket);
     }
@@ -207,17 +207,16 @@ static void fill_xattrs(struct request *request, const struct listing *fetched, 
                               ticket);
 }
 
-bool listing_fill_entry(struct request *request, const struct listing *fetched,
+bool listing_fill_entry(struct fs *fs, struct inode *directory, const struct listing *fetched,
                         const struct p9_entry *entry, const char *name, struct cache_entry *filled)
 {
-    struct cache *cache = &request->fs->cache;
+    struct cache *cache = &fs->cache;
 
     if (!entry->attributes.valid || listing_is_dots(entry->name) ||
         cache_entry_is_outdated(cache, &entry->attributes, fetched->ticket))
         return false;
-    if (cache_fill_entry(cache, request->inode, name, &entry->attributes, fetched->ticket,
-                         filled) != 0)
+    if (cache_fill_entry(cache, directory, name, &entry->attributes, fetched->ticket, filled) != 0)
         return false;
-    fill_xattrs(request, fetched, filled->inode, entry->attributes.valid);
+    fill_xattrs(fs, fetched, filled->inode, entry->attributes.valid);
     return true;
 }

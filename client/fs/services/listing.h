@@ -23,14 +23,15 @@ int listing_keep(struct listing_request *listing, int error);
 /* Moves the handle's entries to the request's offset. Returns whether they can answer it. */
 bool listing_seek(struct listing_request *listing);
 
-/* The entries that the request's directory has from its lister, if they may answer that caller's
- * lookups; or NULL. Borrowed until the next fetch. */
-const struct listing *listing_for_lookups(const struct request *request);
+/* The entries that the directory has from its lister, if they may answer that user's lookups; or
+ * NULL. Borrowed until the next fetch, or until any other directory gets a lister. */
+const struct listing *listing_for_lookups(const struct fs *fs, const struct inode *directory,
+                                          uint32_t user);
 /* Whether they have the name. */
 bool listing_find(const struct listing *fetched, const char *name, struct p9_entry *entry);
-/* Fills in the cache from an entry of the request's directory, as cache_fill_entry does. Returns
+/* Fills in the cache from an entry of the directory, as cache_fill_entry does. Returns
  * false if the entry tells nothing that can be used. */
-bool listing_fill_entry(struct request *request, const struct listing *fetched,
+bool listing_fill_entry(struct fs *fs, struct inode *directory, const struct listing *fetched,
                         const struct p9_entry *entry, const char *name, struct cache_entry *filled);
 
 /* Whether it is "." or "..". */

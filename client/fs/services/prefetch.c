@@ -1,8 +1,11 @@
 #include "client/fs/services/prefetch.h"
 #include "client/fs/services/lister.h"
 #include "client/fs/services/listing.h"
+#include "proto/codec.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 
 #define FETCH_SIZE (32 * KIB)
 
@@ -98,16 +101,58 @@ void prefetch_around(struct request *request)
     prefetch_from(request, dentry);
 }
 
-void prefetch_for_lookups(struct request *request)
+/* A program that is in the middle of the listing must keep its place. */
+static bool would_help_lookups(const struct request *cause, const struct inode *directory)
 {
-    struct inode *directory = request->inode;
     const struct handle *lister = directory->lister;
     bool is_being_listed = lister && (lister->fid || lister->references > 1);
 
-    if (!fs_pipelines(request->fs) || cache_watch_state(directory) == WATCH_REFUSED)
+    return !is_being_listed && cache_watch_state(directory) != WATCH_REFUSED &&
+           !listing_for_lookups(cause->fs, directory, cause->caller.uid);
+}
+
+/* They are chosen before any is fetched, which may push the parent's own listing out. */
+static void prefetch_subdirectories(struct request *cause, struct inode *parent)
+{
+    struct fs *fs = cause->fs;
+    const struct listing *fetched = listing_for_lookups(fs, parent, cause->caller.uid);
+    struct inode *chosen[PREFETCHES_AT_ONCE];
+    size_t count = 0;
+    struct p9_entry entry;
+    struct cache_entry filled;
+    char name[P9_NAME_MAX + 1];
+
+    if (!fetched)
+        return;
+    for (struct p9_payload rest = {fetched->buffer->data, fetched->count};
+         count < ARRAY_LENGTH(chosen) && p9_decode_entry(&entry, true, &rest) == 0;) {
+        snprintf(name, sizeof name, "%.*s", (int)entry.name.length, entry.name.data);
+        const struct dentry *known = dentry_find(&fs->cache, parent, name);
+        if (entry.type != DT_DIR ||
+            (known && known->inode && !would_help_lookups(cause, known->inode)) ||
+            !listing_fill_entry(fs, parent, fetched, &entry, name, &filled))
+            continue;
+        chosen[count++] = inode_hold(filled.inode);
+        inode_forget(&fs->cache, filled.inode, 1); /* the kernel has not been told */
+    }
+    for (size_t i = 0; i < count; i++) {
+        prefetch(cause, chosen[i]);
+        inode_release(&fs->cache, chosen[i]);
+    }
+}
+
+void prefetch_for_lookups(struct request *request)
+{
+    struct inode *directory = request->inode;
+
+    if (!fs_pipelines(request->fs))
         return;
     unsigned misses = ++directory->missed_lookups;
     bool is_due = misses > 1 && (misses & (misses - 1)) == 0;
-    if (is_due && !is_being_listed && !listing_for_lookups(request))
-        prefetch(request, directory);
+    if (!is_due || !would_help_lookups(request, directory))
+        return;
+    prefetch(request, directory);
+    const struct dentry *dentry = inode_dentry(directory);
+    if (dentry && ++dentry->parent->searched_children > 1)
+        prefetch_subdirectories(request, dentry->parent);
 }

@@ -9,5 +9,6 @@
 void prefetch_around(struct request *request);
 /* For a lookup that has just been sent. With cache=fast and cache=loose a listing can answer the
  * next ones, as git status and compilers make them. It is fetched at the second such lookup in a
- * directory, and while that does not help, at the fourth, the eighth and so on. */
+ * directory, and while that does not help, at the fourth, the eighth and so on. Once that has
+ * happened in two directories of one parent, the listings of some of their siblings come along. */
 void prefetch_for_lookups(struct request *request);

@@ -72,6 +72,15 @@ def test_names_that_are_asked_for_one_by_one_come_from_a_listing(options, relay,
     assert awaited_trips(relay, mount(relay, options), script) < 0.2 * FILES
 
 
+def test_a_sweep_through_many_directories_waits_for_few(relay, mount, export):
+    for number in range(200):
+        (export / f"d{number // 5}").mkdir(exist_ok=True)
+        (export / f"d{number // 5}/f{number}").write_text("text")
+    hand_over(export)
+    script = "for i in {0..199}; do test -s d$((i / 5))/f$i; done"
+    assert awaited_trips(relay, mount(relay, "cache=fast"), script) < 40
+
+
 @pytest.mark.parametrize("changer", ["host", "mount"])
 def test_a_listing_answers_no_lookup_after_a_change(changer, relay, mount, export):
     make_files(export)

@@ -166,10 +166,8 @@ static int resolve_doubt(struct creating *creating)
 {
     struct new_name *new_name = &creating->new_name;
     struct request *request = &new_name->request;
-    int status = check_turn(request);
+    int status = new_name_add_lookup(new_name);
 
-    if (status == READY)
-        status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
     if (status != READY)
         return status;
     steps_add(request, P9_TLOPEN, new_name->fid)->open_flags =

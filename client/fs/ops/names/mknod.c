@@ -70,10 +70,8 @@ static int resolve_doubt(struct making *making)
 {
     struct new_name *new_name = &making->new_name;
     struct request *request = &new_name->request;
-    int status = check_turn(request);
+    int status = new_name_add_lookup(new_name);
 
-    if (status == READY)
-        status = fid_lookup_name(request, request->inode, new_name->name, &new_name->fid);
     if (status != READY)
         return status;
     if (making->type == P9_TSYMLINK)
@@ -93,7 +91,7 @@ static struct p9_tcreate describe(const struct making *making)
     return create;
 }
 
-/* As for a rename: see rename.c. git publishes its objects by link(2). */
+/* As for a rename: see moving.c. git publishes its objects by link(2). */
 static int check_late_error(struct request *request)
 {
     struct fs *fs = request->fs;

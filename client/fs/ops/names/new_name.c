@@ -83,6 +83,16 @@ int new_name_check(struct new_name *new_name)
     return status == READY ? check_turn(request) : status;
 }
 
+int new_name_add_lookup(struct new_name *new_name)
+{
+    struct request *request = &new_name->request;
+    int status = check_turn(request);
+
+    return status == READY
+               ? fid_lookup_name(request, request->inode, new_name->name, &new_name->fid)
+               : status;
+}
+
 void new_name_add_directory_steps(struct new_name *new_name)
 {
     struct request *request = &new_name->request;

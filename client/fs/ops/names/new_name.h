@@ -31,6 +31,9 @@ int new_name_note_result(struct new_name *new_name, int error, struct cache_entr
 void new_name_start(struct new_name *new_name);
 /* The checks that come before the steps. Sets `directory_fid`. */
 MUST_USE int new_name_check(struct new_name *new_name);
+/* Instead, for a request in doubt: a check that adds the steps which look at the name. Sets `fid`.
+ */
+MUST_USE int new_name_add_lookup(struct new_name *new_name);
 /* For a new directory, whose `fid` has just been walked: adds the steps that watch it, get its
  * attributes, and find that nobody was quick enough to put something in it unseen. */
 void new_name_add_directory_steps(struct new_name *new_name);
