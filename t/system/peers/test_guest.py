@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 import workloads
-from processes import BUILD, Server, run
+from processes import BUILD, Server, run, wait_for
 from qemu import FIRST_PORT, HOST, SERIES, Guest, lacking
 from succession import Fragile, work_through_hand_overs
 from workloads import AS_USER
@@ -114,6 +114,15 @@ def test_id_maps(guest):
 def test_programs_work_through_hand_overs(guest):
     work = workloads.Work(guest, "moving", guest.top / "moving")
     work_through_hand_overs(work, guest.moving, guest.top)
+
+
+def test_a_mount_follows_an_export_that_is_made_again(guest):
+    before = guest.moving.log().count("handed over to")
+    run("rm", "-rf", guest.top / "moving")
+    (guest.top / "moving").mkdir()
+    (guest.top / "moving/f").write_text("new\n")
+    wait_for(lambda: guest.moving.log().count("handed over to") > before, "the hand-over")
+    assert guest.run("cd /mnt/moving; echo more >g; ls; cat f") == "f\ng\nnew\n"
 
 
 def test_kmount(guest):
