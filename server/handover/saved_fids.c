@@ -112,8 +112,10 @@ static void write_watch(struct state *state, const struct watch *watch)
 
 static int write_fid(struct state *state, const struct fid *fid)
 {
+    /* It is only reserved, by a request that will reserve it again. */
+    if (!fid->node && !fid->is_revoked)
+        return 0;
     size_t item = state_begin_item(state);
-
     state_put(state, FID_NUMBER, fid->number);
     if (fid->node) {
         state_put(state, FID_NODE, fid->node->saved.place);

@@ -14,6 +14,8 @@ enum request_field {
     SAVED_IS_COMMITTED = 3,
     SAVED_STEPS = 4, /* as on the wire: the present one, and the rest of a chain */
     SAVED_CHAIN = 5,
+    SAVED_TURN = 6,
+    SAVED_IS_IN_LINE = 7,
 };
 
 enum chain_field {
@@ -21,15 +23,34 @@ enum chain_field {
     CHAIN_REPLIES = 2,
 };
 
+static bool step_has_had_no_effect(const struct request *request)
+{
+    switch (request->state) {
+    case REQUEST_IN_LINE:
+    case REQUEST_PACED_OPERATIONS:
+    case REQUEST_PACED_BYTES:
+        return true;
+    case REQUEST_SLEEPING:
+    case REQUEST_DELAYED:
+    case REQUEST_THROTTLED:
+        return request->step.operation->flags & RESTARTS;
+    default:
+        return false;
+    }
+}
+
+/* After a Tclunk, the fid's number no longer leads to the file that the request holds. */
+static bool is_clunked(const struct fid *fid)
+{
+    return fid && !fid->hashed;
+}
+
 bool saved_requests_can_take(const struct request *request)
 {
     const struct step *step = &request->step;
-    bool waits = request->state == REQUEST_SLEEPING || request->state == REQUEST_DELAYED ||
-                 request->state == REQUEST_THROTTLED;
 
-    /* After a Tclunk, the fid's number no longer leads to the file that the request holds. */
-    return waits && step->operation && step->operation->flags & RESTARTS && !request->next_flush &&
-           request->turn == TURN_NONE && (!step->fid || step->fid->hashed);
+    return step_has_had_no_effect(request) && !request->next_flush && !is_clunked(step->fid) &&
+           !is_clunked(step->other_fid);
 }
 
 static void write_request(struct state *state, const struct request *request)
@@ -41,6 +62,8 @@ static void write_request(struct state *state, const struct request *request)
     state_put(state, SAVED_TAG, request->tag);
     state_put(state, SAVED_STARTED, request->started);
     state_put(state, SAVED_IS_COMMITTED, request->committed);
+    state_put(state, SAVED_TURN, request->turn);
+    state_put(state, SAVED_IS_IN_LINE, request->state == REQUEST_IN_LINE);
     size_t start = state_begin(state, SAVED_STEPS);
     uint8_t *room = state_extend(state, size);
     if (room)
@@ -59,7 +82,13 @@ static void write_request(struct state *state, const struct request *request)
 void saved_requests_write(struct state *state, unsigned field, const struct session *session)
 {
     const struct request_table *table = &session->requests;
-    const struct request_queue *queues[] = {&table->sleeping, &table->delayed, &table->throttled};
+    /* From those that have come furthest, so that none overtakes another as they start again. */
+    const struct request_queue *queues[] = {&table->sleeping,
+                                            &table->delayed,
+                                            &table->throttled,
+                                            &table->paced[RATE_BYTES],
+                                            &table->paced[RATE_OPERATIONS],
+                                            &table->in_line};
     const struct request *request;
     size_t list = state_begin(state, field);
 
@@ -78,8 +107,11 @@ static int fill_request(struct request *request, const struct record *item, stru
     request->tag = (uint16_t)record_get(item, SAVED_TAG);
     request->started = record_get(item, SAVED_STARTED);
     request->committed = record_get(item, SAVED_IS_COMMITTED);
-    if (p9_decode_step(&request->in, &steps) != 0)
+    if (record_get(item, SAVED_TURN) >= TURN_KINDS || p9_decode_step(&request->in, &steps) != 0)
         return -EBADMSG;
+    request->turn = (enum order_turn)record_get(item, SAVED_TURN);
+    if (record_get(item, SAVED_IS_IN_LINE))
+        return request->turn == TURN_NONE ? 0 : -EBADMSG;
     if (!record_open(&chain, item, SAVED_CHAIN))
         return 0;
     struct state_bytes replies = record_get_bytes(&chain, CHAIN_REPLIES);
@@ -94,28 +126,39 @@ static void discard(struct request *request)
     request_free(request);
 }
 
+/* Returns a NEW request with room for a message of that size, or NULL. */
+static struct request *new_request(struct session *session, size_t size)
+{
+    if (size <= SMALL_REQUEST)
+        return request_new(&session->requests, NULL);
+    struct buffer *bytes = buffer_get(&session->shard->buffers, size);
+    struct request *request = bytes ? request_new(&session->requests, bytes) : NULL;
+    buffer_release(bytes);
+    return request;
+}
+
 static int read_request(struct session *session, const struct record *item,
-                        struct state_index *requests)
+                        struct saved_requests *requests)
 {
     struct state_bytes steps = record_get_bytes(item, SAVED_STEPS);
+    struct state_index *index =
+        record_get(item, SAVED_IS_IN_LINE) ? &requests->in_line : &requests->started;
 
-    if (!steps.data)
+    if (!steps.data || steps.size > P9_MSIZE_MAX)
         return -EBADMSG;
-    struct buffer *bytes = buffer_get(&session->shard->buffers, steps.size);
-    struct request *request = bytes ? request_new(&session->requests, bytes) : NULL;
-    int error = -ENOMEM;
-    if (request) {
-        memcpy(bytes->data, steps.data, steps.size);
-        error = fill_request(request, item, (struct p9_payload){bytes->data, (uint32_t)steps.size});
-        if (error || !state_index_add(requests, item->state, request))
-            discard(request);
-    }
-    buffer_release(bytes);
+    struct request *request = new_request(session, steps.size);
+    if (!request)
+        return -ENOMEM;
+    uint8_t *copy = request->bytes ? request->bytes->data : request->copy;
+    memcpy(copy, steps.data, steps.size);
+    int error = fill_request(request, item, (struct p9_payload){copy, (uint32_t)steps.size});
+    if (error || !state_index_add(index, item->state, request))
+        discard(request);
     return error;
 }
 
 void saved_requests_read(const struct record *parent, unsigned field, struct session *session,
-                         struct state_index *requests)
+                         struct saved_requests *requests)
 {
     struct record_list list = record_list(parent, field);
     struct record item;
@@ -124,14 +167,23 @@ void saved_requests_read(const struct record *parent, unsigned field, struct ses
         state_fail(parent->state, read_request(session, &item, requests));
 }
 
-void saved_requests_settle(struct state_index *requests, bool is_committed)
+static void settle(struct state_index *requests, bool is_committed,
+                   void (*run)(struct request *request))
 {
     for (size_t i = 0; i < requests->count; i++) {
         struct request *request = requests->each[i];
-        if (is_committed && !request_find(&request->session->requests, request->tag))
-            dispatch_restart(request);
-        else
+        if (!is_committed || request_find(&request->session->requests, request->tag)) {
             discard(request);
+            continue;
+        }
+        request_set_state(request, REQUEST_ACTIVE);
+        run(request);
     }
     free(requests->each);
+}
+
+void saved_requests_settle(struct saved_requests *requests, bool is_committed)
+{
+    settle(&requests->started, is_committed, dispatch_restart);
+    settle(&requests->in_line, is_committed, dispatch_start);
 }

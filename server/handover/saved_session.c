@@ -1,7 +1,6 @@
 #include "server/handover/saved_session.h"
 
 #include "server/handover/saved_connection.h"
-#include "server/handover/saved_requests.h"
 
 #include <errno.h>
 

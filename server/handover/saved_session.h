@@ -5,12 +5,13 @@
 #pragma once
 
 #include "server/handover/saved_fids.h"
+#include "server/handover/saved_requests.h"
 
 /* A restored session that is not yet the receiver's. */
 struct arrival {
     struct session *session;
     struct fid_chores chores;
-    struct state_index requests;
+    struct saved_requests requests;
 };
 
 /* Adds an item to the list that is being written. Returns false, and adds nothing, if the session

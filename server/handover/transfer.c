@@ -50,10 +50,7 @@ static enum readiness readiness_of(const struct session *session, uint64_t now)
         worst = readiness_since(session->closes.pending_since, now);
     for (size_t i = 0; i < TAG_BUCKETS; i++) {
         LIST_FOREACH (request, &session->requests.tags[i], tag_link) {
-            /* A paused session heeds no rates, and the others wait for a request that counts. */
-            if (request_is_paced(request) || request->state == REQUEST_IN_LINE)
-                worst = MAX(worst, BUSY);
-            else if (!saved_requests_can_take(request))
+            if (!saved_requests_can_take(request))
                 worst = MAX(worst, readiness_since(request->started, now));
         }
     }

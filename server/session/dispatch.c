@@ -334,7 +334,7 @@ void dispatch_start(struct request *request)
 void dispatch_restart(struct request *request)
 {
     request->session->shard->operations[request->in.type]--; /* it has been counted once */
-    request_set_state(request, REQUEST_ACTIVE);
+    order_rejoin(request);
     proceed(request, step_prepare(request));
 }
 

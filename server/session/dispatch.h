@@ -10,7 +10,7 @@
 void dispatch_start(struct request *request);
 /* Starts the requests whose turn has come: see order.h. */
 void dispatch_advance(struct session *session);
-/* Runs a NEW request that was waiting in a predecessor, from its present step. */
+/* Runs an ACTIVE request that was waiting in a predecessor, from its present step. */
 void dispatch_restart(struct request *request);
 /* Ends an ACTIVE request that runs no operation, with `out` or else with Rlerror. */
 void dispatch_reply(struct request *request, int error);

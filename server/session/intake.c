@@ -158,7 +158,7 @@ void intake_resume(struct session *session)
     }
     if (session->state == SESSION_CLOSED)
         return;
-    if (pacing_has_waiting(session))
+    if (pacing_has_waiting(session) && !session->is_paused)
         resume_paced(session);
     if (!TAILQ_EMPTY(&session->requests.throttled) && !session_is_congested(session))
         resume_throttled(session);

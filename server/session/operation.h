@@ -35,7 +35,7 @@ enum operation_flag {
     WRITES_DATA = 1 << 5,  /* runs without CAP_FSETID, so that the host clears setuid bits */
     WAITS = 1 << 6,        /* the work is always slow, so it is offloaded from the start */
     UNCHAINED = 1 << 7,    /* cannot be a step of a Tchain */
-    RESTARTS = 1 << 8, /* while it waits it has had no effect, so a successor may start it anew */
+    RESTARTS = 1 << 8, /* whenever it waits it has had no effect, so a successor may restart it */
 };
 
 struct operation {

@@ -39,10 +39,17 @@ struct request *order_take_next(struct session *session)
 {
     struct request *request = TAILQ_FIRST(&session->requests.in_line);
 
-    if (!request || session->state != SESSION_OPEN || !take_turn(request))
+    if (!request || session->state != SESSION_OPEN || session->is_paused || !take_turn(request))
         return NULL;
     request_set_state(request, REQUEST_ACTIVE);
+    request->started = clock_now(); /* or a hand-over would take its work for hung */
     return request;
+}
+
+void order_rejoin(struct request *request)
+{
+    if (request->turn != TURN_NONE)
+        request->session->requests.turns[request->turn]++;
 }
 
 void order_leave(struct request *request)

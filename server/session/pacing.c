@@ -36,8 +36,7 @@ static uint64_t time_to_wait(struct request *request)
         *booking =
             rate_book(peer, export_of(request), &newest->rates, step->next_rate, cost_of(step));
     step->is_booked = true;
-    /* A hand-over waits for this request. */
-    return request->session->is_paused ? 0 : rate_wait(peer, booking, &newest->rates);
+    return rate_wait(peer, booking, &newest->rates);
 }
 
 static void pass_rate(struct step *step)

@@ -1,5 +1,6 @@
 """A server whose successors can be made to fail, and real programs that work through it all."""
 import itertools
+import operator
 import os
 import signal
 
@@ -92,7 +93,7 @@ def work_through_hand_overs(work, server, scratch):
             assert not text("verify.log") + text("commit.log") + text("hold.log")
             return [(work.host / name).stat().st_mtime_ns for name in ("data", "db")]
         before = written()
-        wait_for(lambda: written() != before, "the programs to go on", 120)
+        wait_for(lambda: all(map(operator.ne, written(), before)), "the programs to go on", 120)
         with open(work.host / "held") as held:
             assert not is_free(held, "flock")
 

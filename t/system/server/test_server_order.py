@@ -6,6 +6,7 @@ import pytest
 
 import wire
 from processes import hand_over, wait_for
+from succession import move_on
 from talk import BOTH, EXCLUSIVE, ROOT, WRITE, Talk, errno_of
 from trouble import Faulty, chain_of, clients, send_all, stopped
 
@@ -81,6 +82,48 @@ def test_a_write_that_hangs_holds_up_only_changes(end, serve, scratch, export, c
             assert [client.receive().tag for _ in tags] == tags
     made = {"answers": ["a", "b"], "flush": ["b"], "hang-up": []}[end]
     assert sorted(os.listdir(export)) == made + ["slow"]
+
+
+def appends(file, pieces):
+    """Only every other one is a Tordered, which is enough to fix the order of all."""
+    return [ordered(("Tappend", file, piece)) if number % 2 else ("Tappend", file, piece)
+            for number, piece in enumerate(pieces)]
+
+
+def test_the_line_moves_to_a_successor_with_the_request_that_it_waits_for(serve, export):
+    pieces = [b"%d," % number * (50_000 if number % 7 == 0 else 1) for number in range(20)]
+    server = serve()
+    with join(server) as client:
+        file = client.create("f")
+        client.watch(ROOT, 1)
+        (export / "unreported").mkdir()
+        send_all(client, [ordered(("Tappend", file, b"a"), ("Tbarrier",), ("Tappend", file, b"b")),
+                          *appends(file, pieces), ("Tappend", file, b"flushed")])
+        client.getattr(ROOT)
+        wait_for(lambda: (export / "f").read_bytes() == b"a", "the first step")
+        for _ in range(2):
+            move_on(server)
+        client.flush(len(pieces) + 2)
+        assert (export / "f").read_bytes() == b"a"
+        client.send("Tchanges", 99, 8192)
+        replies = [client.receive() for _ in range(len(pieces) + 2)]
+        assert [reply.tag for reply in replies] == [99, *range(1, len(pieces) + 2)]
+        assert replies[1].kind == "Rordered" and not errors_in(replies[1])
+    assert (export / "f").read_bytes() == b"ab" + b"".join(pieces)
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-iops", "2000"]], ids=["free", "paced"])
+def test_the_order_holds_through_hand_overs(serve, export, flags):
+    server, sent = serve(*flags), []
+    with join(server) as client:
+        file = client.create("f")
+        for _ in range(10):
+            pieces = [b"%d," % number for number in range(len(sent), len(sent) + 500)]
+            sent += pieces
+            send_all(client, appends(file, pieces))
+            server.replace()
+            assert [client.receive().tag for _ in pieces] == list(range(1, len(pieces) + 1))
+    assert (export / "f").read_bytes() == b"".join(sent)
 
 
 def test_it_needs_the_feature(serve):

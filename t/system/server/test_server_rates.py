@@ -7,8 +7,9 @@ import time
 import pytest
 
 import wire
-from processes import hand_over, program, run, wait_for
-from talk import ROOT, Talk, connect_as
+from processes import Server, hand_over, program, run, wait_for
+from succession import move_on
+from talk import BOTH, EXCLUSIVE, ROOT, Talk, connect_as
 from trouble import (MIB, ONE_CPU, await_nothing_left, chain_of, clients, descriptors, pipeline,
                      receive_all, send_all)
 
@@ -133,14 +134,58 @@ def test_a_reload_sets_raises_and_lifts_a_rate(serve, scratch, export, data):
             client.read(in_debt(client), 0, 9)
 
 
-def test_rates_hold_after_an_upgrade_under_load(serve):
-    server = serve("--max-iops", "1")
-    with Talk(server) as client:
-        for _ in range(3):
-            send_all(client, [("Tgetattr", ROOT)] * 500)
-            wait_for(lambda: clients(server)[0]["delayed"] > 400, "the requests to wait")
-            server.replace()
-            assert {reply.kind for reply in receive_all(client, 500)} == {"Rgetattr"}
+class Rated(Server):
+    """Its rate can be lifted."""
+
+    def __init__(self, scratch, export, rate):
+        self.config, self.unlimited = scratch / "conf", f"[export a]\npath = {export}\n"
+        self.config.write_text(f"{self.unlimited}{rate}\n")
+        super().__init__(scratch, [], ["--config", self.config])
+
+    def lift(self):
+        self.config.write_text(self.unlimited)
+        self.replace("--reload")
+
+
+def test_requests_go_on_waiting_through_hand_overs(scratch, export, cleanup, data):
+    """Each of them has reserved or claimed a fid, or is in the middle of a chain."""
+    server = cleanup.enter_context(Rated(scratch, export, "max-iops = 1"))
+    with Talk(server, wire.DIALECT) as client:
+        requests = [request for fid in range(100, 400, 3) for request in (
+            ("Twalk", ROOT, fid, ["small"]),
+            chain_of(("Twalk", ROOT, fid + 1, []),
+                     ("Tlcreate", fid + 1, str(fid), BOTH | EXCLUSIVE, 0o644, wire.NONUNAME),
+                     ("Tappend", fid + 1, data[:1000])),
+            chain_of(("Twalk", ROOT, fid + 2, ["small"]), ("Tlopen", fid + 2, 0),
+                     ("Tread", fid + 2, 0, 9)))]
+        send_all(client, requests)
+        wait_for(lambda: clients(server)[0]["delayed"] > 200, "the requests to wait")
+        for _ in range(5):
+            move_on(server)
+            assert clients(server)[0]["delayed"] > 200
+        server.lift()
+        replies = receive_all(client, len(requests))
+        assert {reply.kind for reply in replies[::3]} == {"Rwalk"}
+        assert {wire.steps(reply.data)[-1].count for reply in replies[1::3]} == {1000}
+        assert {wire.steps(reply.data)[-1].data for reply in replies[2::3]} == {b"small"}
+        assert {client.getattr(fid).size for fid in range(100, 400, 3)} == {5}
+    assert {path.read_bytes() for path in export.glob("[0-9]*")} == {data[:1000]}
+
+
+@pytest.mark.parametrize("clunked", [0, 1], ids=["source", "target"])
+def test_a_waiting_request_whose_fid_has_gone_ends_in_the_old_server(scratch, export, cleanup, data,
+                                                                     clunked):
+    server = cleanup.enter_context(Rated(scratch, export, "max-rate = 1"))
+    with Talk(server, wire.DIALECT) as client:
+        files = in_debt(client), client.create("copy")
+        client.send("Tcopy", 1, files[0], 0, files[1], 0, 9)
+        client.clunk(files[clunked])
+        server.replace()
+        assert len(server.servers()) == 2
+        server.lift()
+        assert client.receive().size == 9
+        wait_for(lambda: len(server.servers()) == 1, "the connection to follow")
+        assert client.stat("copy").size == 9
 
 
 def test_a_mount_waits_without_taking_the_server_for_dead(serve, mount, export, data):
