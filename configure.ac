@@ -1,4 +1,4 @@
-AC_INIT([Ninepin], [0.1.0], [], [ninepin])
+AC_INIT([Ninepin], [0.2.0], [], [ninepin])
 AC_CONFIG_SRCDIR([proto/codec.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
