@@ -9,6 +9,7 @@ libcommon_a_SOURCES = \
 	common/id_map.c common/id_map.h \
 	common/io_range.h \
 	common/log.c common/log.h \
+	common/posix_acl.c common/posix_acl.h \
 	common/scatter.c common/scatter.h \
 	common/quote.c common/quote.h \
 	common/stream.c common/stream.h \

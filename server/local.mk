@@ -27,7 +27,6 @@ libserver_a_SOURCES = \
 	server/fs/mount_table.c server/fs/mount_table.h \
 	server/fs/node.c server/fs/node.h \
 	server/fs/owner_xattr.c server/fs/owner_xattr.h \
-	server/fs/posix_acl.c server/fs/posix_acl.h \
 	server/fs/watcher.c server/fs/watcher.h \
 	server/handover/channel.h \
 	server/handover/children.c server/handover/children.h \

@@ -1,8 +1,8 @@
 #include "server/fs/attributes.h"
 
 #include "common/hash.h"
+#include "common/posix_acl.h"
 #include "server/fs/owner_xattr.h"
-#include "server/fs/posix_acl.h"
 
 #include <errno.h>
 #include <fcntl.h>

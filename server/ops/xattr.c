@@ -1,7 +1,7 @@
 #include "server/ops/xattr.h"
 
+#include "common/posix_acl.h"
 #include "server/fs/owner_xattr.h"
-#include "server/fs/posix_acl.h"
 #include "server/session/step.h"
 
 #include <stdlib.h>
