@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
+	common/abbreviation.c common/abbreviation.h \
 	common/address.c common/address.h \
 	common/base.h \
 	common/buffer.c common/buffer.h \

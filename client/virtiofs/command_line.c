@@ -1,6 +1,7 @@
 #include "client/virtiofs/command_line.h"
 
 #include "client/virtiofs/option_table.h"
+#include "common/abbreviation.h"
 #include "common/base.h"
 #include "common/log.h"
 
@@ -59,6 +60,8 @@ static const struct option own_options[] = {
     {"version", no_argument, NULL, 'V'},
     {0},
 };
+
+static const struct abbreviation abbreviations[] = {{"map", "map-owners"}, {"map-", "map-owners"}};
 
 /* `prefix` and `name` are as the user typed them. */
 static bool apply(struct options *options, const struct option_entry *entry, const char *prefix,
@@ -157,7 +160,8 @@ static int take_option(struct options *options, int option, char *argv[])
 
 static int take_options(struct options *options, int argc, char *argv[])
 {
-    struct option *known = calloc(option_count + ARRAY_LENGTH(own_options), sizeof *known);
+    struct option *known = calloc(
+        option_count + ARRAY_LENGTH(own_options) + ARRAY_LENGTH(abbreviations), sizeof *known);
     int status = OPTIONS_PROCEED;
 
     if (!known) {
@@ -168,6 +172,7 @@ static int take_options(struct options *options, int argc, char *argv[])
         known[i] = (struct option){option_table[i].name, option_table[i].has_arg, NULL,
                                    OPTION_FIRST_ENTRY + (int)i};
     memcpy(known + option_count, own_options, sizeof own_options);
+    abbreviations_append(known, abbreviations, ARRAY_LENGTH(abbreviations));
     while (status == OPTIONS_PROCEED) {
         int option = getopt_long(argc, argv, ":o:dfhV", known, NULL);
         if (option == -1)

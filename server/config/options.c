@@ -1,5 +1,6 @@
 #include "server/config/options.h"
 
+#include "common/abbreviation.h"
 #include "common/base.h"
 #include "common/log.h"
 #include "common/value.h"
@@ -28,6 +29,11 @@ static const struct option own_options[] = {
     {"help", no_argument, NULL, OPTION_HELP},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
+};
+
+static const struct abbreviation abbreviations[] = {
+    {"map", "map-owners"}, {"map-", "map-owners"}, {"max-r", "max-requests"}, {"r", "read-only"},
+    {"re", "read-only"},   {"t", "trace"},         {"tr", "trace"},           {"tra", "trace"},
 };
 
 static void print_flag(const char *name, const char *argument, const char *help)
@@ -99,7 +105,8 @@ static int take_option(struct options *options, int option, char *argv[])
 
 int options_parse(struct options *options, int argc, char *argv[])
 {
-    struct option *known = calloc(setting_count + ARRAY_LENGTH(own_options), sizeof *known);
+    struct option *known = calloc(
+        setting_count + ARRAY_LENGTH(own_options) + ARRAY_LENGTH(abbreviations), sizeof *known);
     int status = OPTIONS_PROCEED;
 
     *options = (struct options){.flags = calloc((size_t)argc, sizeof *options->flags)};
@@ -113,6 +120,7 @@ int options_parse(struct options *options, int argc, char *argv[])
                                    setting_table[i].argument ? required_argument : no_argument,
                                    NULL, OPTION_FIRST_SETTING + (int)i};
     memcpy(known + setting_count, own_options, sizeof own_options);
+    abbreviations_append(known, abbreviations, ARRAY_LENGTH(abbreviations));
     while (status == OPTIONS_PROCEED) {
         int option = getopt_long(argc, argv, ":h", known, NULL);
         if (option == -1)

@@ -138,6 +138,31 @@ def test_the_printed_commands_survive_a_comma(serve, mount, scratch, export):
     assert os.listdir(mount(server, option).path) == ["file"]
 
 
+# Each long option of version 0.1.0, which took any start of one that no other had.
+RELEASED_OPTIONS = """listen allow read-only no-root-squash squash map-owners max-connections
+    max-fids max-open-files max-locks max-requests max-xattr max-memory handshake-timeout payload
+    busy-poll no-sandbox trace config check help version""".split()
+
+
+@pytest.mark.parametrize("name", RELEASED_OPTIONS)
+def test_released_abbreviations_keep_their_meaning(name, export):
+    def outcome(word):
+        result = run(*NINEPIND, "--check", export, f"--{word}=?", status=None)
+        return result.returncode, result.stderr.replace(f"--{word} ", f"--{name} ")
+
+    starts = [name[:length] for length in range(1, len(name))]
+    for start in starts:
+        if sum(other.startswith(start) for other in RELEASED_OPTIONS) == 1:
+            assert outcome(start) == outcome(name)
+
+
+def test_abbreviated_switches(serve, export):
+    server = serve("--re", "--tra")
+    with Talk(server) as client:
+        assert errno_of(client.create, "f") == errno.EROFS
+    assert "Tlcreate" in server.log()
+
+
 def test_trace(serve):
     server = serve("--trace")
     with Talk(server) as client:

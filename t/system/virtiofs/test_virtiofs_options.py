@@ -125,6 +125,8 @@ def test_an_option_is_refused_by_name(words, message, scratch):
     ("--socket-path socket", "say what to serve"),
     ("--socket-path socket --server host", "--server=host: expected HOST:PORT"),
     ("--socket-path socket --server ./server --map-owners", "--map-owners needs --shared-dir"),
+    ("--socket-path socket --server ./server --map", "--map-owners needs --shared-dir"),
+    ("--socket-path socket --server ./server --map-", "--map-owners needs --shared-dir"),
     ("--socket-path socket --server ./server --map-uid 1:2", "id maps need --shared-dir"),
     ("--fd 3 --shared-dir . --socket-group 0", "--socket-group needs --socket-path"),
 ])
