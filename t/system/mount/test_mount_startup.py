@@ -195,9 +195,16 @@ def test_trace_prints_each_message_with_names_escaped(serve, mount):
 
 
 @pytest.mark.unsanitized  # ThreadSanitizer has a thread of its own that keeps waking
-def test_idle_daemons_do_not_run_at_all(root, serve, mount):
-    # In a namespace of its own, or the mounts of other tests would wake it.
-    server = serve("--busy-poll", "10000", prefix=["unshare", "--mount"])
+def test_idle_daemons_do_not_run_at_all(root, serve, mount, scratch):
+    # In a namespace of its own, or the mounts of other tests would wake it. It must not keep copies
+    # of those either: removing a mount point detaches them, which wakes it likewise.
+    without_others = """
+        awk -v top="$0/" 'index($5, top "ninepin-") == 1 { print $5 }' /proc/self/mountinfo |
+            xargs -r umount --lazy --no-canonicalize 2>/dev/null
+        exec "$@"
+    """
+    server = serve("--busy-poll", "10000",
+                   prefix=["unshare", "--mount", "sh", "-c", without_others, scratch.parent])
     mounted = mount(server, "busy_poll=10000")
     for number in range(200):
         (mounted.path / str(number)).write_text("text")
