@@ -2,7 +2,7 @@
  *
  * The exports lie in the world of world.h. An input is a row of records:
  * control[1] length[1] bytes[length], where the bytes are a message's type and body. Both clients
- * start with a fid on each export, numbered from 0. The first has every feature; the second has
+ * start with a fid on each export, as `offers` says. The first has every feature; the second has
  * none, so that it can still send a Tresume of its own. Whatever they say, every reply must decode,
  * nothing outside the writable exports may change, and no descriptor may be left.
  *
@@ -36,12 +36,14 @@ enum {
 
 static const struct {
     const char *name;
+    uint32_t fid;
     struct rules rules;
 } offers[] = {
-    {"trusting", {.no_root_squash = true}},
-    {"squashing", {0}},
-    {"mapped", {.map_owners = true}},
-    {"fixed", {.read_only = true, .no_root_squash = true}},
+    {"trusting", 0, {.no_root_squash = true}},
+    {"squashing", 1, {0}},
+    {"mapped", 2, {.map_owners = true}},
+    {"paced", 255, {.rates.peer = {[RATE_OPERATIONS] = 20, [RATE_BYTES] = 1000}}},
+    {"fixed", 3, {.read_only = true, .no_root_squash = true}},
 };
 
 struct client {
@@ -72,7 +74,7 @@ static void start_server(struct server *server)
     FUZZ_REQUIRE(settings);
     /* Low enough for a short input to reach. */
     settings->limits = (struct limits){.total[RESOURCE_CONNECTIONS] = 2,
-                                       .fids = 16,
+                                       .fids = 17,
                                        .open_files = 4,
                                        .locks = 4,
                                        .requests = 8,
@@ -183,7 +185,7 @@ static void greet(struct client *client, struct server *server)
         say_message(client, &(struct p9_message){
                                 .type = P9_TATTACH,
                                 .tag = (uint16_t)(i + 1),
-                                .fid = (uint32_t)i,
+                                .fid = offers[i].fid,
                                 .attach = {.afid = P9_NOFID, .aname = p9_string_of(offers[i].name)},
                             });
     for (size_t replies = 0; replies <= ARRAY_LENGTH(offers); replies += listen_to(client, -1))
