@@ -45,15 +45,16 @@ for number in itertools.count():
 """
 
 
-@pytest.mark.parametrize("seed, journal", [(1, "delete"), (2, "truncate"), (3, "persist")])
-def test_no_acknowledged_commit_is_lost(seed, journal, serve, scratch, export, mount):
+@pytest.mark.parametrize("seed, journal, cache", [(1, "delete", "auto"), (2, "truncate", "auto"),
+                                                  (3, "persist", "auto"), (4, "delete", "fast")])
+def test_no_acknowledged_commit_is_lost(seed, journal, cache, serve, scratch, export, mount):
     with contextlib.closing(sqlite3.connect(export / "db")) as database:
         database.executescript("""create table commits(name, number, padding);
             create index by_name on commits(name, number);
             create table total(count); insert into total values(0)""")
     hand_over(export)
     seeded, server = random.Random(seed), serve()
-    mounts = mount(server), mount(server)
+    mounts = mount(server, f"cache={cache}"), mount(server, f"cache={cache}")
     sides = {"first": mounts[0].path, "second": mounts[1].path, "host": export}
     with contextlib.ExitStack() as stack:
         writers = {name: stack.enter_context(background(
