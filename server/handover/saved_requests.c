@@ -27,6 +27,7 @@ static bool step_has_had_no_effect(const struct request *request)
 {
     switch (request->state) {
     case REQUEST_IN_LINE:
+    case REQUEST_HELD:
     case REQUEST_PACED_OPERATIONS:
     case REQUEST_PACED_BYTES:
         return true;
@@ -39,18 +40,9 @@ static bool step_has_had_no_effect(const struct request *request)
     }
 }
 
-/* After a Tclunk, the fid's number no longer leads to the file that the request holds. */
-static bool is_clunked(const struct fid *fid)
-{
-    return fid && !fid->hashed;
-}
-
 bool saved_requests_can_take(const struct request *request)
 {
-    const struct step *step = &request->step;
-
-    return step_has_had_no_effect(request) && !request->next_flush && !is_clunked(step->fid) &&
-           !is_clunked(step->other_fid);
+    return step_has_had_no_effect(request) && request_is_repeatable(request);
 }
 
 static void write_request(struct state *state, const struct request *request)
@@ -83,12 +75,10 @@ void saved_requests_write(struct state *state, unsigned field, const struct sess
 {
     const struct request_table *table = &session->requests;
     /* From those that have come furthest, so that none overtakes another as they start again. */
-    const struct request_queue *queues[] = {&table->sleeping,
-                                            &table->delayed,
-                                            &table->throttled,
-                                            &table->paced[RATE_BYTES],
-                                            &table->paced[RATE_OPERATIONS],
-                                            &table->in_line};
+    const struct request_queue *queues[] = {
+        &table->sleeping, &table->delayed,           &table->throttled,
+        &table->held,     &table->paced[RATE_BYTES], &table->paced[RATE_OPERATIONS],
+        &table->in_line};
     const struct request *request;
     size_t list = state_begin(state, field);
 

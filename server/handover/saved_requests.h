@@ -1,9 +1,9 @@
 /* The requests that a session takes along. On the main thread, while the shards are parked.
  *
  * A hand-over lets work end, but not requests that may wait for long: a Tchanges, a Tbarrier, a
- * Tlock, a read whose client takes no replies, and any that waits for a rate or for its turn. Their
- * present step has had no effect, so it is saved as its message and starts again. A chain keeps the
- * replies of its earlier steps. */
+ * Tlock, a read whose client takes no replies, and any that waits for a rate, its turn or a thread.
+ * Their present step has had no effect, so it is saved as its message and starts again. A chain
+ * keeps the replies of its earlier steps. */
 #pragma once
 
 #include "server/session/session.h"

@@ -153,7 +153,7 @@ static void retire(struct succession *succession)
 static void send_sessions(struct succession *succession, int link)
 {
     struct server *server = succession->listeners->server;
-    struct outgoing outgoing = {0};
+    struct outgoing outgoing = {.is_follow_up = succession->is_replaced};
 
     transfer_save(&outgoing, server);
     int error = passing_send_state(link, &outgoing.state);

@@ -11,6 +11,8 @@
 /* How long quiet sessions wait for the busy ones, which can also follow later. */
 #define GRACE (20 * MILLISECOND)
 #define HUNG_AFTER SECOND
+/* Of the data in waiting requests, since all clients wait while that is copied. */
+#define MOST_CARRIED (16 * MIB)
 
 enum transfer_field {
     TRANSFER_STARTED = 1,
@@ -41,6 +43,14 @@ static enum readiness readiness_since(uint64_t start, uint64_t now)
     return start + HUNG_AFTER < now ? HUNG : BUSY;
 }
 
+/* A request that has only waited long in a queue that moves is not hung. */
+static uint64_t last_progress(const struct request *request)
+{
+    if (request->state != REQUEST_WORKING)
+        return request->started;
+    return MAX(request->started, executor_last_progress(&request->job));
+}
+
 static enum readiness readiness_of(const struct session *session, uint64_t now)
 {
     enum readiness worst = QUIET;
@@ -51,7 +61,7 @@ static enum readiness readiness_of(const struct session *session, uint64_t now)
     for (size_t i = 0; i < TAG_BUCKETS; i++) {
         LIST_FOREACH (request, &session->requests.tags[i], tag_link) {
             if (!saved_requests_can_take(request))
-                worst = MAX(worst, readiness_since(request->started, now));
+                worst = MAX(worst, readiness_since(last_progress(request), now));
         }
     }
     return worst;
@@ -93,7 +103,7 @@ struct stragglers transfer_survey(struct server *server, bool prepares)
     return found;
 }
 
-/* Returns with the shards parked. Work that looks hung may only have waited long for its turn. */
+/* Returns with the shards parked. Work that looks hung may be about to end. */
 static void quiesce(struct server *server)
 {
     uint64_t deadline = clock_now() + GRACE;
@@ -156,6 +166,13 @@ static void write_totals(struct state *state, const struct server *server)
     state_put_numbers(state, TRANSFER_OPERATIONS, operations, ARRAY_LENGTH(operations));
 }
 
+/* A session with more than its share follows later, and then alone. */
+static bool has_room_for(const struct outgoing *outgoing, const struct session *session)
+{
+    return outgoing->carried + session->requests.bytes <= MOST_CARRIED ||
+           (outgoing->is_follow_up && outgoing->sessions.count == 0);
+}
+
 void transfer_save(struct outgoing *outgoing, struct server *server)
 {
     struct state *state = &outgoing->state;
@@ -168,10 +185,11 @@ void transfer_save(struct outgoing *outgoing, struct server *server)
     size_t list = state_begin(state, TRANSFER_SESSIONS);
     for (size_t i = 0; i < server->shard_count; i++) {
         LIST_FOREACH (session, &server->shards[i].sessions, link) {
-            if (session->state == SESSION_CLOSED || readiness_of(session, 0) != QUIET)
+            if (session->state == SESSION_CLOSED || readiness_of(session, 0) != QUIET ||
+                !has_room_for(outgoing, session) || !saved_session_write(state, session))
                 continue;
-            if (saved_session_write(state, session))
-                state_index_add(&outgoing->sessions, state, session);
+            state_index_add(&outgoing->sessions, state, session);
+            outgoing->carried += session->requests.bytes;
         }
     }
     state_end(state, list);

@@ -9,8 +9,10 @@
 #include "server/session/server_state.h"
 #include "server/state/state.h"
 
-/* Starts zeroed. */
+/* Starts zeroed, apart from `is_follow_up`. */
 struct outgoing {
+    bool is_follow_up; /* the sender has been replaced already */
+    size_t carried;    /* the bytes that the saved sessions' requests hold */
     struct state state;
     struct state_index sessions; /* those in the state */
 };

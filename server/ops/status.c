@@ -165,7 +165,7 @@ static json_t *status_json(const struct status *status, const struct server *ser
     uint64_t used[RESOURCE_KINDS];
     uint64_t limits[RESOURCE_KINDS];
 
-    for (size_t i = 0; i < RESOURCE_KINDS; i++) {
+    for (enum resource i = 0; i < RESOURCE_KINDS; i++) {
         used[i] = server->quota.all.used[i];
         limits[i] = quota_total(&server->quota, i);
     }

@@ -85,6 +85,13 @@ bool executor_cancel(struct job *job)
     return true;
 }
 
+uint64_t executor_last_progress(const struct job *job)
+{
+    if (job->state == JOB_WAITING)
+        return job->work_queue->last_begin;
+    return job->state == JOB_STUCK || job->state == JOB_OFFLOADED ? job->began : clock_now();
+}
+
 void executor_post(struct executor *executor, struct job *job)
 {
     pthread_mutex_lock(&executor->mutex);

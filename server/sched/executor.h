@@ -59,6 +59,8 @@ void executor_destroy_flow(struct flow *flow);
 void executor_submit(struct flow *flow, struct job *job);
 /* Takes back a job whose work has not started. Returns false if it has. */
 bool executor_cancel(struct job *job);
+/* When the job got its thread, or while it waits for one, when another of its queue last did. */
+uint64_t executor_last_progress(const struct job *job);
 /* Any thread. Has the `finish` of an idle job called on this event loop. */
 void executor_post(struct executor *executor, struct job *job);
 

@@ -63,5 +63,6 @@ struct job {
     TAILQ_ENTRY(job) link;
     struct flow *flow;
     struct lane *lane; /* while WAITING, STUCK or OFFLOADED */
+    uint64_t began;    /* while STUCK or OFFLOADED: when it got its thread */
     struct task task;
 };

@@ -108,6 +108,7 @@ void work_queue_begin(struct job *job)
 {
     struct lane *lane = job->lane = find_or_make_lane(job);
 
+    job->began = lane->queue->last_begin = clock_now();
     lane->queue->running++;
     lane->running++;
     if (lane->list) /* it has had its turn */

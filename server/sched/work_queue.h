@@ -28,7 +28,8 @@ struct lane {
 
 struct work_queue {
     unsigned stuck;
-    unsigned slow_mode; /* quick jobs still needed before its work runs inline again */
+    unsigned slow_mode;  /* quick jobs still needed before its work runs inline again */
+    uint64_t last_begin; /* when a job last got a thread */
 
     /* The executor's, for noticing that jobs which used to compute now hang. */
     struct executor *executor;

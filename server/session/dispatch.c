@@ -100,12 +100,28 @@ static void finish_work(struct request *request, int error)
     proceed(request, retry ? NEXT_LATER : run_finish(request, error));
 }
 
+/* A session with a long backlog would otherwise never be quiet enough to hand over. Operations that
+ * cannot be chained act on the session itself, some of them before their work. */
+static bool is_left_to_successor(const struct request *request)
+{
+    const struct step *step = &request->step;
+
+    return request->session->is_paused && !step->has_worked &&
+           !(step->operation->flags & UNCHAINED) && request_is_repeatable(request);
+}
+
 /* Large replies get their buffer at the last moment, so that requests which wait for a dead file
  * system, or for a client that does not read, hold none. */
 static bool on_admit(struct job *job)
 {
     struct request *request = CONTAINER_OF(job, struct request, job);
 
+    if (is_left_to_successor(request)) {
+        own_events_end(request, false);
+        request_set_state(request, REQUEST_ACTIVE);
+        request_set_state(request, REQUEST_HELD);
+        return false;
+    }
     if (request->step.room == 0 || request->step.buffer)
         return true;
     if (session_is_congested(request->session) || chain_must_wait(request) ||
@@ -139,6 +155,7 @@ static void on_work_done(struct job *job)
     struct session *session = request->session;
 
     request_set_state(request, REQUEST_ACTIVE);
+    request->step.has_worked = true;
     own_events_end(request, request->step.result == 0);
     finish_work(request, request->step.result);
     dispatch_advance(session); /* in this batch of jobs, so that the replies leave together */
@@ -364,7 +381,7 @@ void dispatch_resume(struct request *request)
     bool is_done = request->state == REQUEST_REPLY_DELAYED;
 
     assert(is_done || request_is_paced(request) || request->state == REQUEST_DELAYED ||
-           request->state == REQUEST_THROTTLED);
+           request->state == REQUEST_THROTTLED || request->state == REQUEST_HELD);
     request_set_state(request, REQUEST_ACTIVE);
     if (is_done)
         send_replies(request);
@@ -385,6 +402,7 @@ static bool interrupt(struct request *request)
     case REQUEST_PACED_OPERATIONS:
     case REQUEST_PACED_BYTES:
     case REQUEST_THROTTLED:
+    case REQUEST_HELD:
         return !must_finish;
     case REQUEST_WORKING:
         return must_finish ? false : executor_cancel(&request->job);

@@ -17,7 +17,7 @@ void dispatch_reply(struct request *request, int error);
 
 /* Lets a SLEEPING request go on, as if its prepare had just returned `next`. */
 void dispatch_wake(struct request *request, int next);
-/* Lets a request go on that is PACED, THROTTLED, DELAYED or REPLY_DELAYED. */
+/* Lets a request go on that is PACED, THROTTLED, HELD, DELAYED or REPLY_DELAYED. */
 void dispatch_resume(struct request *request);
 
 /* Ends a request that is only waiting: silently, or with EINTR if it is committed. One whose work

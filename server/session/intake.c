@@ -151,6 +151,8 @@ static void resume_paced(struct session *session)
 
 void intake_resume(struct session *session)
 {
+    while (!session->is_paused && !TAILQ_EMPTY(&session->requests.held))
+        dispatch_resume(TAILQ_FIRST(&session->requests.held));
     dispatch_advance(session);
     if (session->retry_due) {
         session->retry_due = false;

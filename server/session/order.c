@@ -42,7 +42,6 @@ struct request *order_take_next(struct session *session)
     if (!request || session->state != SESSION_OPEN || session->is_paused || !take_turn(request))
         return NULL;
     request_set_state(request, REQUEST_ACTIVE);
-    request->started = clock_now(); /* or a hand-over would take its work for hung */
     return request;
 }
 

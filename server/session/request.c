@@ -22,6 +22,7 @@ void request_table_init(struct request_table *table, struct session *session,
     *table = (struct request_table){.session = session, .pool = pool};
     TAILQ_INIT(&table->in_line);
     TAILQ_INIT(&table->throttled);
+    TAILQ_INIT(&table->held);
     TAILQ_INIT(&table->sleeping);
     TAILQ_INIT(&table->delayed);
     for (size_t i = 0; i < RATE_KINDS; i++)
@@ -53,6 +54,8 @@ static struct request_queue *queue_of(struct request_table *table, enum request_
         return &table->paced[RATE_BYTES];
     case REQUEST_THROTTLED:
         return &table->throttled;
+    case REQUEST_HELD:
+        return &table->held;
     case REQUEST_SLEEPING:
         return &table->sleeping;
     case REQUEST_DELAYED:
@@ -126,6 +129,18 @@ void request_free(struct request *request)
     }
     LIST_INSERT_HEAD(&pool->spare, request, tag_link);
     pool->count++;
+}
+
+static bool is_clunked(const struct fid *fid)
+{
+    return fid && !fid->hashed;
+}
+
+bool request_is_repeatable(const struct request *request)
+{
+    const struct step *step = &request->step;
+
+    return !request->next_flush && !is_clunked(step->fid) && !is_clunked(step->other_fid);
 }
 
 struct request *request_find(const struct request_table *table, uint16_t tag)

@@ -13,13 +13,15 @@
  *                     +--+-- PACED_OPERATIONS --max-iops lets it go on
  *                     +--+-- PACED_BYTES      --max-rate lets it go on
  *                     +--+-- THROTTLED        the transport is no longer congested
+ *                     +--+-- HELD             the session is no longer paused
  *                     +--+-- DELAYED          the retry timer fires
  *                     +--+-- SLEEPING         an operation calls dispatch_wake
  *                     +--+-- FLUSHING         the request that it names has ended
  *                     +--+-- REPLY_DELAYED    the retry timer fires
  *
  * Tflush, Tversion and the end of the session also bring back a request that is IN_LINE, PACED,
- * THROTTLED, DELAYED, SLEEPING, or WORKING with a job that has not started: see dispatch_cancel. */
+ * THROTTLED, HELD, DELAYED, SLEEPING, or WORKING with a job that has not started: see
+ * dispatch_cancel. */
 #pragma once
 
 #include "common/buffer.h"
@@ -46,6 +48,7 @@ enum request_state {
     REQUEST_PACED_OPERATIONS, /* its work waits for a rate: see pacing.h */
     REQUEST_PACED_BYTES,
     REQUEST_THROTTLED,     /* its reply is large, and there is no room for that yet */
+    REQUEST_HELD,          /* its work has not begun, and is left to a successor */
     REQUEST_DELAYED,       /* after NEXT_LATER */
     REQUEST_SLEEPING,      /* after NEXT_SLEEP */
     REQUEST_FLUSHING,      /* a Tflush whose reply must follow that of the request that it names */
@@ -94,6 +97,7 @@ struct step {
     uint8_t next_rate;  /* the enum rate_kind that it has yet to pass */
     bool is_booked;     /* with that rate */
     bool prepared;      /* prepare has asked for more, so finish must be called */
+    bool has_worked;    /* its work has run at least once */
     bool claims_fid;    /* it has set fid->claimed */
     bool has_visited;   /* set by an operation with both visit and work, to go on to the work */
     bool raises_events; /* the request is on its session's list of that name */
@@ -160,7 +164,7 @@ struct request_table {
     struct session *session;
     struct request_pool *pool;
     LIST_HEAD(, request) tags[TAG_BUCKETS]; /* all that are past NEW */
-    struct request_queue in_line, throttled, sleeping, paced[RATE_KINDS];
+    struct request_queue in_line, throttled, held, sleeping, paced[RATE_KINDS];
     struct request_queue delayed; /* DELAYED and REPLY_DELAYED */
     size_t count;                 /* of those in `tags` */
     size_t bytes;                 /* of the input buffers that requests keep alive */
@@ -187,5 +191,9 @@ static inline bool request_is_paced(const struct request *request)
 {
     return request->state == REQUEST_PACED_OPERATIONS || request->state == REQUEST_PACED_BYTES;
 }
+
+/* Whether its message, sent anew, would mean the same. Not so if a Tflush waits for it, or if a
+ * Tclunk has taken the number of one of its fids. */
+bool request_is_repeatable(const struct request *request);
 
 struct request *request_find(const struct request_table *table, uint16_t tag);

@@ -26,7 +26,7 @@ static struct usage join_quota(struct server *server, const struct peer *peer)
     struct usage usage = {.peer = quota_join(&server->quota, peer, server->has_one_client),
                           .counted = {[RESOURCE_CONNECTIONS] = 1, [RESOURCE_DESCRIPTORS] = 1}};
 
-    for (size_t i = 0; usage.peer && i < RESOURCE_KINDS; i++)
+    for (enum resource i = 0; usage.peer && i < RESOURCE_KINDS; i++)
         quota_adjust(usage.peer, i, (int64_t)usage.counted[i]);
     return usage;
 }
@@ -35,7 +35,7 @@ static void leave_quota(struct session *session)
 {
     const struct usage *usage = &session->usage;
 
-    for (size_t i = 0; i < RESOURCE_KINDS; i++)
+    for (enum resource i = 0; i < RESOURCE_KINDS; i++)
         quota_adjust(usage->peer, i, -(int64_t)usage->counted[i]);
     quota_adjust_buffered(usage->peer, -(int64_t)usage->buffered);
     quota_leave(usage->peer);

@@ -55,7 +55,7 @@ struct session {
     struct event *retry_timer;
     bool retry_due; /* the timer has fired, and intake_resume has yet to act on that */
     bool warned_of_limit;
-    bool is_paused; /* for a hand-over: it takes in no requests, and lets its work end */
+    bool is_paused; /* for a hand-over: it takes in no requests, and begins no new work */
     uint32_t saves; /* the `round` of the last state that it was written to */
 };
 

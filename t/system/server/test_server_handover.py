@@ -15,7 +15,7 @@ import pytest
 
 import wire
 from processes import NOBODY, SANDBOX_FLAGS, connect, hand_over, has_ended, program, wait_for
-from succession import move_on
+from succession import SAYING_RESTORED, STAGES, Fragile, move_on
 from talk import BOTH, READ, ROOT, Talk, errno_of
 from trouble import (MIB, READ_LOCK, UNLOCK, WRITE_LOCK, Faulty, await_log, chain_of, clients,
                      descriptors, is_unlocked, pipeline, receive_all, send_all, stopped)
@@ -396,6 +396,37 @@ def test_a_stuck_connection_stays_behind_and_follows_later(serve, scratch, expor
         assert other.getlock(theirs, WRITE_LOCK, 0, 1, 2).proc_id == 1
         assert stuck.read(mine, 0, 9).data == b"Data"
         assert other.read(idle_there, 0, 9).data == b"idle"
+
+
+def test_a_backlog_moves_without_being_worked_off(serve, file):
+    """It would take minutes, and is older than work that counts as hung."""
+    file.write_bytes(bytes(16 * MIB))
+    server = serve()
+    with Talk(server, wire.DIALECT) as client:
+        copy = ("Tcopy", client.open("f"), 0, client.create("copy"), 0, 16 * MIB)
+        send_all(client, [chain_of(*[copy] * 32)] * 2000)
+        wait_for(lambda: clients(server)[0]["stuck_count"], "the backlog to be a second old")
+        for _ in range(3):
+            move_on(server)
+            assert clients(server)[0]["in_flight"] > 0
+
+
+@pytest.mark.unsanitized
+def test_a_backlog_goes_on_after_hand_overs_that_fail_or_succeed(scratch, export, cleanup, file):
+    server = cleanup.enter_context(Fragile(scratch, export))
+    sent = []
+    with Talk(server, wire.DIALECT) as client:
+        fid = client.open("f", BOTH)
+        for stage, status in [(SAYING_RESTORED, 1), (STAGES + 1, 0)] * 3:
+            batch = [b"%d," % number for number in range(len(sent), len(sent) + 1000)]
+            sent += batch
+            server.plan_crash(stage)
+            send_all(client, [chain_of(("Tfsync", fid), ("Tappend", fid, data), ("Tfsync", fid))
+                              for data in batch])
+            server.replace(status=status)
+            assert {wire.steps(reply.data)[-1].kind for reply in receive_all(client, 1000)} == {
+                "Rfsync"}
+    assert sorted(file.read_bytes()[4:].split(b",")[:-1], key=int) == [data[:-1] for data in sent]
 
 
 def test_a_replaced_server_that_dies_takes_only_its_own_clients(serve, scratch, export, cleanup):

@@ -172,6 +172,22 @@ def test_requests_go_on_waiting_through_hand_overs(scratch, export, cleanup, dat
     assert {path.read_bytes() for path in export.glob("[0-9]*")} == {data[:1000]}
 
 
+def test_connections_with_much_data_waiting_follow_one_by_one(scratch, export, cleanup, data):
+    server = cleanup.enter_context(Rated(scratch, export, "max-rate = 1"))
+    writers = [cleanup.enter_context(Talk(server)) for _ in range(3)]
+    in_debt(writers[0])
+    for number, writer in enumerate(writers):
+        file = writer.create(str(number))
+        send_all(writer, [("Twrite", file, at * MIB, data) for at in range(20)])
+    wait_for(lambda: sum(each["delayed"] for each in clients(server)) == 60, "the writes to wait")
+    move_on(server)
+    assert sum(each["delayed"] for each in clients(server)) == 59
+    server.lift()
+    for number, writer in enumerate(writers):
+        assert [reply.count for reply in receive_all(writer, 20)] == [MIB] * 20
+        assert (export / str(number)).read_bytes() == data * 20
+
+
 @pytest.mark.parametrize("clunked", [0, 1], ids=["source", "target"])
 def test_a_waiting_request_whose_fid_has_gone_ends_in_the_old_server(scratch, export, cleanup, data,
                                                                      clunked):
