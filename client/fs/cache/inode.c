@@ -135,10 +135,11 @@ struct path_text inode_path(const struct inode *directory, const char *name)
          dentry = inode_dentry(dentry->parent)) {
         size_t length = strlen(name);
         if ((size_t)(start - path.text) < length + strlen(".../")) {
-            start = memcpy(start - strlen("..."), "...", strlen("..."));
+            start = memset(start - strlen("..."), '.', strlen("..."));
             break;
         }
-        start = memcpy(start - length, name, length);
+        while (length > 0)
+            *--start = name[--length];
         if (!dentry)
             break;
         *--start = '/';

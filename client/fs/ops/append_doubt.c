@@ -21,7 +21,7 @@ struct append_finding append_doubt_judge(const struct request *request, uint64_t
 
     if (status && status->attributes.size == floor)
         return (struct append_finding){.verdict = APPEND_NONE_DONE};
-    if (!read || status->attributes.size < floor)
+    if (!status || !read || status->attributes.size < floor)
         return (struct append_finding){.verdict = APPEND_UNKNOWN};
     const char *tail = read->payload.data;
     size_t length = read->payload.count;
