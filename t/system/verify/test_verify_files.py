@@ -14,6 +14,7 @@ from processes import SOURCE, run, wait_for
 from relay import Relay
 from tamperer import Tamperer
 from terminal import on_terminal
+from trouble import stopped
 from verifier import command, crc32c, errors, flip, mix, mpirun, patch, refusal, verify
 
 FILES = "--workload=files"
@@ -393,8 +394,8 @@ def test_a_silent_server_is_given_up(scratch, export, serve):
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: (export / "verify.0/b0/d0/f0").exists(), "the first file")
-            server.process.send_signal(signal.SIGSTOP)
-            log = process.communicate(timeout=60)[1]
+            with stopped(server):
+                log = process.communicate(timeout=60)[1]
         finally:
             process.kill()
     assert process.returncode == 3 and "the server does not answer" in log

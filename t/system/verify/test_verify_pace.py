@@ -1,6 +1,5 @@
 """When blocks go, and how jobs start and end beside each other. A busy machine only makes things
 later, so these assert that nothing comes too early."""
-import signal
 import statistics
 import subprocess
 import time
@@ -38,9 +37,9 @@ def test_offload_keeps_to_the_rate_while_the_server_hangs(serve, export, scratch
         "--rate_iops=50", f"--io_submit_mode={mode}", "--write_lat_log=f"), cwd=scratch)
     cleanup.callback(lambda: (writer.kill(), writer.wait()))
     wait_for(lambda: any(path.stat().st_size for path in export.iterdir()), "the first write")
-    server.process.send_signal(signal.SIGSTOP)
+    server.freeze()
     time.sleep(0.7)
-    server.process.send_signal(signal.SIGCONT)
+    server.thaw()
     writer.terminate()
     assert writer.wait(30) == 143
     latencies = [int(line.split(",")[1]) for line in (scratch / "f_clat.1.log").open()]
