@@ -102,6 +102,7 @@ struct fs {
         uint64_t last, last_non_removal; /* sequence numbers of entries */
         uint64_t burst_began;            /* a sequence number */
         uint64_t active_at;
+        uint64_t progress_epoch; /* of the connection on which the oldest entry became that */
     } pipeline;
     struct permits permits;
 

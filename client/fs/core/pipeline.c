@@ -6,6 +6,7 @@
 
 enum {
     MAX_DEFERRED = 512, /* also bounds what must be looked at after a lost connection */
+    MOST_FRUITLESS_CONNECTIONS = 32,
 };
 
 bool pipeline_backs_off(const struct fs *fs, uint64_t now)
@@ -46,6 +47,19 @@ static struct concerned concerned_by(const struct request *request)
     return (struct concerned){{request->source, request->target}, {request->inode, request->other}};
 }
 
+uint64_t pipeline_last_on_others(const struct fs *fs, const struct inode *file)
+{
+    const struct request *request;
+
+    TAILQ_FOREACH_REVERSE (request, &fs->pipeline.entries, request_queue, pipelined.link) {
+        struct concerned concerned = concerned_by(request);
+        if (request->pipelined.role != REMOVES_NAME && concerned.files[0] != file &&
+            concerned.files[1] != file)
+            return request->pipelined.sequence;
+    }
+    return 0;
+}
+
 /* The table in pipeline.h. Returns what the entry follows, and leaves its own marks. */
 static uint64_t place(struct request *request, uint64_t sequence)
 {
@@ -69,9 +83,16 @@ static uint64_t place(struct request *request, uint64_t sequence)
     case OVERWRITES_FILE:
         marks->overwrite = sequence;
         return MAX(marks->append, marks->creation);
+    case SHORTENS_FILE:
+        marks->overwrite = sequence;
+        return MAX(pipeline_last_on_others(request->fs, request->inode),
+                   MAX(marks->append, marks->creation));
     case SETS_PERMISSIONS:
         marks->permissions = sequence;
         return 0;
+    case HIDES_CONTENT:
+        marks->permissions = sequence;
+        return request->fs->pipeline.last;
     default:
         return 0;
     }
@@ -85,6 +106,8 @@ void pipeline_enter(struct request *request, enum pipeline_role role, const char
 
     if (has_paused(fs, request->arrival.time))
         fs->pipeline.burst_began = sequence;
+    if (fs->pipeline.count == 0)
+        fs->pipeline.progress_epoch = fs->reconnector.epoch;
     request->pipelined =
         (struct pipeline_entry){role, .name = name, .new_name = new_name, .sequence = sequence};
     request->pipelined.follows = place(request, sequence);
@@ -166,6 +189,8 @@ void pipeline_leave(struct request *request)
     if (!request_is_pipelined(request))
         return;
     struct concerned concerned = concerned_by(request);
+    if (request == TAILQ_FIRST(&fs->pipeline.entries))
+        fs->pipeline.progress_epoch = fs->reconnector.epoch;
     wake_next(request);
     request_wake(&fs->pipeline.waiters);
     TAILQ_REMOVE(&fs->pipeline.entries, request, pipelined.link);
@@ -187,6 +212,11 @@ bool pipeline_outlasts_outage(const struct request *request)
     bool may_be_awaited = request->kind->reopens && fs->pipeline.count > 0;
 
     return (is_deferred || may_be_awaited) && reconnector_may_return(&fs->reconnector);
+}
+
+bool pipeline_is_stuck(const struct fs *fs)
+{
+    return fs->reconnector.epoch - fs->pipeline.progress_epoch >= MOST_FRUITLESS_CONNECTIONS;
 }
 
 bool pipeline_is_pending(const struct fs *fs, uint64_t sequence)

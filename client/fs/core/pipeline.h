@@ -12,11 +12,13 @@
  *
  *   a rename                     until all before it have
  *   a removal                    until all but removals have
+ *   a truncation                 likewise, as far as they change other files
  *   a hard link                  until the file's changes have
  *   an append                    until the file's other writes have, and the other way round
  *   an overwrite or truncation   until the file's creation has
+ *   a chmod that hides content   until all before it have
  *
- * The first three also let a file's fate be known before it is published, or another destroyed.
+ * The first four also let a file's fate be known before it is published, or another destroyed.
  *
  * A request outside the pipeline waits for those entries that it could observe: see checks.h. */
 #pragma once
@@ -52,6 +54,12 @@ void pipeline_leave(struct request *request);
 /* Whether the request waits for a lost server beyond reconnect_timeout, for as long as the mount
  * lasts. That timeout is for callers, and failing a deferred change would only lose it. */
 bool pipeline_outlasts_outage(const struct request *request);
+/* Whether so many connections have ended before the oldest entry had its reply that it may be the
+ * cause. */
+bool pipeline_is_stuck(const struct fs *fs);
+/* The sequence number of the latest entry, other than a removal, that is not for this file, or 0.
+ */
+uint64_t pipeline_last_on_others(const struct fs *fs, const struct inode *file);
 /* Whether any entry up to that sequence number is left. */
 bool pipeline_is_pending(const struct fs *fs, uint64_t sequence);
 /* A check: the entries up to that one have left, as far as they arrived before the request. */

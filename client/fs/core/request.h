@@ -88,9 +88,11 @@ enum pipeline_role {
     MOVES_NAME,   /* of `source`, from `inode` to `other`, in place of `target` */
     EXTENDS_FILE, /* `inode`, by a write at its end */
     APPENDS_TO_FILE,
-    OVERWRITES_FILE, /* any other write, or a truncation */
+    OVERWRITES_FILE, /* any other write, or a new size that discards nothing */
+    SHORTENS_FILE,
     SETS_TIMES,
     SETS_PERMISSIONS, /* the mode or the owner */
+    HIDES_CONTENT, /* by a mode with which the owner cannot read the file or enter the directory */
 };
 
 struct pipeline_entry {

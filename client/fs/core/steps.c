@@ -156,9 +156,11 @@ static int survive_loss(struct request *request, bool was_sent)
     }
     if (!request->first_loss)
         request->first_loss = now;
-    if ((fs->reconnector.state == RECONNECTOR_FAILED && !pipeline_outlasts_outage(request)) ||
-        (was_sent && rpc_was_rejected(fs_session(fs)->rpc)) ||
-        now - request->first_loss > fs->settings->reconnect_timeout)
+    bool is_overdue = now - request->first_loss > fs->settings->reconnect_timeout;
+    bool gives_up = pipeline_outlasts_outage(request)
+                        ? is_overdue && pipeline_is_stuck(fs)
+                        : is_overdue || fs->reconnector.state == RECONNECTOR_FAILED;
+    if (gives_up || (was_sent && rpc_was_rejected(fs_session(fs)->rpc)))
         return -EIO;
     return request->interrupted ? -EINTR : request_wait(request, &fs->offline);
 }

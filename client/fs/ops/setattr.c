@@ -51,6 +51,21 @@ static int finish_setattr(struct request *request, int error)
                : answer_for_lost_file(request, ANSWER_ATTRIBUTES);
 }
 
+/* Only a caller that waits is refused. Any other would go on to write over the old data. */
+static int check_late_errors(struct request *request)
+{
+    struct fs *fs = request->fs;
+
+    if (request->pipelined.role != SHORTENS_FILE || !request->token || request->in_doubt)
+        return READY;
+    int error = late_error_protecting(fs, request->inode, request->arrival.time);
+    if (!error)
+        return READY;
+    log_limited(&fs->log_limit, "refused to truncate %s, as a write to another file was lost: %s",
+                inode_label(request->inode), strerror(-error));
+    return late_error_tell(fs, error);
+}
+
 /* A deferred write would undo a new size or time. A recovery may be about to put an old mode back:
  * see recovery.c. */
 static int start_setattr(struct request *request)
@@ -67,6 +82,8 @@ static int start_setattr(struct request *request)
                                  : fid_lookup(request, request->inode, &setting->fid);
     if (status == READY)
         status = check_turn(request);
+    if (status == READY)
+        status = check_late_errors(request);
     if (status != READY)
         return status;
     if (setting->change.valid)
@@ -108,14 +125,19 @@ static bool is_sure_to_succeed(const struct setting *setting)
         return false;
     if (!(change->valid & P9_SETATTR_SIZE))
         return permit_find(&request->fs->permits, &setting->key);
+    if (change->size < known->size && pipeline_last_on_others(request->fs, request->inode))
+        return false;
     return request->handle && handle_is_usable(request->handle) && change->size <= known->size &&
            !(change->valid & FOR_OWNER_ONLY) && !(request->handle->flags & P9_OPEN_APPEND);
 }
 
-static enum pipeline_role role_of(const struct p9_tsetattr *change)
+static enum pipeline_role role_of(const struct inode *inode, const struct p9_tsetattr *change)
 {
     if (change->valid & P9_SETATTR_SIZE)
-        return OVERWRITES_FILE;
+        return change->size < inode->attributes.size ? SHORTENS_FILE : OVERWRITES_FILE;
+    if (change->valid & P9_SETATTR_MODE &&
+        !(change->mode & (inode_is_directory(inode) ? S_IXUSR : S_IRUSR)))
+        return HIDES_CONTENT;
     return change->valid & PERMISSIONS ? SETS_PERMISSIONS : SETS_TIMES;
 }
 
@@ -128,7 +150,7 @@ static void enter_pipeline(struct setting *setting)
     setting->has_key = cache_is_vouched(request->inode, request->arrival.time);
     setting->is_deferred = pipeline_may_defer(fs, request->arrival.time) &&
                            is_sure_to_succeed(setting) && !lost_lock_forbids(request);
-    pipeline_enter(request, role_of(&setting->change), NULL, NULL);
+    pipeline_enter(request, role_of(request->inode, &setting->change), NULL, NULL);
     if (!setting->is_deferred)
         return;
     steps_caller(request);

@@ -407,6 +407,7 @@ void op_write(const struct call *call, struct handle *handle, const struct write
     if (fs_pipelines(fs))
         pipeline_enter(request, role_of(writing), NULL, NULL);
     writing->knows_floor = request_is_pipelined(request) && writing->goes_in_chain &&
+                           request->inode->attributes.mode & S_IRUSR &&
                            cache_is_vouched(request->inode, request->arrival.time);
     writing->may_defer = may_defer(writing, write->flags);
     if (!handle->is_direct || write->from_mapping)

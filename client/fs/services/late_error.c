@@ -1,5 +1,7 @@
 #include "client/fs/services/late_error.h"
 
+#include "client/fs/core/pipeline.h"
+
 enum {
     MOST_GUEST_ERRORS = 1024, /* each holds an inode, which a guest may long have forgotten */
 };
@@ -111,6 +113,14 @@ int late_error_take_below(struct fs *fs, struct inode *directory)
     else
         late_error_forget(fs, directory);
     return late_error_tell(fs, error);
+}
+
+int late_error_protecting(const struct fs *fs, const struct inode *file, uint64_t arrival)
+{
+    bool is_protected =
+        !file->late_error && !inode_is_directory(file) && pipeline_backs_off(fs, arrival);
+
+    return is_protected ? fs->late_errors.unseen : 0;
 }
 
 int late_error_tell(struct fs *fs, int error)

@@ -23,6 +23,9 @@ void late_error_keep(struct fs *fs, struct inode *inode, int error);
 int late_error_take(struct fs *fs, struct handle *handle);
 /* The same for the fsync of a directory. */
 int late_error_take_below(struct fs *fs, struct inode *directory);
+/* The error for which a request must not destroy that file, or 0. While no program has heard of a
+ * loss, any other file may be the original of a copy that failed. */
+int late_error_protecting(const struct fs *fs, const struct inode *file, uint64_t arrival);
 /* Returns `error`, which may be 0, and notes that a program is about to get it. */
 int late_error_tell(struct fs *fs, int error);
 /* For a file that was emptied or removed. The caller holds the inode. */

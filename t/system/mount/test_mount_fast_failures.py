@@ -2,12 +2,15 @@
 import errno
 import os
 import resource
+import threading
+import time
 
 import pytest
 
+from links import SlowLink
 from mounted import await_same, barrier, fails_with, noise, opened, put, snapshot
 from processes import hand_over, run, wait_for
-from relay import Relay
+from relay import Relay, kinds_in
 from trouble import Faulty, await_log, mount_tmpfs, stopped
 
 LOGGED = " failed after it was acknowledged: "
@@ -124,6 +127,27 @@ def test_an_original_stays_if_its_replacement_is_lost(then, disk, serve, mount, 
             f"removing above/new/precious{LOGGED}") in mounted.log()
 
 
+@pytest.mark.parametrize("how", ["O_TRUNC", "ftruncate"])
+def test_an_original_is_not_emptied_if_its_copy_is_lost(how, disk, serve, mount, scratch, export,
+                                                        cleanup):
+    mounted = mount(cleanup.enter_context(SlowLink(scratch, serve(), 0.02)), "cache=fast")
+    new = begin(mounted)
+    with opened(new / "precious", os.O_WRONLY) as fd, opened(new / "copy") as copy:
+        barrier(new)
+        disk()
+        os.write(copy, b"old")
+        with fails_with(errno.ENOSPC):
+            os.ftruncate(fd, 0) if how == "ftruncate" else put(new / "precious", b"")
+        assert (export / "above/new/precious").read_text() == "old"
+        assert "refused to truncate" in mounted.log()
+        with fails_with(errno.ENOSPC):
+            os.fsync(copy)
+        os.ftruncate(fd, 0)
+    with fails_with(errno.ENOSPC):
+        barrier(mounted.path)
+    assert (export / "above/new/precious").read_text() == ""
+
+
 @pytest.mark.parametrize("then", ["unlink", "rename from", "rename to", "chmod", "truncate"])
 def test_what_the_host_has_made_under_our_name_comes_to_no_harm(then, serve, mount, export):
     server = serve()
@@ -214,6 +238,62 @@ def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, 
     barrier(new)
     assert {path.name: path.read_text() for path in (export / "above/new").iterdir()} == {
         "precious": "new", "other": "text"}
+
+
+def test_what_has_returned_outlasts_a_link_that_comes_and_goes(serve, mount, export, scratch,
+                                                               cleanup):
+    """No one outage is as long as reconnect_timeout, but together they are."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    new = begin(mount(relay, "cache=fast,reconnect_timeout=2"))
+
+    def come_late():
+        if relay.cuts < 3:
+            time.sleep(1.2)
+            relay.cut_at("Twrite", done=False)
+        return float("inf")
+    with opened(new / "file") as fd:
+        barrier(new)
+        relay.budget = come_late
+        relay.cut_at("Twrite", done=False)
+        os.write(fd, b"text")
+        wait_for(lambda: (export / "above/new/file").read_text() == "text", "the write")
+        os.fsync(fd)
+    assert relay.cuts >= 3
+
+
+@pytest.mark.parametrize("hidden", ["file", "directory", "from the start"])
+def test_a_mode_that_keeps_the_owner_out_loses_nothing_with_the_connection(hidden, serve, mount,
+                                                                           export, scratch, root,
+                                                                           cleanup):
+    """The server carries out all that it is sent, but from the creation on no reply gets back."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    mounted = mount(relay, "cache=fast")
+    new = begin(mounted)
+    (new / "inner").mkdir()
+    (new / "inner").chmod(0o755)
+    put(new / "inner/first", b"waited for")
+    barrier(new)
+    (new / "inner").stat()
+    relay.hold(lambda frame: "Tlcreate" in kinds_in(frame) or relay.held_tags or relay.held)
+
+    def cut():
+        wait_for(lambda: relay.held, "the creation")
+        time.sleep(0.3)
+        relay.hold(None)
+        relay.held_tags.clear()
+        relay.cut()
+    cutter = threading.Thread(target=cut)
+    cutter.start()
+    cleanup.callback(cutter.join)
+    with opened(new / "inner/file", mode=0o200 if hidden == "from the start" else 0o644) as fd:
+        os.write(fd, b"text")
+        if hidden == "file":
+            os.fchmod(fd, 0o200)
+    if hidden == "directory":
+        (new / "inner").chmod(0o600)
+    barrier(new)
+    assert (export / "above/new/inner/file").read_text() == "text"
+    assert LOGGED not in mounted.log()
 
 
 def test_a_failure_that_nobody_has_heard_of_is_the_exit_status(disk, serve, mount):

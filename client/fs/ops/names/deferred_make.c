@@ -231,6 +231,9 @@ static const struct permit *find_permit(const struct call *call, struct inode *p
         strlen(name) > fs->root_statfs.f_namemax ||
         (file.link_target && strlen(file.link_target) > LONGEST_LINK_TARGET))
         return NULL;
+    /* After a lost connection, is_ours has to read the file. */
+    if (S_ISREG(file.mode) && !(file.mode & ~call->umask & S_IRUSR))
+        return NULL;
     if (!cache_lacks_name(&fs->cache, parent, name, now) || pipeline_last_on_name(fs, parent, name))
         return NULL;
     return permit_find(&fs->permits, &key);

@@ -193,8 +193,8 @@ static void add_steps(struct moving *moving)
 }
 
 /* A file that has lost a write does not take the place of another. Where close does not wait, it
- * gets no new name at all. Nor is any other file destroyed while no program has heard of the loss:
- * it may be the original of a copy that failed. */
+ * gets no new name at all. Nor is any other file destroyed while no program has heard of the loss.
+ */
 static int check_late_errors(struct moving *moving)
 {
     struct request *request = &moving->request;
@@ -207,9 +207,8 @@ static int check_late_errors(struct moving *moving)
 
     if (!error && target && moving->flags & P9_RENAME_EXCHANGE)
         error = target->late_error;
-    if (!error && victim && !victim->late_error && !inode_is_directory(victim) &&
-        pipeline_backs_off(fs, request->arrival.time))
-        error = fs->late_errors.unseen;
+    if (!error && victim)
+        error = late_error_protecting(fs, victim, request->arrival.time);
     if (!error)
         return READY;
     if (request->other)
