@@ -458,10 +458,13 @@ def test_a_process_that_gets_the_agents_pid_is_served(root, scratch):
 
 def test_a_daemon_in_a_pid_namespace_of_its_own(root, scratch, top, relay, cleanup, events):
     """The agent's requests have other pids than those that the daemon knows its children by."""
-    point = scratch / "mnt"
+    point, init = scratch / "mnt", scratch / "init.pid"
     point.mkdir()
+    cleanup.callback(lambda: os.kill(int(init.read_text()), signal.SIGKILL))
     cleanup.callback(run, "umount", "--lazy", point, status=None)
-    run("unshare", "--pid", program("ninepin-mount"), relay.address, point)
+    # The first child is the namespace's init, and must last. libfuse 3.18 would make it mount(8).
+    run("unshare", "--pid", "sh", "-c", 'sleep 600 >&- 2>&- & echo $! >"$0"; exec "$@"', init,
+        program("ninepin-mount"), relay.address, point)
     events.add(point / "top")
     run("sh", "-ec", "mv file new; rm other", cwd=top)
     assert events.so_far(top) == [("MOVED_FROM", "file"), ("MOVED_TO", "new"), ("DELETE", "other")]

@@ -218,6 +218,8 @@ def test_unmounting_sends_everything(how, far, mount, export, request):
         mounted.stop()
     assert [(export / f"new/{number}").read_text() for number in range(300)] == list(
         map(str, range(300)))
+    if how == "umount":
+        assert mounted.process.wait(30) == 0
 
 
 def count_up(directory, take, give_up, times, failures):
