@@ -2,7 +2,7 @@
 
 A row is chosen by any part of its name, with _ for a space.
 
-    make bench                              everything, in about half an hour
+    make bench                              everything, in more than half an hour
     make bench ONLY='wire:4K_read mount'    one row and one section
     make bench ONLY=payload:tcp_write BENCH_ROUNDS=9
     make bench ONLY=guest:virtio-fs_tar     two rows of one of the guest's tables
