@@ -126,6 +126,14 @@ const char *inode_label(const struct inode *inode)
     return inode_is_directory(inode) ? "a directory" : "a removed file";
 }
 
+/* Returns the new start of the string, which must have room before it. */
+static char *prepend(char *string, const char *prefix)
+{
+    size_t length = strlen(prefix);
+
+    return memcpy(string - length, prefix, length); // NOLINT(*-terminated-result): `string` has it
+}
+
 struct path_text inode_path(const struct inode *directory, const char *name)
 {
     struct path_text path = {""};
@@ -133,13 +141,11 @@ struct path_text inode_path(const struct inode *directory, const char *name)
 
     for (const struct dentry *dentry = inode_dentry(directory);;
          dentry = inode_dentry(dentry->parent)) {
-        size_t length = strlen(name);
-        if ((size_t)(start - path.text) < length + strlen(".../")) {
-            start = memset(start - strlen("..."), '.', strlen("..."));
+        if ((size_t)(start - path.text) < strlen(name) + strlen(".../")) {
+            start = prepend(start, "...");
             break;
         }
-        while (length > 0)
-            *--start = name[--length];
+        start = prepend(start, name);
         if (!dentry)
             break;
         *--start = '/';
