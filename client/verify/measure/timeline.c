@@ -158,10 +158,13 @@ void timeline_mark(struct timeline *timeline, enum timeline_mark mark)
 
 int timeline_end(struct timeline *timeline)
 {
+    /* Under the lock, so that no reader of the totals has seen the job running at a later time. */
+    pthread_mutex_lock(&timeline->totals_lock);
     uint64_t now = clock_now();
+    timeline->ended = now;
+    pthread_mutex_unlock(&timeline->totals_lock);
 
     getrusage(RUSAGE_THREAD, &timeline->usage_after);
-    timeline->ended = now;
     window_advance(&timeline->window, now);
     int error = timeline->log ? iolog_close(timeline->log, now) : 0;
     timeline->log = NULL;

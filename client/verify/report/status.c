@@ -28,18 +28,18 @@ static void take_snapshot(struct snapshot *snapshot, struct timeline *timeline)
         snapshot->totals[i] = *timeline->series[i].totals;
         last = MAX(last, snapshot->totals[i].last);
     }
+    uint64_t until = timeline->ended ? timeline->ended : clock_now();
     pthread_mutex_unlock(&timeline->totals_lock);
 
-    /* The time of what is going on runs until now, so that its rate falls during a stall. */
-    uint64_t now = clock_now();
+    /* The time of what is going on runs with the job's, so that its rate falls during a stall, and
+     * stays down if the job ends in one. */
     for (size_t i = 0; i < count; i++) {
         struct timeline_totals *totals = &snapshot->totals[i];
         bool going_on = totals->last + RECENT >= last;
         if (timeline->label.phased)
             going_on = totals->last == last;
         if (totals->stats.count > 0)
-            totals->stats.elapsed =
-                (going_on && !timeline->ended ? now : totals->last) - totals->first;
+            totals->stats.elapsed = (going_on ? until : totals->last) - totals->first;
     }
 }
 

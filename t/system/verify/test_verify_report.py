@@ -242,6 +242,16 @@ def test_the_status_goes_on_while_a_job_hangs(disk, scratch):
     assert "has not finished" in verify("--merge", scratch / "early", status=3)["log"]
 
 
+def test_the_status_of_a_job_that_ended_in_a_pause_still_counts_the_pause(scratch):
+    jobs = scratch / "jobs"
+    jobs.write_text("[global]\nioengine=null\nrw=write\nsize=150k\n"
+                    "[pauses]\nthinktime=10s\nruntime=300ms\n[goes-on]\nrate=100k\n")
+    *interim, _ = objects(run(*command("--output-format=json", "--status-interval=20ms",
+                                       "--job", jobs)).stdout)
+    times = [report["jobs"][0]["write"]["runtime_ns"] for report in interim]
+    assert times == sorted(times) and times[-1] == times[-2] >= 200e6
+
+
 def test_the_status_is_by_group_and_is_left_out_of_a_merge(scratch):
     words = ["--ioengine=null", "--numjobs=2", "--group_reporting", "--rate=1m", "--size=400k",
              "--status-interval=50ms"]
