@@ -5,13 +5,14 @@ import resource
 import select
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import rig
 from report import ROUNDS, Table, number, selected
 from rig import KIB, MIB, processes
 
 import wire
+from trouble import stopped
 
 STUCK = 200
 PATIENCE = 2  # seconds
@@ -38,15 +39,6 @@ def latencies(client: wire.Client) -> list[float]:
         assert client.read(FILE, 0, 100).data == b"healthy"
         found.append((time.perf_counter() - start) * 1e3)
     return found
-
-
-@contextlib.contextmanager
-def stopped(daemon: processes.Daemon) -> Iterator[None]:
-    daemon.freeze()
-    try:
-        yield
-    finally:
-        daemon.thaw()
 
 
 def beside_stuck_reads(same: bool) -> list[float]:

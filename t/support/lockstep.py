@@ -51,9 +51,7 @@ def awaited_trips(relay, mounted, script):
             finally:
                 process.kill()
     finally:
-        relay.hold(None)
-        with relay.sending:
-            relay.held_tags.clear()
+        relay.stop_holding()
         relay.release()
     assert process.returncode == 0
     return trips

@@ -61,6 +61,13 @@ class Relay(Listener):
         """Keeps back the reply to each request from now on for whose bytes `is_held` is true."""
         self.is_held = is_held
 
+    def stop_holding(self):
+        """Keeps back no more replies, not even to requests that have passed. What it has kept stays
+        until release()."""
+        self.is_held = None
+        with self.sending:
+            self.held_tags.clear()
+
     @contextlib.contextmanager
     def holding_reports(self):
         self.holds_reports = True

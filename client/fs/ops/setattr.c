@@ -114,7 +114,7 @@ static struct permit_key key_of(const struct setting *setting)
 }
 
 /* What the server does to a file's setuid and setgid bits cannot be predicted. */
-static bool is_sure_to_succeed(const struct setting *setting)
+static bool is_sure_to_succeed(const struct setting *setting, enum pipeline_role role)
 {
     const struct request *request = &setting->request;
     const struct p9_attributes *known = &request->inode->attributes;
@@ -125,7 +125,7 @@ static bool is_sure_to_succeed(const struct setting *setting)
         return false;
     if (!(change->valid & P9_SETATTR_SIZE))
         return permit_find(&request->fs->permits, &setting->key);
-    if (change->size < known->size && pipeline_last_on_others(request->fs, request->inode))
+    if (role == SHORTENS_FILE && pipeline_last_on_others(request->fs, request->inode))
         return false;
     return request->handle && handle_is_usable(request->handle) && change->size <= known->size &&
            !(change->valid & FOR_OWNER_ONLY) && !(request->handle->flags & P9_OPEN_APPEND);
@@ -145,12 +145,13 @@ static void enter_pipeline(struct setting *setting)
 {
     struct request *request = &setting->request;
     struct fs *fs = request->fs;
+    enum pipeline_role role = role_of(request->inode, &setting->change);
 
     setting->key = key_of(setting);
     setting->has_key = cache_is_vouched(request->inode, request->arrival.time);
     setting->is_deferred = pipeline_may_defer(fs, request->arrival.time) &&
-                           is_sure_to_succeed(setting) && !lost_lock_forbids(request);
-    pipeline_enter(request, role_of(request->inode, &setting->change), NULL, NULL);
+                           is_sure_to_succeed(setting, role) && !lost_lock_forbids(request);
+    pipeline_enter(request, role, NULL, NULL);
     if (!setting->is_deferred)
         return;
     steps_caller(request);

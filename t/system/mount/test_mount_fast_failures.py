@@ -279,8 +279,7 @@ def test_a_mode_that_keeps_the_owner_out_loses_nothing_with_the_connection(hidde
     def cut():
         wait_for(lambda: relay.held, "the creation")
         time.sleep(0.3)
-        relay.hold(None)
-        relay.held_tags.clear()
+        relay.stop_holding()
         relay.cut()
     cutter = threading.Thread(target=cut)
     cutter.start()

@@ -27,8 +27,7 @@ def callers(relay):
         try:
             yield pool
         finally:
-            relay.hold(None)
-            relay.held_tags.clear()
+            relay.stop_holding()
             relay.release()
 
 

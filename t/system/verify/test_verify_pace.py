@@ -6,6 +6,7 @@ import time
 
 import pytest
 from processes import hand_over, wait_for
+from trouble import stopped
 from verifier import checked, command, moved, refusal, total, trace, verify
 
 NULL = ["--fio", "--ioengine=null", "--size=1g"]
@@ -37,9 +38,8 @@ def test_offload_keeps_to_the_rate_while_the_server_hangs(serve, export, scratch
         "--rate_iops=50", f"--io_submit_mode={mode}", "--write_lat_log=f"), cwd=scratch)
     cleanup.callback(lambda: (writer.kill(), writer.wait()))
     wait_for(lambda: any(path.stat().st_size for path in export.iterdir()), "the first write")
-    server.freeze()
-    time.sleep(0.7)
-    server.thaw()
+    with stopped(server):
+        time.sleep(0.7)
     writer.terminate()
     assert writer.wait(30) == 143
     latencies = [int(line.split(",")[1]) for line in (scratch / "f_clat.1.log").open()]
