@@ -23,13 +23,14 @@ TROUBLE_TESTS = \
 	t/system/server/test_server_syncfs.py \
 	t/system/server/test_server_syslog.py \
 	t/system/server/test_server_turns.py
-TESTS += t/unit/executor t/unit/sandbox $(TROUBLE_TESTS)
+TESTS += t/unit/executor t/unit/passing t/unit/sandbox $(TROUBLE_TESTS)
 EXTRA_DIST += $(TROUBLE_TESTS) t/support/host_files.py t/support/succession.py t/support/trouble.py \
 	t/data/inheritance-v1.dat t/data/sessions-v1.dat
 
 check_PROGRAMS += t/unit/sandbox t/support/false_end.so t/support/faulty t/support/scarcity.so
-check_PROGRAMS += t/unit/executor
+check_PROGRAMS += t/unit/executor t/unit/passing
 t_unit_executor_LDADD = $(SERVER_LIBS) $(UNIT_LIBS)
+t_unit_passing_LDADD = $(SERVER_LIBS) $(UNIT_LIBS)
 check_PROGRAMS += t/support/crash.so
 t_unit_sandbox_SOURCES = t/unit/sandbox.c client/virtiofs/sandbox.c
 t_unit_sandbox_LDADD = $(SERVER_LIBS) $(UNIT_LIBS)

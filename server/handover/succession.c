@@ -98,10 +98,8 @@ static bool receive_sessions(struct succession *succession, int link, bool is_ta
     struct incoming incoming = {0};
     int error = passing_receive_state(link, &incoming.state);
 
-    if (error) {
-        incoming.state.size = 0;
+    if (error)
         state_fail(&incoming.state, error);
-    }
     error = transfer_restore(&incoming, server);
     if (error)
         log_line("cannot take over the sessions: %s", passing_explain(error));

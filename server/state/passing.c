@@ -131,9 +131,9 @@ int passing_receive_state(int socket, struct state *state)
     if (le64toh(header.size) > SSIZE_MAX)
         return -EBADMSG;
     state->fd_capacity = le32toh(header.fd_count);
-    state->size = state->capacity = (size_t)le64toh(header.size);
+    state->capacity = (size_t)le64toh(header.size);
     state->fds = calloc(MAX(state->fd_capacity, 1), sizeof *state->fds);
-    state->data = malloc(MAX(state->size, 1));
+    state->data = malloc(MAX(state->capacity, 1));
     if (!state->fds || !state->data)
         return -ENOMEM;
     while (!error && state->fd_count < state->fd_capacity) {
@@ -146,7 +146,11 @@ int passing_receive_state(int socket, struct state *state)
         if (!error && count < wanted)
             error = -EMFILE;
     }
-    return error ? error : receive_all(socket, state->data, state->size);
+    if (!error)
+        error = receive_all(socket, state->data, state->capacity);
+    if (!error)
+        state->size = state->capacity;
+    return error;
 }
 
 const char *passing_explain(int error)

@@ -15,8 +15,8 @@ int passing_receive_byte(int socket, uint8_t *byte, int *fd);
 
 /* Fails if the state has an error. */
 int passing_send_state(int socket, const struct state *state);
-/* Fills a zeroed state, which state_destroy must free in any case. -EPROTONOSUPPORT is for a
- * version that this release does not know. */
+/* Fills a zeroed state, which state_destroy must free in any case. After a failure its record is
+ * empty. -EPROTONOSUPPORT is for a version that this release does not know. */
 int passing_receive_state(int socket, struct state *state);
 
 /* strerror(3), but in the terms of a state. */
