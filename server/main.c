@@ -134,8 +134,6 @@ static bool start(struct daemon *daemon)
         log_line("out of memory");
         return false;
     }
-    if (verbose)
-        log_line("ready");
     return succession_start(succession, daemon->base,
                             (struct succession_hooks){on_taking_over, on_reload, daemon}) == 0;
 }

@@ -397,6 +397,7 @@ int monitor_run(char *argv[], const struct settings *settings, int passed_socket
     int error = await_ready(&monitor, monitor.current, &monitor.inheritance, NO_DEADLINE);
     if (!error) {
         sd_notify(0, "READY=1");
+        log_line("ready");
         supervise(&monitor);
     } else if (error == -EPIPE) {
         await_exit(&monitor, monitor.current, NO_DEADLINE); /* with a status that says why */
