@@ -13,6 +13,7 @@ libcommon_a_SOURCES = \
 	common/posix_acl.c common/posix_acl.h \
 	common/scatter.c common/scatter.h \
 	common/quote.c common/quote.h \
+	common/signals.h \
 	common/stream.c common/stream.h \
 	common/table.c common/table.h \
 	common/value.c common/value.h \

@@ -2,6 +2,7 @@
 
 #include "common/base.h"
 #include "common/log.h"
+#include "common/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,10 +87,8 @@ static void end_with(struct private_server *server, int signal_number)
 
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    if (server->pid) {
-        kill(server->pid, signal_number);
-        kill(server->pid, SIGCONT);
-    }
+    if (server->pid)
+        wake_and_signal(server->pid, signal_number);
     for (uint64_t now = clock_now(); now < deadline; now = clock_now()) {
         struct timespec left = {(time_t)((deadline - now) / SECOND),
                                 (long)((deadline - now) % SECOND)};

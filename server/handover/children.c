@@ -1,6 +1,7 @@
 #include "server/handover/children.h"
 
 #include "common/base.h"
+#include "common/signals.h"
 #include "server/state/passing.h"
 
 #include <errno.h>
@@ -169,8 +170,6 @@ void child_tell(const struct child *child, enum channel_message message, int fd)
 
 void child_signal(const struct child *child, int signal_number)
 {
-    if (child->has_exited)
-        return;
-    kill(child->pid, signal_number);
-    kill(child->pid, SIGCONT);
+    if (!child->has_exited)
+        wake_and_signal(child->pid, signal_number);
 }
