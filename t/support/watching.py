@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import watcher
+from mounted import PROMPTLY
 from processes import run, wait_for
 
 # As in client/notify/command.h.
@@ -39,6 +40,25 @@ SCRIPTS = {
     "move in": "mkdir ../outside/tree; echo new >../outside/new; mv ../outside/* .",
     "odd names": "touch 'a b' \"$(printf 'c\\nd')\" \"$(printf %0255d 0)\" -- -e",
 }
+
+
+class Events(watcher.Inotify):
+    def until(self, kind, name, seconds=PROMPTLY):
+        """The kinds and names of the events up to that one."""
+        seen = []
+        while (kind, name) not in seen:
+            events = self.read(seconds)
+            assert events, f"no {kind} for {name!r} after {seen[-20:]}"
+            seen += [event[1:3] for event in events]
+        return seen
+
+    def so_far(self, host):
+        """All events up to a change that is made now, in a watched directory of the host's."""
+        os.mknod(host / "last")
+        seen = self.until("CREATE", "last")
+        (host / "last").unlink()
+        self.until("DELETE", "last")
+        return seen[:seen.index(("CREATE", "last"))]
 
 
 def lay_out(parent):

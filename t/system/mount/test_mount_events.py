@@ -20,27 +20,7 @@ from ordinary import run_as_ordinary_user
 from processes import BUILD, hand_over, is_mounted, program, run, wait_for
 from relay import Relay
 from trouble import figure
-from watcher import Inotify
-from watching import REPLAY_NEXT, Watching, without_repeats
-
-
-class Events(Inotify):
-    def until(self, kind, name, seconds=PROMPTLY):
-        """The kinds and names of the events up to that one."""
-        seen = []
-        while (kind, name) not in seen:
-            events = self.read(seconds)
-            assert events, f"no {kind} for {name!r} after {seen[-20:]}"
-            seen += [event[1:3] for event in events]
-        return seen
-
-    def so_far(self, host):
-        """All events up to a change that is made now, in a watched directory of the host's."""
-        os.mknod(host / "last")
-        seen = self.until("CREATE", "last")
-        (host / "last").unlink()
-        self.until("DELETE", "last")
-        return seen[:seen.index(("CREATE", "last"))]
+from watching import REPLAY_NEXT, Events, Watching, without_repeats
 
 
 @pytest.fixture

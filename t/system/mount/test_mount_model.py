@@ -9,6 +9,7 @@ from links import SlowLink
 from mounted import EXCHANGE, NOREPLACE, barrier, noise, opened, rename_with, snapshot
 from processes import wait_for
 from relay import Relay
+from watching import Events
 
 NAMES = ["a", "b", "c", "d"]
 SIZES = [0, 1, 100, 4096, 5000, 140_000]
@@ -111,13 +112,18 @@ def view(directory):
 
 
 @pytest.mark.parametrize("seed, cache", [(6, "auto"), (7, "auto"), (8, "none"), (11, "fast")])
-def test_two_mounts_in_turn(seed, cache, serve, export, mount, local):
-    """Before its turn, a mount that caches is given time to hear of the other's changes."""
+def test_two_mounts_in_turn(seed, cache, serve, export, mount, local, cleanup):
+    """Before its turn, a mount is given time to hear of the other's changes and to raise their
+    events: while it replays a directory's move, the kernel can refuse that path with ESTALE."""
     server = serve()
     tops = [mount(server, f"cache={cache}").path for _ in range(2)]
+    events = {top: cleanup.enter_context(Events()) for top in tops}
+    for top in tops:
+        events[top].add(top)
     seeded = random.Random(seed)
     for turn in range(40):
         top = tops[turn % 2]
+        events[top].so_far(export)
         if cache != "none":
             wait_for(lambda: outcome(lambda *_: view(top), top, None) == view(export),
                      "the other mount's changes", 20)
