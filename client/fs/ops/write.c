@@ -146,12 +146,14 @@ static int finish_write(struct request *request, int error)
     return error;
 }
 
-/* The file had that size after this append, which the next cannot have come before. */
+/* The file had that size after this append, which the next cannot have come before, unless it
+ * follows a truncation. */
 static void raise_next_floor(struct request *request, uint64_t size)
 {
     struct request *next = TAILQ_NEXT(request, write_link);
 
-    if (next && as_writing(next) && as_writing(next)->appends)
+    if (next && as_writing(next) && as_writing(next)->appends &&
+        next->pipelined.follows <= request->pipelined.sequence)
         as_writing(next)->floor = size;
 }
 

@@ -221,6 +221,29 @@ def test_an_append_in_doubt_is_found_among_the_hosts(done, serve, mount, export,
     assert (export / "log").read_text().splitlines() == ["first", *(lines if done else lines[::-1])]
 
 
+@pytest.mark.parametrize("done", [False, True])
+@pytest.mark.parametrize("text", [b"new\n", b"newer\n"])
+def test_an_append_in_doubt_after_a_truncation_is_made_once(text, done, serve, mount, export,
+                                                            scratch, cleanup):
+    """The size that the append before the truncation left says nothing about where to look."""
+    server = serve()
+    relay = cleanup.enter_context(Relay(scratch, server))
+    top = mount(relay, "cache=fast").path
+    with opened(top / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, b"1\n")
+        os.fsync(fd)
+        with stopped(server):
+            relay.round_trips()
+            os.write(fd, b"2\n")
+            wait_for(lambda: any("Tappend" in kinds for kinds in relay.requests), "the append")
+            relay.cut_at("Tappend", done)
+            os.ftruncate(fd, 0)
+            os.write(fd, text)
+        os.fsync(fd)
+    assert relay.cuts == 1
+    assert (export / "log").read_bytes() == text
+
+
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
     server = serve()
     mounted = mount(server, "cache=fast,reconnect_timeout=1")
