@@ -88,7 +88,7 @@ void fs_stop(struct fs *fs, bool at_once)
     if (!fs->stopping) {
         fs->stopping = true;
         fs->stop_deadline = clock_now() + STOP_TIMEOUT;
-        fs->lost_writes |= fs->late_errors.unseen != 0;
+        fs->lost_writes |= fs->late_errors.has_untold;
         replay_stop(fs);
         /* Dropping pages makes the kernel write out those that a mapping has dirtied. */
         LIST_FOREACH (inode, &fs->cache.all_inodes, link) {

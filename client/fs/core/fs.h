@@ -126,8 +126,9 @@ struct fs {
     struct {
         TAILQ_HEAD(, inode) inodes; /* that have one, oldest first; without the root */
         size_t count;
-        int below_root; /* for the root's next fsync */
-        int unseen;     /* no program has been told of any error since this one */
+        int below_root;  /* for the root's next fsync */
+        int unseen;      /* no program has been told of any error since this one */
+        bool has_untold; /* likewise, but also for a failure that lost no file's data */
     } late_errors;
 
     struct statvfs last_statfs;

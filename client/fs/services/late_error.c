@@ -28,6 +28,7 @@ static void keep_above(struct fs *fs, struct inode *directory, int error)
     if (!fs_is_relaxed(fs))
         return;
     fs->write_refused_at = clock_now();
+    fs->late_errors.has_untold = true;
     permit_withdraw_all(&fs->permits);
     if (!fs->late_errors.below_root)
         fs->late_errors.below_root = error;
@@ -125,8 +126,10 @@ int late_error_protecting(const struct fs *fs, const struct inode *file, uint64_
 
 int late_error_tell(struct fs *fs, int error)
 {
-    if (error)
+    if (error) {
         fs->late_errors.unseen = 0;
+        fs->late_errors.has_untold = false;
+    }
     return error;
 }
 

@@ -330,6 +330,19 @@ def test_a_failure_that_nobody_has_heard_of_is_the_exit_status(disk, serve, moun
     assert f"a write to above/new/file{LOGGED}No space left" in mounted.log()
 
 
+def test_a_failed_removal_is_the_exit_status_too(serve, mount, export):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new = begin(mounted)
+    with stopped(server):
+        (new / "precious").unlink()
+        (export / "above/new").chmod(0o555)
+    await_log(mounted, f"removing above/new/precious{LOGGED}")
+    (export / "above/new").chmod(0o755)
+    mounted.clean_exits = (1,)
+    mounted.stop()
+
+
 def test_what_the_server_would_refuse_fails_at_once(serve, mount, export):
     (export / "file").write_text("text")
     hand_over(export)
