@@ -32,6 +32,8 @@ class Relay(Listener):
         self.requests, self.connections, self.cuts, self.trap = [], 0, 0, None
         self.open = threading.Event()
         self.open.set()
+        self.requests_pass = threading.Event()
+        self.requests_pass.set()
         self.sockets = []
         self.reports, self.is_held, self.held_tags, self.held = 0, None, set(), []
         self.holds_reports, self.sending = False, threading.Lock()
@@ -67,6 +69,14 @@ class Relay(Listener):
         self.is_held = None
         with self.sending:
             self.held_tags.clear()
+
+    @contextlib.contextmanager
+    def holding_requests(self):
+        self.requests_pass.clear()
+        try:
+            yield
+        finally:
+            self.requests_pass.set()
 
     @contextlib.contextmanager
     def holding_reports(self):
@@ -120,6 +130,7 @@ class Relay(Listener):
         self.cut()
 
     def take_request(self, frame):
+        self.requests_pass.wait()
         kinds = kinds_in(frame)
         if self.offer and kinds == ["Tversion"]:
             frame = wire.encode("Tversion", wire.NOTAG, wire.decode(frame).msize, self.offer)

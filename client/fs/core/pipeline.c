@@ -214,8 +214,12 @@ bool pipeline_outlasts_outage(const struct request *request)
     return (is_deferred || may_be_awaited) && reconnector_may_return(&fs->reconnector);
 }
 
-bool pipeline_is_stuck(const struct fs *fs)
+bool pipeline_is_stuck(const struct request *request)
 {
+    const struct fs *fs = request->fs;
+
+    if (request_is_pipelined(request) && request != TAILQ_FIRST(&fs->pipeline.entries))
+        return false;
     return fs->reconnector.epoch - fs->pipeline.progress_epoch >= MOST_FRUITLESS_CONNECTIONS;
 }
 

@@ -55,8 +55,8 @@ void pipeline_leave(struct request *request);
  * lasts. That timeout is for callers, and failing a deferred change would only lose it. */
 bool pipeline_outlasts_outage(const struct request *request);
 /* Whether so many connections have ended before the oldest entry had its reply that it may be the
- * cause. */
-bool pipeline_is_stuck(const struct fs *fs);
+ * cause. Later entries are not stuck: they get their chance once it has left. */
+bool pipeline_is_stuck(const struct request *request);
 /* The sequence number of the latest entry, other than a removal, that is not for this file, or 0.
  */
 uint64_t pipeline_last_on_others(const struct fs *fs, const struct inode *file);

@@ -158,7 +158,7 @@ static int survive_loss(struct request *request, bool was_sent)
         request->first_loss = now;
     bool is_overdue = now - request->first_loss > fs->settings->reconnect_timeout;
     bool gives_up = pipeline_outlasts_outage(request)
-                        ? is_overdue && pipeline_is_stuck(fs)
+                        ? is_overdue && pipeline_is_stuck(request)
                         : is_overdue || fs->reconnector.state == RECONNECTOR_FAILED;
     if (gives_up || (was_sent && rpc_was_rejected(fs_session(fs)->rpc)))
         return -EIO;
@@ -182,7 +182,8 @@ static int complete(struct request *request, int error, bool was_sent)
         request_leave_writes(request);
     if (error == -ENOTCONN)
         return survive_loss(request, was_sent);
-    if (!request->is_preparing)
+    /* A look at whether a change was made gets through even if the change never does. */
+    if (!request->is_preparing && !(request->in_doubt && request->kind->only_once))
         request->first_loss = 0;
     if (!request->is_preparing && request->kind->changes)
         mark_unsynced(request);

@@ -284,6 +284,43 @@ def test_what_has_returned_outlasts_a_link_that_comes_and_goes(serve, mount, exp
     assert relay.cuts >= 3
 
 
+@pytest.mark.parametrize("kind", ["Twrite", "Tappend", "Tlcreate", "Tunlinkat"])
+def test_a_change_that_ends_32_connections_is_given_up(kind, serve, mount, export, scratch,
+                                                       cleanup):
+    """reconnect_timeout is over before that. The change that follows it is not lost."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    mounted = mount(relay, "cache=fast,reconnect_timeout=1")
+    new = begin(mounted)
+    put(new / "spare", b"")
+
+    def cut_again():
+        time.sleep(0.05)
+        relay.cut_at(kind, done=False)
+        return float("inf")
+    flags = os.O_WRONLY | (os.O_APPEND if kind == "Tappend" else 0)
+    with opened(new / "precious", flags) as fd, opened(new / "next") as next_fd:
+        barrier(new)
+        relay.budget = cut_again
+        relay.cut_at(kind, done=False)
+        with relay.holding_requests():
+            {"Twrite": lambda: os.write(fd, b"new"),
+             "Tappend": lambda: os.write(fd, b"new"),
+             "Tlcreate": lambda: os.close(os.open(new / "file", os.O_WRONLY | os.O_CREAT, 0o644)),
+             "Tunlinkat": lambda: os.unlink(new / "spare")}[kind]()
+            os.utime(next_fd, (2, 2))
+        await_log(mounted, f"{LOGGED}Input/output error")
+        assert relay.cuts >= 32
+        wait_for(lambda: (export / "above/new/next").stat().st_mtime == 2, "the next change")
+        with fails_with(errno.EIO):
+            barrier(new)
+        if kind in ("Twrite", "Tappend"):
+            with fails_with(errno.EIO):
+                os.fsync(fd)
+    assert mounted.log().count(LOGGED) == 1
+    assert {path.name: path.read_text() for path in (export / "above/new").iterdir()} == {
+        "precious": "old", "next": "", "spare": ""}
+
+
 @pytest.mark.parametrize("hidden", ["file", "directory", "from the start"])
 def test_a_mode_that_keeps_the_owner_out_loses_nothing_with_the_connection(hidden, serve, mount,
                                                                            export, scratch, root,

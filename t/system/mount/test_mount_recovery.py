@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import signal
+import time
 
 import pytest
 
@@ -144,6 +145,20 @@ def test_what_looking_cannot_settle_is_reported(relay, export, mount):
         (export / "new").write_text("another's")
         relay.open.set()
         assert "Input/output error" in mkdir.communicate()[0]
+
+
+def test_a_change_that_ends_every_connection_fails_in_the_end(relay, mount):
+    top = mount(relay, "reconnect_timeout=1").path
+
+    def cut_again():
+        if relay.cuts < 100:
+            time.sleep(0.05)
+            relay.cut_at("Tmkdir", done=False)
+        return float("inf")
+    relay.budget = cut_again
+    relay.cut_at("Tmkdir", done=False)
+    with fails_with(errno.EIO):
+        (top / "directory").mkdir()
 
 
 def test_an_unlink_in_doubt_spares_a_newer_file(relay, export, mount):
