@@ -20,6 +20,7 @@ struct setting {
     struct permit_key key;
     bool has_key; /* the attributes that it was made from were vouched for */
     bool is_deferred;
+    struct last_name last_name;
 };
 
 static int finish_setattr(struct request *request, int error)
@@ -94,9 +95,13 @@ static int start_setattr(struct request *request)
 
 static void end_setattr(struct request *request, int error)
 {
+    struct setting *setting = (struct setting *)request;
+
     pipeline_leave(request);
-    if (error && ((struct setting *)request)->is_deferred)
-        late_error_record_change(request->fs, "setting attributes of", request->inode, error);
+    if (error && setting->is_deferred)
+        late_error_record_change(request->fs, "setting attributes of", request->inode,
+                                 &setting->last_name, error);
+    inode_release(&request->fs->cache, setting->last_name.parent);
 }
 
 static struct permit_key key_of(const struct setting *setting)
@@ -155,6 +160,7 @@ static void enter_pipeline(struct setting *setting)
     if (!setting->is_deferred)
         return;
     steps_caller(request);
+    late_error_hold_name(fs, request->inode, &setting->last_name);
     cache_predict_setattr(&fs->cache, request->inode, &setting->change);
     answer_attributes_until(request, ANSWER_ATTRIBUTES,
                             cache_tell_new_attributes(&fs->cache, request->inode));

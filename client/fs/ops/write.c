@@ -27,6 +27,7 @@ struct writing {
     const char *data;
     struct buffer *buffer;
     bool appends, from_mapping, may_defer;
+    struct last_name last_name;
     size_t charge;  /* against the window; nonzero once it is deferred */
     uint64_t floor; /* where it starts, or for an append the file's size before it */
 
@@ -70,6 +71,7 @@ static void defer_if_room(struct writing *writing)
     if (pages && !scatter_detach(pages, &fs->buffers))
         return;
     writing->charge = charge;
+    late_error_hold_name(fs, request->inode, &writing->last_name);
     fs->deferred_bytes += charge;
     request->deferred_sequence = fs_ticket(fs).sequence;
     TAILQ_INSERT_TAIL(&fs->deferred_writes, request, deferred_link);
@@ -293,7 +295,8 @@ static void end_write(struct request *request, int error)
     note_end(writing, error);
     /* No program is waiting for the result of a deferred write, or of a mapping's pages. */
     if (error && (writing->charge || writing->from_mapping))
-        late_error_record(fs, request->inode, error);
+        late_error_record_change(fs, "a write to", request->inode, &writing->last_name, error);
+    inode_release(&fs->cache, writing->last_name.parent);
     if (!writing->charge)
         return;
     fs->deferred_bytes -= writing->charge;

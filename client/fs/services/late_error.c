@@ -70,12 +70,23 @@ void late_error_record_name(struct fs *fs, const char *what, struct cache_name n
         keep_in_file(fs, name.inode, error);
 }
 
-void late_error_record(struct fs *fs, struct inode *inode, int error)
+void late_error_hold_name(const struct fs *fs, const struct inode *inode, struct last_name *last)
 {
-    late_error_record_change(fs, "a write to", inode, error);
+    const struct dentry *dentry = inode_dentry(inode);
+
+    if (!dentry || !fs_is_relaxed(fs))
+        return;
+    last->parent = inode_hold(dentry->parent);
+    memcpy(last->name, dentry->name, strlen(dentry->name) + 1);
 }
 
-void late_error_record_change(struct fs *fs, const char *what, struct inode *inode, int error)
+void late_error_record(struct fs *fs, struct inode *inode, int error)
+{
+    late_error_record_change(fs, "a write to", inode, &(struct last_name){0}, error);
+}
+
+void late_error_record_change(struct fs *fs, const char *what, struct inode *inode,
+                              const struct last_name *last, int error)
 {
     const struct dentry *dentry = inode_dentry(inode);
 
@@ -84,6 +95,9 @@ void late_error_record_change(struct fs *fs, const char *what, struct inode *ino
         return;
     if (dentry) {
         late_error_record_name(fs, what, (struct cache_name){dentry->parent, dentry->name, inode},
+                               error);
+    } else if (last->parent) {
+        late_error_record_name(fs, what, (struct cache_name){last->parent, last->name, inode},
                                error);
     } else {
         log_failure(fs, what, inode_label(inode), error);

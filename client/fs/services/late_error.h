@@ -11,10 +11,20 @@
 
 #include "client/fs/core/handle.h"
 
+/* Where a file was when a change to it returned. The host may take that name away, and so make the
+ * change fail. */
+struct last_name {
+    struct inode *parent; /* held, or NULL */
+    char name[P9_NAME_MAX + 1];
+};
+
+/* Leaves `last` as it is where directories keep no errors, or if the file has no name. */
+void late_error_hold_name(const struct fs *fs, const struct inode *inode, struct last_name *last);
 /* Logs it too. The inode is held for as long as it has an error. */
 void late_error_record(struct fs *fs, struct inode *inode, int error);
-/* The same for another change than a write. `what` is such as "changing". */
-void late_error_record_change(struct fs *fs, const char *what, struct inode *inode, int error);
+/* The same for any change. `what` is such as "changing". `last` serves if the file has no name. */
+void late_error_record_change(struct fs *fs, const char *what, struct inode *inode,
+                              const struct last_name *last, int error);
 /* The same for a change to a name. Its inode is a file that has lost data by that, or else NULL. */
 void late_error_record_name(struct fs *fs, const char *what, struct cache_name name, int error);
 /* Only stores it in the inode. For a guest, that may push out the oldest of another inode. */

@@ -107,6 +107,29 @@ def test_only_the_directories_above_a_failure_report_it(disk, serve, mount):
         barrier(new)
 
 
+@pytest.mark.parametrize("then", ["moved", "replaced"])
+def test_a_file_that_has_lost_its_name_fails_the_directories_that_had_it(then, serve, mount, export,
+                                                                         scratch, cleanup):
+    """As when the host rotates a log during an outage."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    mounted = mount(relay, "cache=fast")
+    new, host = begin(mounted), export / "above/new"
+    with opened(new / "precious", os.O_WRONLY | os.O_APPEND) as fd:
+        barrier(new)
+        relay.open.clear()
+        relay.cut_at("Tappend", done=False)
+        os.write(fd, b"lost")
+    wait_for(lambda: relay.cuts, "the cut")
+    (host / "precious").rename(host / "rotated")
+    if then == "replaced":
+        (host / "precious").touch()
+    relay.open.set()
+    for directory in new, new.parent, mounted.path:
+        with fails_with(errno.ESTALE):
+            barrier(directory)
+    assert f"a write to above/new/precious{LOGGED}" in mounted.log()
+
+
 @pytest.mark.parametrize("then", ["rename", "unlink"])
 def test_an_original_stays_if_its_replacement_is_lost(then, disk, serve, mount, export):
     server = serve()
