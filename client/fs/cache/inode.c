@@ -290,7 +290,7 @@ void dentry_remove(struct cache *cache, struct dentry *dentry)
     release_directory(cache, free_dentry(cache, dentry));
 }
 
-static bool is_inside(const struct inode *directory, const struct inode *ancestor)
+bool inode_is_inside(const struct inode *directory, const struct inode *ancestor)
 {
     while (directory != ancestor && !TAILQ_EMPTY(&directory->dentries))
         directory = TAILQ_FIRST(&directory->dentries)->parent;
@@ -301,7 +301,7 @@ static bool makes_a_loop(const struct cache *cache, const struct inode *parent,
                          const struct inode *inode)
 {
     return inode == cache->root || inode == parent ||
-           (!TAILQ_EMPTY(&inode->children) && is_inside(parent, inode));
+           (!TAILQ_EMPTY(&inode->children) && inode_is_inside(parent, inode));
 }
 
 static struct dentry *new_dentry(struct cache *cache, struct inode *parent, const char *name,

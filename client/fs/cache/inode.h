@@ -63,6 +63,7 @@ struct inode {
     unsigned searched_children;        /* subdirectories whose listings were fetched for lookups */
     struct cookie_jar *cookies;        /* see cookie.h; may be NULL */
     uint32_t watcher_uid, watcher_gid; /* of the last caller to be told of it */
+    bool late_error_is_known;          /* the fsync of a directory above has reported it */
     struct queued_event *departure;    /* the first that is to move or remove it, or NULL */
 
     /* Of an open file. */
@@ -130,6 +131,9 @@ void inode_become(struct cache *cache, struct inode *inode, const struct p9_attr
  * so if that directory has been made again, the root becomes the new one. */
 bool inode_confirm(struct cache *cache, struct inode *inode,
                    const struct p9_attributes *attributes);
+
+/* Whether the directory is that one, or below it. */
+bool inode_is_inside(const struct inode *directory, const struct inode *ancestor);
 
 /* What to call it in the log. Borrowed. */
 const char *inode_label(const struct inode *inode);

@@ -11,6 +11,7 @@ void late_error_keep(struct fs *fs, struct inode *inode, int error)
     bool is_new = !inode->late_error;
 
     inode->late_error = error;
+    inode->late_error_is_known = false;
     if (!is_new || inode == fs->cache.root)
         return;
     inode_hold(inode);
@@ -33,8 +34,7 @@ static void keep_above(struct fs *fs, struct inode *directory, int error)
     if (!fs->late_errors.below_root)
         fs->late_errors.below_root = error;
     while (directory && directory != fs->cache.root) {
-        if (!directory->late_error)
-            late_error_keep(fs, directory, error);
+        late_error_keep(fs, directory, directory->late_error ? directory->late_error : error);
         directory = inode_dentry(directory) ? inode_dentry(directory)->parent : NULL;
     }
 }
@@ -118,6 +118,16 @@ int late_error_take(struct fs *fs, struct handle *handle)
     return late_error_tell(fs, error);
 }
 
+static void mark_known_below(struct fs *fs, const struct inode *top)
+{
+    struct inode *inode;
+
+    TAILQ_FOREACH (inode, &fs->late_errors.inodes, late_error_link) {
+        if (inode_is_directory(inode) && inode_is_inside(inode, top))
+            inode->late_error_is_known = true;
+    }
+}
+
 int late_error_take_below(struct fs *fs, struct inode *directory)
 {
     bool is_root = directory == fs->cache.root;
@@ -127,7 +137,14 @@ int late_error_take_below(struct fs *fs, struct inode *directory)
         fs->late_errors.below_root = 0;
     else
         late_error_forget(fs, directory);
+    if (error)
+        mark_known_below(fs, directory);
     return late_error_tell(fs, error);
+}
+
+int late_error_against_rename(const struct inode *inode)
+{
+    return inode->late_error_is_known ? 0 : inode->late_error;
 }
 
 int late_error_protecting(const struct fs *fs, const struct inode *file, uint64_t arrival)

@@ -33,6 +33,9 @@ void late_error_keep(struct fs *fs, struct inode *inode, int error);
 int late_error_take(struct fs *fs, struct handle *handle);
 /* The same for the fsync of a directory. */
 int late_error_take_below(struct fs *fs, struct inode *directory);
+/* The error for which the inode must not get another name, or 0. A directory may once an fsync
+ * above it has failed, though its own next fsync still fails too. */
+int late_error_against_rename(const struct inode *inode);
 /* The error for which a request must not destroy that file, or 0. While no program has heard of a
  * loss, any other file may be the original of a copy that failed. */
 int late_error_protecting(const struct fs *fs, const struct inode *file, uint64_t arrival);

@@ -107,6 +107,29 @@ def test_only_the_directories_above_a_failure_report_it(disk, serve, mount):
         barrier(new)
 
 
+def test_a_tree_with_a_failure_is_renamed_once_a_barrier_above_it_has_failed(disk, serve, mount,
+                                                                             export):
+    server = serve()
+    mounted = mount(server, "cache=fast")
+    new, other = begin(mounted), mounted.path / "other"
+    other.mkdir()
+    with stopped(server):
+        put(new / "file", b"lost")
+        put(other / "file", b"lost")
+        disk()
+    with fails_with(errno.ENOSPC):
+        new.rename(new.parent / "published")
+    with fails_with(errno.ENOSPC):
+        barrier(new.parent)
+    with fails_with(errno.ENOSPC):
+        other.rename(mounted.path / "published")
+    (export / "filler").unlink()
+    new.rename(new.parent / "aside")
+    assert sorted(os.listdir(export / "above")) == ["aside"]
+    with fails_with(errno.ENOSPC):
+        barrier(new.parent / "aside")
+
+
 @pytest.mark.parametrize("then", ["moved", "replaced"])
 def test_a_file_that_has_lost_its_name_fails_the_directories_that_had_it(then, serve, mount, export,
                                                                          scratch, cleanup):

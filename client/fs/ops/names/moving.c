@@ -202,11 +202,11 @@ static int check_late_errors(struct moving *moving)
     const struct inode *source = request->source;
     const struct inode *target = request->target;
     const struct inode *victim = request->other ? target : source;
-    bool is_relaxed = fs_is_relaxed(fs);
-    int error = source && request->other && (target || is_relaxed) ? source->late_error : 0;
+    bool guards_source = source && request->other && (target || fs_is_relaxed(fs));
+    int error = guards_source ? late_error_against_rename(source) : 0;
 
     if (!error && target && moving->flags & P9_RENAME_EXCHANGE)
-        error = target->late_error;
+        error = late_error_against_rename(target);
     if (!error && victim)
         error = late_error_protecting(fs, victim, request->arrival.time);
     if (!error)
