@@ -100,6 +100,7 @@ static int finish_change(struct request *request, int error)
     if (error)
         return error;
     request->inode->unsynced = request->handle->unflushed = true;
+    cache_note_growth(request->inode, end_of(step, reply));
     if (request->token)
         cache_tell_write(request->inode, end_of(step, reply));
     if (step->type == P9_TCOPY)

@@ -290,6 +290,26 @@ def test_an_append_in_doubt_after_a_truncation_is_made_once(text, done, serve, m
     assert (export / "log").read_bytes() == text
 
 
+@pytest.mark.parametrize("how", ["fallocate", "copy"])
+def test_an_append_in_doubt_is_looked_for_after_what_the_server_has_added(how, serve, mount, export,
+                                                                          scratch, cleanup):
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    top, record = mount(relay, "cache=fast").path, bytes(5)
+    put(top / "source", record)
+    with opened(top / "log") as fd, opened(top / "source") as source, \
+            opened(top / "log", os.O_WRONLY | os.O_APPEND) as appender:
+        os.fsync(fd)
+        if how == "fallocate":
+            os.posix_fallocate(fd, 0, len(record))
+        else:
+            os.copy_file_range(source, fd, len(record))
+        relay.cut_at("Tappend", done=False)
+        os.write(appender, record)
+        os.fsync(appender)
+    assert relay.cuts == 1
+    assert (export / "log").read_bytes() == record * 2
+
+
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
     server = serve()
     mounted = mount(server, "cache=fast,reconnect_timeout=1")
