@@ -25,7 +25,7 @@ enum existence {
 /* The sequence numbers of the latest such entries that concern an inode: see core/pipeline.h. */
 struct pipeline_marks {
     uint64_t any; /* that changes the inode itself, and not just a directory's entries */
-    uint64_t name, creation, append, overwrite, permissions;
+    uint64_t name, creation, append, overwrite, permissions, times;
 };
 
 struct inode {

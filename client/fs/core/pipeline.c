@@ -79,7 +79,7 @@ static uint64_t place(struct request *request, uint64_t sequence)
         return marks->append;
     case APPENDS_TO_FILE:
         marks->append = sequence;
-        return marks->overwrite;
+        return MAX(marks->overwrite, marks->times);
     case OVERWRITES_FILE:
         marks->overwrite = sequence;
         return MAX(marks->append, marks->creation);
@@ -87,6 +87,9 @@ static uint64_t place(struct request *request, uint64_t sequence)
         marks->overwrite = sequence;
         return MAX(pipeline_last_on_others(request->fs, request->inode),
                    MAX(marks->append, marks->creation));
+    case SETS_TIMES:
+        marks->times = sequence;
+        return 0;
     case SETS_PERMISSIONS:
         marks->permissions = sequence;
         return 0;

@@ -15,6 +15,7 @@
  *   a truncation                 likewise, as far as they change other files
  *   a hard link                  until the file's changes have
  *   an append                    until the file's other writes have, and the other way round
+ *   an append                    also until its times are set, as a repeat of that would come last
  *   an overwrite or truncation   until the file's creation has
  *   a chmod that hides content   until all before it have
  *

@@ -28,8 +28,9 @@ struct writing {
     struct buffer *buffer;
     bool appends, from_mapping, may_defer;
     struct last_name last_name;
-    size_t charge;  /* against the window; nonzero once it is deferred */
-    uint64_t floor; /* where it starts, or for an append the file's size before it */
+    size_t charge;           /* against the window; nonzero once it is deferred */
+    uint64_t floor;          /* where it starts, or for an append the file's size before it */
+    uint64_t last_overwrite; /* the file's mark in the pipeline, as this write found it */
 
     bool knows_floor;   /* so an append can be found again after a loss: see append_doubt.h */
     bool goes_in_chain; /* then the data is in `buffer` */
@@ -155,7 +156,7 @@ static void raise_next_floor(struct request *request, uint64_t size)
     struct request *next = TAILQ_NEXT(request, write_link);
 
     if (next && as_writing(next) && as_writing(next)->appends &&
-        next->pipelined.follows <= request->pipelined.sequence)
+        as_writing(next)->last_overwrite < request->pipelined.sequence)
         as_writing(next)->floor = size;
 }
 
@@ -407,6 +408,7 @@ void op_write(const struct call *call, struct handle *handle, const struct write
     if (write->from_mapping)
         request->caller.pid = 0;
     writing->floor = writing->appends ? request->inode->attributes.size : write->offset;
+    writing->last_overwrite = request->inode->pipelined.overwrite;
     writing->goes_in_chain = suits_a_chain(writing);
     bool has_data = keep_data(writing, call, write->data);
     if (fs_pipelines(fs))

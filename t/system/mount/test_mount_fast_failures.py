@@ -310,6 +310,24 @@ def test_an_append_in_doubt_is_looked_for_after_what_the_server_has_added(how, s
     assert (export / "log").read_bytes() == record * 2
 
 
+def test_a_time_that_is_set_again_does_not_hide_a_later_append(serve, mount, export, scratch,
+                                                               cleanup):
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    new, host = begin(mount(relay, "cache=fast")), export / "above/new/precious"
+    with opened(new / "precious", os.O_WRONLY | os.O_APPEND) as fd:
+        os.write(fd, b"er")
+        os.fsync(fd)
+        relay.hold(lambda frame: {"Tsetattr", "Tappend"} & set(kinds_in(frame)))
+        os.utime(fd, (2, 2))
+        os.write(fd, b" still")
+        os.statvfs(new)  # its request comes after all that is not held back
+        relay.stop_holding()
+        relay.cut()
+        os.fsync(fd)
+    assert host.read_text() == "older still"
+    assert host.stat().st_mtime != 2
+
+
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
     server = serve()
     mounted = mount(server, "cache=fast,reconnect_timeout=1")
