@@ -211,6 +211,14 @@ static int refuse_append_in_doubt(struct request *request)
     return -EIO;
 }
 
+/* A creation in doubt knows its file by the first write, which must therefore outlast it. */
+static int give_up_append(struct request *request)
+{
+    int status = check_pipeline(request, request->inode->pipelined.creation);
+
+    return status == READY ? refuse_append_in_doubt(request) : status;
+}
+
 static int finish_resolving_doubt(struct request *request, int error)
 {
     struct writing *writing = (struct writing *)request;
@@ -237,7 +245,7 @@ static int start_write(struct request *request)
     bool is_append_in_doubt = writing->appends && request->in_doubt;
 
     if (is_append_in_doubt && !writing->knows_floor)
-        return refuse_append_in_doubt(request);
+        return give_up_append(request);
     int status = check_overlapping_writes(writing);
     if (status == READY)
         status = check_open_fid(request, request->handle, &writing->fid);

@@ -328,6 +328,24 @@ def test_a_time_that_is_set_again_does_not_hide_a_later_append(serve, mount, exp
     assert host.stat().st_mtime != 2
 
 
+def test_a_new_file_outlasts_a_large_append_that_stays_in_doubt(serve, mount, export, scratch,
+                                                                cleanup):
+    """The append is what shows that the file on the host is the one that the mount has made."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    mounted = mount(relay, "cache=fast")
+    new, data = begin(mounted), noise(50_000)
+    relay.hold(lambda frame: "Tlcreate" in kinds_in(frame))
+    relay.cut_at("Tappend", done=True)
+    with opened(new / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        with fails_with(errno.EIO):
+            os.write(fd, data)
+        relay.stop_holding()
+        os.write(fd, b"more")
+    barrier(new)
+    assert (export / "above/new/log").read_bytes() == data + b"more"
+    assert LOGGED not in mounted.log()
+
+
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
     server = serve()
     mounted = mount(server, "cache=fast,reconnect_timeout=1")
