@@ -128,6 +128,17 @@ static int drop_stale_pages(struct request *request)
     return request_await_notices(request, false, finish_dropping_pages);
 }
 
+/* The kernel's offset for an append is only the size that it last heard of. */
+static uint64_t start_of(const struct writing *writing)
+{
+    const struct request *request = &writing->request;
+    bool is_at_floor = writing->appends && !writing->goes_in_chain &&
+                       request_is_pipelined(request) &&
+                       cache_is_vouched(request->inode, request->arrival.time);
+
+    return is_at_floor ? writing->floor : writing->offset;
+}
+
 static int finish_write(struct request *request, int error)
 {
     struct writing *writing = (struct writing *)request;
@@ -136,7 +147,7 @@ static int finish_write(struct request *request, int error)
     if (moved > 0) {
         request->inode->unsynced = request->handle->unflushed = true;
         if (!writing->charge)
-            cache_note_growth(request->inode, writing->offset + moved);
+            cache_note_growth(request->inode, start_of(writing) + moved);
         lock_stamp_note_write(request, SAMPLE_ACKNOWLEDGED);
     }
     if (error && error != -EINTR)
@@ -289,6 +300,9 @@ static void note_end(struct writing *writing, int error)
         request_leave_writes(request);
     pipeline_leave(request);
     cache_note_write(cache, inode);
+    /* The file may have grown, so its known size is no floor for the next append. */
+    if (error && request->in_doubt && fs_is_relaxed(request->fs))
+        cache_drop_attributes(cache, inode);
     if (after && is_newest && inode_is(inode, after))
         cache_fill_attributes(cache, inode, after, cache_renew(cache, inode, request->ticket));
 }

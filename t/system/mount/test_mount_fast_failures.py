@@ -1,5 +1,6 @@
 """cache=fast: a change that fails after it has returned is never silent, and harms nothing."""
 import errno
+import fcntl
 import os
 import resource
 import threading
@@ -344,6 +345,49 @@ def test_a_new_file_outlasts_a_large_append_that_stays_in_doubt(serve, mount, ex
     barrier(new)
     assert (export / "above/new/log").read_bytes() == data + b"more"
     assert LOGGED not in mounted.log()
+
+
+@pytest.mark.parametrize("cache", ["fast", "loose"])
+def test_no_append_passes_for_part_of_one_that_stayed_in_doubt(cache, serve, mount, export, scratch,
+                                                               cleanup):
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    top, line = mount(relay, f"cache={cache}").path, b"same\n"
+    with opened(top / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, line)
+        os.fsync(fd)
+        relay.cut_at("Tappend", done=True)
+        with fails_with(errno.EIO):
+            os.write(fd, line * 10_000)
+        relay.cut_at("Tappend", done=False)
+        try:
+            count = os.write(fd, line)
+        except OSError as error:  # unless the size has been fetched meanwhile
+            assert error.errno == errno.EIO
+            count = 0
+        os.fsync(fd)
+    assert relay.cuts == 2
+    assert (export / "log").stat().st_size == len(line) * 10_001 + count
+
+
+@pytest.mark.parametrize("hosts_lines", [0, 1000])
+def test_an_append_in_doubt_is_looked_for_after_a_large_one(hosts_lines, serve, mount, export,
+                                                            scratch, cleanup):
+    """The kernel takes the file to be as long as its own appends have made it."""
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    top, line = mount(relay, "cache=fast,nonotify").path, b"same\n"
+    with opened(top / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, line * 100)
+        os.fsync(fd)
+        (export / "log").write_bytes(line * hosts_lines)
+        with opened(top / "lock") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # brings the report
+        os.write(fd, line)
+        os.write(fd, line * 10_000)
+        relay.cut_at("Tappend", done=False)
+        os.write(fd, line)
+        os.fsync(fd)
+    assert relay.cuts == 1
+    assert (export / "log").stat().st_size == len(line) * (hosts_lines + 10_002)
 
 
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
