@@ -1,12 +1,19 @@
 """Seeded random operations give the same results on mounts as in a local directory."""
+import contextlib
+import errno
+import fcntl
 import os
 import random
+import signal
 import stat
+import threading
 
 import pytest
 
-from links import SlowLink
-from mounted import EXCHANGE, NOREPLACE, barrier, noise, opened, rename_with, snapshot
+import wire
+from links import ServerPerDial, SlowLink
+from mounted import (EXCHANGE, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, barrier, fallocate, noise, opened,
+                     rename_with, snapshot)
 from processes import wait_for
 from relay import Relay
 from watching import Events
@@ -198,4 +205,161 @@ def test_changes_on_their_way_are_neither_lost_nor_repeated(seed, trouble, optio
         assert snapshot(export / str(turn)) == snapshot(twin), turn
     assert snapshot(mounted.path) == snapshot(local)
     assert mounted.log().count("reconnected") >= 6
+    assert "failed" not in mounted.log()
+
+
+class DeafRelay(Relay):
+    """Each connection passes no more replies after some requests, and `end` is called a moment
+    later. So the server has carried out many changes of which the mount has not heard."""
+
+    def __init__(self, scratch, server, seed):
+        super().__init__(scratch, server)
+        self.seeded, self.is_calm, self.end = random.Random(seed), True, self.cut
+
+    def converse(self, client, server):
+        self.to_go, self.timer = self.seeded.randrange(5, 25), None
+        self.counts_all = self.seeded.random() < 0.25  # and so may end during the recovery
+        try:
+            super().converse(client, server)
+        finally:
+            if self.timer:
+                self.timer.cancel()
+                self.timer.join()
+
+    def take_request(self, frame):
+        is_change = wire.decode(frame).kind in ("Tordered", "Twrite")
+        self.to_go -= not self.is_calm and (is_change or self.counts_all)
+        if self.to_go == 0 and not self.timer:
+            self.timer = threading.Timer(self.seeded.choice([0.001, 0.005, 0.01]), self.end)
+            self.timer.start()
+        return super().take_request(frame)
+
+    def take_reply(self, frame):
+        return None if self.timer else frame
+
+
+def choose_with_descriptors(seeded):
+    """As `choose`, with so few names and contents that one change often hides the traces of
+    another. The operation must be applied to the local directory first."""
+    one, two = (seeded.choice(["", "", "", "a/", "a/", "b/"]) + f"f{seeded.randrange(3)}"
+                for _ in "12")
+    here, there = (seeded.choice(["a", "b", "c", "a/b"]) for _ in "12")
+    slot, other = (seeded.randrange(3) for _ in "12")
+    size, offset = (seeded.choice([0, 0, 5, 10, 5000, 140_000]) for _ in "12")
+    data = seeded.choice([*[b"same\n"] * 5, b"same\n" * 2, bytes(5), noise(5000), noise(140_000)])
+    mode, when = seeded.choice([0o600, 0o644, 0o640]), seeded.randrange(10 ** 9)
+    poor_mode, how = seeded.choice([0, 0o200, 0o400]), seeded.choice([NOREPLACE, EXCHANGE])
+    flags = seeded.choice([os.O_WRONLY, os.O_RDWR]) | seeded.choice([0, os.O_APPEND]) | \
+        seeded.choice([0, 0, 0, os.O_TRUNC, os.O_EXCL]) | os.O_CREAT
+    extent, sizes = seeded.choice([0, 0, KEEP_SIZE, KEEP_SIZE | PUNCH_HOLE]), []
+
+    def keep(top, kept):
+        fd = os.open(top / one, flags, 0o644)
+        if slot in kept:
+            os.close(kept[slot])
+        kept[slot] = fd
+
+    def put(fd):
+        if not fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND:
+            return os.write(fd, data) if other else os.pwrite(fd, data, offset)
+        if not sizes:
+            sizes.append(os.fstat(fd).st_size)
+        # An append that is awaited may be left in doubt. It is finished as a program would.
+        rest = data
+        while rest:
+            try:
+                rest = rest[os.write(fd, rest):]
+            except OSError as error:
+                assert error.errno == errno.EIO
+                rest = data[os.fstat(fd).st_size - sizes[0]:]
+        return len(data)
+
+    def once(top, _):
+        with opened(top / one, flags) as fd:
+            return put(fd)
+
+    def put_unreadable(fd):
+        os.fchmod(fd, poor_mode)
+        put(fd)
+        os.fchmod(fd, mode)
+
+    def copy(_, kept):
+        if slot in kept and other in kept and not os.path.sameopenfile(kept[slot], kept[other]):
+            return os.copy_file_range(kept[other], kept[slot], size, 0, offset)
+
+    def on_kept(function):
+        return lambda top, kept: function(kept[slot]) if slot in kept else keep(top, kept)
+    name, operation = seeded.choice([
+        *[("write", on_kept(put))] * 14,
+        *[("ftruncate", on_kept(lambda fd: os.ftruncate(fd, size)))] * 3,
+        *[("once", once)] * 4,
+        *[("rename", lambda top, _: os.rename(top / one, top / two))] * 3,
+        *[("keep", keep)] * 2,
+        *[("unlink", lambda top, _: (top / one).unlink())] * 2,
+        *[("futimens", on_kept(lambda fd: os.utime(fd, (when, when))))] * 2,
+        ("fchmod", on_kept(lambda fd: os.fchmod(fd, mode))),
+        ("fallocate", on_kept(lambda fd: fallocate(fd, extent, offset, size))),
+        ("pread", on_kept(lambda fd: os.pread(fd, size, offset))),
+        ("unreadable", on_kept(put_unreadable)),
+        ("copy", copy),
+        ("rename2", lambda top, _: rename_with(how, top / one, top / two)),
+        ("link", lambda top, _: os.link(top / one, top / two)),
+        ("truncate", lambda top, _: os.truncate(top / one, size)),
+        ("mkdir", lambda top, _: (top / here).mkdir()),
+        ("rmdir", lambda top, _: (top / here).rmdir()),
+        ("move", lambda top, _: os.rename(top / here, top / there)),
+        ("move2", lambda top, _: rename_with(how, top / here, top / there)),
+    ])
+    return f"{name} {slot} {one} {two} {here} {there}", operation
+
+
+def times_set(top):
+    """The files whose time is one that the test has chosen."""
+    times = {str(path.relative_to(top)): path.stat().st_mtime for path in top.rglob("f?")}
+    return {name: time for name, time in times.items() if time < 10 ** 9}
+
+
+def close_all(kept):
+    while kept:
+        with contextlib.suppress(OSError):  # a barrier has had its say
+            os.close(kept.popitem()[1])
+
+
+@pytest.mark.parametrize("seed, trouble, options", [
+    (17, "cuts", "cache=fast"), (18, "cuts", "cache=fast,default_permissions"),
+    (19, "kills", "cache=fast"), (20, "cuts", "cache=loose"), (21, "kills", "cache=loose")])
+def test_descriptors_that_stay_open_lose_and_repeat_nothing(seed, trouble, options, serve, export,
+                                                            mount, local, scratch, cleanup):
+    """A file that has lost its last name stays open but unused, as it ends with the connection."""
+    seed += int(os.environ.get("MODEL_SEED", 0))
+    seeded = random.Random(seed)
+    # A process that the test started would flush the descriptors, and so wait for the server.
+    server = serve() if trouble == "cuts" else cleanup.enter_context(ServerPerDial(scratch, export))
+    relay = cleanup.enter_context(DeafRelay(scratch, server, seed))
+    if trouble == "kills":
+        relay.end = lambda: os.kill(server.servers()[-1], signal.SIGKILL)
+    mounted = mount(relay, options)
+    kept, expected = {}, {}
+    cleanup.callback(close_all, kept)
+    cleanup.callback(close_all, expected)
+    for turn in range(12):
+        top, twin = mounted.path / str(turn), local / str(turn)
+        for directory in top, top / "a", top / "b", twin, twin / "a", twin / "b":
+            directory.mkdir()
+        relay.is_calm = False
+        for step in range(60):
+            name, operation = choose_with_descriptors(seeded)
+            wanted = outcome(operation, twin, expected)
+            assert outcome(operation, top, kept) == wanted, (turn, step, name)
+            for slot in [slot for slot, fd in expected.items() if os.fstat(fd).st_nlink == 0]:
+                kept[step, slot] = kept.pop(slot)
+                os.close(expected.pop(slot))
+        barrier(top)
+        relay.is_calm = True
+        assert snapshot(export / str(turn)) == snapshot(twin), turn
+        assert times_set(export / str(turn)) == times_set(twin), turn
+        assert snapshot(top) == snapshot(twin), turn
+        close_all(kept)
+        close_all(expected)
+    assert relay.connections > 3
     assert "failed" not in mounted.log()
