@@ -63,7 +63,6 @@ struct inode {
     unsigned searched_children;        /* subdirectories whose listings were fetched for lookups */
     struct cookie_jar *cookies;        /* see cookie.h; may be NULL */
     uint32_t watcher_uid, watcher_gid; /* of the last caller to be told of it */
-    bool late_error_is_known;          /* the fsync of a directory above has reported it */
     struct queued_event *departure;    /* the first that is to move or remove it, or NULL */
 
     /* Of an open file. */
@@ -76,6 +75,7 @@ struct inode {
     unsigned settling_opens;       /* see check_file_not_replaying */
     int late_error;                /* see late_error.h */
     TAILQ_ENTRY(inode) late_error_link;
+    bool late_error_is_known; /* of a directory: the fsync of one above has reported it */
     bool unsynced, lost_writes;
     bool mode_is_lent; /* see recovery.c */
 };
