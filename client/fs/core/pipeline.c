@@ -69,7 +69,7 @@ static uint64_t place(struct request *request, uint64_t sequence)
     case MAKES_NAME:
         if (request->target)
             request->target->pipelined.creation = sequence;
-        return request->source ? request->source->pipelined.any : 0;
+        return MAX(marks->times, request->source ? request->source->pipelined.any : 0);
     case REMOVES_NAME:
         return request->fs->pipeline.last_non_removal;
     case MOVES_NAME:

@@ -16,6 +16,7 @@
  *   a hard link                  until the file's changes have
  *   an append                    until the file's other writes have, and the other way round
  *   an append                    also until its times are set, as a repeat of that would come last
+ *   a new name                   likewise, until its directory's times are set
  *   an overwrite or truncation   until the file's creation has
  *   a chmod that hides content   until all before it have
  *

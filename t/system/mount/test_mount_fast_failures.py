@@ -390,6 +390,25 @@ def test_an_append_in_doubt_is_looked_for_after_a_large_one(hosts_lines, serve, 
     assert (export / "log").stat().st_size == len(line) * (hosts_lines + 10_002)
 
 
+def test_a_time_that_is_set_again_does_not_hide_a_later_name(serve, mount, export, scratch,
+                                                             cleanup):
+    relay = cleanup.enter_context(Relay(scratch, serve()))
+    new, host = begin(mount(relay, "cache=fast")), export / "above/new"
+    os.utime(new, (1, 1))
+    (new / "first").mkdir()
+    barrier(new)
+    new.stat()
+    relay.hold(lambda frame: {"Tsetattr", "Tmkdir"} & set(kinds_in(frame)))
+    os.utime(new, (2, 2))
+    (new / "second").mkdir()
+    os.statvfs(new)  # its request comes after all that is not held back
+    relay.stop_holding()
+    relay.cut()
+    barrier(new)
+    assert (host / "second").is_dir()
+    assert host.stat().st_mtime != 2
+
+
 def test_what_has_returned_outlasts_an_outage_that_callers_do_not(serve, mount, export):
     server = serve()
     mounted = mount(server, "cache=fast,reconnect_timeout=1")
