@@ -94,15 +94,25 @@ def test_the_relay_alone_breaks_nothing(broken):
     ({"lock": lock_everything}, {("lock", "lock")}),
     ({"lock": as_exclusive}, {("lock", "lock"), ("flock", "lock")}),
     ({"write": drop_counts}, {("lock", "lost_update"), ("flock", "lost_update")}),
-    ({"lopen": without_append}, {("shared_append", "lost_append")}),
     ({"setattr": without(SETATTR_SIZE)}, {("truncate", "stale")}),
     ({"renameat": lambda _: {}}, {("rename", "stale")}),
     ({"setattr": without(SETATTR_MODE)}, {("mode", "invisible")}),
-], ids=["all granted", "no unlock", "whole file", "none shared", "lost update", "no O_APPEND",
-        "no truncate", "no rename", "no chmod"])
+], ids=["all granted", "no unlock", "whole file", "none shared", "lost update", "no truncate",
+        "no rename", "no chmod"])
 def test_a_broken_server_is_caught(broken, lies, expected):
     report = broken(lies, "--timeout=500ms", status=1)
     assert faults(report) == expected and report["jobs"][0]["error"] == errno.EILSEQ
+
+
+def test_a_server_without_o_append_is_caught(broken, export):
+    """It lies only about files that are empty, as that of shared_append is. Whether the append
+    check would catch it too depends on how soon the kernel learns a new size."""
+    def lie(request):
+        if request.flags & O_APPEND and os.path.getsize(f"{export}{request.path}") == 0:
+            without_append(request)
+    report = broken({"lopen": lie}, "--timeout=500ms", status=1)
+    assert faults(report) == {("shared_append", "lost_append")}
+    assert report["jobs"][0]["error"] == errno.EILSEQ
 
 
 def test_an_error_is_no_bad_data(broken):
