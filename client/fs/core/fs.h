@@ -62,7 +62,7 @@ struct fs {
     struct {
         struct rpc_call call;
         struct event *pause;
-        bool is_listening;
+        bool is_listening, has_listened;
         uint64_t paced_until;
         unsigned hurried; /* by requests that may be waiting at a Tbarrier */
     } watcher;

@@ -12,15 +12,17 @@
 #define UNPACED_TIME (16 * PAUSE)
 #define BATCH_SIZE (160 * KIB)
 
+/* Reports are still fetched when the agent has gone, since a Tbarrier may be waiting for them. */
 static bool is_wanted(const struct fs *fs)
 {
-    return (cache_mode_is_coherent(fs->settings->cache) && fs_has_dialect(fs)) ||
-           fs_raises_events(fs);
+    bool is_needed = cache_mode_is_coherent(fs->settings->cache) || fs->watcher.has_listened;
+
+    return (is_needed && fs_has_dialect(fs)) || fs_raises_events(fs);
 }
 
 bool watcher_has_barrier(const struct fs *fs)
 {
-    return cache_mode_is_coherent(fs->settings->cache) && fs_has_feature(fs, P9_FEATURE_BARRIER);
+    return is_wanted(fs) && fs_has_feature(fs, P9_FEATURE_BARRIER);
 }
 
 void watcher_lose_reports(struct fs *fs)
@@ -113,7 +115,7 @@ void watcher_listen(struct fs *fs)
     if (fs->watcher.is_listening || fs->reconnector.state != RECONNECTOR_UP || fs->stopping ||
         !is_wanted(fs))
         return;
-    fs->watcher.is_listening = true;
+    fs->watcher.is_listening = fs->watcher.has_listened = true;
     fs->watcher.call = (struct rpc_call){
         .request = {.type = P9_TCHANGES,
                     .count = (uint32_t)MIN(BATCH_SIZE, session_io_size(session, 0))},

@@ -7,6 +7,7 @@ import pathlib
 import signal
 import stat
 import subprocess
+import time
 
 import pytest
 
@@ -18,7 +19,7 @@ from mounted import (EXCHANGE, PROMPTLY, background, fails_with, opened, python,
                      restart)
 from ordinary import run_as_ordinary_user
 from processes import BUILD, hand_over, is_mounted, program, run, wait_for
-from relay import Relay
+from relay import Relay, kinds_in
 from trouble import figure
 from watching import REPLAY_NEXT, Events, Watching, without_repeats
 
@@ -206,6 +207,38 @@ def test_sendfile_has_the_right_size_while_a_new_file_is_replayed(option, scratc
                 with opened(mounted.path / "top" / name, os.O_RDONLY) as fd:
                     assert os.sendfile(copy, fd, None, 1 << 20) == size
                 os.lseek(copy, 0, os.SEEK_SET)
+
+
+@pytest.mark.parametrize("option", ["cache=auto", "cache=none"])
+def test_the_report_of_a_truncation_does_not_come_during_the_first_read(option, scratch, top, relay,
+                                                                        mount, events):
+    """The kernel would ignore where that read ends, and make up zeros. The agent is stopped,
+    or its replay of the truncation would most often correct the size in time."""
+    script = ("import os, sys\n"
+              "copy = os.open(sys.argv[2], os.O_WRONLY | os.O_CREAT)\n"
+              "os.sendfile(copy, os.open(sys.argv[1], os.O_RDONLY), None, 1 << 20)")
+    (top / "file").write_bytes(bytes(300_000))
+    mounted = mount(relay, option)
+    events.add(mounted.path / "top")
+    events.so_far(top)
+    (agent,) = agents_of(mounted)
+    with opened(mounted.path / "top/file", os.O_PATH) as fd, contextlib.ExitStack() as stack:
+        os.kill(agent, signal.SIGSTOP)
+        stack.callback(os.kill, agent, signal.SIGCONT)
+        with before_any_report(relay, top):
+            os.truncate(top / "file", 100)
+            reports = relay.reports
+            relay.round_trips()
+            relay.hold(lambda frame: kinds_in(frame) == ["Tread"])
+            reader = stack.enter_context(background(
+                *python(script, f"/proc/{os.getpid()}/fd/{fd}", scratch / "copy")))
+            wait_for(lambda: {"Tread", "Tbarrier"} & {*sum(relay.requests, [])}, "the open")
+        wait_for(lambda: relay.reports >= reports + 2, "the report of the truncation")
+        time.sleep(0.05)  # for the notice to reach the kernel
+        relay.stop_holding()
+        relay.release()
+        assert reader.wait(PROMPTLY) == 0, reader.stdout.read()
+    assert (scratch / "copy").stat().st_size == 100
 
 
 def test_a_program_can_be_run_while_its_events_are_replayed(top, serve, mount):
