@@ -68,6 +68,27 @@ def test_it_installs_what_make_deb_needs(environment, scratch):
     assert needed | {"build-essential"} <= set((scratch / "asked").read_text().split())
 
 
+def test_it_installs_the_tools_that_the_tests_name(environment, scratch):
+    """A machine that has a tool for some other reason would not show that it is left out."""
+    # Every Debian system has what is essential or required.
+    installed = run(tool("dpkg-query"), "-Wf", "${Package} ${Essential} ${Priority}\n").stdout
+    base = re.findall(r"^(\S+) (?:yes \S*|\S* required)$", installed, re.MULTILINE)
+    run(QUICKSTART, "install", "build", "check", env=environment)
+    brought = run(tool("apt-cache"), "depends", "--recurse", "--installed", "--important",
+                  *base, *(scratch / "asked").read_text().split()).stdout
+    packages = {*re.findall(r"^\w\S*", brought, re.MULTILINE)}
+    left_out = {}
+    for name in {name for file in (SOURCE / "t/system").rglob("*.py")
+                 for name in re.findall(r'\btool\("([^"]+)"\)', file.read_text())}:
+        # dpkg may know the file by its name outside /usr.
+        pattern = "*" + os.path.realpath(tool(name)).removeprefix("/usr")
+        owners = {*re.findall(r"^([^\s:]+):", run("dpkg-query", "-S", pattern, status=None).stdout,
+                              re.MULTILINE)}
+        if owners and not owners & packages:
+            left_out[name] = owners
+    assert not left_out
+
+
 @pytest.mark.parametrize("character", "\\\"#$&'`\n")
 def test_a_build_folder_that_automake_refuses_is_explained(environment, scratch, character):
     build = scratch / f"a{character}b"
