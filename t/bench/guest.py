@@ -106,8 +106,10 @@ class Bench:
     def prepare(self, kind: str, servers: Sequence[str]) -> None:
         for server in servers:
             AMOUNTS[kind].fill(self.exports[server] / kind)
-        # The guest also loads the programs, so that the first sample does not.
-        self.guest.run(f"cd /mnt/qemu/{kind}; tar -cf /tmp/tree.tar tree; ls -ln; dd status=none")
+        # The guest also loads the programs, so that the first sample does not. Its clock is up to
+        # a second behind the host's, and tar x would warn of times in the future.
+        self.guest.run(f"cd /mnt/qemu/{kind}; tar --mtime=yesterday -cf /tmp/tree.tar tree\n"
+                       "ls -ln; dd status=none")
 
     def cpu(self, server: str) -> float:
         """In milliseconds. QEMU's own server cannot be told from the emulation."""
@@ -119,8 +121,10 @@ class Bench:
         # A remount drops the dentries of that mount alone, and with them its inodes and pages.
         self.guest.run(f"{enter}\n{work.before}\nmount --options-mode ignore -o remount ..")
         before = self.cpu(server)
-        start, end = self.guest.run(f"{enter}\necho $EPOCHREALTIME\n{work.command}\n"
-                                    "echo $EPOCHREALTIME").split()
+        start, *printed, end = self.guest.run(f"{enter}\necho $EPOCHREALTIME\n{work.command}\n"
+                                              "echo $EPOCHREALTIME").splitlines()
+        if printed:
+            raise RuntimeError("\n".join([f"on {server}, {work.command} printed:", *printed]))
         return Sample(work.units / (float(end) - float(start)), self.cpu(server) - before)
 
     def take_turns(self, kind: str, servers: Sequence[str], work: Work) -> list[list[Sample]]:
