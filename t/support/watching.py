@@ -17,8 +17,10 @@ from processes import run, wait_for
 REPLAY_GID, REPLAY_ATTACH, REPLAY_NEXT = 4294967209, 0x80083901, 0xD0003902
 NAME_EVENTS = {"CREATE", "DELETE", "MOVED_FROM", "MOVED_TO"}
 # Requests that change nothing on the server. Tlopen can, but the host's watcher would see that.
+# Tflush is the ping with which a mount times a link that seems slow.
 HARMLESS = {"Tversion", "Tattach", "Tresume", "Tstatfs", "Twalk", "Tgetattr", "Twatch", "Tchanges",
-            "Tlopen", "Tread", "Treaddir", "Treaddirplus", "Treadlink", "Tclunk", "Tbarrier"}
+            "Tlopen", "Tread", "Treaddir", "Treaddirplus", "Treadlink", "Tclunk", "Tbarrier",
+            "Tflush"}
 # Each runs in a directory with "file", "other" and "sub/inner", beside an unwatched "../outside".
 SCRIPTS = {
     "create": "echo new >new",
